@@ -1,0 +1,49 @@
+"""Score every linear probe of a representation at once, and name its worst task."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from everyprobe._version import __version__
+
+if TYPE_CHECKING:
+    from everyprobe.api.accumulator import Accumulator
+    from everyprobe.api.auditing import assign_folds, audit
+    from everyprobe.api.comparing import Comparison, compare
+    from everyprobe.api.loading import load
+    from everyprobe.api.result import Audit
+    from everyprobe.core.errors import InputError
+
+__all__ = [
+    "Accumulator",
+    "Audit",
+    "Comparison",
+    "InputError",
+    "__version__",
+    "assign_folds",
+    "audit",
+    "compare",
+    "load",
+]
+
+# Names are imported on first use, so that `everyprobe --help` does not wait for SciPy.
+_HOMES = {
+    "Accumulator": "api.accumulator",
+    "Audit": "api.result",
+    "Comparison": "api.comparing",
+    "InputError": "core.errors",
+    "assign_folds": "api.auditing",
+    "audit": "api.auditing",
+    "compare": "api.comparing",
+    "load": "api.loading",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'everyprobe' has no attribute {name!r}")
+        return getattr(import_module(f"everyprobe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from everyprobe.cli.app import main
+
+main()

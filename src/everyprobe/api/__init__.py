@@ -1,0 +1,1 @@
+"""The public calls: take any input, call the core, and return results."""

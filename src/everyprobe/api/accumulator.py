@@ -1,0 +1,99 @@
+"""`Accumulator`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from everyprobe.api.result import Audit
+from everyprobe.core.errors import InputError
+from everyprobe.core.folds import check_test_row_count
+from everyprobe.core.settings import DEFAULT_FOLDS, Ridge, Scale, Settings, whole_number
+from everyprobe.core.solve import solve
+from everyprobe.core.stream import Stream
+from everyprobe.io import records, saved
+from everyprobe.io.arrays import as_columns, as_label_codes
+from everyprobe.io.paths import PathLike
+
+
+class Accumulator:
+    """The same audit from batches, in memory that does not grow with the rows.
+
+    Args:
+        cv: The count of folds, or None to score in sample.
+        random_state: The seed of the shuffled and grouped folds.
+        first_row: The place of this state's first row in the whole input. With it, states that
+            share out one input merge to the very folds that `audit` would use.
+    """
+
+    def __init__(
+        self, *, cv: int | None = DEFAULT_FOLDS, random_state: int = 0, first_row: int = 0
+    ) -> None:
+        if cv is not None:
+            cv = whole_number("cv", cv, least=2)
+        settings = Settings(cv=cv, random_state=random_state)
+        self._stream = Stream(settings, whole_number("first_row", first_row, least=0))
+
+    @property
+    def n_rows(self) -> int:
+        return self._stream.n_rows
+
+    def update(self, features: Any, factors: Any, folds: Any = None, groups: Any = None) -> Self:
+        """Add a batch of rows, with a fold label or a group label for each if you have them."""
+        x, z = as_columns(features, "the features"), as_columns(factors, "the factors")
+        self._stream.update(
+            x, z, as_label_codes(folds, "folds", len(x)), as_label_codes(groups, "groups", len(x))
+        )
+        return self
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Add the rows of another state to this one. The other is left as it was."""
+        self._stream.merge(_stream_of(other, "merge"))
+        return self
+
+    def audit(
+        self,
+        *,
+        ridge: Ridge = "auto",
+        intercept: bool = True,
+        scale: Scale = "whitened",
+        test: "Accumulator | None" = None,
+    ) -> Audit:
+        """Audit the rows so far, or fit on them and score `test`. More rows may follow."""
+        stream = self._stream
+        if stream.schemas is None:
+            raise InputError("There are no rows yet; call update() before audit().")
+        settings = replace(
+            stream.settings,
+            ridge=ridge,
+            intercept=intercept,
+            scale=scale,
+            test_set=test is not None,
+        )
+        train, settings = stream.finished(settings)
+        features, factors = stream.schemas
+        inputs = {
+            "features": f"batches: {self.n_rows:,} × {len(features.names):,}",
+            "factors": f"batches: {self.n_rows:,} × {len(factors.names):,}",
+        }
+        scored = None
+        if test is not None:
+            held = _stream_of(test, "test")
+            stream.check_same_columns(held)
+            check_test_row_count(held.n_rows)
+            held.flush()
+            scored = held.moments
+            inputs["test rows"] = f"batches: {held.n_rows:,}"
+        solution, _ = solve(train, scored, len(features.names), settings)
+        return Audit(solution, features, factors, settings, inputs)
+
+    def save(self, path: PathLike) -> None:
+        """Write the state to a file. `load` opens it, ready for more batches."""
+        saved.write(path, "accumulator", *records.pack_stream(self._stream))
+
+    def __repr__(self) -> str:
+        return f"Accumulator(n_rows={self.n_rows}, cv={self._stream.settings.cv})"
+
+
+def _stream_of(other: object, name: str) -> Stream:
+    if not isinstance(other, Accumulator):
+        raise InputError(f"{name} got a {type(other).__name__}; pass another Accumulator.")
+    return other._stream

@@ -1,0 +1,122 @@
+"""`compare` and its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from everyprobe.api.auditing import Plan, unpack_test
+from everyprobe.api.result import Audit
+from everyprobe.core.columns import check_same_rows
+from everyprobe.core.comparison import Difference, difference
+from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.settings import DEFAULT_FOLDS, Ridge, Scale, Settings, Split
+from everyprobe.io import records, saved
+from everyprobe.io.arrays import as_columns
+from everyprobe.io.paths import PathLike, write_text
+from everyprobe.report import export, pages, verdict
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Audits of several representations on the same rows and folds. Made by `compare`."""
+
+    audits: Mapping[str, Audit]
+
+    @property
+    def ranking(self) -> list[str]:
+        """The names, from the lowest worst loss to the highest."""
+        return sorted(self.audits, key=lambda name: self.audits[name].worst_loss)
+
+    @property
+    def verdict(self) -> str:
+        return str(verdict.of_comparison(self._ranked(), self.difference(*self.ranking[:2])))
+
+    def difference(self, first: str, second: str) -> Difference:
+        """First minus second, with paired intervals and the tasks on which each wins."""
+        for name in (first, second):
+            if name not in self.audits:
+                raise InputError(
+                    f"There is no representation {name!r}; {suggestion(name, list(self.audits))}"
+                )
+        return difference((first, second), self.audits[first], self.audits[second])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` writes: plain types, with None in place of NaN."""
+        pairs = [self.difference(*pair) for pair in combinations(self.ranking, 2)]
+        return export.of_comparison(self._ranked(), pairs)
+
+    def save(self, path: PathLike) -> None:
+        """Write everything but the rows to a file that `load` opens."""
+        headers: list[saved.Header] = []
+        arrays: saved.Arrays = {}
+        for place, (name, result) in enumerate(self.audits.items()):
+            header, own = records.pack_scores(result)
+            headers.append({"name": name, **header})
+            arrays |= saved.prefixed(str(place), own)
+        saved.write(path, "comparison", {"audits": headers}, arrays)
+
+    def report(self, path: PathLike) -> None:
+        """Write the report: one HTML file that opens offline."""
+        write_text(path, pages.comparison_page(self._ranked(), self._against_leader()))
+
+    def _ranked(self) -> dict[str, Audit]:
+        return {name: self.audits[name] for name in self.ranking}
+
+    def _against_leader(self) -> list[Difference]:
+        leader, *others = self.ranking
+        return [self.difference(leader, other) for other in others]
+
+    def __repr__(self) -> str:
+        return f"Comparison(ranking={self.ranking})"
+
+    def __str__(self) -> str:
+        return self.verdict
+
+    def _repr_html_(self) -> str:
+        return pages.comparison_table(self._ranked(), self._against_leader())
+
+
+def compare(
+    representations: Mapping[str, Any],
+    factors: Any,
+    *,
+    cv: Any = DEFAULT_FOLDS,
+    split: Split = "shuffled",
+    groups: Any = None,
+    test: tuple[Mapping[str, Any], Any] | None = None,
+    ridge: Ridge = "auto",
+    intercept: bool = True,
+    scale: Scale = "whitened",
+    random_state: int = 0,
+    ids: Any = None,
+) -> Comparison:
+    """Audit two or more named representations on the same folds, and rank them.
+
+    The keywords are those of `audit`. The features in `test` are a mapping with the same names.
+    With `ridge="auto"`, each representation gets its own penalty.
+    """
+    if not isinstance(representations, Mapping) or len(representations) < 2:
+        raise InputError(
+            "A comparison needs two or more named representations; pass a mapping such as "
+            "{'a': features_a, 'b': features_b}."
+        )
+    test_features, test_factors = unpack_test(test)
+    if test is not None and (
+        not isinstance(test_features, Mapping) or set(test_features) != set(representations)
+    ):
+        raise InputError(
+            f"The test features do not match the representations; pass a mapping with the names "
+            f"{listing(representations)}."
+        )
+    z = as_columns(factors, "the factors")
+    columns = {name: as_columns(x, f"the features {name!r}") for name, x in representations.items()}
+    for x in columns.values():
+        check_same_rows(x, z)
+    settings = Settings(
+        split=split, ridge=ridge, intercept=intercept, scale=scale, random_state=random_state
+    )
+    plan = Plan.of(z, settings, cv, groups, test_factors, ids)
+    return Comparison(
+        {name: plan.run(x, test_features and test_features[name]) for name, x in columns.items()}
+    )

@@ -1,0 +1,86 @@
+"""The result of an audit."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from everyprobe.core.bound import loss_bounds
+from everyprobe.core.columns import check_same_rows
+from everyprobe.core.errors import InputError
+from everyprobe.core.rows import Predictions, ScoredRows, predict_rows
+from everyprobe.core.scores import Scores
+from everyprobe.core.types import Floats
+from everyprobe.io import records, saved
+from everyprobe.io.arrays import as_columns, to_numpy
+from everyprobe.io.paths import PathLike, write_text
+from everyprobe.report import export, pages, verdict
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Scores):
+    """The loss of every linear task under one representation. Made by `audit`."""
+
+    _rows: ScoredRows | None = None
+
+    @property
+    def verdict(self) -> str:
+        """How good the representation is, its blind spot, and how sure that is, in words."""
+        return str(verdict.of_audit(self))
+
+    def predict(self, features: Any) -> Floats:
+        """The factors of new rows, (rows, factors), from the probe fitted on all training rows."""
+        columns = as_columns(features, "the features").aligned_to(self._features)
+        columns.check_finite()
+        return self._solution.probe.predict(columns.values)
+
+    def predictions(self) -> Predictions:
+        """Each scored row's held-out predictions and worst-task error. Takes a second pass."""
+        if self._rows is None:
+            raise InputError(
+                "This result does not hold its rows; call predictions() on one that comes "
+                "straight from audit()."
+            )
+        return predict_rows(self, self._rows)
+
+    def loss_bound(self, labels: Any, factors: Any = None) -> float | Floats:
+        """An upper bound on the in-sample loss of any label, linear in the factors or not.
+
+        `labels` is a vector, or a matrix with a label in each column. `factors` is needed only
+        where the result does not hold its rows.
+        """
+        if factors is None and self._rows is None:
+            raise InputError("This result does not hold its rows; pass the factors as well.")
+        given = self._rows.factors if factors is None and self._rows else factors
+        z = as_columns(given, "the factors").aligned_to(self._factors)
+        y = as_columns(labels, "the labels")
+        check_same_rows(y, z)
+        y.check_finite()
+        bounds = loss_bounds(self, z.values, y.values)
+        return float(bounds[0]) if to_numpy(labels, "the labels").ndim == 1 else bounds
+
+    def without_rows(self) -> Self:
+        """This result without its references to the input, so that the input can be freed."""
+        return replace(self, _rows=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` writes: plain types, with None in place of NaN."""
+        return export.of_audit(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write everything but the rows to a file that `load` opens."""
+        saved.write(path, "audit", *records.pack_scores(self))
+
+    def report(self, path: PathLike) -> None:
+        """Write the report: one HTML file that opens offline."""
+        write_text(path, pages.audit_page(self, self.predictions() if self._rows else None))
+
+    def __repr__(self) -> str:
+        return (
+            f"Audit(worst_r2={self.worst_r2:.4g}, mean_r2={self.mean_r2:.4g}, "
+            f"scale={self.scale!r}, warnings={[finding.code for finding in self.warnings]})"
+        )
+
+    def __str__(self) -> str:
+        return "\n".join([self.verdict, *(f"Warning: {finding}" for finding in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        return pages.audit_table(self)

@@ -1,0 +1,136 @@
+"""The commands and their flags. Each imports its work only when it runs, to keep --help quick."""
+
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from everyprobe._version import __version__
+from everyprobe.cli import options, terminal
+from everyprobe.core.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"everyprobe {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Score every linear probe of a representation at once, and name its worst task."""
+
+
+@app.command()
+def audit(
+    features: Annotated[Path, typer.Argument(help="The representation: .npy, CSV or Parquet.")],
+    factors: Annotated[
+        Path | None, typer.Argument(help="What it should encode. Default: the same file.")
+    ] = None,
+    factor_columns: options.FactorColumns = None,
+    feature_columns: options.FeatureColumns = None,
+    groups: options.Groups = None,
+    id_column: options.Id = None,
+    cv: options.Cv = "5",
+    split: options.Split = "shuffled",
+    ridge: options.Ridge = "auto",
+    scale: options.Scale = "whitened",
+    seed: options.Seed = 0,
+    no_intercept: options.NoIntercept = False,
+    test_features: options.TestFeatures = None,
+    test_factors: options.TestFactors = None,
+    json_path: options.Json = None,
+    report: options.Report = None,
+    predictions: options.Predictions = None,
+    fail_below: options.FailBelow = None,
+    encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+) -> int:
+    """Say how good a representation is, and what its blind spot is."""
+    from everyprobe.cli.auditing import Request, run_audit
+
+    return run_audit(Request.of(locals()), features, factors, test_features)
+
+
+@app.command()
+def compare(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FEATURES FEATURES... FACTORS",
+            help="Two or more representations of the same rows, and then the factors.",
+        ),
+    ],
+    names: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Their names. Default: the files' names.")
+    ] = None,
+    factor_columns: options.FactorColumns = None,
+    feature_columns: options.FeatureColumns = None,
+    groups: options.Groups = None,
+    id_column: options.Id = None,
+    cv: options.Cv = "5",
+    split: options.Split = "shuffled",
+    ridge: options.Ridge = "auto",
+    scale: options.Scale = "whitened",
+    seed: options.Seed = 0,
+    no_intercept: options.NoIntercept = False,
+    test_features: options.TestFeatureList = None,
+    test_factors: options.TestFactors = None,
+    json_path: options.Json = None,
+    report: options.Report = None,
+    fail_below: options.FailBelow = None,
+    encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+) -> int:
+    """Rank representations on the same folds, and show where each one wins."""
+    from everyprobe.cli.auditing import Request, run_compare
+
+    return run_compare(Request.of(locals()), files, names, test_features or [])
+
+
+@app.command()
+def demo(
+    report: options.Report = Path("everyprobe-demo.html"), json_path: options.Json = None
+) -> int:
+    """Audit the pixels of scikit-learn's handwritten digits, and write a report."""
+    from everyprobe.cli.demo import run_demo
+    from everyprobe.cli.outputs import Outputs
+
+    return run_demo(Outputs(json_path, report))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status."""
+    command = typer.main.get_command(app)
+    try:
+        return command.main(list(arguments) or ["--help"], "everyprobe", standalone_mode=False) or 0
+    except InputError as error:
+        message = str(error)
+    except typer.TyperException as error:
+        cause = getattr(error, "format_message", error.__str__)()
+        message = f"{cause.rstrip('.')}; see --help."
+    except OSError as error:
+        message = f"{error}; check the path, its permissions and the free disk space."
+    except MemoryError:
+        message = "This input does not fit in memory; use fewer columns or folds, or .npy files."
+    terminal.error(message)
+    return BAD_INPUT
+
+
+def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no error
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,159 @@
+"""The work of `everyprobe audit` and `everyprobe compare`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from everyprobe.api.auditing import audit
+from everyprobe.api.comparing import compare
+from everyprobe.cli import terminal
+from everyprobe.cli.outputs import Outputs
+from everyprobe.core.errors import InputError, counted
+from everyprobe.core.settings import Settings
+from everyprobe.io.dataset import Dataset, Selection, assemble
+from everyprobe.io.delimited import TextOptions
+from everyprobe.io.tables import Table, read_table
+
+
+@dataclass
+class Request:
+    """The flags that the two commands share, checked."""
+
+    keywords: dict[str, Any]
+    selection: Selection
+    text: TextOptions
+    outputs: Outputs
+    test_factors: Path | None
+    tables: dict[Path, Table] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Request":
+        keywords = {
+            "cv": _number_or_word("--cv", flags["cv"], int, "none", None),
+            "ridge": _number_or_word("--ridge", flags["ridge"], float, "auto", "auto"),
+            "split": flags["split"],
+            "scale": flags["scale"],
+            "intercept": not flags["no_intercept"],
+            "random_state": flags["seed"],
+        }
+        Settings(**keywords)  # a bad value is refused before any file is read
+        return cls(
+            keywords,
+            Selection(
+                flags["feature_columns"],
+                flags["factor_columns"],
+                flags["groups"],
+                flags["id_column"],
+            ),
+            TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"]),
+            Outputs(
+                flags["json_path"], flags["report"], flags.get("predictions"), flags["fail_below"]
+            ),
+            flags["test_factors"],
+        )
+
+    def read(self, features: Path, factors: Path, test: bool = False) -> Dataset:
+        tables = self._table(features), self._table(factors)
+        selection = self.selection
+        if test and selection.groups and all(t.find(selection.groups) is None for t in tables):
+            selection = replace(selection, groups=None)
+        return assemble(*tables, selection)
+
+    def tell_notes(self) -> None:
+        for table in self.tables.values():
+            for note in dict.fromkeys(table.notes):
+                terminal.aside("Note: ", note)
+
+    def _table(self, path: Path) -> Table:
+        key = path.resolve()
+        if key not in self.tables:
+            self.tables[key] = read_table(path, self.text)
+        return self.tables[key]
+
+
+def run_audit(
+    request: Request, features: Path, factors: Path | None, test_features: Path | None
+) -> int:
+    test_factors = request.test_factors or (None if factors else test_features)
+    _check_test_files([test_features] if test_features else [], test_factors, 1)
+    request.outputs.check([features, factors, test_features, test_factors])
+    with terminal.working("Auditing"):
+        data = scored = request.read(features, factors or features)
+        test = None
+        if test_features and test_factors:
+            scored = request.read(test_features, test_factors, test=True)
+            test = scored.features, scored.factors
+        result = audit(
+            data.features,
+            data.factors,
+            groups=data.groups,
+            test=test,
+            ids=scored.ids,
+            **request.keywords,
+        )
+    request.tell_notes()
+    return request.outputs.deliver(result)
+
+
+def run_compare(
+    request: Request, files: Sequence[Path], names: str | None, test_features: Sequence[Path]
+) -> int:
+    *features, factors = files
+    if len(features) < 2:
+        raise InputError(
+            f"Got {counted(len(files), 'file')}; give two or more files of features, and then "
+            "the factors."
+        )
+    labels = _names(features, names)
+    _check_test_files(test_features, request.test_factors, len(features))
+    request.outputs.check([*files, *test_features, request.test_factors])
+    with terminal.working("Comparing"):
+        sets = [request.read(path, factors) for path in features]
+        test = None
+        if request.test_factors:
+            held = [request.read(path, request.test_factors, test=True) for path in test_features]
+            test = _named_features(labels, held), held[0].factors
+        result = compare(
+            _named_features(labels, sets),
+            sets[0].factors,
+            groups=sets[0].groups,
+            test=test,
+            **request.keywords,
+        )
+    request.tell_notes()
+    return request.outputs.deliver(result)
+
+
+def _named_features(names: Sequence[str], sets: Sequence[Dataset]) -> dict[str, Any]:
+    return {name: data.features for name, data in zip(names, sets, strict=True)}
+
+
+def _names(paths: Sequence[Path], given: str | None) -> list[str]:
+    choices = [[path.stem for path in paths], [str(path) for path in paths]]
+    if given is not None:
+        choices = [[name.strip() for name in given.split(",")]]
+    for names in choices:
+        if len(set(names)) == len(names) == len(paths) and all(names):
+            return names
+    raise InputError(
+        f"{len(paths)} representations need {len(paths)} different names; give them with --names."
+    )
+
+
+def _check_test_files(features: Sequence[Path], factors: Path | None, needed: int) -> None:
+    if (features or factors) and (len(features) != needed or not factors):
+        raise InputError(
+            "The test set is incomplete; give --test-features once per representation, and "
+            "--test-factors."
+        )
+
+
+def _number_or_word(flag: str, value: str, kind: type, word: str, meaning: object) -> Any:
+    if value.strip().lower() == word:
+        return meaning
+    try:
+        return kind(value)
+    except ValueError:
+        noun = "a whole number" if kind is int else "a number"
+        raise InputError(f"{flag} is {value!r}; give {noun} or '{word}'.") from None

@@ -1,0 +1,79 @@
+"""What the terminal shows of a result."""
+
+import math
+
+from rich.console import Console
+
+from everyprobe.api.comparing import Comparison
+from everyprobe.api.result import Audit
+from everyprobe.cli import terminal
+from everyprobe.core.errors import counted
+from everyprobe.report import phrases, verdict
+from everyprobe.report.phrases import figure, fixed, span
+
+_MOST_FACTORS = 12
+_COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
+
+
+def show_audit(console: Console, result: Audit) -> None:
+    _show_verdict(console, verdict.of_audit(result))
+    r2, intervals = result.r2, result.r2_ci
+    weights = result.worst_task_standardized
+    names = sorted(r2, key=lambda name: math.inf if math.isnan(r2[name]) else r2[name])
+    rows = [
+        (
+            phrases.factor_label(name),
+            fixed(r2[name], 3),
+            span(intervals[name]),
+            phrases.signed(weights[name]),
+        )
+        for name in names[:_MOST_FACTORS]
+    ]
+    console.print(terminal.table(["Factor", "R²", "95% interval", "Weight in worst task"], rows))
+    if len(names) > _MOST_FACTORS:
+        rest = counted(len(names) - _MOST_FACTORS, "more factor")
+        console.print(terminal.text(f"... and {rest}; --report and --json list them all."))
+    console.print()
+    console.print(
+        terminal.text(
+            f"Worst loss {figure(result.worst_loss)}, expected loss {figure(result.expected_loss)} "
+            f"({result.scale}); {counted(result.n_features, 'feature')}; "
+            f"ridge {phrases.penalty(result)}."
+        )
+    )
+
+
+def show_comparison(console: Console, result: Comparison) -> None:
+    ranked, pairs = result._ranked(), result._against_leader()
+    _show_verdict(console, verdict.of_comparison(ranked, pairs[0]))
+    header = [
+        "Representation",
+        "Worst R²",
+        "95% interval",
+        "Mean R²",
+        "Worst loss",
+        "Behind the first by",
+    ]
+    gaps = ["", *(span((-pair.worst_loss_ci[1], -pair.worst_loss_ci[0]), 3) for pair in pairs)]
+    rows = [
+        (
+            f"{place}. {name}",
+            fixed(each.worst_r2, 3),
+            span(phrases.worst_r2_interval(each)),
+            fixed(each.mean_r2, 3),
+            figure(each.worst_loss),
+            gap,
+        )
+        for place, ((name, each), gap) in enumerate(zip(ranked.items(), gaps, strict=True), 1)
+    ]
+    console.print(terminal.table(header, rows))
+    leader = ranked[pairs[0].first]
+    console.print()
+    console.print(terminal.text(f"Scored on {phrases.evaluation(leader)}; {leader.scale} scale."))
+
+
+def _show_verdict(console: Console, summary: verdict.Verdict) -> None:
+    console.print(terminal.text(summary.headline, f"bold {_COLOURS[summary.tone]}"))
+    console.print()
+    console.print(terminal.facts(summary.points))
+    console.print()

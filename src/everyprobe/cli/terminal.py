@@ -1,0 +1,53 @@
+"""Printing. Every string goes through `text`, so users' names cannot style or move anything."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_WIDEST = 100
+
+
+def text(content: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(content)), style)
+
+
+def console(stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, highlight=False)
+    made.width = min(made.width, _WIDEST) if made.is_terminal else _WIDEST
+    return made
+
+
+def error(message: str) -> None:
+    aside("Error: ", message, "bold red")
+
+
+def aside(label: str, message: object, style: str = "dim") -> None:
+    console(stderr=True).print(text(label, style) + text(message), soft_wrap=True)
+
+
+def working(message: str) -> AbstractContextManager[Any]:
+    return console(stderr=True).status(text(message))
+
+
+def facts(points: Mapping[str, str]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", max_width=24, overflow="fold")
+    grid.add_column(overflow="fold")
+    for key, value in points.items():
+        grid.add_row(text(key), text(value))
+    return grid
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    made = Table(box=None, pad_edge=False, padding=(0, 1))
+    for place, title in enumerate(header):
+        made.add_column(text(title), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*map(text, row))
+    return made

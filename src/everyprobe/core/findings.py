@@ -1,0 +1,152 @@
+"""What a reader should know before trusting an audit. docs/warnings.md lists the codes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from everyprobe.core.errors import counted, listing
+from everyprobe.core.residuals import Residuals
+from everyprobe.core.uncertainty import confirmed_loss, factor_losses
+
+if TYPE_CHECKING:
+    from everyprobe.core.scores import Scores
+
+_CLEAR_ERRORS = 3  # standard errors that make a difference clear
+_LEAST_SKILL = 0.005  # in R²
+_LARGE_SELECTION_GAP = 0.05  # in R²
+_NEGLIGIBLE_LOSS = 1e-6  # in R²
+_FEW_BLOCKS = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def examine(scores: "Scores") -> Iterator[Finding]:
+    yield from _on_evidence(scores)
+    yield from _on_sample(scores)
+    yield from _on_features(scores)
+    yield from _on_factors(scores)
+
+
+def _on_evidence(scores: "Scores") -> Iterator[Finding]:
+    if not _has_skill(scores._solution.held_out or scores._residuals):
+        yield Finding(
+            "no_skill",
+            "On held-out rows the features show no skill on any task; check that both inputs "
+            "list the same samples in the same order, and that there are enough rows.",
+        )
+        return
+    whitened = scores.rescale("whitened")
+    if whitened.worst_loss - whitened.worst_loss_confirmed > _LARGE_SELECTION_GAP:
+        yield Finding(
+            "worst_loss_inflated",
+            f"The worst task reads R² {whitened.worst_r2:.2f}, but "
+            f"{1 - whitened.worst_loss_confirmed:.2f} on rows that did not choose it; part of "
+            "its loss is chance, so add rows or audit fewer factors.",
+        )
+    if len(scores.spectrum) > 1 and whitened.worst_loss > _NEGLIGIBLE_LOSS:
+        lead = scores._estimate(0) - scores._estimate(1)
+        if lead.value <= _CLEAR_ERRORS * lead.standard_error + 1e-9 * scores.worst_loss:
+            yield Finding(
+                "unstable_worst_task",
+                f"The two worst directions have losses too close to tell apart "
+                f"({scores.spectrum[0]:.3g} and {scores.spectrum[1]:.3g}); read the worst "
+                "task's weights as one of several poor tasks, or add rows.",
+            )
+
+
+def _has_skill(residuals: Residuals) -> bool:
+    """Whether any factor, or the best mix of them, clearly beats predicting the mean."""
+    losses = [*factor_losses(residuals), confirmed_loss(residuals, "whitened", place=-1)]
+    return any(
+        1 - loss.value - _CLEAR_ERRORS * np.nan_to_num(loss.standard_error) > _LEAST_SKILL
+        for loss in losses
+    )
+
+
+def _on_sample(scores: "Scores") -> Iterator[Finding]:
+    if scores.settings.in_sample:
+        held_out, contrast = scores._solution.held_out, ""
+        if held_out:
+            mean_r2 = 1 - np.nanmean([loss.value for loss in factor_losses(held_out)])
+            contrast = f" (mean R² {scores.mean_r2:.2f} here, {mean_r2:.2f} held out)"
+        yield Finding(
+            "in_sample",
+            "The probes were scored on the rows that fitted them, so figures and intervals are "
+            f"optimistic{contrast}; leave cv at its default to hold rows out.",
+        )
+        if _live_features(scores) >= scores.n_rows - scores.settings.intercept:
+            yield Finding(
+                "interpolation",
+                f"With {counted(scores.n_features, 'feature')} for {scores.n_rows:,} rows a probe "
+                "can interpolate any label, so an in-sample fit proves nothing; hold rows out.",
+            )
+    blocks = len(scores._residuals.counts)
+    if blocks < _FEW_BLOCKS:
+        yield Finding(
+            "few_blocks",
+            f"The intervals rest on {counted(blocks, 'block')} of rows, so they are wide or "
+            "undefined; use more folds or groups.",
+        )
+
+
+def _on_features(scores: "Scores") -> Iterator[Finding]:
+    diagnostics = scores._solution.diagnostics
+    if constant := [scores._features.names[at] for at in diagnostics.dead_features]:
+        effect = "they carry no information" if len(constant) > 1 else "it carries no information"
+        yield Finding(
+            "constant_features",
+            f"Found {counted(len(constant), 'constant feature')} ({listing(constant)}); {effect}, "
+            "and nothing needs to be done.",
+        )
+    if diagnostics.dropped_directions:
+        yield Finding(
+            "collinear_features",
+            f"The probes leave out {counted(diagnostics.dropped_directions, 'direction')} in which "
+            "the features are collinear to within rounding; that loses nothing if columns repeat "
+            "each other, and otherwise decorrelate the features first.",
+        )
+    if not diagnostics.well_conditioned:
+        yield Finding(
+            "ill_conditioned",
+            "The features are so nearly collinear that rounding can change the losses; use a "
+            "larger ridge, or decorrelate the features first.",
+        )
+    directions = len(scores.rescale("whitened").spectrum)
+    if _live_features(scores) < directions:
+        yield Finding(
+            "fewer_features_than_factors",
+            f"With {counted(_live_features(scores), 'usable feature')} for {directions} "
+            "independent factors, some task must score an R² near 0; use more features, or "
+            "audit fewer factors.",
+        )
+
+
+def _on_factors(scores: "Scores") -> Iterator[Finding]:
+    varying = scores._residuals.varying
+    if constant := [name for name, ok in zip(scores.factor_names, varying, strict=True) if not ok]:
+        yield Finding(
+            "constant_factors",
+            f"Found {counted(len(constant), 'constant factor')} ({listing(constant)}), left out "
+            "of the spectrum and without an R²; check that the right columns were chosen.",
+        )
+    directions = len(scores.rescale("whitened").spectrum)
+    if directions < varying.sum():
+        yield Finding(
+            "collinear_factors",
+            f"The {varying.sum()} varying factors span only {counted(directions, 'direction')}, "
+            "and the whitened scale works within those; that is expected of one-hot columns, "
+            "and otherwise look for a repeated factor or add rows.",
+        )
+
+
+def _live_features(scores: "Scores") -> int:
+    return scores.n_features - len(scores._solution.diagnostics.dead_features)

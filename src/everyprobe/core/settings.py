@@ -1,0 +1,78 @@
+"""The choices that define an audit, checked once."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+import numpy as np
+
+from everyprobe.core.errors import InputError, listing
+from everyprobe.core.limits import check_fold_count
+
+Scale = Literal["whitened", "standardized", "raw"]
+Split = Literal["shuffled", "blocked"]
+Ridge = float | Literal["auto"]
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    cv: int | Literal["labels"] | None = DEFAULT_FOLDS
+    split: Split = "shuffled"
+    grouped: bool = False
+    test_set: bool = False
+    ridge: Ridge = "auto"
+    intercept: bool = True
+    scale: Scale = "whitened"
+    random_state: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("split", self.split, get_args(Split))
+        check_choice("scale", self.scale, get_args(Scale))
+        if not isinstance(self.intercept, bool | np.bool_):
+            raise InputError(f"intercept is {self.intercept!r}; pass True or False.")
+        # NumPy scalars become plain ones, so that the settings can be written as JSON.
+        plain: dict[str, object] = {
+            "intercept": bool(self.intercept),
+            "random_state": whole_number("random_state", self.random_state, least=0),
+            "ridge": _checked_ridge(self.ridge),
+        }
+        if self.cv not in (None, "labels"):
+            plain["cv"] = n_folds = whole_number("cv", self.cv, least=2)
+            check_fold_count(n_folds)
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def in_sample(self) -> bool:
+        return self.cv is None and not self.test_set
+
+    @property
+    def cross_validated(self) -> bool:
+        return self.cv is not None and not self.test_set
+
+    @property
+    def n_folds(self) -> int:
+        """Rows are dealt into folds even in sample: the penalty and the intervals need them."""
+        return self.cv if isinstance(self.cv, int) else DEFAULT_FOLDS
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} is {value!r}; choose from {listing(choices)}.")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}; give a whole number of {least} or more.")
+    return int(value)
+
+
+def _checked_ridge(ridge: object) -> Ridge:
+    if isinstance(ridge, str) and ridge == "auto":
+        return "auto"
+    if isinstance(ridge, bool) or not isinstance(ridge, Real) or not 0 <= float(ridge) < math.inf:
+        raise InputError(f"ridge is {ridge!r}; give 'auto' or a finite number of 0 or more.")
+    return float(ridge)

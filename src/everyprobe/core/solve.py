@@ -1,0 +1,124 @@
+"""The one solver: moments per block in, the residual matrix out."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.folds import Block
+from everyprobe.core.moments import Complements, Moments, pool
+from everyprobe.core.penalty import penalty_grid, penalty_losses
+from everyprobe.core.probes import Fit, Probe, fit
+from everyprobe.core.residuals import Residuals
+from everyprobe.core.settings import Settings
+from everyprobe.core.threads import workers
+from everyprobe.core.types import Floats
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    n_train: int
+    n_folds: int
+    dead_features: tuple[int, ...]  # constant ones; without an intercept, only those that are 0
+    dropped_directions: int
+    well_conditioned: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    residuals: Residuals
+    held_out: Residuals | None  # in sample only: what the folds say of the same probe
+    ridge: float
+    probe: Probe  # fitted on all the training rows
+    diagnostics: Diagnostics
+
+
+def solve(
+    train: Mapping[Block, Moments],
+    test: Mapping[Block, Moments] | None,
+    d: int,
+    settings: Settings,
+) -> tuple[Solution, dict[int, Probe]]:
+    """The solution, and the probe that scored each fold where the audit is cross-validated."""
+    by_fold = {
+        fold: [train[block] for block in blocks]
+        for fold, blocks in groupby(sorted(train), key=lambda block: block[0])
+    }
+    if len(by_fold) < 2 and (settings.cross_validated or settings.ridge == "auto"):
+        raise InputError(
+            "All rows fall in one fold, so none can be held out; give at least 2 different fold "
+            "labels or groups."
+        )
+    with workers(len(next(iter(train.values())).mean)) as executor:
+        folds = _Folds(list(by_fold.values()), d, settings.intercept, executor)
+        _check_factors_vary(folds.whole, d, "")
+        ridge = folds.best_ridge() if settings.ridge == "auto" else settings.ridge
+        final = executor.submit(fit, folds.whole, d, ridge, settings.intercept)
+        held_out, fold_fits = None, list[Fit]()
+        if test is None and len(by_fold) > 1:
+            held_out, fold_fits = folds.cross_validate(ridge)
+        probe = final.result().probe
+        if held_out and settings.cross_validated:
+            residuals, held_out = held_out, None
+        else:
+            scored = test or train
+            blocks = [scored[block] for block in sorted(scored)]
+            _check_factors_vary(pool([block.columns_from(d) for block in blocks]), 0, "test ")
+            residuals = Residuals.of(blocks, list(executor.map(probe.residual_products, blocks)), d)
+            fold_fits = []
+    dead = (folds.whole.scatter.diagonal() == 0) & (folds.whole.mean == probe.centre)
+    diagnostics = Diagnostics(
+        n_train=folds.whole.count,
+        n_folds=len(by_fold),
+        dead_features=tuple(np.flatnonzero(dead[:d]).tolist()),
+        dropped_directions=final.result().dropped,
+        well_conditioned=all(each.well_conditioned for each in [final.result(), *fold_fits]),
+    )
+    fold_probes = {fold: each.probe for fold, each in zip(by_fold, fold_fits, strict=False)}
+    return Solution(residuals, held_out, ridge, probe, diagnostics), fold_probes
+
+
+class _Folds:
+    """The work that is done once per fold."""
+
+    def __init__(
+        self, blocks: Sequence[Sequence[Moments]], d: int, intercept: bool, executor: Executor
+    ) -> None:
+        self._blocks, self._d, self._intercept, self._executor = blocks, d, intercept, executor
+        self._pooled = list(executor.map(pool, blocks))
+        self._others = Complements(self._pooled)
+        self.whole = pool(self._pooled)
+
+    def best_ridge(self) -> float:
+        grid = penalty_grid(self.whole.count)
+        spread = np.sqrt(self.whole.scatter.diagonal()[self._d :])
+        weight = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+
+        def losses(fold: int) -> Floats:
+            train, scored = self._others.without(fold), self._pooled[fold]
+            return penalty_losses(train, scored, self._d, self._intercept, grid, weight)
+
+        total = np.sum(list(self._executor.map(losses, range(len(self._blocks)))), axis=0)
+        # Among penalties that differ only by rounding take the first, whatever the order of sums.
+        return float(grid[np.argmax(total <= total.min() + 1e-12 * len(weight))])
+
+    def cross_validate(self, ridge: float) -> tuple[Residuals, list[Fit]]:
+        def fit_and_score(fold: int) -> tuple[Fit, list[Floats]]:
+            fitted = fit(self._others.without(fold), self._d, ridge, self._intercept)
+            return fitted, [fitted.probe.residual_products(part) for part in self._blocks[fold]]
+
+        done = list(self._executor.map(fit_and_score, range(len(self._blocks))))
+        blocks = [block for fold in self._blocks for block in fold]
+        errors = [error for _, fold_errors in done for error in fold_errors]
+        return Residuals.of(blocks, errors, self._d), [fitted for fitted, _ in done]
+
+
+def _check_factors_vary(moments: Moments, d: int, kind: str) -> None:
+    if not moments.scatter.diagonal()[d:].any():
+        raise InputError(
+            f"Every {kind}factor is constant, so there is no task to score; give at least one "
+            "factor that varies."
+        )

@@ -1,0 +1,1 @@
+"""Arrays, tables and saved files, in and out."""

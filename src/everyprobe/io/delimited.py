@@ -1,0 +1,183 @@
+"""CSV and TSV as a table of text cells: find the separator and the header, and let Arrow read."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from everyprobe.core.errors import InputError, counted
+from everyprobe.core.types import Ints
+
+_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+_SAMPLE_LINES = 200
+_BLOCK_BYTES = 16 * 2**20
+_NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    skip_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark is {self.decimal!r}; give '.' or ','.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"There is no encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252."
+            ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    header: list[str] | None  # None where the first row is already data
+    columns: list[Any]  # Arrow arrays of trimmed text
+    lines: Ints  # each row's line in the file, from 1
+    separator: str
+
+
+def read_cells(path: Path, options: TextOptions) -> Cells:
+    try:
+        with path.open(encoding=options.encoding) as file:
+            skipped = options.skip_rows or 0
+            sample = [
+                line.lstrip("\ufeff") for line in islice(file, skipped, skipped + _SAMPLE_LINES)
+            ]
+        separator, rows = max(((mark, _split(sample, mark)) for mark in _SEPARATORS), key=_fit)
+        start, header = _find_header(path, rows, skipped, trust_first=options.skip_rows is not None)
+        first_line = skipped + start + (header is not None)
+        width = len(next((row for row in rows[first_line - skipped :] if any(row)), header or []))
+        if header and any(header[width:]):
+            width = len(header)  # the short row is at fault, and Arrow will name it
+        columns, lines = _read_body(path, options.encoding, separator, first_line, width)
+    except UnicodeError:
+        raise _not_text(path, options.encoding) from None
+    except (csv.Error, pa.ArrowInvalid) as error:
+        if "UTF8" in str(error):
+            raise _not_text(path, options.encoding) from None
+        raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
+    if header is not None:
+        header = (header + [""] * width)[:width]
+    return Cells(header, columns, lines, separator)
+
+
+def _not_text(path: Path, encoding: str) -> InputError:
+    return InputError(
+        f"{path} is not {encoding} text; name its encoding with --encoding (such as cp1252 or "
+        "utf-16), or save it as UTF-8."
+    )
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    return [
+        [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+        for line in lines
+    ]
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The commonest number of cells in a row, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[bool, int]:
+    """A separator fits when it cuts most rows, the header too, into the same number of cells."""
+    separator, rows = candidate
+    width, agreeing = _usual_width(rows)
+    # One column of decimal commas looks like two columns, but it has no header for two.
+    pairs = [row for row in rows if len(row) == 2]
+    headed = any(len(row) == 1 and not _is_data(row) for row in rows)
+    decimal_commas = separator == "," and width == 2 and headed and all(map(_is_data, pairs))
+    return width > 1 and not decimal_commas, agreeing
+
+
+def _is_data(row: list[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in row if cell)
+
+
+def _find_header(
+    path: Path, rows: list[list[str]], skipped: int, trust_first: bool
+) -> tuple[int, list[str] | None]:
+    """Where the table starts, below any title, and its header if it has one."""
+    filled = [(at, row) for at, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise InputError(f"{path} holds no rows; check the file.")
+    # A title stops short of the last column, even where a spreadsheet pads it with separators.
+    reach = [max(at for at, cell in enumerate(row) if cell) for _, row in filled]
+    usual = Counter(reach).most_common(1)[0][0]
+    titles = 0 if trust_first else next(n for n, last in enumerate(reach) if last >= usual)
+    at, row = filled[titles]
+    names = [cell for cell in row if cell]
+    if names == [str(n) for n in range(len(names))] and (len(names) > 1 or len(row) > 1):
+        return at, row  # pandas numbers the columns of a plain array
+    if titles and any(map(_NUMBER.fullmatch, names)):
+        raise InputError(
+            f"Line {skipped + filled[titles - 1][0] + 1} of {path} does not name all "
+            f"{usual + 1} columns below it; name each one, or pass --skip-rows with the number "
+            "of lines above the table."
+        )
+    return at, None if _is_data(row) else row
+
+
+def _read_body(
+    path: Path, encoding: str, separator: str, skip: int, width: int
+) -> tuple[list[Any], Ints]:
+    names = [str(position) for position in range(width)]
+    blank: list[int] = []
+    ragged: list[Any] = []
+
+    def on_ragged_row(row: Any) -> str:
+        if row.text.replace(separator, "").strip():
+            ragged.append(row)
+            return "error"
+        blank.append(row.number)
+        return "skip"
+
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                skip_rows=skip,
+                column_names=names,
+                encoding=codecs.lookup(encoding).name,
+                block_size=_BLOCK_BYTES,
+                use_threads=False,  # threads would lose the line numbers
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged_row,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if ragged:
+            raise InputError(
+                f"Line {ragged[0].number} of {path} has {counted(ragged[0].actual_columns, 'cell')} "
+                f"where the table has {width}; mend or delete that line, or pass --skip-rows if "
+                "it stands above the header."
+            ) from None
+        if "Empty CSV" in str(error):
+            raise InputError(f"{path} holds no rows below its header; check the file.") from None
+        raise
+    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    lines = np.setdiff1d(skip + 1 + np.arange(len(table) + len(blank)), blank)
+    filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
+    if pc.all(filled).as_py() is not False:
+        return columns, lines
+    return [column.filter(filled) for column in columns], lines[filled.to_numpy()]

@@ -1,0 +1,50 @@
+"""Opening files with clear errors, and writing them whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from everyprobe.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_readable(path: Path) -> None:
+    if not path.is_file():
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}; check the path.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty; save it again.")
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file to write.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist; create it, or write elsewhere.")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A path to write to. It takes the place of `path` only once it is complete."""
+    target = Path(path)
+    check_writable(target)
+    if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
+        yield target
+        return
+    target = target.resolve()
+    draft = target.with_name(f".everyprobe-{secrets.token_hex(8)}.part")
+    try:
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,49 @@
+"""Row-level output, as CSV or Parquet."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.rows import Predictions
+from everyprobe.io.paths import replacing
+
+# A spreadsheet would run a cell that starts with one of these. Plain numbers are exempt.
+_FORMULA = r"^\s*[-=+@]|^[\t\r]"
+_PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"Cannot write predictions to {path}; end the name in .csv or .parquet.")
+
+
+def write_predictions(path: Path, rows: Predictions, factor_names: Sequence[str]) -> None:
+    check_format(path)
+    as_csv = path.suffix.lower() == ".csv"
+    columns: dict[str, Any] = {"row": np.arange(len(rows.values))}
+    if rows.ids is not None:
+        ids = pa.array(map(str, rows.ids.tolist()), pa.string())
+        columns["id"] = _inert(ids) if as_csv else ids
+    if rows.folds is not None:
+        columns["fold"] = rows.folds
+    # The prefix also keeps a factor's name from starting a cell.
+    columns |= {f"predicted_{name}": rows.values[:, at] for at, name in enumerate(factor_names)}
+    for part in ("label", "prediction", "error"):
+        columns[f"worst_task_{part}"] = getattr(rows, f"worst_task_{part}")
+    write = pyarrow.csv.write_csv if as_csv else pyarrow.parquet.write_table
+    with replacing(path) as draft:
+        write(pa.table(columns), str(draft))
+
+
+def _inert(text: Any) -> Any:
+    risky = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _PLAIN_NUMBER)
+    )
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

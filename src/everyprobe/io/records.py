@@ -1,0 +1,89 @@
+"""The stored form of results and streams. docs/files.md describes it.
+
+The keys are the dataclasses' field names, so renaming a field needs a migration here.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.columns import Schema
+from everyprobe.core.moments import Moments
+from everyprobe.core.probes import Probe
+from everyprobe.core.residuals import Residuals
+from everyprobe.core.scores import Scores
+from everyprobe.core.settings import Settings
+from everyprobe.core.solve import Diagnostics, Solution
+from everyprobe.core.stream import Stream
+from everyprobe.io.saved import Arrays, Header, prefixed, under
+
+_STREAM_COUNTERS = ("next_row", "n_rows", "labelled", "bucketed")
+
+
+def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
+    solution = scores._solution
+    header = {
+        "features": asdict(scores._features),
+        "factors": asdict(scores._factors),
+        "settings": asdict(scores.settings),
+        "inputs": dict(scores.inputs),
+        "ridge": solution.ridge,
+        "diagnostics": asdict(solution.diagnostics),
+    }
+    arrays: Arrays = {}
+    for name in ("residuals", "held_out", "probe"):
+        if part := getattr(solution, name):
+            arrays |= prefixed(name, asdict(part))
+    return header, arrays
+
+
+def unpack_scores(header: Header, arrays: Arrays) -> dict[str, Any]:
+    """The arguments that rebuild a `Scores`."""
+    held_out, diagnostics = under("held_out", arrays), header["diagnostics"]
+    solution = Solution(
+        residuals=Residuals(**under("residuals", arrays)),
+        held_out=Residuals(**held_out) if held_out else None,
+        ridge=header["ridge"],
+        probe=Probe(**under("probe", arrays)),
+        diagnostics=Diagnostics(
+            **diagnostics | {"dead_features": tuple(diagnostics["dead_features"])}
+        ),
+    )
+    return {
+        "_solution": solution,
+        "_features": _schema(header["features"]),
+        "_factors": _schema(header["factors"]),
+        "settings": Settings(**header["settings"]),
+        "inputs": header["inputs"],
+    }
+
+
+def pack_stream(stream: Stream) -> tuple[Header, Arrays]:
+    stream.flush()
+    header = {name: getattr(stream, name) for name in _STREAM_COUNTERS} | {
+        "settings": asdict(stream.settings),
+        "schemas": [asdict(schema) for schema in stream.schemas or ()],
+    }
+    table = [(*block, part.count) for block, part in stream.moments.items()]
+    arrays: Arrays = {"blocks": np.array(table, dtype=np.int64).reshape(-1, 3)}
+    for place, part in enumerate(stream.moments.values()):
+        arrays |= prefixed(str(place), {"mean": part.mean, "scatter": part.scatter})
+    return header, arrays
+
+
+def unpack_stream(header: Header, arrays: Arrays) -> Stream:
+    schemas = [_schema(schema) for schema in header["schemas"]]
+    return Stream(
+        Settings(**header["settings"]),
+        schemas=(schemas[0], schemas[1]) if schemas else None,
+        moments={
+            (fold, part): Moments(count, arrays[f"{place}/mean"], arrays[f"{place}/scatter"])
+            for place, (fold, part, count) in enumerate(arrays["blocks"].tolist())
+        },
+        **{name: header[name] for name in _STREAM_COUNTERS},
+    )
+
+
+def _schema(stored: Header) -> Schema:
+    return Schema(tuple(stored["names"]), stored["named"])

@@ -1,0 +1,63 @@
+"""The container for everything that is saved: safetensors, with a versioned JSON header."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray
+from everyprobe.io.paths import PathLike, check_readable, replacing
+
+FORMAT_VERSION = 1
+_HEADER_KEY = "everyprobe"
+
+Header = dict[str, Any]
+Arrays = dict[str, AnyArray]
+
+
+def write(path: PathLike, kind: str, header: Header, arrays: Mapping[str, AnyArray]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **header})
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    with replacing(path) as draft:
+        try:
+            save_file(contiguous, draft, metadata={_HEADER_KEY: text})
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from error
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[tuple[Header, Arrays]]:
+    """The header and arrays. A missing or misshapen part, met within the block, means damage."""
+    check_readable(Path(path))
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = json.loads(file.metadata()[_HEADER_KEY])
+            if header["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {header['format_version']} and this release "
+                    f"reads up to {FORMAT_VERSION}; upgrade everyprobe."
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        yield header, arrays
+    except InputError:
+        raise
+    except (SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged, or everyprobe did not save it; use a complete file written by "
+            "save()."
+        ) from error
+
+
+def prefixed(prefix: str, arrays: Mapping[str, AnyArray]) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, AnyArray]) -> Arrays:
+    start = f"{prefix}/"
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}

@@ -1,0 +1,1 @@
+"""Words, JSON and HTML. Everything here draws results, and computes none."""

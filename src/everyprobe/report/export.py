@@ -1,0 +1,77 @@
+"""Results as strict JSON values."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from everyprobe._version import __version__
+from everyprobe.core.comparison import Difference
+from everyprobe.core.distribution import IntervalMethod
+from everyprobe.core.scores import Scores
+from everyprobe.report import verdict
+
+FORMAT_VERSION = 1
+TASK_LEVEL = 0.99
+
+_STAMP = {"format_version": FORMAT_VERSION, "everyprobe_version": __version__}
+_FIELDS = (
+    "scale",
+    "worst_loss",
+    "worst_loss_ci",
+    "worst_loss_confirmed",
+    "expected_loss",
+    "loss_variance",
+    "spectrum",
+    "worst_r2",
+    "worst_task_r2",
+    "mean_r2",
+    "r2",
+    "r2_ci",
+    "worst_task",
+    "worst_task_standardized",
+    "ridge",
+    "n_rows",
+    "n_features",
+    "factor_names",
+    "warnings",
+    "settings",
+    "inputs",
+)
+
+
+def of_audit(scores: Scores) -> dict[str, Any]:
+    intervals = {name: scores.task_interval(TASK_LEVEL, name) for name in get_args(IntervalMethod)}
+    return document(
+        verdict=str(verdict.of_audit(scores)),
+        **{name: getattr(scores, name) for name in _FIELDS},
+        task_interval={"level": TASK_LEVEL, **intervals},
+    )
+
+
+def of_comparison(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> dict[str, Any]:
+    derived = ("winner", "dominant", "directions_won")
+    return document(
+        verdict=str(verdict.of_comparison(ranked, pairs[0])),
+        ranking=list(ranked),
+        differences=[asdict(pair) | {key: getattr(pair, key) for key in derived} for pair in pairs],
+        audits={name: of_audit(scores) for name, scores in ranked.items()},
+    )
+
+
+def document(**fields: Any) -> dict[str, Any]:
+    return _STAMP | {name: plain(value) for name, value in fields.items()}
+
+
+def plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return plain(asdict(value))
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

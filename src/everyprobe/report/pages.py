@@ -1,0 +1,175 @@
+"""HTML for results: whole pages, and small tables for notebooks."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from everyprobe.core.comparison import Difference
+from everyprobe.core.errors import counted
+from everyprobe.core.rows import Predictions
+from everyprobe.core.scores import Scores
+from everyprobe.core.spectrum import FACTOR_CUTOFF, standardized
+from everyprobe.report import charts, phrases, verdict
+from everyprobe.report.charts import Axis, Bar, Bars
+from everyprobe.report.export import TASK_LEVEL
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_WORST_ROWS = 10
+_CURVE_POINTS = 60
+
+
+def audit_page(scores: Scores, rows: Predictions | None) -> str:
+    return render(
+        "audit.html",
+        scores=scores,
+        verdict=verdict.of_audit(scores),
+        weights=_weight_bars(scores.worst_task_standardized),
+        failures=_failures(rows) if rows else None,
+        r2=_r2_bars(scores),
+        spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),
+        spread=_spread(scores),
+        composer=_composer({"R²": scores}, _audit_presets(scores)),
+    )
+
+
+def comparison_page(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> str:
+    return render("comparison.html", **comparison_parts(ranked, pairs))
+
+
+def comparison_parts(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> dict[str, Any]:
+    presets = {f"Worst for {name}": each.worst_task_standardized for name, each in ranked.items()}
+    for name, advantage in pairs[0].advantages.items():
+        presets[f"Best for {name}"] = advantage.task_standardized
+    return {
+        "ranked": ranked,
+        "verdict": verdict.of_comparison(ranked, pairs[0]),
+        "duels": [_duel(pair) for pair in pairs],
+        "composer": _composer(ranked, presets),
+    }
+
+
+def audit_table(scores: Scores) -> str:
+    return render("audit_table.html", scores=scores, verdict=verdict.of_audit(scores))
+
+
+def comparison_table(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> str:
+    summary = verdict.of_comparison(ranked, pairs[0])
+    return render("comparison_table.html", ranked=ranked, verdict=summary)
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("everyprobe.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"say": phrases, "counted": counted}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
+
+
+def _weight_bars(weights: Mapping[str, float]) -> Bars:
+    bars = [
+        Bar(phrases.factor_label(name), weight, phrases.signed(weight))
+        for name, weight in phrases.by_size(weights)
+    ]
+    return Bars(charts.symmetric_axis(weights.values()), bars)
+
+
+def _r2_bars(scores: Scores) -> Bars:
+    r2, intervals = scores.r2, scores.r2_ci
+    bars = [
+        Bar(phrases.factor_label(name), r2[name], phrases.fixed(r2[name]), intervals[name])
+        for name in sorted(r2, key=lambda name: np.nan_to_num(r2[name], nan=np.inf))
+    ]
+    return Bars(charts.r2_axis(r2.values()), bars)
+
+
+def _failures(rows: Predictions) -> dict[str, Any]:
+    errors = rows.worst_task_error
+    worst = np.argsort(-np.abs(errors), kind="stable")[:_WORST_ROWS]
+    total = errors @ errors
+    return {
+        "rows": rows,
+        "errors": errors,
+        "worst": worst.tolist(),
+        "share": errors[worst] @ errors[worst] / total if total else 0,
+    }
+
+
+def _spread(scores: Scores) -> dict[str, Any]:
+    best, worst = scores.spectrum[-1], scores.worst_loss
+    across = Axis.around([best, worst], padding=0.04)
+    # With many factors the curve is steep in a narrow band, which gets points of its own.
+    band = np.linspace(*scores.task_interval(0.9999), _CURVE_POINTS)
+    losses = np.sort(np.concatenate([np.linspace(best, worst, _CURVE_POINTS // 3), band]))
+    curve = charts.polyline(
+        [across.low, best, *losses, across.high], [0, 0, *scores.cdf(losses), 1], across, Axis(0, 1)
+    )
+    intervals = {
+        "Exact": scores.task_interval(TASK_LEVEL),
+        "Gaussian": scores.task_interval(TASK_LEVEL, "gaussian"),
+        "Sub-Gaussian": scores.task_interval(TASK_LEVEL, "subgaussian"),
+    }
+    return {"axis": across, "curve": curve, "intervals": intervals, "level": TASK_LEVEL}
+
+
+def _duel(pair: Difference) -> dict[str, Any]:
+    gains = -pair.spectrum[::-1]
+    return {
+        "pair": pair,
+        "points": verdict.of_difference(pair),
+        "gains": gains,
+        "axis": Axis.around([0, *gains], padding=0.05),
+        "tasks": {
+            name: _weight_bars(advantage.task_standardized)
+            for name, advantage in pair.advantages.items()
+        },
+    }
+
+
+def _audit_presets(scores: Scores) -> dict[str, Mapping[str, float]]:
+    whitened = scores.rescale("whitened")
+    presets: dict[str, Mapping[str, float]] = {"Worst task": scores.worst_task_standardized}
+    if scores.scale != "whitened":
+        presets["Lowest R²"] = whitened.worst_task_standardized
+    best = standardized(whitened._spectrum.tasks[:, -1], scores._residuals)
+    return presets | {"Best task": scores._by_name(best)}
+
+
+def _composer(
+    audits: Mapping[str, Scores], presets: Mapping[str, Mapping[str, float]]
+) -> dict[str, Any]:
+    """What the sliders need: R and C on standardized factors, less the constant ones."""
+    first = next(iter(audits.values()))
+    varying = np.flatnonzero(first._residuals.varying)
+    unit = first._residuals.unit_weights[varying]
+    names = [first.factor_names[at] for at in varying]
+
+    def lower_triangle(matrix: Any) -> list[list[float]]:
+        scaled = matrix[np.ix_(varying, varying)] * np.outer(unit, unit)
+        return [row[: at + 1] for at, row in enumerate(scaled.round(14).tolist())]
+
+    return {
+        "factors": [phrases.factor_label(name) for name in names],
+        "readouts": list(audits),
+        "presets": {label: [task[name] for name in names] for label, task in presets.items()},
+        "data": {
+            "cutoff": FACTOR_CUTOFF,
+            "covariance": lower_triangle(first._residuals.covariance),
+            "residuals": [lower_triangle(each._residuals.matrix) for each in audits.values()],
+        },
+    }

@@ -1,0 +1,93 @@
+"""Numbers, tasks and settings as people read them."""
+
+import math
+from collections.abc import Mapping
+
+from everyprobe._version import __version__
+from everyprobe.core.errors import counted
+from everyprobe.core.scores import Scores
+
+_MOST_TERMS = 4
+_SMALL_WEIGHT = 0.25  # of the largest
+
+
+def fixed(value: float, digits: int = 2) -> str:
+    if math.isnan(value):
+        return "undefined"
+    return f"{value:z.{digits}f}" if abs(value) < 1e4 else f"{value:.2g}"
+
+
+def signed(value: float, digits: int = 2) -> str:
+    return ("+" if round(value, digits) > 0 else "") + fixed(value, digits)
+
+
+def figure(value: float) -> str:
+    """A loss, whose size depends on the scale."""
+    return "undefined" if math.isnan(value) else f"{value:z.4g}"
+
+
+def span(ends: tuple[float, float], digits: int = 2) -> str:
+    if math.isnan(ends[0]):
+        return "undefined"
+    return f"{fixed(ends[0], digits)} to {fixed(ends[1], digits)}"
+
+
+def figure_span(ends: tuple[float, float]) -> str:
+    return "undefined" if math.isnan(ends[0]) else f"{figure(ends[0])} to {figure(ends[1])}"
+
+
+def factor_label(name: str) -> str:
+    return f"factor {name}" if name.isdigit() else name
+
+
+def by_size(weights: Mapping[str, float]) -> list[tuple[str, float]]:
+    return sorted(weights.items(), key=lambda item: -abs(item[1]))
+
+
+def task(weights: Mapping[str, float]) -> str:
+    """The leading terms of a task on standardized factors."""
+    terms = by_size(weights)
+    leading = [
+        term for term in terms[:_MOST_TERMS] if abs(term[1]) >= _SMALL_WEIGHT * abs(terms[0][1])
+    ]
+    text = " ".join(
+        f"{'-' if weight < 0 else '+'} {abs(weight):.2f} × {factor_label(name)}"
+        for name, weight in leading
+    ).removeprefix("+ ")
+    rest = sum(abs(weight) >= 0.005 for _, weight in terms[len(leading) :])
+    return f"{text}, and {counted(rest, 'smaller weight')}" if rest else text
+
+
+def evaluation(scores: Scores) -> str:
+    settings, diagnostics = scores.settings, scores._solution.diagnostics
+    rows = counted(scores.n_rows, "row")
+    if settings.test_set:
+        return f"{rows} of a test set, after fitting on {diagnostics.n_train:,}"
+    if settings.in_sample:
+        return f"{rows}, in sample"
+    kind: str = settings.split
+    if settings.cv == "labels":
+        kind = "given"
+    elif settings.grouped:
+        kind = "grouped" if settings.split == "shuffled" else "blocked, grouped"
+    return f"{rows}, held out in {diagnostics.n_folds} {kind} folds"
+
+
+def penalty(scores: Scores) -> str:
+    return f"{scores.ridge:g}{' (auto)' if scores.settings.ridge == 'auto' else ''}"
+
+
+def provenance(scores: Scores) -> dict[str, str]:
+    """The settings that all the representations of a comparison share."""
+    return {
+        "scored on": evaluation(scores),
+        "intercept": "yes" if scores.settings.intercept else "no",
+        "scale": scores.scale,
+        "seed": str(scores.settings.random_state),
+        "everyprobe": __version__,
+    }
+
+
+def worst_r2_interval(scores: Scores) -> tuple[float, float]:
+    low, high = scores.rescale("whitened").worst_loss_ci
+    return 1 - high, 1 - low

@@ -1,0 +1,50 @@
+"use strict";
+
+// b'Mb, where each row of the symmetric M is stored up to its diagonal.
+function quadratic(matrix, weights) {
+  let total = 0;
+  matrix.forEach((row, i) => {
+    row.forEach((entry, j) => {
+      total += (i === j ? 1 : 2) * entry * weights[i] * weights[j];
+    });
+  });
+  return total;
+}
+
+for (const composer of document.querySelectorAll(".composer")) {
+  const all = (selector) => [...composer.querySelectorAll(selector)];
+  const { covariance, residuals, cutoff } = JSON.parse(composer.querySelector("script").textContent);
+  const sliders = all("input[type=range]");
+
+  const show = () => {
+    const weights = sliders.map((slider) => Number(slider.value));
+    sliders.forEach((slider, i) => {
+      slider.nextElementSibling.textContent = weights[i].toFixed(2).replace("-0.00", "0.00");
+    });
+    const variance = quadratic(covariance, weights);
+    const size = weights.reduce((sum, weight) => sum + weight * weight, 0);
+    all("output").forEach((output, i) => {
+      if (variance > cutoff * size) {
+        output.textContent = (1 - quadratic(residuals[i], weights) / variance).toFixed(3);
+      } else {
+        output.textContent = size ? "constant task" : "move a slider";
+      }
+    });
+  };
+
+  sliders.forEach((slider) => slider.addEventListener("input", show));
+  for (const button of all("button")) {
+    button.addEventListener("click", () => {
+      const weights = JSON.parse(button.dataset.weights);
+      sliders.forEach((slider, i) => { slider.value = weights[i] ?? 0; });
+      show();
+    });
+  }
+  composer.querySelector("input[type=search]")?.addEventListener("input", (event) => {
+    const wanted = event.target.value.toLowerCase();
+    for (const row of all(".sliders .row")) {
+      row.hidden = !row.firstElementChild.textContent.toLowerCase().includes(wanted);
+    }
+  });
+  all("button")[0].click();
+}

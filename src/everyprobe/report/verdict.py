@@ -1,0 +1,169 @@
+"""The verdict in plain words, the same in the terminal, the JSON and the report."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from everyprobe.core.comparison import Difference
+from everyprobe.core.scores import Scores
+from everyprobe.report import phrases
+from everyprobe.report.phrases import factor_label, figure, fixed, span
+
+Tone = Literal["good", "fair", "poor"]
+
+_GOOD_R2 = 0.9
+_FAIR_R2 = 0.5
+_BLIND_SPOT_GAP = 0.2  # below the mean factor's R²
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Tone
+    headline: str
+    points: dict[str, str]
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *(f"{key}: {text}" for key, text in self.points.items())])
+
+
+def of_audit(scores: Scores) -> Verdict:
+    whitened = scores.rescale("whitened")
+    codes = {finding.code for finding in whitened.warnings}
+    points = {"How good": _how_good(scores)}
+    if "no_skill" not in codes:
+        points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
+    points["How sure"] = _how_sure(whitened)
+    if scores.scale != "whitened":
+        points[f"{scores.scale.capitalize()} scale"] = (
+            f"The largest loss, {figure(scores.worst_loss)}, falls on "
+            f"{phrases.task(scores.worst_task_standardized)}; its R² is "
+            f"{fixed(scores.worst_task_r2)}."
+        )
+    return Verdict(*_headline(whitened, codes), points)
+
+
+def _headline(scores: Scores, codes: set[str]) -> tuple[Tone, str]:
+    worst, mean = scores.worst_r2, scores.mean_r2
+    if "no_skill" in codes:
+        return (
+            "poor",
+            "There is no skill: on new rows, no task is clearly predicted better than by its mean.",
+        )
+    if "worst_loss_inflated" in codes:
+        return "fair", (
+            f"The worst task is uncertain: it reads R² {fixed(worst)}, but "
+            f"{fixed(1 - scores.worst_loss_confirmed)} on rows that did not choose it."
+        )
+    where = " in sample" if scores.settings.in_sample else ""
+    if worst >= _GOOD_R2:
+        return "good", f"Every linear task is served well: the worst has R² {fixed(worst)}{where}."
+    tone: Tone = "fair" if worst >= _FAIR_R2 else "poor"
+    if mean - worst >= _BLIND_SPOT_GAP:
+        return tone, (
+            f"There is a blind spot: the factors average R² {fixed(mean)}{where}, but the worst "
+            f"task gets {fixed(worst)}."
+        )
+    quality = (
+        "Every linear task is served in part" if tone == "fair" else "The representation is weak"
+    )
+    return tone, (
+        f"{quality}: the factors average R² {fixed(mean)}{where}, and the worst task gets "
+        f"{fixed(worst)}."
+    )
+
+
+def _how_good(scores: Scores) -> str:
+    r2 = {name: value for name, value in scores.r2.items() if not math.isnan(value)}
+    low, high = min(r2, key=r2.__getitem__), max(r2, key=r2.__getitem__)
+    if len(r2) == 1:
+        return f"The only task, {factor_label(low)}, has R² {fixed(r2[low])}."
+    return (
+        f"Single factors range from R² {fixed(r2[low])} ({factor_label(low)}) to "
+        f"{fixed(r2[high])} ({factor_label(high)}). No mix of them falls below "
+        f"{fixed(scores.worst_r2)} on these rows."
+    )
+
+
+def _blind_spot(scores: Scores, unstable: bool) -> str:
+    task = f"{phrases.task(scores.worst_task_standardized)} (on standardized factors)."
+    if scores.worst_r2 >= _GOOD_R2:
+        task = f"None to speak of. The weakest task is {task}"
+    return f"{task} Other directions are about as weak." if unstable else task
+
+
+def _how_sure(scores: Scores) -> str:
+    interval = phrases.worst_r2_interval(scores)
+    basis = f"Scored on {phrases.evaluation(scores)}."
+    if math.isnan(interval[0]):
+        return f"There are too few independent rows to say. {basis}"
+    caveat = " New rows will score lower." if scores.settings.in_sample else ""
+    return (
+        f"The worst R² lies within {span(interval)} (95% interval), and reads "
+        f"{fixed(1 - scores.worst_loss_confirmed)} on rows that did not choose the task. "
+        f"{basis}{caveat}"
+    )
+
+
+def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
+    """`lead` sets the first of the ranking against the second."""
+    first, second = ranked[lead.first], ranked[lead.second]
+    measure = f"R² {fixed(first.worst_r2, 3)} against {fixed(second.worst_r2, 3)}"
+    if first.scale != "whitened":
+        measure = (
+            f"{first.scale} loss {figure(first.worst_loss)} against {figure(second.worst_loss)}"
+        )
+    tone: Tone = "good" if lead.winner else "fair"
+    if all(any(w.code == "no_skill" for w in each.warnings) for each in ranked.values()):
+        tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
+    elif not lead.advantages:
+        headline = f"{lead.first} and {lead.second} score the same on every linear task."
+    elif lead.winner:
+        headline = (
+            f"{lead.first} ranks first, clearly ahead of {lead.second} on the worst task: "
+            f"{measure}."
+        )
+    else:
+        headline = (
+            f"{lead.first} ranks first, but its lead over {lead.second} on the worst task is "
+            f"within sampling noise: {measure}."
+        )
+    return Verdict(tone, headline, of_difference(lead))
+
+
+def of_difference(pair: Difference) -> dict[str, str]:
+    if not pair.advantages:
+        return {"Every task": "The two score the same."}
+    low, high = pair.expected_loss_ci
+    ahead = pair.first if high < 0 else pair.second if low > 0 else None
+    won = pair.directions_won
+    points = {
+        "Worst loss": (
+            f"{pair.first} minus {pair.second} is {pair.worst_loss:+.3g} "
+            f"({_paired(pair.worst_loss_ci)})."
+        ),
+        "Expected loss": (
+            f"{pair.first} minus {pair.second} is {pair.expected_loss:+.3g} "
+            f"({_paired(pair.expected_loss_ci)}), so on average "
+            f"{f'{ahead} is' if ahead else 'neither is clearly'} better."
+        ),
+        "Directions": (
+            f"{pair.dominant} is at least as good on every linear task on these rows."
+            if pair.dominant
+            else f"{pair.first} is ahead on {won[pair.first]} of {len(pair.spectrum)} "
+            f"independent directions, and {pair.second} on {won[pair.second]}."
+        ),
+    }
+    for name, advantage in pair.advantages.items():
+        points[f"Best for {name}"] = (
+            f"{phrases.task(advantage.task_standardized)}. It gains {fixed(advantage.r2_gain, 3)} "
+            f"of R² there, and {fixed(advantage.r2_gain_confirmed, 3)} on rows that did not "
+            f"choose the task ({span(advantage.r2_gain_ci, 3)})."
+        )
+    return points
+
+
+def _paired(ends: tuple[float, float]) -> str:
+    if math.isnan(ends[0]):
+        return "too few independent rows for an interval"
+    return f"paired 95% interval {ends[0]:+.3g} to {ends[1]:+.3g}"
