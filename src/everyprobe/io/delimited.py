@@ -167,10 +167,10 @@ def _read_body(
         )
     except pa.ArrowInvalid as error:
         if ragged:
+            cells = counted(ragged[0].actual_columns, "cell")
             raise InputError(
-                f"Line {ragged[0].number} of {path} has {counted(ragged[0].actual_columns, 'cell')} "
-                f"where the table has {width}; mend or delete that line, or pass --skip-rows if "
-                "it stands above the header."
+                f"Line {ragged[0].number} of {path} has {cells} where the table has {width}; mend "
+                "or delete that line, or pass --skip-rows if it stands above the header."
             ) from None
         if "Empty CSV" in str(error):
             raise InputError(f"{path} holds no rows below its header; check the file.") from None

@@ -1,0 +1,45 @@
+"""The slow ways, and data with a known structure."""
+
+import numpy as np
+from scipy.linalg import eigh
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+
+def planted(seed=0, rows=300, d=7, n=3):
+    """Correlated features and factors, off centre and in mixed units."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, d)) @ (np.eye(d) + 0.3 * rng.normal(size=(d, d)))
+    z = x @ rng.normal(size=(d, n)) + rng.normal(size=(rows, n)) * np.linspace(0.5, 3, n)
+    return x * rng.uniform(0.2, 5, d) + rng.normal(size=d), z * rng.uniform(0.5, 3, n) + 2
+
+
+def probe(ridge, intercept=True):
+    model = Ridge(ridge, fit_intercept=intercept)
+    plain = LinearRegression(fit_intercept=intercept)
+    return make_pipeline(StandardScaler(with_mean=intercept), model if ridge else plain)
+
+
+def refit(x, y, folds, ridge, intercept=True):
+    """Predictions of a label, in sample where there are no folds."""
+    if folds is None:
+        return probe(ridge, intercept).fit(x, y).predict(x)
+    return cross_val_predict(probe(ridge, intercept), x, y, cv=PredefinedSplit(folds))
+
+
+def spectrum(z, predicted, scale):
+    errors = z - predicted
+    covariance = np.atleast_2d(np.cov(z.T, bias=True))
+    metric = {"raw": None, "standardized": np.diag(covariance.diagonal()), "whitened": covariance}
+    return eigh(errors.T @ errors / len(z), metric[scale], eigvals_only=True)[::-1]
+
+
+def codes(result):
+    return {finding.code for finding in result.warnings}
+
+
+def assert_same_audit(first, second, tolerance=1e-9):
+    for name in ("spectrum", "worst_loss_ci", "worst_loss_confirmed", "mean_r2", "n_rows"):
+        np.testing.assert_allclose(getattr(first, name), getattr(second, name), tolerance, 1e-12)

@@ -1,0 +1,48 @@
+"""The docs' Python examples run, page by page, and the docs list every name, flag and code."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+
+import everyprobe as ep
+from everyprobe.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
+EXAMPLES = {name: re.findall(r"```python\n(.*?)```", text, re.S) for name, text in TEXT.items()}
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for block in EXAMPLES[page]:
+        exec(compile(block, page, "exec"), scope)
+    assert "ep" in scope
+
+
+def test_links_lead_somewhere():
+    for name, text in TEXT.items():
+        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+            assert (PAGES[name].parent / target).exists(), (name, target)
+
+
+def test_public_names_are_listed():
+    results = (ep.Audit, ep.Comparison, ep.Accumulator)
+    names = [*ep.__all__, *(name for kind in results for name in dir(kind) if name[0] != "_")]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", TEXT["reference.md"])] == []
+
+
+def test_flags_are_listed():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for each in commands for p in each.params for flag in p.opts if flag[0] == "-"}
+    assert [flag for flag in flags if flag not in TEXT["command-line.md"]] == []
+
+
+def test_warning_codes_are_listed():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
+    listed = re.findall(r"^\| `(\w+)` \|", TEXT["warnings.md"], re.M)
+    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) == set(listed)

@@ -1,0 +1,62 @@
+"""Values that scikit-learn 1.9.1 gave on real data, with the probes fitted one by one."""
+
+import json
+
+import pytest
+
+WORDS = "Arousal,Valence,Dominance,Concreteness,Imageability,Familiarity,AOA,Size,Gender"
+VOICES = ["--factor-columns", "age,motor_UPDRS,total_UPDRS"]
+VOICES += ["--feature-columns", "Jitter*,Shimmer*,NHR,HNR,RPDE,DFA,PPE"]
+IN_SAMPLE, BLOCKED = "--cv none --ridge 0", "--split blocked --ridge 100"
+
+
+@pytest.fixture
+def audit(cli, real_data):
+    def call(name, flags):
+        words = [real_data / "words" / name, real_data / "words/glasgow_norms.csv"]
+        files = [*words, "--factor-columns", WORDS]
+        if name == "parkinsons.csv":
+            files = [real_data / "parkinsons" / name, *VOICES]
+        return json.loads(cli("audit", *files, *flags.split(), "--json", "-").out)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "expected"),
+    [
+        ("minilm.npy", IN_SAMPLE, [0.771636, 0.484676, 1.275914, 0.485465, 0.028311]),
+        ("minilm.npy", BLOCKED, [0.917210, 0.585114, 1.542702, 0.588584, 0.041671]),
+        ("e5_small.npy", BLOCKED, [0.890827, 0.535720, 1.298708, 0.502209, 0.027516]),
+        ("parkinsons.csv", IN_SAMPLE, [0.979696, 0.929587, 164.793887, 77.646838, 1758.136347]),
+    ],
+)
+def test_expected_values(audit, name, flags, expected):
+    whitened, raw = audit(name, flags), audit(name, f"{flags} --scale raw")
+    found = [each[key] for each in (whitened, raw) for key in ("worst_loss", "expected_loss")]
+    assert [*found, raw["loss_variance"]] == pytest.approx(expected, abs=6e-7)
+
+
+def test_the_blind_spot_of_the_words(audit):
+    result = audit("minilm.npy", "")
+    task = result["worst_task_standardized"]
+    assert set(sorted(task, key=lambda name: -abs(task[name]))[:2]) == {
+        "Imageability",
+        "Concreteness",
+    }
+    assert task["Imageability"] * task["Concreteness"] < 0
+    assert result["worst_r2"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_e5_is_ahead_on_eight_directions(cli, real_data):
+    files = [
+        real_data / "words" / name for name in ("minilm.npy", "e5_small.npy", "glasgow_norms.csv")
+    ]
+    result = json.loads(cli("compare", *files, "--factor-columns", WORDS, "--json", "-").out)
+    assert result["ranking"] == ["e5_small", "minilm"]
+    assert result["differences"][0]["directions_won"] == {"e5_small": 8, "minilm": 1}
+
+
+def test_grouping_by_subject_removes_the_leak(audit):
+    assert min(audit("parkinsons.csv", "--ridge 100")["r2"].values()) > 0.07
+    assert max(audit("parkinsons.csv", "--ridge 100 --groups subject#")["r2"].values()) < 0

@@ -1,0 +1,67 @@
+"""Saved files. The fixtures were written once, and every later release must open them."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import assert_same_audit, refit, spectrum
+from safetensors.numpy import save_file
+
+import everyprobe as ep
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# No random numbers: their streams may change between NumPy releases, and the fixtures cannot.
+X = np.sin(np.outer(np.arange(120), [1, 2.3, 3.7]))
+Z = X[:, :2] + np.cos(np.outer(np.arange(120), [0.7, 5.1])) * [0.3, 1]
+
+
+@pytest.mark.parametrize("cv", [5, None])
+def test_round_trips(tmp_path, cv):
+    for result in (ep.audit(X, Z, cv=cv, scale="raw"), ep.compare({"a": X, "b": X**2}, Z, cv=cv)):
+        result.save(tmp_path / "saved")
+        loaded = ep.load(tmp_path / "saved")
+        assert loaded.to_dict() == result.to_dict()
+        loaded.report(tmp_path / "report.html")
+
+
+def test_version_1_opens():
+    expected = spectrum(Z, refit(X, Z, ep.assign_folds(120), 1), "whitened")
+    result = ep.load(FIXTURES / "audit-1.safetensors")
+    assert_allclose(result.spectrum, expected, 1e-9)
+    assert_allclose(result.predict(X), refit(X, Z, None, 1), atol=1e-9)
+    comparison = ep.load(FIXTURES / "comparison-1.safetensors")
+    assert comparison.ranking == ["all", "first"]
+    assert_same_audit(comparison.audits["all"], result)
+    stream = ep.load(FIXTURES / "accumulator-1.safetensors")
+    assert_same_audit(stream.update(X[70:], Z[70:]).audit(ridge=1), result)
+
+
+def test_truncated_foreign_and_newer_files(tmp_path):
+    path, whole = tmp_path / "file", (FIXTURES / "audit-1.safetensors").read_bytes()
+    for size in (3, 200, len(whole) - 1):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ep.InputError, match="damaged"):
+            ep.load(path)
+    save_file({"weights": X}, path)
+    with pytest.raises(ep.InputError, match="did not save it"):
+        ep.load(path)
+    save_file({}, path, {"everyprobe": json.dumps({"format_version": 99})})
+    with pytest.raises(ep.InputError, match="upgrade"):
+        ep.load(path)
+
+
+@pytest.mark.parametrize("method", ["save", "report"])
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch, method):
+    def full(_):
+        raise OSError("No space left on device")
+
+    path = tmp_path / "file"
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        getattr(ep.audit(X, Z), method)(path)
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,44 @@
+import interval_coverage as coverage
+import numpy as np
+import pytest
+from oracles import codes, planted
+
+import everyprobe as ep
+
+
+@pytest.mark.parametrize("name", ["tied at 0.5", "spread, 0.8 to 0.1"])
+def test_the_interval_holds_the_true_worst_loss(name):
+    found = coverage.worst_loss(coverage.SPECTRA[name], trials=300)
+    assert found.share >= 0.9
+    assert found.median_width < 0.1
+
+
+def test_paired_intervals_hold_the_true_differences():
+    spectra = coverage.SPECTRA["tied at 0.5"], coverage.SPECTRA["spread, 0.8 to 0.1"]
+    assert all(found.share >= 0.9 for found in coverage.difference(*spectra, trials=100))
+
+
+def test_factor_intervals_hold_the_true_r2():
+    rng, truth, held = np.random.default_rng(0), 1 - coverage.fitted_loss(0.5, 1000, 10), []
+    for _ in range(100):
+        (x,), z = coverage.sample(rng, [[0.5] * 4], 1000, 10)
+        held += [low <= truth <= high for low, high in ep.audit(x, z, ridge=0).r2_ci.values()]
+    assert 0.9 <= np.mean(held) <= 0.99
+
+
+@pytest.mark.parametrize("cv", [5, None])
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_features_have_no_skill(seed, cv):
+    x, z = planted(seed, rows=500, d=40)
+    result = ep.audit(np.random.default_rng(seed).permutation(x), z, cv=cv)
+    assert "no_skill" in codes(result)
+    assert "no skill" in result.verdict
+    assert "no skill" not in ep.audit(x, z, cv=cv).verdict
+
+
+def test_with_many_factors_the_verdict_leads_with_the_confirmed_figure():
+    (x,), z = coverage.sample(np.random.default_rng(0), [[0.5] * 60], 2000, 60)
+    result = ep.audit(x, z, ridge=0)
+    assert result.worst_loss > 0.65
+    assert result.worst_loss_confirmed == pytest.approx(0.52, abs=0.05)
+    assert result.verdict.startswith("The worst task is uncertain")
