@@ -6,23 +6,28 @@ from typing import TYPE_CHECKING, Any
 from everyprobe._version import __version__
 
 if TYPE_CHECKING:
+    from everyprobe import learn as learn
+    from everyprobe import metrics, simulate
     from everyprobe.api.accumulator import Accumulator
     from everyprobe.api.auditing import assign_folds, audit
     from everyprobe.api.comparing import Comparison, compare
     from everyprobe.api.loading import load
     from everyprobe.api.result import Audit
-    from everyprobe.core.errors import InputError
+    from everyprobe.core.errors import InputError, TrainingError
 
 __all__ = [
     "Accumulator",
     "Audit",
     "Comparison",
     "InputError",
+    "TrainingError",
     "__version__",
     "assign_folds",
     "audit",
     "compare",
     "load",
+    "metrics",
+    "simulate",
 ]
 
 # Names are imported on first use, so that `everyprobe --help` does not wait for SciPy.
@@ -31,15 +36,20 @@ _HOMES = {
     "Audit": "api.result",
     "Comparison": "api.comparing",
     "InputError": "core.errors",
+    "TrainingError": "core.errors",
     "assign_folds": "api.auditing",
     "audit": "api.auditing",
     "compare": "api.comparing",
     "load": "api.loading",
 }
+# `learn` is not in __all__, so that `import *` works without its extra.
+_PACKAGES = ("learn", "metrics", "simulate")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return import_module(f"everyprobe.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'everyprobe' has no attribute {name!r}")
         return getattr(import_module(f"everyprobe.{_HOMES[name]}"), name)

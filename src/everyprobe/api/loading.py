@@ -1,16 +1,17 @@
 """`load`."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from everyprobe.api.accumulator import Accumulator
 from everyprobe.api.comparing import Comparison
 from everyprobe.api.result import Audit
+from everyprobe.core.errors import InputError
 from everyprobe.io import records, saved
 from everyprobe.io.paths import PathLike
 
 
 def load(path: PathLike) -> Any:
-    """Open whatever `save` wrote: an Audit, a Comparison or an Accumulator. Runs no code."""
+    """Open whatever `save` wrote: a result, an accumulator or a learner. Runs no code."""
     with saved.reading(path) as (header, arrays):
         return _LOADERS[header["kind"]](header, arrays)
 
@@ -32,4 +33,21 @@ def _accumulator(header: saved.Header, arrays: saved.Arrays) -> Accumulator:
     return accumulator
 
 
-_LOADERS = {"audit": _audit, "comparison": _comparison, "accumulator": _accumulator}
+def _learner(header: saved.Header, arrays: saved.Arrays) -> Any:
+    from everyprobe import learn
+
+    classes = {name: getattr(learn, name) for name in learn.__all__}
+    return classes[header["class"]]._unpack(header, arrays)
+
+
+def _checkpoint(header: saved.Header, arrays: saved.Arrays) -> NoReturn:
+    raise InputError("This file is an unfinished fit; pass it as checkpoint= to the same fit.")
+
+
+_LOADERS = {
+    "audit": _audit,
+    "comparison": _comparison,
+    "accumulator": _accumulator,
+    "learner": _learner,
+    "checkpoint": _checkpoint,
+}

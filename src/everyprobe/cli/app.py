@@ -10,7 +10,7 @@ import typer
 
 from everyprobe._version import __version__
 from everyprobe.cli import options, terminal
-from everyprobe.core.errors import InputError
+from everyprobe.core.errors import InputError, MissingExtra, TrainingError
 
 BAD_INPUT = 2
 
@@ -117,7 +117,7 @@ def run(arguments: Sequence[str]) -> int:
     command = typer.main.get_command(app)
     try:
         return command.main(list(arguments) or ["--help"], "everyprobe", standalone_mode=False) or 0
-    except InputError as error:
+    except (InputError, MissingExtra, TrainingError) as error:
         message = str(error)
     except typer.TyperException as error:
         cause = getattr(error, "format_message", error.__str__)()

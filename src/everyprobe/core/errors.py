@@ -1,11 +1,31 @@
-"""The error for bad input, and the phrases that messages share."""
+"""Our errors, and the phrases that messages share."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from importlib import import_module
 
 
 class InputError(ValueError):
     """Input that cannot be audited. The message gives the cause and the remedy."""
+
+
+class TrainingError(RuntimeError):
+    """Training that diverged. The message gives the cause and the remedy."""
+
+
+class MissingExtra(ImportError):
+    """An optional dependency that is not installed."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise MissingExtra(
+                f"This needs {module}, from the '{extra}' extra; run pip install '.[{extra}]' in "
+                "everyprobe's folder."
+            ) from error
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

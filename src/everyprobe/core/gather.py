@@ -40,10 +40,16 @@ def gather(features: AnyArray, factors: AnyArray, layout: Layout) -> BlockMoment
     ]
     moments: BlockMoments = {}
     with workers(n_columns) as executor, np.errstate(invalid="ignore", over="ignore"):
-        done = executor.map(lambda job: _moments_of(features, factors, job[1]), jobs)
+        done = executor.map(lambda job: _of_rows(features, factors, job[1]), jobs)
         for (block, _), part in zip(jobs, done, strict=True):
             absorb(moments, {block: part})
     return moments
+
+
+def moments_of(first: AnyArray, second: AnyArray | None = None) -> Moments:
+    """The moments of all the rows of one matrix, or of two side by side."""
+    whole = Layout([(0, 0)], np.zeros(len(first), dtype=np.int16))
+    return gather(first, first[:, :0] if second is None else second, whole)[0, 0]
 
 
 def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
@@ -52,7 +58,7 @@ def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _moments_of(features: AnyArray, factors: AnyArray, rows: Ints) -> Moments:
+def _of_rows(features: AnyArray, factors: AnyArray, rows: Ints) -> Moments:
     d = features.shape[1]
     # Shifting by one of the rows removes any large offset, and makes constant columns exactly 0.
     origin = np.concatenate([features[rows[0]], factors[rows[0]]], dtype=np.float64)

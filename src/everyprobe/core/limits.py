@@ -4,6 +4,8 @@ from everyprobe.core.errors import InputError
 
 MAX_FOLDS = 1_000
 MAX_MOMENT_GIB = 12
+MAX_CHANNELS = 1_024
+MAX_SIMULATED_GIB = 2
 
 
 def check_fold_count(n_folds: int) -> None:
@@ -21,4 +23,21 @@ def check_moment_memory(n_columns: int, n_blocks: int) -> None:
             f"{n_columns:,} columns in {n_blocks:,} blocks need {needed:,.1f} GiB of moments and "
             f"the limit is {MAX_MOMENT_GIB} GiB; check that rows are samples, or use fewer "
             "columns or folds."
+        )
+
+
+def check_simulation_size(n_rows: int, n_columns: int) -> None:
+    needed = 8 * n_rows * n_columns / 2**30
+    if needed > MAX_SIMULATED_GIB or n_columns > MAX_CHANNELS:
+        raise InputError(
+            f"A simulation of {n_rows:,} × {n_columns:,} needs {needed:,.1f} GiB an array, and the "
+            f"limits are {MAX_SIMULATED_GIB} GiB and {MAX_CHANNELS:,} columns; ask for less."
+        )
+
+
+def check_channel_count(n_channels: int) -> None:
+    if n_channels > MAX_CHANNELS:
+        raise InputError(
+            f"x has {n_channels:,} columns and a learner takes {MAX_CHANNELS:,}; check that rows "
+            "are samples, or reduce the columns by PCA first."
         )

@@ -70,6 +70,14 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
+def real_number(name: str, value: object, least: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} is {value!r}; give a finite number.")
+    if float(value) < least:
+        raise InputError(f"{name} is {value!r}; give a number of {least:g} or more.")
+    return float(value)
+
+
 def _checked_ridge(ridge: object) -> Ridge:
     if isinstance(ridge, str) and ridge == "auto":
         return "auto"

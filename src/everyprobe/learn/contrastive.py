@@ -1,0 +1,129 @@
+"""What the contrastive learners share: one extractor, one descent, and FastICA after it."""
+
+import warnings
+from dataclasses import replace
+from typing import ClassVar
+
+import jax
+import numpy as np
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from everyprobe.core.types import AnyArray, Floats, Mask
+from everyprobe.io.paths import PathLike
+from everyprobe.learn.base import Learner, still_falling
+from everyprobe.learn.descent import Loss
+from everyprobe.learn.networks import Extractor
+from everyprobe.learn.preparing import Whitening
+from everyprobe.learn.runs import Weights
+from everyprobe.learn.training import Recipe
+
+_ICA_ROWS = 100_000
+_LEAST_GAIN = 0.01  # share of the loss at chance
+_LEAST_WIDTH = 16
+
+
+class Contrastive(Learner):
+    """Its settings, where None leaves the choice to the learner:
+
+    Args:
+        n_components: How many sources to look for. Default: as many as `x` has directions.
+        n_layers: How many maxout layers the extractor has.
+        width: The units in each.
+        max_steps: Training stops sooner if the validation loss stops falling.
+        validation_fraction: The share of rows that is held out.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Show a progress bar, in a terminal or a notebook.
+    """
+
+    _RECIPE: ClassVar[Recipe]
+    _WIDTH_PER_CHANNEL: ClassVar[int] = 4
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_layers: int = 3,
+        width: int | None = None,
+        max_steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.15,
+        random_state: int = 0,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.n_layers = n_layers
+        self.width = width
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+        self.progress = progress
+
+    def _extractor(self) -> Extractor:
+        return Extractor(self.n_layers, "linear")
+
+    def _default_recipe(self) -> Recipe:
+        return self._RECIPE
+
+    def _default_width(self) -> int:
+        return max(self._WIDTH_PER_CHANNEL * self.n_components_, self._whitening.rank, _LEAST_WIDTH)
+
+    def _network(self, weights: Weights, x: jax.Array) -> jax.Array:
+        return self._extractor()(weights, x)
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.random_state, 1])
+
+    def _train(
+        self, loss: Loss, head: Weights, rows: dict[str, AnyArray], held: Mask, chance: float
+    ) -> tuple[Floats, str | None]:
+        """Fit the extractor and its head. Returns the history, and what went wrong if anything."""
+        default, extractor = self._default_recipe(), self._extractor()
+        recipe = replace(
+            default,
+            max_steps=self.max_steps or default.max_steps,
+            learning_rate=self.learning_rate or default.learning_rate,
+            optimiser=replace(
+                default.optimiser, batch_size=self.batch_size or default.optimiser.batch_size
+            ),
+        )
+        shape = self._whitening.rank, self.width or self._default_width(), self.n_components_
+        first = extractor.new(np.random.default_rng([self.random_state, 2]), *shape) | head
+        with self._training(rows, held) as trainer:
+            run = trainer.run(type(self).__name__, loss, first, recipe)
+        self._weights = extractor.frozen(run.best, trainer.rows["x"])
+        if run.best_loss > (1 - _LEAST_GAIN) * chance:
+            return run.history, (
+                f"has learned nothing: its validation loss is {run.best_loss:.3g}, and chance "
+                f"is {chance:.3g}; check that the inputs line up and suit this learner, or "
+                "raise max_steps."
+            )
+        return run.history, still_falling(run.history, recipe.max_steps, chance)
+
+    def _fit_ica(self, whitened: AnyArray) -> None:
+        """Resolve the linear mix that the objective leaves open. Dead outputs come last, as 0."""
+        outputs = self._outputs(whitened[self._rng().permutation(len(whitened))[:_ICA_ROWS]])
+        unmixing = np.zeros((outputs.shape[1],) * 2)
+        if np.ptp(outputs, axis=0).any():
+            white = Whitening.of(outputs)
+            ica = FastICA(whiten=False, max_iter=1000, random_state=self.random_state)
+            with warnings.catch_warnings():
+                # Near-Gaussian outputs have no preferred rotation, so any that it reaches serves.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                sources = ica.fit_transform(white(outputs).astype(np.float64))
+            signs = np.where((sources**3).sum(axis=0) < 0, -1, 1)  # a size has a long upper tail
+            unmixing[:, : white.rank] = white.forward @ ica.components_.T * signs
+        self._weights |= {"ica.centre": outputs.mean(axis=0), "ica.matrix": unmixing}
+
+    def _after_ica(self, outputs: Floats) -> Floats:
+        return np.asarray((outputs - self._weights["ica.centre"]) @ self._weights["ica.matrix"])
+
+
+def logistic_loss(real: jax.Array, shuffled: jax.Array) -> jax.Array:
+    """Of telling real pairs from shuffled ones by their scores. It is log 2 at chance."""
+    return (jax.nn.softplus(-real).mean() + jax.nn.softplus(shuffled).mean()) / 2

@@ -1,0 +1,66 @@
+"""The compiled steps: Adam on random batches, and the validation loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+Arrays = dict[str, Any]
+# Weights, a batch, and a key for dropout that is None in validation. Must be hashable.
+Loss = Callable[[Arrays, Arrays, jax.Array | None], jax.Array]
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    batch_size: int
+    betas: tuple[float, float] = (0.9, 0.999)
+    clip: float | None = 10.0
+    l2: float = 0.0  # added to the gradient, as PyTorch's Adam does
+    decay: float = 0.0  # applied to the weights, as AdamW does
+
+    def direction(
+        self, weights: Arrays, gradient: Arrays, adam: optax.ScaleByAdamState
+    ) -> tuple[Arrays, optax.ScaleByAdamState]:
+        if self.clip:
+            gradient, _ = optax.clip_by_global_norm(self.clip).update(gradient, optax.EmptyState())
+        gradient = {name: each + self.l2 * weights[name] for name, each in gradient.items()}
+        steps, adam = optax.scale_by_adam(*self.betas).update(gradient, adam)
+        return {name: each + self.decay * weights[name] for name, each in steps.items()}, adam
+
+
+@partial(jax.jit, static_argnames=("loss", "optimiser"))
+def descend(
+    loss: Loss,
+    optimiser: Optimiser,
+    state: tuple[Arrays, Arrays, Arrays],
+    rows: Arrays,
+    seed: int,
+    first: int,
+    count: int,
+    rates: jax.Array,
+) -> tuple[tuple[Arrays, Arrays, Arrays], jax.Array]:
+    """`count` steps from step `first`, and their mean loss. A batch depends only on its step."""
+    n_rows = len(next(iter(rows.values())))
+
+    def step(at: jax.Array, carry: Any) -> Any:
+        weights, adam, total = carry
+        drawing, dropping = jax.random.split(jax.random.fold_in(jax.random.key(seed), first + at))
+        chosen = jax.random.bits(drawing, (optimiser.batch_size,)) % n_rows
+        batch = {name: each[chosen] for name, each in rows.items()}
+        value, gradient = jax.value_and_grad(loss)(weights, batch, dropping)
+        steps, adam = optimiser.direction(weights, gradient, adam)
+        weights = {name: each - rates[at] * steps[name] for name, each in weights.items()}
+        return weights, adam, total + value
+
+    adam = optax.ScaleByAdamState(jnp.int32(first), *state[1:])
+    weights, adam, total = jax.lax.fori_loop(0, count, step, (state[0], adam, jnp.float32(0)))
+    return (weights, adam.mu, adam.nu), total / count
+
+
+@partial(jax.jit, static_argnames="loss")
+def mean_loss(loss: Loss, weights: Arrays, batches: Arrays) -> jax.Array:
+    return jnp.mean(jax.lax.map(lambda batch: loss(weights, batch, None), batches))

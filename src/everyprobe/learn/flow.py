@@ -1,0 +1,179 @@
+"""The segment flow: maximum likelihood with an invertible network, and a scale per segment."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import jax
+import numpy as np
+from joblib import cpu_count
+
+from everyprobe.core.errors import InputError, TrainingError, counted
+from everyprobe.core.settings import whole_number
+from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.io.arrays import as_columns
+from everyprobe.io.paths import PathLike
+from everyprobe.learn import invertible
+from everyprobe.learn.base import Learner, in_chunks
+from everyprobe.learn.descent import Optimiser
+from everyprobe.learn.growth import Grown, Growth
+from everyprobe.learn.likelihood import row_losses
+from everyprobe.learn.preparing import known_segments, number_segments, segment_codes
+from everyprobe.learn.runs import Weights
+from everyprobe.learn.sides import Sides
+from everyprobe.learn.training import Recipe, Trainer
+from everyprobe.metrics import mcc
+
+_STILL_FALLING = 0.02  # nats per component and row, gained in the last stage
+
+
+class SegmentFlow(Learner):
+    """Recovers sources, sign and all, whose scales change from segment to segment.
+
+    Args:
+        n_components: How many principal components to keep and separate. Default: all.
+        n_restarts: The fit keeps the one with the best held-out likelihood.
+        max_blocks: The network grows while held-out likelihood does, up to this. 0 is linear.
+        symmetric: Assume symmetric sources, and give each component's two sides one size. It may
+            change after the fit.
+        max_steps: The steps in one round of training. Each block takes three rounds.
+        validation_fraction: The share of each segment that is held out.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Show a progress bar, in a terminal or a notebook.
+    """
+
+    _RESULTS = (
+        "n_blocks_",
+        "log_likelihood_",
+        "linear_log_likelihood_",
+        "restart_log_likelihoods_",
+        "restart_agreement_",
+        "_segments",
+    )
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_restarts: int = 4,
+        max_blocks: int = 12,
+        symmetric: bool = True,
+        max_steps: int = 3000,
+        batch_size: int = 256,
+        learning_rate: float = 2e-2,
+        validation_fraction: float = 0.15,
+        random_state: int = 0,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.n_restarts = n_restarts
+        self.max_blocks = max_blocks
+        self.symmetric = symmetric
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+        self.progress = progress
+
+    def fit(self, x: Any, segments: Any) -> Self:
+        """Learn from rows and a segment label for each."""
+        whole_number("max_blocks", self.max_blocks, least=0)
+        values = self._begin(x).values
+        codes = segment_codes(segments, "segments", len(values))
+        kept = self._without_spikes(values)
+        values = values[kept]
+        self._segments, index = number_segments(codes[kept], "segments")
+        held = self._hold_out(index)
+        self._whiten(values[~held], self.n_components)
+        rows = {"x": self._whitening(values), "segment": index}
+        with self._training(rows, held) as trainer:
+            linear, *restarts = self._restarts(trainer)
+        ranked = sorted(restarts, key=lambda each: each.run.best_loss)
+        best = min(linear, ranked[0], key=lambda each: each.run.best_loss)
+        self._adopt(best, rows["x"][~held])
+        x, index = trainer.validation["x"], trainer.validation["segment"]
+        self.log_likelihood_ = self._log_likelihood(self._weights, x, index)
+        self.linear_log_likelihood_ = self._log_likelihood(linear.run.best, x, index)
+        self.restart_log_likelihoods_ = np.array(
+            [self._log_likelihood(each.run.best, x, index) for each in ranked]
+        )
+        ours = self._balanced(self._weights, x)
+        self.restart_agreement_ = np.array(
+            [mcc(self._balanced(each.run.best, x), ours).score for each in ranked]
+        )
+        return self._conclude(best.history, self._problem(best))
+
+    def inverse_transform(self, components: Any) -> Floats:
+        """The rows that have these components, as far as `n_components` directions hold them."""
+        self._check_fitted()
+        columns = as_columns(components, "the components")
+        if columns.values.shape[1] != self.n_components_:
+            raise InputError(
+                f"Got {counted(columns.values.shape[1], 'column')} of components; give the "
+                f"{self.n_components_} that transform() returns."
+            )
+        columns.check_finite()
+        whitened = invertible.inverse(self._weights, self._sides().undo(columns.values))
+        return np.asarray(whitened @ self._whitening.backward + self._whitening.centre)
+
+    def score(self, x: Any, segments: Any) -> float:
+        """The mean log-likelihood of the whitened rows, in nats, in the segments of the fit."""
+        whitened = self._whitened(x)
+        index = known_segments(segments, self._segments, len(whitened))
+        return self._log_likelihood(self._weights, whitened, index)
+
+    def _restarts(self, trainer: Trainer) -> list[Grown]:
+        """The linear model, and then each restart that did not diverge."""
+        cycle = Recipe(
+            self.max_steps, self.learning_rate, Optimiser(self.batch_size), stops_early=False
+        )
+        growths = [Growth(trainer, "Linear model", cycle, 0)] + [
+            Growth(trainer, f"Restart {at + 1}", cycle, self.max_blocks)
+            for at in range(self.n_restarts)
+        ]
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            try:
+                # The linear model is the quickest, so it goes last and fills an idle core.
+                futures = [pool.submit(each.run) for each in growths[::-1]][::-1]
+                stable = [f for f in futures[1:] if not isinstance(f.exception(), TrainingError)]
+                return [future.result() for future in (futures[0], *(stable or futures[1:]))]
+            finally:
+                trainer.cancelled.set()
+
+    def _adopt(self, grown: Grown, whitened: AnyArray) -> None:
+        self._weights, self.n_blocks_ = grown.run.best, len(grown.run.best["bias"])
+        sides = Sides.of(self._outputs(whitened))
+        self._weights = self._weights | {f"sides.{k}": each for k, each in vars(sides).items()}
+
+    def _problem(self, grown: Grown) -> str | None:
+        if self.n_blocks_ == self.max_blocks > 0:
+            return "was still gaining from its last block; raise max_blocks."
+        gain = grown.run.history[0, 2] - grown.run.best_loss
+        if gain > _STILL_FALLING * self.n_components_:
+            return (
+                f"has not converged: its last stage still gained {gain:.3g} nats a row; raise "
+                "max_steps."
+            )
+        return None
+
+    def _network(self, weights: Weights, x: jax.Array) -> jax.Array:
+        return invertible.forward(weights, x)[0]
+
+    def _finish(self, outputs: Floats) -> Floats:
+        return self._sides()(outputs)
+
+    def _sides(self) -> Sides:
+        sides = Sides(*(self._weights[f"sides.{name}"] for name in ("median", "above", "below")))
+        return sides if self.symmetric else sides.unbent()
+
+    def _balanced(self, weights: Weights, whitened: AnyArray) -> Floats:
+        outputs = in_chunks(lambda rows: self._network(weights, rows), whitened)
+        return Sides.of(outputs)(outputs)
+
+    def _log_likelihood(self, weights: Weights, whitened: AnyArray, index: Ints) -> float:
+        def losses(rows: Ints) -> jax.Array:
+            return row_losses(weights, {"x": whitened[rows], "segment": index[rows]})
+
+        return -float(in_chunks(losses, np.arange(len(index))).mean())

@@ -1,0 +1,112 @@
+"""Generalized contrastive learning (Hyvärinen, Sasaki and Turner, 2019).
+
+Tell a row with its own auxiliary value from the same row with another's.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray, Floats
+from everyprobe.io.arrays import as_columns, to_numpy
+from everyprobe.learn.contrastive import Contrastive, logistic_loss
+from everyprobe.learn.descent import Arrays, Optimiser
+from everyprobe.learn.networks import Extractor, dense, new_dense
+from everyprobe.learn.preparing import LEAST_SEGMENT_ROWS, Whitening, number_segments, segment_codes
+from everyprobe.learn.training import Recipe
+
+_SHUFFLES = 8
+_HEAD_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class AuxiliaryLoss:
+    """A pair scores h(x)·v(u) + b(u), less a term in x alone: an exponential family's log ratio."""
+
+    extractor: Extractor
+
+    def __call__(self, weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
+        features = self.extractor(weights, batch["x"], key)
+        if "table" in weights:
+            natural = weights["table"][batch["auxiliary"]]
+        else:
+            natural = dense(
+                weights, "natural", jnp.tanh(dense(weights, "hidden", batch["auxiliary"]))
+            )
+        marginal = dense(weights, "marginal", jnp.log1p(features))[:, 0]
+
+        def score(own: jax.Array) -> jax.Array:
+            return jnp.asarray((features * own[..., 1:]).sum(-1) + own[..., 0] - marginal)
+
+        shifts = range(1, min(_SHUFFLES + 1, len(features)))
+        others = jnp.stack([jnp.roll(natural, shift, axis=0) for shift in shifts])
+        return logistic_loss(score(natural), score(others))
+
+
+class GCL(Contrastive):
+    """Recovers the size of each source whose spread depends on an auxiliary variable.
+
+    The settings are those of every contrastive learner. Features come after FastICA.
+    """
+
+    _RECIPE = Recipe(40_000, 1e-2, Optimiser(512, decay=0.015))
+
+    def fit(self, x: Any, auxiliary: Any) -> Self:
+        """Learn from rows and their auxiliary values.
+
+        A vector of text, or of whole numbers that each label 8 rows or more, holds categories.
+        Any other vector, and any matrix, is continuous.
+        """
+        values = self._begin(x).values
+        kept, rng = self._without_spikes(values), self._rng()
+        categorical = _is_categorical(to_numpy(auxiliary, "auxiliary"))
+        if categorical:
+            codes = segment_codes(auxiliary, "auxiliary", len(values))
+            strata = given = number_segments(codes[kept], "auxiliary")[1]
+            held = self._hold_out(strata)
+        else:
+            given = _continuous(auxiliary, len(values))[kept]
+            # A stretch of rows would hold values, such as times, that training never sees.
+            held = rng.permutation(self._hold_out(np.zeros(len(given), int)))
+            given = Whitening.of(given[~held])(given)
+        self._whiten(values[kept][~held])
+        n = self.n_components_
+        head = {"marginal.matrix": np.zeros((n, 1)), "marginal.bias": np.zeros(1)}
+        if categorical:
+            head["table"] = np.zeros((given.max() + 1, n + 1))
+        else:
+            head |= new_dense(rng, "hidden", given.shape[1], _HEAD_WIDTH)
+            head |= {
+                "natural.matrix": np.zeros((_HEAD_WIDTH, n + 1)),
+                "natural.bias": np.zeros(n + 1),
+            }
+        rows = {"x": self._whitening(values[kept]), "auxiliary": given}
+        outcome = self._train(AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2))
+        self._fit_ica(rows["x"][~held])
+        return self._conclude(*outcome)
+
+    def _extractor(self) -> Extractor:
+        return Extractor(self.n_layers, "abs")
+
+    def _finish(self, outputs: Floats) -> Floats:
+        return self._after_ica(outputs)
+
+
+def _is_categorical(auxiliary: AnyArray) -> bool:
+    if auxiliary.ndim != 1 or auxiliary.dtype.kind not in "fiu":
+        return auxiliary.ndim == 1
+    counts = np.unique(auxiliary, return_counts=True)[1]
+    return bool((auxiliary == np.round(auxiliary)).all() and (counts >= LEAST_SEGMENT_ROWS).all())
+
+
+def _continuous(auxiliary: Any, n_rows: int) -> AnyArray:
+    columns = as_columns(auxiliary, "auxiliary")
+    columns.check_finite()
+    if len(columns) != n_rows or not np.ptp(columns.values.astype(np.float64), axis=0).any():
+        raise InputError(f"auxiliary must vary, and have one row for each of x's {n_rows:,}.")
+    return columns.values

@@ -1,0 +1,101 @@
+"""The feature extractor that the contrastive learners share. Weights are a flat mapping."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from everyprobe.core.types import Floats
+from everyprobe.learn.descent import Arrays
+from everyprobe.learn.runs import Weights
+
+_NORM_EPSILON = 1e-5
+_PRELU_SLOPE = 0.25
+_FIRST_BEND = 0.1
+
+
+def orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> Floats:
+    tall = np.linalg.qr(rng.normal(size=(max(inputs, outputs), min(inputs, outputs))))[0]
+    return np.asarray(tall if inputs >= outputs else tall.T)
+
+
+def new_dense(rng: np.random.Generator, name: str, inputs: int, outputs: int) -> Weights:
+    matrix = rng.normal(0, inputs**-0.5, (inputs, outputs))
+    return {f"{name}.matrix": matrix, f"{name}.bias": np.zeros(outputs)}
+
+
+def dense(weights: Arrays, name: str, x: jax.Array) -> jax.Array:
+    return jnp.asarray(x @ weights[f"{name}.matrix"] + weights[f"{name}.bias"])
+
+
+def maxout(x: jax.Array) -> jax.Array:
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.where(first > second, first, second)  # its gradient is cheaper than maximum's
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Maxout layers, and then an output layer with an activation of its own."""
+
+    hidden_layers: int
+    output: Literal["linear", "abs", "maxout", "prelu"]
+    dropout: float = 0.0
+    batch_norm: bool = False
+    # With both halves of each maxout nearly equal, the network bends only where the data asks.
+    starts_linear: bool = True
+
+    def new(self, rng: np.random.Generator, inputs: int, width: int, outputs: int) -> Weights:
+        weights: Weights = {}
+        for layer in range(self.hidden_layers + 1):
+            units = 2 * width
+            if layer == self.hidden_layers:
+                units = 2 * outputs if self.output == "maxout" else outputs
+            name, fan_in = f"layer{layer}", width if layer else inputs
+            weights |= new_dense(rng, name, fan_in, units)
+            if self.starts_linear and layer < self.hidden_layers:
+                shared = np.tile(orthogonal(rng, fan_in, width), 2)
+                weights[f"{name}.matrix"] = shared + _FIRST_BEND * weights[f"{name}.matrix"]
+            if self.batch_norm:
+                weights |= {f"{name}.gain": np.ones(units), f"{name}.shift": np.zeros(units)}
+        if self.output == "prelu":
+            weights["prelu.slope"] = np.array([_PRELU_SLOPE])
+        return weights
+
+    def __call__(self, weights: Arrays, x: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        return self._forward(weights, x, key)[0]
+
+    def frozen(self, weights: Weights, x: jax.Array) -> Weights:
+        """With batch normalisation's statistics fixed at those of the rows `x`."""
+        return (
+            weights | jax.device_get(self._forward(weights, x, None)[1])
+            if self.batch_norm
+            else weights
+        )
+
+    def _forward(
+        self, weights: Arrays, x: jax.Array, key: jax.Array | None
+    ) -> tuple[jax.Array, Arrays]:
+        statistics = {}
+        for layer in range(self.hidden_layers + 1):
+            name = f"layer{layer}"
+            x = dense(weights, name, x)
+            if self.batch_norm:
+                mean = weights.get(f"{name}.mean", x.mean(axis=0))
+                variance = weights.get(f"{name}.variance", x.var(axis=0))
+                statistics |= {f"{name}.mean": mean, f"{name}.variance": variance}
+                x = (x - mean) * jax.lax.rsqrt(variance + _NORM_EPSILON)
+                x = x * weights[f"{name}.gain"] + weights[f"{name}.shift"]
+            if layer < self.hidden_layers or self.output == "maxout":
+                x = maxout(x)
+            elif self.output == "abs":
+                x = jnp.abs(x)
+            elif self.output == "prelu":
+                x = jnp.where(x > 0, x, weights["prelu.slope"] * x)
+            if self.dropout and key is not None:
+                kept = jax.random.bernoulli(
+                    jax.random.fold_in(key, layer), 1 - self.dropout, x.shape
+                )
+                x = jnp.where(kept, x / (1 - self.dropout), 0)
+        return x, statistics

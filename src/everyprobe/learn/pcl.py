@@ -1,0 +1,58 @@
+"""Permutation-contrastive learning (Hyvärinen and Morioka, 2017): tell neighbours from strangers."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from everyprobe.learn.contrastive import Contrastive, logistic_loss
+from everyprobe.learn.descent import Arrays, Optimiser
+from everyprobe.learn.networks import Extractor
+from everyprobe.learn.training import Recipe
+
+_SHUFFLES = 4  # of each batch; they share one pass through the extractor
+
+
+@dataclass(frozen=True)
+class NeighbourLoss:
+    extractor: Extractor
+
+    def __call__(self, weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
+        now, before = (self.extractor(weights, batch[name], key) for name in ("x", "before"))
+
+        def score(past: jax.Array) -> jax.Array:
+            """Per component, the log ratio of a Laplace innovation to a Gaussian marginal."""
+            innovation = weights["now"] * now + weights["past"] * past + weights["drift"]
+            marginal = weights["spread"] * now + weights["centre"]
+            return jnp.asarray((marginal**2 - jnp.abs(innovation)).sum(-1) + weights["offset"])
+
+        shifts = range(1, min(_SHUFFLES + 1, len(now)))
+        strangers = jnp.stack([jnp.roll(before, shift, axis=0) for shift in shifts])
+        return logistic_loss(score(before), score(strangers))
+
+
+class PCL(Contrastive):
+    """Recovers autocorrelated, non-Gaussian sources, each up to a monotone warp.
+
+    The settings are those of every contrastive learner.
+    """
+
+    _RECIPE = Recipe(30_000, 5e-3, Optimiser(256, decay=0.015))
+
+    def fit(self, x: Any, y: None = None) -> Self:
+        """Learn from rows in time order. `y` is ignored."""
+        values = self._begin(x).values
+        kept = self._without_spikes(values)
+        later = np.flatnonzero(kept[1:] & kept[:-1]) + 1
+        held = self._hold_out(np.zeros(len(later), int))
+        self._whiten(values[later[~held]])
+        rows = {"x": self._whitening(values[later]), "before": self._whitening(values[later - 1])}
+        starts = {"now": 0.5, "past": -0.25, "drift": 0.0, "spread": 0.25, "centre": 0.0}
+        head = {name: np.full(self.n_components_, value) for name, value in starts.items()}
+        loss = NeighbourLoss(self._extractor())
+        return self._conclude(
+            *self._train(loss, head | {"offset": np.zeros(1)}, rows, held, math.log(2))
+        )

@@ -1,0 +1,99 @@
+"""From a user's rows to what a network trains on: no spikes, a validation split, whitening."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.errors import InputError, counted
+from everyprobe.core.gather import moments_of
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
+from everyprobe.io.arrays import as_label_codes
+
+LEAST_SEGMENT_ROWS = 8
+# A spike lies ten times further from its channel's median than all but 0.5% of the rows.
+_SPIKE_QUANTILE, _SPIKE_FACTOR = 0.995, 10
+_RANK_CUTOFF = 1e-10  # above float32 rounding, which whitening would blow up into a source
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    centre: Floats
+    forward: Floats  # (channels, kept)
+    backward: Floats  # (kept, channels)
+
+    @classmethod
+    def of(cls, x: AnyArray, keep: int | None = None) -> "Whitening":
+        """Principal components of the standardized channels, the largest first."""
+        moments = moments_of(x)
+        deviation = np.sqrt(moments.scatter.diagonal() / len(x))
+        if not deviation.any():
+            raise InputError("Every column of x is constant; give at least one that varies.")
+        unit = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
+        variances, axes = np.linalg.eigh(moments.scatter * np.outer(unit, unit) / len(x))
+        kept = np.flatnonzero(variances > _RANK_CUTOFF * variances[-1])[::-1][:keep]
+        sizes, axes = np.sqrt(variances[kept]), axes[:, kept]
+        axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
+        return cls(
+            moments.mean, unit[:, None] * axes / sizes, (deviation[:, None] * axes * sizes).T
+        )
+
+    @classmethod
+    def none(cls, channels: int) -> "Whitening":
+        return cls(np.zeros(channels), np.eye(channels), np.eye(channels))
+
+    @property
+    def rank(self) -> int:
+        return self.forward.shape[1]
+
+    def __call__(self, x: AnyArray) -> AnyArray:
+        return np.asarray((x - self.centre) @ self.forward, dtype=np.float32)
+
+
+def spike_rows(x: AnyArray) -> Mask:
+    spiked = np.zeros(len(x), dtype=bool)
+    for channel in x.T:
+        distance = np.abs(channel - np.median(channel.astype(np.float64)))
+        usual = np.quantile(distance, _SPIKE_QUANTILE, method="lower")
+        if usual > 0:
+            spiked |= distance > _SPIKE_FACTOR * usual
+    return spiked
+
+
+def segment_codes(labels: Any, name: str, n_rows: int) -> Ints:
+    codes = as_label_codes(labels, name, n_rows)
+    if codes is None:
+        raise InputError(f"{name} is None; give one label per row.")
+    return codes
+
+
+def number_segments(codes: Ints, name: str) -> tuple[Ints, Ints]:
+    """The distinct codes, and each row's place among them."""
+    distinct, index, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError(f"{name} has one value, so there is nothing to contrast; give 2 or more.")
+    if sizes.min() < LEAST_SEGMENT_ROWS:
+        raise InputError(
+            f"One value of {name} has only {counted(sizes.min(), 'row')} and each needs "
+            f"{LEAST_SEGMENT_ROWS}; make the segments longer, or drop the short ones."
+        )
+    return distinct, index.astype(np.int32)
+
+
+def known_segments(labels: Any, distinct: Ints, n_rows: int) -> Ints:
+    """Each row's place among the segments of the fit."""
+    codes = segment_codes(labels, "segments", n_rows)
+    if not np.isin(codes, distinct).all():
+        raise InputError("Some segments were not in the fit; use the labels that fit() was given.")
+    return np.searchsorted(distinct, codes)
+
+
+def hold_out(strata: Ints, fraction: float, seed: int) -> Mask:
+    """One unbroken stretch of each stratum: scattered rows of a recording resemble their neighbours."""
+    sizes = np.bincount(strata)
+    held = np.clip(np.round(fraction * sizes), 2, sizes - 2).astype(int)
+    starts = (np.random.default_rng(seed).uniform(size=len(sizes)) * (sizes - held + 1)).astype(int)
+    place = np.empty(len(strata), dtype=np.int64)
+    place[np.argsort(strata, kind="stable")] = np.arange(len(strata))
+    place -= (np.cumsum(sizes) - sizes + starts)[strata]
+    return np.asarray((place >= 0) & (place < held[strata]))

@@ -1,0 +1,132 @@
+"""Time-contrastive learning (Hyvärinen and Morioka, 2016): tell which segment a row is from."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from everyprobe.core.settings import check_choice
+from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.io.paths import PathLike
+from everyprobe.learn.base import in_chunks
+from everyprobe.learn.contrastive import Contrastive
+from everyprobe.learn.descent import Arrays, Optimiser
+from everyprobe.learn.networks import Extractor, dense
+from everyprobe.learn.preparing import Whitening, known_segments, number_segments, segment_codes
+from everyprobe.learn.training import Recipe
+
+Preset = Literal["tuned", "thesis", "thesis-audio"]
+
+_TUNED = Recipe(50_000, 1e-2, Optimiser(512, decay=0.015))
+# The thesis gives no count of steps.
+_THESIS = Recipe(10_000, 1e-3, Optimiser(4096, (0.9, 0.95), clip=None, l2=1e-4), annealed=False)
+
+
+@dataclass(frozen=True)
+class SegmentLoss:
+    extractor: Extractor
+
+    def __call__(self, weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
+        logits = dense(weights, "classifier", self.extractor(weights, batch["x"], key))
+        own = jnp.take_along_axis(logits, batch["segment"][:, None], axis=1)[:, 0]
+        return jnp.mean(jax.nn.logsumexp(logits, axis=1) - own)
+
+
+class TCL(Contrastive):
+    """Recovers the size of each source, abs(z) for Laplace ones, and not its sign.
+
+    Args:
+        preset: "tuned", the thesis's recipe, or its variant for audio.
+        ica: Whether `transform` gives the features after FastICA. It may change after the fit.
+
+    The other settings are those of every contrastive learner.
+    """
+
+    _RESULTS = ("accuracy_", "_segments")
+    _WIDTH_PER_CHANNEL = 2
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        preset: Preset = "tuned",
+        ica: bool = True,
+        n_layers: int = 3,
+        width: int | None = None,
+        max_steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.15,
+        random_state: int = 0,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(
+            n_components,
+            n_layers=n_layers,
+            width=width,
+            max_steps=max_steps,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            validation_fraction=validation_fraction,
+            random_state=random_state,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
+        self.preset = preset
+        self.ica = ica
+
+    def fit(self, x: Any, segments: Any) -> Self:
+        """Learn from rows and a segment label for each. Sets `accuracy_`, on validation rows."""
+        check_choice("preset", self.preset, get_args(Preset))
+        values = self._begin(x).values
+        codes = segment_codes(segments, "segments", len(values))
+        if self.preset == "tuned":
+            kept = self._without_spikes(values)
+            values, codes = values[kept], codes[kept]
+        self._segments, index = number_segments(codes, "segments")
+        held = self._hold_out(index)
+        self._whiten(values[~held])
+        if self.preset != "tuned":
+            self._whitening = Whitening.none(values.shape[1])
+        rows = {"x": self._whitening(values), "segment": index}
+        shares = np.bincount(index) / len(index)
+        head = {
+            "classifier.matrix": np.zeros((self.n_components_, len(shares))),
+            "classifier.bias": np.log(shares * len(shares)),
+        }
+        chance = -math.fsum(shares * np.log(shares))
+        outcome = self._train(SegmentLoss(self._extractor()), head, rows, held, chance)
+        self._fit_ica(rows["x"][~held])
+        self.accuracy_ = self._accuracy(rows["x"][held], index[held])
+        return self._conclude(*outcome)
+
+    def score(self, x: Any, segments: Any) -> float:
+        """The share of rows whose segment the classifier gets right."""
+        whitened = self._whitened(x)
+        return self._accuracy(whitened, known_segments(segments, self._segments, len(whitened)))
+
+    def _accuracy(self, whitened: AnyArray, index: Ints) -> float:
+        def predict(rows: jax.Array) -> jax.Array:
+            return dense(self._weights, "classifier", self._network(self._weights, rows)).argmax(1)
+
+        return float(np.mean(in_chunks(predict, whitened) == index))
+
+    def _extractor(self) -> Extractor:
+        if self.preset == "tuned":
+            return Extractor(self.n_layers, "abs")
+        if self.preset == "thesis":
+            return Extractor(self.n_layers - 1, "maxout", starts_linear=False)
+        return Extractor(self.n_layers - 1, "prelu", 0.2, batch_norm=True, starts_linear=False)
+
+    def _default_recipe(self) -> Recipe:
+        return _TUNED if self.preset == "tuned" else _THESIS
+
+    def _default_width(self) -> int:
+        return super()._default_width() if self.preset == "tuned" else self._whitening.rank
+
+    def _finish(self, outputs: Floats) -> Floats:
+        return self._after_ica(outputs) if self.ica else outputs

@@ -1,0 +1,156 @@
+"""The one training loop: schedule, validation, early stopping, progress and checkpoints."""
+
+import hashlib
+import math
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from everyprobe.core.errors import TrainingError
+from everyprobe.core.types import AnyArray, Floats, Mask
+from everyprobe.learn.descent import Loss, Optimiser, descend, mean_loss
+from everyprobe.learn.runs import Checkpoint, Run, Weights
+
+_CHECKS = 20  # at least, per run
+_MOST_STEPS_BETWEEN_CHECKS = 500
+_MOST_VALIDATION_ROWS = 32_768
+# Shares of max_steps.
+_WARM_UP, _PATIENCE, _COOL_DOWN = 0.05, 0.3, 0.1
+_FINAL_RATE = 0.01  # of the peak
+_BLOW_UP = 1_000  # times the first loss
+
+
+@dataclass(frozen=True)
+class Recipe:
+    max_steps: int
+    learning_rate: float
+    optimiser: Optimiser
+    annealed: bool = True
+    stops_early: bool = True
+
+    def rates(self, steps: AnyArray, stop_at: int) -> Floats:
+        """Warm-up and cosine decay. A run that stops early first cools down, to shed its noise."""
+        if not self.annealed:
+            return np.full(len(steps), self.learning_rate)
+        done = np.minimum((steps + 1) / self.max_steps, 1)
+        shares = np.minimum(done / _WARM_UP, 1) * (1 + np.cos(np.pi * done)) / 2
+        if stop_at < self.max_steps:
+            shares *= np.clip((stop_at - steps) / (_COOL_DOWN * self.max_steps), 0, 1)
+        return np.asarray(self.learning_rate * (shares + _FINAL_RATE * (1 - shares)))
+
+
+class Trainer:
+    """Runs descents on one set of rows. Several threads may share it."""
+
+    def __init__(
+        self,
+        rows: dict[str, AnyArray],
+        held_out: Mask,
+        seed: int,
+        checkpoint: Checkpoint,
+        progress: Progress,
+    ) -> None:
+        self.rows = {name: each[~held_out] for name, each in rows.items()}
+        # Shuffled, since a contrastive loss draws its negatives from the same batch.
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
+        self.validation = {name: each[order[:_MOST_VALIDATION_ROWS]] for name, each in rows.items()}
+        self._on_device = jax.device_put(self.rows)
+        self._seed, self._checkpoint, self._progress = seed, checkpoint, progress
+        self.cancelled = threading.Event()
+
+    def rng(self, name: str) -> np.random.Generator:
+        """A stream of its own for each purpose, so that none depends on what ran before."""
+        return np.random.default_rng([self._seed, *hashlib.blake2b(name.encode()).digest()[:8]])
+
+    def run(self, name: str, loss: Loss, weights: Weights, recipe: Recipe) -> Run:
+        batches = jax.device_put(_in_batches(self.validation, recipe.optimiser.batch_size))
+        weights = {key: np.asarray(each, np.float32) for key, each in weights.items()}
+        run = self._checkpoint.runs.get(name) or Run.starting(
+            weights, float(mean_loss(loss, weights, batches)), recipe.max_steps
+        )
+        seed = int(self.rng(f"batches of {name}").integers(2**31))
+        stride = min(math.ceil(recipe.max_steps / _CHECKS), _MOST_STEPS_BETWEEN_CHECKS)
+        task = self._progress.add_task(name, total=run.stop_at, completed=run.step)
+        while run.step < run.stop_at:
+            if self.cancelled.is_set():
+                raise CancelledError
+            count = min(stride, run.stop_at - run.step)
+            rates = recipe.rates(run.step + np.arange(_MOST_STEPS_BETWEEN_CHECKS), run.stop_at)
+            state, training_loss = jax.device_get(
+                descend(
+                    loss,
+                    recipe.optimiser,
+                    (run.weights, run.momentum, run.second_moment),
+                    self._on_device,
+                    seed,
+                    run.step,
+                    count,
+                    rates.astype(np.float32),
+                )
+            )
+            check = (run.step + count, training_loss, float(mean_loss(loss, state[0], batches)))
+            best = state[0] if check[2] < run.best_loss else run.best
+            run = Run(*state, best, np.vstack([run.history, check]), run.stop_at)
+            _check_stable(run, recipe)
+            run = _stopped_if_stale(run, recipe) if recipe.stops_early else run
+            self._checkpoint.record(name, run)
+            label = f"{name}: validation loss {check[2]:.4f}"
+            self._progress.update(task, description=label, total=run.stop_at, completed=run.step)
+        self._progress.remove_task(task)
+        return run
+
+
+@contextmanager
+def training(
+    rows: dict[str, AnyArray], held_out: Mask, seed: int, checkpoint: Checkpoint, show: bool
+) -> Iterator[Trainer]:
+    console = Console(stderr=True)
+    visible = show and (console.is_terminal or console.is_jupyter)
+    with Progress(console=console, transient=True, disable=not visible) as progress:
+        try:
+            yield Trainer(rows, held_out, seed, checkpoint, progress)
+        except TrainingError:
+            checkpoint.discard()  # resuming would only diverge again
+            raise
+        except BaseException:
+            checkpoint.write()
+            raise
+    checkpoint.discard()
+
+
+def validation_batch_size(n_rows: int, most: int) -> int:
+    n_rows = min(n_rows, _MOST_VALIDATION_ROWS)
+    return n_rows // math.ceil(n_rows / most)
+
+
+def _in_batches(rows: dict[str, AnyArray], most: int) -> dict[str, AnyArray]:
+    n_rows = len(next(iter(rows.values())))
+    size = validation_batch_size(n_rows, most)
+    return {
+        name: each[: n_rows - n_rows % size].reshape(-1, size, *each.shape[1:])
+        for name, each in rows.items()
+    }
+
+
+def _check_stable(run: Run, recipe: Recipe) -> None:
+    step, training_loss, validation_loss = run.history[-1]
+    ceiling = _BLOW_UP * (abs(run.history[0, 2]) + 1)
+    if not (-math.inf < training_loss < ceiling and math.isfinite(validation_loss)):
+        raise TrainingError(
+            f"Training diverged by step {step:,.0f}, where the loss is {training_loss:.3g}; use a "
+            f"learning_rate below {recipe.learning_rate:g}, and look for extreme rows."
+        )
+
+
+def _stopped_if_stale(run: Run, recipe: Recipe) -> Run:
+    if run.stop_at < recipe.max_steps or run.step - run.best_step < _PATIENCE * recipe.max_steps:
+        return run
+    cool_down = math.ceil(_COOL_DOWN * recipe.max_steps) if recipe.annealed else 0
+    return replace(run, stop_at=min(run.step + cool_down, recipe.max_steps))

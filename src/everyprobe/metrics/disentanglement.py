@@ -1,0 +1,104 @@
+"""DCI, MIG and SAP: whether each factor has a feature to itself. Constant factors are left out."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.settings import whole_number
+from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.metrics.dependence import dependence
+from everyprobe.metrics.inputs import checked_pair, unit_columns, varying
+
+_TEST_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class DCI:
+    disentanglement: float
+    completeness: float
+    informativeness: float  # the trees' mean held-out R²
+    importances: Floats = field(repr=False)  # (features, factors)
+
+
+def dci(features: Any, factors: Any, *, max_rows: int = 4000, random_state: int = 0) -> DCI:
+    """Disentanglement, completeness and informativeness, from boosted trees for each factor.
+
+    The trees are slow, so they get a sample of `max_rows` rows, of which a fifth is held out.
+    """
+    from sklearn.ensemble import GradientBoostingRegressor
+
+    columns = checked_pair(features, factors, least_rows=20)
+    rng = np.random.default_rng(whole_number("random_state", random_state, least=0))
+    rows = rng.permutation(len(columns[0]))[: whole_number("max_rows", max_rows, least=20)]
+    # The trees work in float32 with absolute tolerances, so offsets and units must go first.
+    x, z = (unit_columns(each.values[rows]) * np.sqrt(len(rows)) for each in columns)
+    held, live = round(_TEST_SHARE * len(rows)), varying(z)
+    if not live.any():
+        raise InputError("No factor varies in the sampled rows; raise max_rows.")
+
+    def fit(label: Floats) -> tuple[Floats, float]:
+        trees = GradientBoostingRegressor(
+            n_estimators=50, learning_rate=0.2, random_state=random_state
+        ).fit(x[held:], label[held:])
+        return trees.feature_importances_, trees.score(x[:held], label[:held])
+
+    with ThreadPoolExecutor() as executor:
+        own, scores = zip(*executor.map(fit, z.T[live]), strict=True)
+    importances = np.zeros((x.shape[1], z.shape[1]))
+    importances[:, live] = np.transpose(own)
+    used = importances[np.ix_(varying(x), live)]
+    return DCI(_concentration(used), _concentration(used.T), float(np.mean(scores)), importances)
+
+
+def mig(features: Any, factors: Any, *, n_bins: int = 20) -> float:
+    """The mutual information gap: the best feature's lead, over the factor's entropy, averaged."""
+    x, z = checked_pair(features, factors)
+    bins = whole_number("n_bins", n_bins, least=2)
+    labels = [_factor_codes(column, bins) for column in z.values.T[varying(z.values)]]
+    entropies = np.array([_entropy(label) for label in labels])
+    information = [
+        [_entropy(codes) - _entropy(codes * bins + label) for label in labels] + entropies
+        for codes in (_binned(column, bins) for column in x.values.T)
+    ]
+    return float(np.mean(_lead(np.array(information)) / entropies))
+
+
+def sap(features: Any, factors: Any) -> float:
+    """Separated attribute predictability: the best feature's lead in squared correlation."""
+    x, z = checked_pair(features, factors)
+    squared = dependence(x.values, z.values, "pearson")[0] ** 2
+    return float(_lead(squared)[varying(z.values)].mean())
+
+
+def _concentration(importances: Floats) -> float:
+    """1 minus each row's entropy, in the base of its length, weighted by the row's share."""
+    totals = importances.sum(axis=1)
+    if not totals.any():
+        return 0.0
+    shares = importances[totals > 0] / totals[totals > 0, None]
+    entropies = entr(shares).sum(axis=1) / np.log(max(shares.shape[1], 2))
+    return float(np.average(1 - entropies, weights=totals[totals > 0]))
+
+
+def _lead(scores: Floats) -> Floats:
+    """Per factor, the best feature's score less the next one's, which is 0 if there is none."""
+    ordered = np.sort(np.vstack([scores, np.zeros(scores.shape[1])]), axis=0)
+    return np.asarray(ordered[-1] - ordered[-2])
+
+
+def _binned(column: AnyArray, bins: int) -> Ints:
+    above = np.subtract(column, column.min(), dtype=np.float64)
+    return np.asarray(np.minimum(above / (above.max() or 1) * bins, bins - 1), dtype=np.int64)
+
+
+def _factor_codes(column: AnyArray, bins: int) -> Ints:
+    levels, codes = np.unique(column, return_inverse=True)
+    return codes if len(levels) <= bins else _binned(column, bins)
+
+
+def _entropy(codes: Ints) -> float:
+    return float(entr(np.bincount(codes) / len(codes)).sum())

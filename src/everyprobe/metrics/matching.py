@@ -1,0 +1,77 @@
+"""The mean correlation coefficient: how well single features match single factors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.settings import check_choice, whole_number
+from everyprobe.core.types import Floats
+from everyprobe.metrics.dependence import Method, dependence
+from everyprobe.metrics.inputs import checked_pair, varying
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    score: float
+    correlations: dict[str, float]  # by factor: 0 where unmatched, NaN where constant
+    matches: dict[str, int]  # by factor, the position of its feature
+    matrix: Floats  # (features, factors), absolute
+    method: Method
+    chance: float | None = None  # the mean score with the rows shuffled
+    p_value: float | None = None
+
+    def __repr__(self) -> str:
+        return f"Matching(score={self.score:.4g}, method={self.method!r})"
+
+
+def mcc(
+    features: Any,
+    factors: Any,
+    method: Method = "pearson",
+    *,
+    test: tuple[Any, Any] | None = None,
+    n_permutations: int = 0,
+    random_state: int = 0,
+) -> Matching:
+    """The mean absolute correlation under the best one-to-one matching.
+
+    Args:
+        method: "pearson", "spearman", or "rdc" for the randomized dependence coefficient.
+        test: Features and factors on which to score the matching that the first two chose.
+        n_permutations: How many shuffles of the rows to score, for `chance` and `p_value`.
+    """
+    check_choice("method", method, get_args(Method))
+    seed = whole_number("random_state", random_state, least=0)
+    x, z = scored_x, scored_z = checked_pair(features, factors)
+    chooser = None
+    if test is not None:
+        if not isinstance(test, tuple | list) or len(test) != 2:
+            raise InputError("test is not a pair; pass test=(test_features, test_factors).")
+        scored_x, scored_z = checked_pair(*test)
+        scored_x, scored_z = scored_x.aligned_to(x.schema), scored_z.aligned_to(z.schema)
+        chooser = dependence(x.values, z.values, method, seed)[0]
+    rng = np.random.default_rng(seed)
+    count = whole_number("n_permutations", n_permutations, least=0)
+    orders = [rng.permutation(len(scored_z)) for _ in range(count)]
+    matrices = dependence(scored_x.values, scored_z.values, method, seed, orders)
+    rows, columns = np.flatnonzero(varying(x.values)), np.flatnonzero(varying(scored_z.values))
+
+    def pairs(matrix: Floats) -> tuple[Any, Any]:
+        usable = (matrix if chooser is None else chooser)[np.ix_(rows, columns)]
+        feature, factor = linear_sum_assignment(usable, maximize=True)
+        return rows[feature], columns[factor]
+
+    score, *null = (float(matrix[pairs(matrix)].sum() / len(columns)) for matrix in matrices)
+    names = z.schema.names
+    matches = {names[j]: int(i) for i, j in zip(*pairs(matrices[0]), strict=True)}
+    correlations = dict.fromkeys(names, math.nan) | {
+        names[j]: float(matrices[0, matches[names[j]], j]) if names[j] in matches else 0.0
+        for j in columns
+    }
+    chance = float(np.mean(null)) if null else None
+    p_value = (1 + sum(each >= score for each in null)) / (1 + count) if null else None
+    return Matching(score, correlations, matches, matrices[0], method, chance, p_value)

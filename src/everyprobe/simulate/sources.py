@@ -1,0 +1,144 @@
+"""Sources of three kinds, each passed through a mixing."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.limits import check_simulation_size
+from everyprobe.core.settings import check_choice, real_number, whole_number
+from everyprobe.core.types import Floats, Ints
+from everyprobe.simulate import mixings
+from everyprobe.simulate.mixings import Mixing, MixingKind
+
+Distribution = Literal["laplace", "gaussian"]
+
+_SPLIT_AT = (0.70, 0.85)
+_SOURCE_STREAM, _NOISE_STREAM = 0, 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    x: Floats  # the sensors: mixing(noisy_sources)
+    sources: Floats
+    noisy_sources: Floats
+    mixing: Mixing
+    segments: Ints | None = None
+    x_paired: Floats | None = None
+
+    def split(self) -> tuple["Simulation", "Simulation", "Simulation"]:
+        """Training, validation and test rows: the first 70, next 15 and last 15% of a segment."""
+        labels = np.zeros(len(self.x), int) if self.segments is None else self.segments
+        _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
+        place = (np.arange(len(labels)) - np.repeat(first, sizes) + 0.5) / np.repeat(sizes, sizes)
+        part = np.digitize(place, _SPLIT_AT)
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        train, validation, test = (
+            replace(self, **{name: each[part == at] for name, each in arrays.items()})
+            for at in range(3)
+        )
+        return train, validation, test
+
+    def __repr__(self) -> str:
+        return f"Simulation(x={self.x.shape}, sources={self.sources.shape})"
+
+
+def segments(
+    n_sources: int = 20,
+    n_segments: int = 64,
+    segment_length: int = 512,
+    *,
+    distribution: Distribution = "laplace",
+    mixing: MixingKind = "thesis",
+    n_layers: int = 3,
+    n_sensors: int | None = None,
+    noise: float = 0.0,
+    random_state: int = 0,
+) -> Simulation:
+    """Independent sources, each scaled in each segment by a draw from U(0, 1).
+
+    `noise` is the standard deviation of Gaussian noise that is added before the mixing.
+    """
+    check_choice("distribution", distribution, get_args(Distribution))
+    count = whole_number("n_segments", n_segments, least=1)
+    length = whole_number("segment_length", segment_length, least=1)
+    world = _World(count * length, n_sources, mixing, n_layers, n_sensors, noise, random_state)
+    labels = np.repeat(np.arange(count), length)
+    scales = world.rng.uniform(size=(count, n_sources))
+    draw = world.rng.laplace if distribution == "laplace" else world.rng.normal
+    return replace(world.observe(draw(size=world.shape) * scales[labels]), segments=labels)
+
+
+def autocorrelated(
+    n_sources: int = 10,
+    n_rows: int = 65_536,
+    *,
+    coefficient: float = 0.7,
+    mixing: MixingKind = "thesis",
+    n_layers: int = 2,
+    n_sensors: int | None = None,
+    noise: float = 0.0,
+    random_state: int = 0,
+) -> Simulation:
+    """Independent AR(1) sources with Laplace innovations and a variance of 1, in time order."""
+    from scipy.signal import lfilter  # slow to import
+
+    if not abs(real_number("coefficient", coefficient)) < 1:
+        raise InputError(f"coefficient is {coefficient}; give a number between -1 and 1.")
+    world = _World(n_rows, n_sources, mixing, n_layers, n_sensors, noise, random_state)
+    innovations = world.rng.laplace(size=world.shape) / np.sqrt(2)
+    innovations[1:] *= np.sqrt(1 - coefficient**2)  # the first row starts at full variance
+    return world.observe(lfilter([1.0], [1.0, -coefficient], innovations, axis=0))
+
+
+def sphere_pairs(
+    n_sources: int = 10,
+    n_rows: int = 65_536,
+    *,
+    spread: float = 0.1,
+    mixing: MixingKind = "thesis",
+    n_layers: int = 2,
+    n_sensors: int | None = None,
+    noise: float = 0.0,
+    random_state: int = 0,
+) -> Simulation:
+    """Points uniform on the unit sphere, each with a partner moved by Gaussian steps of `spread`."""
+    whole_number("n_sources", n_sources, least=2)
+    world = _World(n_rows, n_sources, mixing, n_layers, n_sensors, noise, random_state)
+    points = _unit(world.rng.normal(size=world.shape))
+    partners = _unit(points + world.rng.normal(0, real_number("spread", spread, 0), world.shape))
+    return replace(world.observe(points), x_paired=world.observe(partners).x)
+
+
+class _World:
+    """What the kinds share. One seed gives the same sources under every mixing and noise."""
+
+    def __init__(
+        self,
+        n_rows: int,
+        n_sources: int,
+        kind: MixingKind,
+        n_layers: int,
+        n_sensors: int | None,
+        noise: float,
+        seed: int,
+    ) -> None:
+        self._noise = real_number("noise", noise, least=0)
+        self._mixing = mixings.mixing(
+            kind, n_sources, n_layers=n_layers, n_sensors=n_sensors, random_state=seed
+        )
+        self.shape = (whole_number("n_rows", n_rows, least=1), n_sources)
+        check_simulation_size(n_rows, n_sensors or n_sources)
+        self.rng = np.random.default_rng([seed, _SOURCE_STREAM])
+        self._noise_rng = np.random.default_rng([seed, _NOISE_STREAM])
+
+    def observe(self, sources: Floats) -> Simulation:
+        noisy = sources
+        if self._noise:
+            noisy = sources + self._noise_rng.normal(0, self._noise, sources.shape)
+        return Simulation(self._mixing(noisy), sources, noisy, self._mixing)
+
+
+def _unit(rows: Floats) -> Floats:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
