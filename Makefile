@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/.demo
 	$(BIN)/everyprobe demo
+	$(BIN)/everyprobe demo sources
 
 test: .venv/.test
 	$(BIN)/python -m pytest
@@ -19,7 +20,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable '.[learn]'
 	touch $@
 
 .venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python

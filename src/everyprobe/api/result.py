@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from everyprobe.core.bound import loss_bounds
-from everyprobe.core.columns import check_same_rows
+from everyprobe.core.columns import Columns, check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.rows import Predictions, ScoredRows, predict_rows
 from everyprobe.core.scores import Scores
@@ -36,8 +36,7 @@ class Audit(Scores):
         """Each scored row's held-out predictions and worst-task error. Takes a second pass."""
         if self._rows is None:
             raise InputError(
-                "This result does not hold its rows; call predictions() on one that comes "
-                "straight from audit()."
+                "This result does not hold its rows; use one that comes straight from audit()."
             )
         return predict_rows(self, self._rows)
 
@@ -69,9 +68,21 @@ class Audit(Scores):
         """Write everything but the rows to a file that `load` opens."""
         saved.write(path, "audit", *records.pack_scores(self))
 
-    def report(self, path: PathLike) -> None:
-        """Write the report: one HTML file that opens offline."""
-        write_text(path, pages.audit_page(self, self.predictions() if self._rows else None))
+    def report(self, path: PathLike, *, recovery: bool = False) -> None:
+        """Write the report: one HTML file that opens offline.
+
+        `recovery` adds the scores of `ep.metrics`, which take far longer than the audit.
+        """
+        rows = self.predictions() if self._rows or recovery else None
+        scores = None
+        if recovery and self._rows:
+            from everyprobe import metrics  # slow to import
+
+            factors = Columns(self._rows.factors, self._factors, "the factors", "")
+            scores = metrics.recovery(
+                self._rows.features, factors, random_state=self.settings.random_state
+            )
+        write_text(path, pages.audit_page(self, rows, scores))
 
     def __repr__(self) -> str:
         return (

@@ -4,12 +4,12 @@ import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
 from everyprobe._version import __version__
-from everyprobe.cli import options, terminal
+from everyprobe.cli import learning, options, terminal
 from everyprobe.core.errors import InputError, MissingExtra, TrainingError
 
 BAD_INPUT = 2
@@ -53,6 +53,7 @@ def audit(
     json_path: options.Json = None,
     report: options.Report = None,
     predictions: options.Predictions = None,
+    recovery: options.Recovery = False,
     fail_below: options.FailBelow = None,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
@@ -101,15 +102,29 @@ def compare(
     return run_compare(Request.of(locals()), files, names, test_features or [])
 
 
+app.command()(learning.separate)
+app.command()(learning.simulate)
+
+
 @app.command()
 def demo(
-    report: options.Report = Path("everyprobe-demo.html"), json_path: options.Json = None
+    name: Annotated[
+        Literal["digits", "sources"],
+        typer.Argument(help="digits audits pixels. sources trains TCL and the flow on a mixture."),
+    ] = "digits",
+    report: options.Report = None,
+    json_path: options.Json = None,
 ) -> int:
-    """Audit the pixels of scikit-learn's handwritten digits, and write a report."""
-    from everyprobe.cli.demo import run_demo
+    """Run an example, and write a report."""
     from everyprobe.cli.outputs import Outputs
 
-    return run_demo(Outputs(json_path, report))
+    if name == "sources":
+        from everyprobe.cli.chain import run_chain
+
+        return run_chain(Outputs(json_path, report or Path("everyprobe-sources.html")))
+    from everyprobe.cli.demo import run_demo
+
+    return run_demo(Outputs(json_path, report or Path("everyprobe-demo.html")))
 
 
 def run(arguments: Sequence[str]) -> int:

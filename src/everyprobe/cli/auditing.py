@@ -48,7 +48,11 @@ class Request:
             ),
             TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"]),
             Outputs(
-                flags["json_path"], flags["report"], flags.get("predictions"), flags["fail_below"]
+                flags["json_path"],
+                flags["report"],
+                flags.get("predictions"),
+                flags["fail_below"],
+                flags.get("recovery", False),
             ),
             flags["test_factors"],
         )

@@ -65,6 +65,9 @@ Predictions = Annotated[
     Path | None,
     _option("--predictions", "PATH", _OUTPUT, "Write each row's predictions (.csv or .parquet)."),
 ]
+Recovery = Annotated[
+    bool, _option("--recovery", None, _OUTPUT, "Add MCC, DCI, MIG and more to the report.")
+]
 FailBelow = Annotated[
     float | None,
     _option("--fail-below", "R2", _OUTPUT, "Exit with status 1 if a worst R² is below this."),

@@ -5,6 +5,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from rich.console import Console
 
 from everyprobe.api.comparing import Comparison
 from everyprobe.api.result import Audit
@@ -36,30 +39,30 @@ class Outputs:
     report: Path | None = None
     predictions: Path | None = None
     fail_below: float | None = None
+    recovery: bool = False
 
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
             raise InputError(f"--fail-below is {self.fail_below}; give an R² of at most 1.")
         if self.predictions:
             predictions.check_format(self.predictions)
+        if self.recovery and not self.report:
+            raise InputError("--recovery adds its scores to the report; give --report too.")
         if self.report == _STDOUT:
             raise InputError("The report cannot go to standard output; give --report a file name.")
         check_destinations(self._files(), inputs)
 
     def deliver(self, result: Audit | Comparison) -> int:
-        if self.report:
+        if self.report and self.recovery and isinstance(result, Audit):
+            with terminal.working("Scoring recovery"):
+                result.report(self.report, recovery=True)
+        elif self.report:
             result.report(self.report)
         if self.predictions and isinstance(result, Audit):
             predictions.write_predictions(
                 self.predictions, result.predictions(), result.factor_names
             )
-        if self.json_path:
-            document = json.dumps(result.to_dict(), indent=2, allow_nan=False)
-            if self.json_path == _STDOUT:
-                print(document)
-            else:
-                write_text(self.json_path, document + "\n")
-        console = terminal.console(stderr=self.json_path == _STDOUT)
+        console = self.write_json(result.to_dict() if self.json_path else {})
         if isinstance(result, Audit):
             summaries.show_audit(console, result)
             audits = {"": result}
@@ -69,9 +72,21 @@ class Outputs:
         for label, each in audits.items():
             for finding in each.warnings:
                 terminal.aside(f"Warning ({finding.code}): ", f"{label}{finding}", "yellow")
+        self.announce()
+        return self._status(audits)
+
+    def write_json(self, document: dict[str, Any]) -> Console:
+        """Returns the console that is free for the summary."""
+        text = json.dumps(document, indent=2, allow_nan=False)
+        if self.json_path == _STDOUT:
+            print(text)
+        elif self.json_path:
+            write_text(self.json_path, text + "\n")
+        return terminal.console(stderr=self.json_path == _STDOUT)
+
+    def announce(self) -> None:
         for path in self._files():
             terminal.aside("Wrote ", path)
-        return self._status(audits)
 
     def _status(self, audits: dict[str, Audit]) -> int:
         status = 0

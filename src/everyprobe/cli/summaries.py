@@ -12,11 +12,10 @@ from everyprobe.report import phrases, verdict
 from everyprobe.report.phrases import figure, fixed, span
 
 _MOST_FACTORS = 12
-_COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
 
 
 def show_audit(console: Console, result: Audit) -> None:
-    _show_verdict(console, verdict.of_audit(result))
+    terminal.show_verdict(console, verdict.of_audit(result))
     r2, intervals = result.r2, result.r2_ci
     weights = result.worst_task_standardized
     names = sorted(r2, key=lambda name: math.inf if math.isnan(r2[name]) else r2[name])
@@ -45,7 +44,7 @@ def show_audit(console: Console, result: Audit) -> None:
 
 def show_comparison(console: Console, result: Comparison) -> None:
     ranked, pairs = result._ranked(), result._against_leader()
-    _show_verdict(console, verdict.of_comparison(ranked, pairs[0]))
+    terminal.show_verdict(console, verdict.of_comparison(ranked, pairs[0]))
     header = [
         "Representation",
         "Worst R²",
@@ -70,10 +69,3 @@ def show_comparison(console: Console, result: Comparison) -> None:
     leader = ranked[pairs[0].first]
     console.print()
     console.print(terminal.text(f"Scored on {phrases.evaluation(leader)}; {leader.scale} scale."))
-
-
-def _show_verdict(console: Console, summary: verdict.Verdict) -> None:
-    console.print(terminal.text(summary.headline, f"bold {_COLOURS[summary.tone]}"))
-    console.print()
-    console.print(terminal.facts(summary.points))
-    console.print()

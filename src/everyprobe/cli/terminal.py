@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+if TYPE_CHECKING:
+    from everyprobe.report.verdict import Verdict
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDEST = 100
+_COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
 
 
 def text(content: object, style: str = "") -> Text:
@@ -35,7 +39,14 @@ def working(message: str) -> AbstractContextManager[Any]:
     return console(stderr=True).status(text(message))
 
 
-def facts(points: Mapping[str, str]) -> Table:
+def show_verdict(console: Console, verdict: "Verdict") -> None:
+    console.print(text(verdict.headline, f"bold {_COLOURS[verdict.tone]}"))
+    console.print()
+    console.print(_facts(verdict.points))
+    console.print()
+
+
+def _facts(points: Mapping[str, str]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", max_width=24, overflow="fold")
     grid.add_column(overflow="fold")

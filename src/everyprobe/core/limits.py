@@ -4,6 +4,7 @@ from everyprobe.core.errors import InputError
 
 MAX_FOLDS = 1_000
 MAX_MOMENT_GIB = 12
+MAX_UNPACKED_GIB = 8
 MAX_CHANNELS = 1_024
 MAX_SIMULATED_GIB = 2
 
@@ -23,6 +24,14 @@ def check_moment_memory(n_columns: int, n_blocks: int) -> None:
             f"{n_columns:,} columns in {n_blocks:,} blocks need {needed:,.1f} GiB of moments and "
             f"the limit is {MAX_MOMENT_GIB} GiB; check that rows are samples, or use fewer "
             "columns or folds."
+        )
+
+
+def check_unpacked_size(source: object, n_bytes: int) -> None:
+    if n_bytes > MAX_UNPACKED_GIB * 2**30:
+        raise InputError(
+            f"{source} needs {n_bytes / 2**30:,.1f} GiB once unpacked and the limit is "
+            f"{MAX_UNPACKED_GIB} GiB; use a part of it."
         )
 
 

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray
 
 PathLike = str | os.PathLike[str]
 
@@ -24,6 +27,14 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path} is a folder; give the name of a file to write.")
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist; create it, or write elsewhere.")
+
+
+def check_folder(path: Path) -> None:
+    """That the folder exists, or can be made."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file; give the name of a folder.")
+    if not path.exists():
+        check_writable(path)
 
 
 @contextmanager
@@ -48,3 +59,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_array(path: PathLike, array: AnyArray) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.save(file, array, allow_pickle=False)

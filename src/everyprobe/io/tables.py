@@ -58,6 +58,9 @@ class Table(ABC):
     def _without_index(self, positions: list[int]) -> list[int]:
         return positions
 
+    def is_numeric(self, position: int) -> bool:
+        return True
+
     @abstractmethod
     def numbers(self, positions: Sequence[int], option: str) -> Columns:
         """These columns as numbers. `option` is the flag that chooses them."""
@@ -70,7 +73,7 @@ def read_table(path: Path, options: TextOptions) -> Table:
     check_readable(path)
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        return _NpyTable(path)
+        return ArrayTable(path, _map_npy(path))
     if suffix in (".parquet", ".pq"):
         return _ParquetTable(path)
     if suffix in (".csv", ".tsv", ".txt"):
@@ -82,18 +85,19 @@ def _folded(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-class _NpyTable(Table):
-    def __init__(self, path: Path) -> None:
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except Exception as error:  # a damaged header fails in whichever parser meets it
-            pickled = "Python objects" in str(error)
-            cause = (
-                "holds pickled objects, which can run code"
-                if pickled
-                else "is not a whole .npy file"
-            )
-            raise InputError(f"{path} {cause}; save a numeric array with numpy.save.") from error
+def _map_npy(path: Path) -> AnyArray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except Exception as error:  # a damaged header fails in whichever parser meets it
+        pickled = "Python objects" in str(error)
+        cause = (
+            "holds pickled objects, which can run code" if pickled else "is not a whole .npy file"
+        )
+        raise InputError(f"{path} {cause}; save a numeric array with numpy.save.") from error
+
+
+class ArrayTable(Table):
+    def __init__(self, path: Path, array: AnyArray) -> None:
         self._all = as_columns(array, str(path), path.name)
         super().__init__(path, self._all.schema.names, named=False)
 
@@ -117,6 +121,9 @@ class _ArrowTable(Table):
 
     @abstractmethod
     def _place(self, row: int) -> str: ...
+
+    def is_numeric(self, position: int) -> bool:
+        return bool(np.isfinite(self._parse(self._columns([position]))[0]).any())
 
     def numbers(self, positions: Sequence[int], option: str) -> Columns:
         names: list[str] = []

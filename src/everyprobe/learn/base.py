@@ -133,7 +133,8 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         check_channel_count(len(columns.schema.names))
         columns.check_finite()
-        vars(self).pop("converged_", None)
+        if hasattr(self, "converged_"):
+            del self.converged_
         self._schema, self.spike_rows_ = columns.schema, np.array([], dtype=np.int64)
         return columns
 

@@ -100,9 +100,8 @@ class SegmentFlow(Learner):
             [self._log_likelihood(each.run.best, x, index) for each in ranked]
         )
         ours = self._balanced(self._weights, x)
-        self.restart_agreement_ = np.array(
-            [mcc(self._balanced(each.run.best, x), ours).score for each in ranked]
-        )
+        matchings = (mcc(self._balanced(each.run.best, x), ours) for each in ranked)
+        self.restart_agreement_ = np.array([[*each.correlations.values()] for each in matchings])
         return self._conclude(best.history, self._problem(best))
 
     def inverse_transform(self, components: Any) -> Floats:
@@ -159,7 +158,8 @@ class SegmentFlow(Learner):
         return None
 
     def _network(self, weights: Weights, x: jax.Array) -> jax.Array:
-        return invertible.forward(weights, x)[0]
+        outputs: jax.Array = invertible.forward(weights, x)[0]
+        return outputs
 
     def _finish(self, outputs: Floats) -> Floats:
         return self._sides()(outputs)

@@ -24,6 +24,7 @@ def affine(matrix: Floats) -> Weights:
     return blocks | {"last.matrix": matrix, "last.bias": np.zeros(n)}
 
 
+@jax.jit
 def forward(weights: Arrays, x: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The outputs, and each row's log-determinant."""
 

@@ -20,7 +20,7 @@ def row_losses(weights: Arrays, batch: Arrays) -> jax.Array:
         log_scale, power = weights["log_scale"][batch["segment"]], jnp.exp(weights["log_power"])
         size = jnp.exp(power * jnp.log(size * jnp.exp(-log_scale) + _SOFTEST)) + log_scale
         normaliser += gammaln(1 + 1 / power)
-    return size.sum(axis=1) + normaliser.sum() - volume
+    return jnp.asarray(size.sum(axis=1) + normaliser.sum() - volume)
 
 
 def flow_loss(weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:

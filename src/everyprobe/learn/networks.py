@@ -1,7 +1,7 @@
 """The feature extractor that the contrastive learners share. Weights are a flat mapping."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -66,7 +66,7 @@ class Extractor:
     def __call__(self, weights: Arrays, x: jax.Array, key: jax.Array | None = None) -> jax.Array:
         return self._forward(weights, x, key)[0]
 
-    def frozen(self, weights: Weights, x: jax.Array) -> Weights:
+    def frozen(self, weights: Weights, x: Any) -> Weights:
         """With batch normalisation's statistics fixed at those of the rows `x`."""
         return (
             weights | jax.device_get(self._forward(weights, x, None)[1])
@@ -77,7 +77,7 @@ class Extractor:
     def _forward(
         self, weights: Arrays, x: jax.Array, key: jax.Array | None
     ) -> tuple[jax.Array, Arrays]:
-        statistics = {}
+        statistics: Arrays = {}
         for layer in range(self.hidden_layers + 1):
             name = f"layer{layer}"
             x = dense(weights, name, x)

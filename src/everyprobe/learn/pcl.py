@@ -1,4 +1,4 @@
-"""Permutation-contrastive learning (Hyvärinen and Morioka, 2017): tell neighbours from strangers."""
+"""Permutation-contrastive learning (Hyvärinen and Morioka, 2017): which rows are neighbours?"""
 
 import math
 from dataclasses import dataclass

@@ -44,7 +44,7 @@ class Whitening:
 
     @property
     def rank(self) -> int:
-        return self.forward.shape[1]
+        return len(self.backward)
 
     def __call__(self, x: AnyArray) -> AnyArray:
         return np.asarray((x - self.centre) @ self.forward, dtype=np.float32)
@@ -89,7 +89,7 @@ def known_segments(labels: Any, distinct: Ints, n_rows: int) -> Ints:
 
 
 def hold_out(strata: Ints, fraction: float, seed: int) -> Mask:
-    """One unbroken stretch of each stratum: scattered rows of a recording resemble their neighbours."""
+    """One unbroken stretch of each stratum: scattered rows would resemble their neighbours."""
     sizes = np.bincount(strata)
     held = np.clip(np.round(fraction * sizes), 2, sizes - 2).astype(int)
     starts = (np.random.default_rng(seed).uniform(size=len(sizes)) * (sizes - held + 1)).astype(int)

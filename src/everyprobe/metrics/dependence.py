@@ -35,7 +35,7 @@ def dependence(
     for start in range(0, features.shape[1], _COLUMNS_AT_ONCE):
         span = slice(start, start + _COLUMNS_AT_ONCE)
         ours = _bases(features[:, span], method, wave)
-        for matrix, order in zip(matrices, [slice(None), *orders], strict=True):
+        for matrix, order in zip(matrices, [np.arange(len(theirs)), *orders], strict=True):
             products = np.tensordot(ours, theirs[order], (0, 0)).transpose(0, 2, 1, 3)
             matrix[span] = np.linalg.svd(products, compute_uv=False)[..., 0]
     return np.minimum(matrices, 1)

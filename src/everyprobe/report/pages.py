@@ -18,17 +18,20 @@ from everyprobe.report.export import TASK_LEVEL
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+    from everyprobe.metrics import Recovery
+
 _WORST_ROWS = 10
 _CURVE_POINTS = 60
 
 
-def audit_page(scores: Scores, rows: Predictions | None) -> str:
+def audit_page(scores: Scores, rows: Predictions | None, recovery: "Recovery | None") -> str:
     return render(
         "audit.html",
         scores=scores,
         verdict=verdict.of_audit(scores),
         weights=_weight_bars(scores.worst_task_standardized),
         failures=_failures(rows) if rows else None,
+        recovery=recovery,
         r2=_r2_bars(scores),
         spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),
         spread=_spread(scores),

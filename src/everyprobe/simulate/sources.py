@@ -103,7 +103,7 @@ def sphere_pairs(
     noise: float = 0.0,
     random_state: int = 0,
 ) -> Simulation:
-    """Points uniform on the unit sphere, each with a partner moved by Gaussian steps of `spread`."""
+    """Points uniform on the unit sphere, each with a partner a Gaussian step of `spread` away."""
     whole_number("n_sources", n_sources, least=2)
     world = _World(n_rows, n_sources, mixing, n_layers, n_sensors, noise, random_state)
     points = _unit(world.rng.normal(size=world.shape))

@@ -1,0 +1,96 @@
+"""The work of `everyprobe demo sources`: the thesis's chain, from simulation to audit."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from everyprobe import simulate
+from everyprobe._version import __version__
+from everyprobe.api.auditing import audit
+from everyprobe.api.result import Audit
+from everyprobe.cli import terminal
+from everyprobe.cli.outputs import Outputs
+from everyprobe.core.types import Floats
+from everyprobe.io.paths import write_text
+from everyprobe.learn import TCL, SegmentFlow
+from everyprobe.metrics import Matching, mcc
+from everyprobe.report import export, pages
+from everyprobe.report.phrases import fixed
+from everyprobe.report.verdict import Verdict
+
+SOURCES, SEGMENTS, LAYERS = 10, 32, 2
+TCL_STEPS, FLOW_STEPS = 30_000, 2_000
+
+Entries = dict[str, tuple[Audit, Matching]]
+
+
+def run_chain(outputs: Outputs) -> int:
+    outputs.check()
+    setting = f"{SOURCES} Laplace sources in {SEGMENTS} segments, behind {LAYERS} nonlinear layers"
+    terminal.aside("Demo: ", f"learning {setting}.")
+    train, _, test = simulate.segments(SOURCES, SEGMENTS, n_layers=LAYERS).split()
+    tcl = TCL(n_layers=LAYERS, max_steps=TCL_STEPS, progress=False)
+    flow = SegmentFlow(n_restarts=2, max_steps=FLOW_STEPS)
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(tcl.fit, train.x, train.segments)
+        flow.fit(train.x, train.segments)
+        fitting.result()
+    x, z = np.vstack([train.x, test.x]), np.vstack([train.sources, test.sources])
+    features = {"Sensors": x, "TCL": tcl.transform(x), "Flow": flow.transform(x)}
+    targets = {
+        "z": _scored(features, z, len(train.x)),
+        "abs(z)": _scored(
+            features | {"abs(Flow)": np.abs(features["Flow"])}, np.abs(z), len(train.x)
+        ),
+    }
+    verdict = _verdict(targets)
+    if outputs.report:
+        settings = {
+            "simulation": setting,
+            "rows": f"{len(train.x):,} to train on, {len(test.x):,} to test",
+            "TCL": f"{tcl.accuracy_:.0%} of segments right, where chance is {1 / SEGMENTS:.0%}",
+            "flow": f"{flow.n_blocks_} blocks, chosen by held-out likelihood",
+            "everyprobe": __version__,
+        }
+        page = pages.render("chain.html", verdict=verdict, targets=targets, settings=settings)
+        write_text(outputs.report, page)
+    audits = {
+        target: {name: own.to_dict() | {"mcc": match.score} for name, (own, match) in each.items()}
+        for target, each in targets.items()
+    }
+    console = outputs.write_json(export.document(verdict=str(verdict), audits=audits))
+    terminal.show_verdict(console, verdict)
+    rows = [
+        (name, target, *(fixed(value, 3) for value in (own.worst_r2, own.mean_r2, match.score)))
+        for target, entries in targets.items()
+        for name, (own, match) in entries.items()
+    ]
+    console.print(terminal.table(["Features", "Tasks on", "Worst R²", "Mean R²", "MCC"], rows))
+    outputs.announce()
+    return 0
+
+
+def _scored(features: dict[str, Floats], z: Floats, cut: int) -> Entries:
+    return {
+        name: (
+            audit(x[:cut], z[:cut], test=(x[cut:], z[cut:])),
+            mcc(x[:cut], z[:cut], test=(x[cut:], z[cut:])),
+        )
+        for name, x in features.items()
+    }
+
+
+def _verdict(targets: dict[str, Entries]) -> Verdict:
+    worst = {name: fixed(own.worst_r2) for name, (own, _) in targets["z"].items()}
+    sizes = {name: fixed(match.score) for name, (_, match) in targets["abs(z)"].items()}
+    return Verdict(
+        "good",
+        f"The worst task on the sources gets R² {worst['Flow']} from the flow, {worst['TCL']} from "
+        f"TCL and {worst['Sensors']} from the raw sensors.",
+        {
+            "TCL": f"It looks for each source's size, abs(z), and matches that with an MCC of "
+            f"{sizes['TCL']}. The sign is lost.",
+            "Flow": f"It keeps the sign. The sizes of its components match abs(z) with an MCC of "
+            f"{sizes['abs(Flow)']}.",
+        },
+    )

@@ -1,0 +1,38 @@
+"""Sound files, through libsndfile."""
+
+from pathlib import Path
+
+import numpy as np
+
+from everyprobe.core.errors import InputError, require_extra
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.types import AnyArray
+from everyprobe.io.paths import check_readable, replacing
+
+SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
+
+
+def read_audio(path: Path) -> tuple[AnyArray, int]:
+    """The samples, (frames, channels), and their rate."""
+    require_extra("learn", "soundfile")
+    import soundfile
+
+    check_readable(path)
+    try:
+        with soundfile.SoundFile(path) as file:
+            check_unpacked_size(path, 8 * file.frames * file.channels)
+            return file.read(always_2d=True), file.samplerate
+    except soundfile.SoundFileError as error:
+        raise InputError(f"{path} is not a whole sound file; save it again as WAV.") from error
+
+
+def write_audio(path: Path, samples: AnyArray, rate: int) -> None:
+    """A 16-bit WAV file. Samples beyond -1 and 1 are clipped."""
+    require_extra("learn", "soundfile")
+    import soundfile
+
+    with replacing(path) as draft:
+        try:
+            soundfile.write(draft, np.clip(samples, -1, 1), rate, format="WAV")
+        except soundfile.SoundFileError as error:
+            raise OSError(f"Cannot write {path}: {error}") from error
