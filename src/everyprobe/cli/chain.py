@@ -19,7 +19,7 @@ from everyprobe.report.phrases import fixed
 from everyprobe.report.verdict import Verdict
 
 SOURCES, SEGMENTS, LAYERS = 10, 32, 2
-TCL_STEPS, FLOW_STEPS = 30_000, 2_000
+TCL_STEPS, FLOW_STEPS = 25_000, 1_500
 
 Entries = dict[str, tuple[Audit, Matching]]
 

@@ -30,9 +30,9 @@ _TRANSFORM_ROWS = 8_192
 _HISTORY = ("step", "training_loss", "validation_loss")
 _NOT_OF_THE_MODEL = ("checkpoint", "progress")
 _COUNTS = ("n_components", "n_layers", "width", "max_steps", "batch_size", "n_restarts")
-# Cosine decay spends 18% of its movement in the second half of a run. A loss that gets a third
+# Cosine decay spends 18% of its movement in the second half of a run. A loss that gets two thirds
 # of that share of its fall there is still on its way down.
-_LATE_SHARE = 0.06
+_LATE_SHARE = 0.12
 
 
 class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

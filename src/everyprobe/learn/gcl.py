@@ -54,7 +54,7 @@ class GCL(Contrastive):
     The settings are those of every contrastive learner. Features come after FastICA.
     """
 
-    _RECIPE = Recipe(40_000, 1e-2, Optimiser(512, decay=0.015))
+    _RECIPE = Recipe(40_000, 1e-2, Optimiser(512, decay=0.1))
 
     def fit(self, x: Any, auxiliary: Any) -> Self:
         """Learn from rows and their auxiliary values.

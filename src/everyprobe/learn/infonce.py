@@ -16,6 +16,9 @@ from everyprobe.learn.networks import Extractor
 from everyprobe.learn.runs import Weights
 from everyprobe.learn.training import Recipe, validation_batch_size
 
+# A learned one falls until the loss is near 0, and then nothing straightens the features.
+_TEMPERATURE = 0.1
+
 
 def info_nce(positive: jax.Array, negatives: jax.Array) -> jax.Array:
     """The loss of picking each positive score, (B,), from among it and its negatives, (B, K)."""
@@ -34,7 +37,7 @@ class PartnerLoss:
         own, partners = (
             _on_sphere(self.extractor(weights, batch[n], key)) for n in ("x", "paired")
         )
-        own *= jnp.exp(weights["log_sharpness"])
+        own /= _TEMPERATURE
         # Batches are drawn with replacement, and a row's second copy is no negative.
         same = batch["row"][:, None] == batch["row"]
         return info_nce((own * partners).sum(axis=1), jnp.where(same, -1e9, own @ partners.T))
@@ -43,11 +46,11 @@ class PartnerLoss:
 class InfoNCE(Contrastive):
     """Recovers latents on a sphere, up to a rotation, from pairs that you supply.
 
-    The settings are those of every contrastive learner. The temperature is learned, and the
+    The settings are those of every contrastive learner. The temperature is 0.1, and the
     features have length 1.
     """
 
-    _RECIPE = Recipe(20_000, 5e-3, Optimiser(256, decay=0.015))
+    _RECIPE = Recipe(20_000, 1e-2, Optimiser(256, decay=0.015))
 
     def fit(self, x: Any, x_paired: Any) -> Self:
         """Learn from two views: row i of `x_paired` is the partner of row i of `x`."""
@@ -66,8 +69,8 @@ class InfoNCE(Contrastive):
         batch = validation_batch_size(
             int(held.sum()), self.batch_size or self._RECIPE.optimiser.batch_size
         )
-        loss, head = PartnerLoss(self._extractor()), {"log_sharpness": np.ones(1)}
-        return self._conclude(*self._train(loss, head, rows, held, math.log(batch)))
+        loss = PartnerLoss(self._extractor())
+        return self._conclude(*self._train(loss, {}, rows, held, math.log(batch)))
 
     def _network(self, weights: Weights, x: jax.Array) -> jax.Array:
         return _on_sphere(super()._network(weights, x))

@@ -97,7 +97,9 @@ class Trainer:
             )
             check = (run.step + count, training_loss, float(mean_loss(loss, state[0], batches)))
             best = state[0] if check[2] < run.best_loss else run.best
-            run = Run(state[0], state[1], state[2], best, np.vstack([run.history, check]), run.stop_at)
+            run = Run(
+                state[0], state[1], state[2], best, np.vstack([run.history, check]), run.stop_at
+            )
             _check_stable(run, recipe)
             run = _stopped_if_stale(run, recipe) if recipe.stops_early else run
             self._checkpoint.record(name, run)

@@ -58,6 +58,8 @@ class Separation:
         )
         if mean >= _FIRM:
             return Verdict("good", f"{found}, and the restarts agree on them.", points)
+        if self.n_blocks:
+            points["Next"] = "Fewer --components, or --max-blocks 0, leaves less open to chance."
         if mean >= _LOOSE:
             return Verdict("fair", f"{found}, and the restarts partly agree.", points)
         return Verdict("poor", f"{found}, but the restarts disagree: trust few of them.", points)
