@@ -32,7 +32,8 @@ def test_links_lead_somewhere():
 
 def test_public_names_are_listed():
     results = (ep.Audit, ep.Comparison, ep.Accumulator)
-    names = [*ep.__all__, *(name for kind in results for name in dir(kind) if name[0] != "_")]
+    names = [name for module in (ep, ep.learn, ep.metrics, ep.simulate) for name in module.__all__]
+    names += [name for kind in results for name in dir(kind) if name[0] != "_"]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", TEXT["reference.md"])] == []
 
 

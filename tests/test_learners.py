@@ -1,0 +1,77 @@
+"""Small models recover planted sources, on rows that they never saw."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+
+import everyprobe as ep
+from everyprobe.learn import GCL, PCL, TCL, InfoNCE, SegmentFlow
+
+TRAIN, _, TEST = ep.simulate.segments(3, 24, n_layers=2, n_sensors=5).split()
+SMALL = {"n_layers": 2, "max_steps": 4000, "batch_size": 256}
+
+
+def size_mcc(learner):
+    return ep.metrics.mcc(learner.transform(TEST.x), abs(TEST.sources)).score
+
+
+def worst_r2(transform, train, test):
+    return ep.audit(
+        transform(train.x), train.sources, test=(transform(test.x), test.sources)
+    ).worst_r2
+
+
+@pytest.mark.parametrize("kind", [TCL, GCL])
+def test_sizes_are_recovered_and_shuffled_labels_destroy_that(kind):
+    learner = kind(3, **SMALL).fit(TRAIN.x, TRAIN.segments)
+    assert learner.converged_
+    assert size_mcc(learner) > 0.85
+    with pytest.warns(ConvergenceWarning, match="learned nothing"):
+        learner.fit(TRAIN.x, np.random.default_rng(0).permutation(TRAIN.segments))
+    assert size_mcc(learner) < 0.6
+    assert learner.history_["step"][-1] < 4000  # it stopped early
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("preset", ["thesis", "thesis-audio"])
+def test_the_presets_of_the_thesis(preset):
+    tcl = TCL(3, preset=preset, n_layers=2, max_steps=1000, batch_size=256, learning_rate=0.01)
+    after = tcl.fit(TRAIN.x, TRAIN.segments).transform(TEST.x)
+    assert tcl.score(TEST.x, TEST.segments) == pytest.approx(tcl.accuracy_, abs=0.04)
+    assert tcl.accuracy_ > 2 / 24
+    assert_allclose(tcl.transform(TEST.x[:1]), after[:1], atol=1e-4)  # a row needs no batch
+    before = tcl.set_params(ica=False).transform(TEST.x)
+    assert not np.allclose(before, after)
+    assert ep.audit(before, after, ridge=0).worst_r2 == pytest.approx(1)
+
+
+def test_gcl_with_a_continuous_auxiliary():
+    rng = np.random.default_rng(0)
+    auxiliary = rng.uniform(-1.5, 1.5, (12_000, 3))
+    z = rng.laplace(size=auxiliary.shape) * np.exp(auxiliary)
+    x = ep.simulate.mixing("thesis", 3, n_layers=1)(z)
+    gcl = GCL(**SMALL).fit(x[2000:], auxiliary[2000:])
+    assert ep.metrics.mcc(gcl.transform(x[:2000]), abs(z[:2000])).score > 0.9
+
+
+def test_pcl():
+    train, _, test = ep.simulate.autocorrelated(3, 20_000).split()
+    features = PCL(**SMALL).fit(train.x).transform(test.x)
+    assert ep.metrics.mcc(features, test.sources, "spearman").score > 0.9
+
+
+def test_infonce():
+    train, _, test = ep.simulate.sphere_pairs(4, 10_000).split()
+    learner = InfoNCE(n_layers=2, max_steps=3000, batch_size=128).fit(train.x, train.x_paired)
+    assert worst_r2(learner.transform, train, test) > 0.97 > 0.8 > worst_r2(np.asarray, train, test)
+
+
+def test_the_flow_serves_every_task_and_inverts():
+    flow = SegmentFlow(3, n_restarts=2, max_steps=600, max_blocks=5).fit(TRAIN.x, TRAIN.segments)
+    assert worst_r2(flow.transform, TRAIN, TEST) > 0.97 > 0.8 > worst_r2(np.asarray, TRAIN, TEST)
+    assert flow.log_likelihood_ == flow.restart_log_likelihoods_.max() > flow.linear_log_likelihood_
+    assert flow.score(TEST.x, TEST.segments) == pytest.approx(flow.log_likelihood_, abs=0.2)
+    for symmetric in (True, False):
+        components = flow.set_params(symmetric=symmetric).transform(TEST.x)
+        assert_allclose(flow.inverse_transform(components), TEST.x, atol=1e-3)
