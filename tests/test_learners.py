@@ -29,8 +29,12 @@ def test_sizes_are_recovered_and_shuffled_labels_destroy_that(kind):
     assert size_mcc(learner) > 0.85
     with pytest.warns(ConvergenceWarning, match="learned nothing"):
         learner.fit(TRAIN.x, np.random.default_rng(0).permutation(TRAIN.segments))
-    assert size_mcc(learner) < 0.6
     assert learner.history_["step"][-1] < 4000  # it stopped early
+    shuffled = size_mcc(learner)
+    # With so few sources, even random weights score well above 0.
+    with pytest.warns(ConvergenceWarning, match="learned nothing"):
+        learner.set_params(max_steps=1, learning_rate=1e-9).fit(TRAIN.x, TRAIN.segments)
+    assert shuffled <= size_mcc(learner) + 0.01 < 0.7
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -67,6 +71,7 @@ def test_infonce():
     assert worst_r2(learner.transform, train, test) > 0.97 > 0.8 > worst_r2(np.asarray, train, test)
 
 
+@pytest.mark.filterwarnings("ignore:.*raise max_blocks")
 def test_the_flow_serves_every_task_and_inverts():
     flow = SegmentFlow(3, n_restarts=2, max_steps=600, max_blocks=5).fit(TRAIN.x, TRAIN.segments)
     assert worst_r2(flow.transform, TRAIN, TEST) > 0.97 > 0.8 > worst_r2(np.asarray, TRAIN, TEST)

@@ -47,9 +47,10 @@ def test_matching_noise_is_exposed_by_a_test_set_and_by_shuffling():
 
 
 def test_dci_of_planted_codes():
-    clean, blended = metrics.dci(np.exp(Z[:, ::-1]), Z), metrics.dci(MIXED, Z)
+    evenly = Z @ [[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1]]
+    clean, blended = metrics.dci(np.exp(Z[:, ::-1]), Z), metrics.dci(evenly, Z)
     assert min(clean.disentanglement, clean.completeness, clean.informativeness) > 0.98
-    assert max(blended.disentanglement, blended.completeness) < 0.5
+    assert max(blended.disentanglement, blended.completeness) < 0.05
     assert metrics.dci(NOISE, Z).informativeness < 0.05
 
 

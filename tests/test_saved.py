@@ -65,3 +65,13 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch, method):
         getattr(ep.audit(X, Z), method)(path)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_saved_file_has_the_usual_permissions_and_keeps_changed_ones(tmp_path):
+    path, plain, result = tmp_path / "file", tmp_path / "plain", ep.audit(X, Z)
+    plain.touch()
+    result.save(path)
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o640)
+    result.save(path)
+    assert path.stat().st_mode & 0o777 == 0o640

@@ -48,9 +48,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = target.resolve()
     draft = target.with_name(f".everyprobe-{secrets.token_hex(8)}.part")
     try:
+        draft.touch()
+        mode = (target if target.exists() else draft).stat().st_mode
         yield draft
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
+        draft.chmod(mode)  # some writers swap in a private file of their own
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
