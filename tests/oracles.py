@@ -40,6 +40,6 @@ def codes(result):
     return {finding.code for finding in result.warnings}
 
 
-def assert_same_audit(first, second, tolerance=1e-9):
-    for name in ("spectrum", "worst_loss_ci", "worst_loss_confirmed", "mean_r2", "n_rows"):
+def assert_same_audit(first, second, tolerance=1e-9, but=None):
+    for name in {"spectrum", "worst_loss_ci", "worst_loss_confirmed", "mean_r2", "n_rows"} - {but}:
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), tolerance, 1e-12)

@@ -1,7 +1,10 @@
 """Values that scikit-learn 1.9.1 gave on real data, with the probes fitted one by one."""
 
 import json
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 WORDS = "Arousal,Valence,Dominance,Concreteness,Imageability,Familiarity,AOA,Size,Gender"
@@ -60,3 +63,23 @@ def test_e5_is_ahead_on_eight_directions(cli, real_data):
 def test_grouping_by_subject_removes_the_leak(audit):
     assert min(audit("parkinsons.csv", "--ridge 100")["r2"].values()) > 0.07
     assert max(audit("parkinsons.csv", "--ridge 100 --groups subject#")["r2"].values()) < 0
+    assert "dependent_rows" in str(audit("parkinsons.csv", "")["warnings"])
+    assert "dependent_rows" not in str(audit("parkinsons.csv", "--groups subject#")["warnings"])
+
+
+def test_the_words_from_shards_and_a_workbook_and_from_a_semicolon_table(audit, cli, real_data):
+    ratings = pd.read_csv(real_data / "words/glasgow_norms.csv", keep_default_na=False)
+    ratings = ratings[["Word", *WORDS.split(",")]]
+    x = np.load(real_data / "words/minilm.npy")
+    Path("shards").mkdir()
+    for at, rows in enumerate(np.array_split(np.random.default_rng(0).permutation(len(x)), 12)):
+        shard = {"word": ratings.Word.to_numpy()[rows], "embedding": list(x[rows].astype("f4"))}
+        pd.DataFrame(shard).to_parquet(f"shards/part-{at}.parquet")
+    ratings.to_excel("ratings.xlsx", index=False)
+    both = ratings.join(pd.DataFrame(x.astype(float)).add_prefix("emb_"))
+    both.to_csv("both.csv", sep=";", decimal=",", index=False)
+    expected = audit("minilm.npy", "")
+    for files in (["shards", "ratings.xlsx"], ["both.csv", "--factor-columns", WORDS]):
+        found = json.loads(cli("audit", *files, "--id", "Word", "--json", "-").out)
+        for name in ("spectrum", "r2", "worst_task", "worst_loss_ci", "ridge"):
+            assert found[name] == pytest.approx(expected[name], rel=1e-12)

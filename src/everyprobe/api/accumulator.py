@@ -4,13 +4,23 @@ from dataclasses import replace
 from typing import Any, Self
 
 from everyprobe.api.result import Audit
+from everyprobe.api.sample import Sample
 from everyprobe.core.errors import InputError
 from everyprobe.core.folds import check_test_row_count
-from everyprobe.core.settings import DEFAULT_FOLDS, Ridge, Scale, Settings, whole_number
+from everyprobe.core.neighbours import Opening
+from everyprobe.core.settings import (
+    DEFAULT_FOLDS,
+    Missing,
+    Ridge,
+    Scale,
+    Settings,
+    true_or_false,
+    whole_number,
+)
 from everyprobe.core.solve import solve
 from everyprobe.core.stream import Stream
 from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_columns, as_label_codes
+from everyprobe.io.arrays import as_columns, as_factors
 from everyprobe.io.paths import PathLike
 
 
@@ -22,15 +32,25 @@ class Accumulator:
         random_state: The seed of the shuffled and grouped folds.
         first_row: The place of this state's first row in the whole input. With it, states that
             share out one input merge to the very folds that `audit` would use.
+        missing: "drop" leaves out the rows that lack a value. They take no place in the input.
+        qr: Keep QR factors, which are slower but carry nearly collinear features.
     """
 
     def __init__(
-        self, *, cv: int | None = DEFAULT_FOLDS, random_state: int = 0, first_row: int = 0
+        self,
+        *,
+        cv: int | None = DEFAULT_FOLDS,
+        random_state: int = 0,
+        first_row: int = 0,
+        missing: Missing = "error",
+        qr: bool = False,
     ) -> None:
         if cv is not None:
             cv = whole_number("cv", cv, least=2)
-        settings = Settings(cv=cv, random_state=random_state)
-        self._stream = Stream(settings, whole_number("first_row", first_row, least=0))
+        settings = Settings(cv=cv, random_state=random_state, missing=missing)
+        first_row = whole_number("first_row", first_row, least=0)
+        self._stream = Stream(settings, first_row, qr=true_or_false("qr", qr))
+        self._opening = Opening()
 
     @property
     def n_rows(self) -> int:
@@ -38,15 +58,22 @@ class Accumulator:
 
     def update(self, features: Any, factors: Any, folds: Any = None, groups: Any = None) -> Self:
         """Add a batch of rows, with a fold label or a group label for each if you have them."""
-        x, z = as_columns(features, "the features"), as_columns(factors, "the factors")
-        self._stream.update(
-            x, z, as_label_codes(folds, "folds", len(x)), as_label_codes(groups, "groups", len(x))
-        )
+        stream = self._stream
+        x = as_columns(features, "the features")
+        z = as_factors(factors, "the factors", stream.schemas[1] if stream.schemas else None)
+        batch = Sample.of({"": x}, z, stream.settings.missing, folds=folds, groups=groups)
+        x, z = batch.features[""], batch.factors
+        if stream.schemas and len(x):
+            x, z = x.aligned_to(stream.schemas[0]), z.aligned_to(stream.schemas[1])
+        stream.update(x, z, batch.codes("folds"), batch.codes("groups"))
+        stream.n_dropped += batch.n_dropped
+        self._opening.add(x.values, z.values)
         return self
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another state to this one. The other is left as it was."""
         self._stream.merge(_stream_of(other, "merge"))
+        self._opening.adopt(other._opening)
         return self
 
     def audit(
@@ -74,16 +101,18 @@ class Accumulator:
             "features": f"batches: {self.n_rows:,} × {len(features.names):,}",
             "factors": f"batches: {self.n_rows:,} × {len(factors.names):,}",
         }
-        scored = None
+        scored, n_dropped = None, stream.n_dropped
         if test is not None:
             held = _stream_of(test, "test")
             stream.check_same_columns(held)
             check_test_row_count(held.n_rows)
             held.flush()
-            scored = held.moments
+            scored, n_dropped = held.moments, n_dropped + held.n_dropped
             inputs["test rows"] = f"batches: {held.n_rows:,}"
         solution, _ = solve(train, scored, len(features.names), settings)
-        return Audit(solution, features, factors, settings, inputs)
+        shuffled = settings.cross_validated and not (stream.labelled or settings.grouped)
+        findings = self._opening.examine(self.n_rows) if shuffled else ()
+        return Audit(solution, features, factors, settings, inputs, n_dropped, findings)
 
     def save(self, path: PathLike) -> None:
         """Write the state to a file. `load` opens it, ready for more batches."""

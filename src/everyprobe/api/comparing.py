@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from everyprobe.api.auditing import Plan, unpack_test
+from everyprobe.api.auditing import check_test_pair
+from everyprobe.api.plan import Plan
 from everyprobe.api.result import Audit
-from everyprobe.core.columns import check_same_rows
 from everyprobe.core.comparison import Difference, difference
 from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.settings import DEFAULT_FOLDS, Ridge, Scale, Settings, Split
+from everyprobe.core.settings import DEFAULT_FOLDS, Missing, Ridge, Scale, Settings, Split
 from everyprobe.io import records, saved
 from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike, write_text
@@ -88,35 +88,35 @@ def compare(
     ridge: Ridge = "auto",
     intercept: bool = True,
     scale: Scale = "whitened",
+    missing: Missing = "error",
     random_state: int = 0,
     ids: Any = None,
 ) -> Comparison:
     """Audit two or more named representations on the same folds, and rank them.
 
     The keywords are those of `audit`. The features in `test` are a mapping with the same names.
-    With `ridge="auto"`, each representation gets its own penalty.
+    With `ridge="auto"`, each representation gets its own penalty. With `missing="drop"`, a row
+    that one of them lacks is left out of all.
     """
     if not isinstance(representations, Mapping) or len(representations) < 2:
         raise InputError(
             "A comparison needs two or more named representations; pass a mapping such as "
             "{'a': features_a, 'b': features_b}."
         )
-    test_features, test_factors = unpack_test(test)
-    if test is not None and (
-        not isinstance(test_features, Mapping) or set(test_features) != set(representations)
-    ):
+    check_test_pair(test)
+    if test and (not isinstance(test[0], Mapping) or set(test[0]) != set(representations)):
         raise InputError(
             f"The test features do not match the representations; pass a mapping with the names "
             f"{listing(representations)}."
         )
-    z = as_columns(factors, "the factors")
-    columns = {name: as_columns(x, f"the features {name!r}") for name, x in representations.items()}
-    for x in columns.values():
-        check_same_rows(x, z)
     settings = Settings(
-        split=split, ridge=ridge, intercept=intercept, scale=scale, random_state=random_state
+        split=split,
+        ridge=ridge,
+        intercept=intercept,
+        scale=scale,
+        missing=missing,
+        random_state=random_state,
     )
-    plan = Plan.of(z, settings, cv, groups, test_factors, ids)
-    return Comparison(
-        {name: plan.run(x, test_features and test_features[name]) for name, x in columns.items()}
-    )
+    columns = {name: as_columns(x, f"the features {name!r}") for name, x in representations.items()}
+    plan = Plan.of(columns, factors, test, settings, cv, groups, ids)
+    return Comparison({name: plan.run(name) for name in columns})

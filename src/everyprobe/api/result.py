@@ -10,7 +10,7 @@ from everyprobe.core.rows import Predictions, ScoredRows, predict_rows
 from everyprobe.core.scores import Scores
 from everyprobe.core.types import Floats
 from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_columns, to_numpy
+from everyprobe.io.arrays import as_columns, as_factors, to_numpy
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.report import export, pages, verdict
 
@@ -49,7 +49,7 @@ class Audit(Scores):
         if factors is None and self._rows is None:
             raise InputError("This result does not hold its rows; pass the factors as well.")
         given = self._rows.factors if factors is None and self._rows else factors
-        z = as_columns(given, "the factors").aligned_to(self._factors)
+        z = as_factors(given, "the factors", self._factors).aligned_to(self._factors)
         y = as_columns(labels, "the labels")
         check_same_rows(y, z)
         y.check_finite()

@@ -34,7 +34,9 @@ def _root(
 
 @app.command()
 def audit(
-    features: Annotated[Path, typer.Argument(help="The representation: .npy, CSV or Parquet.")],
+    features: Annotated[
+        Path, typer.Argument(help="The representation: a file, FILE:KEY, a folder or a pattern.")
+    ],
     factors: Annotated[
         Path | None, typer.Argument(help="What it should encode. Default: the same file.")
     ] = None,
@@ -42,6 +44,8 @@ def audit(
     feature_columns: options.FeatureColumns = None,
     groups: options.Groups = None,
     id_column: options.Id = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = "error",
     cv: options.Cv = "5",
     split: options.Split = "shuffled",
     ridge: options.Ridge = "auto",
@@ -81,6 +85,8 @@ def compare(
     feature_columns: options.FeatureColumns = None,
     groups: options.Groups = None,
     id_column: options.Id = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = "error",
     cv: options.Cv = "5",
     split: options.Split = "shuffled",
     ridge: options.Ridge = "auto",

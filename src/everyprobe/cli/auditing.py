@@ -1,7 +1,7 @@
 """The work of `everyprobe audit` and `everyprobe compare`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from everyprobe.core.errors import InputError, counted
 from everyprobe.core.settings import Settings
 from everyprobe.io.dataset import Dataset, Selection, assemble
 from everyprobe.io.delimited import TextOptions
-from everyprobe.io.tables import Table, read_table
+from everyprobe.io.sources import Source
+from everyprobe.io.tables import Table
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Request:
     text: TextOptions
     outputs: Outputs
     test_factors: Path | None
-    tables: dict[Path, Table] = field(default_factory=dict)
+    tables: dict[object, Table] = field(default_factory=dict)
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> "Request":
@@ -34,6 +35,7 @@ class Request:
             "ridge": _number_or_word("--ridge", flags["ridge"], float, "auto", "auto"),
             "split": flags["split"],
             "scale": flags["scale"],
+            "missing": flags["missing"],
             "intercept": not flags["no_intercept"],
             "random_state": flags["seed"],
         }
@@ -45,6 +47,8 @@ class Request:
                 flags["factor_columns"],
                 flags["groups"],
                 flags["id_column"],
+                flags["categorical"],
+                drop=flags["missing"] == "drop",
             ),
             TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"]),
             Outputs(
@@ -57,12 +61,11 @@ class Request:
             flags["test_factors"],
         )
 
-    def read(self, features: Path, factors: Path, test: bool = False) -> Dataset:
-        tables = self._table(features), self._table(factors)
-        selection = self.selection
-        if test and selection.groups and all(t.find(selection.groups) is None for t in tables):
-            selection = replace(selection, groups=None)
-        return assemble(*tables, selection)
+    def check_outputs(self, inputs: Sequence[Path | None]) -> None:
+        self.outputs.check(file for path in inputs if path for file in Source.of(path).files)
+
+    def read(self, features: Path, factors: Path, like: Dataset | None = None) -> Dataset:
+        return assemble(self._table(features), self._table(factors), self.selection, like)
 
     def tell_notes(self) -> None:
         for table in self.tables.values():
@@ -70,9 +73,10 @@ class Request:
                 terminal.aside("Note: ", note)
 
     def _table(self, path: Path) -> Table:
-        key = path.resolve()
+        source = Source.of(path)
+        key = tuple(file.resolve() for file in source.files), source.key
         if key not in self.tables:
-            self.tables[key] = read_table(path, self.text)
+            self.tables[key] = source.read(self.text)
         return self.tables[key]
 
 
@@ -81,12 +85,12 @@ def run_audit(
 ) -> int:
     test_factors = request.test_factors or (None if factors else test_features)
     _check_test_files([test_features] if test_features else [], test_factors, 1)
-    request.outputs.check([features, factors, test_features, test_factors])
+    request.check_outputs([features, factors, test_features, test_factors])
     with terminal.working("Auditing"):
         data = scored = request.read(features, factors or features)
         test = None
         if test_features and test_factors:
-            scored = request.read(test_features, test_factors, test=True)
+            scored = request.read(test_features, test_factors, like=data)
             test = scored.features, scored.factors
         result = audit(
             data.features,
@@ -111,12 +115,12 @@ def run_compare(
         )
     labels = _names(features, names)
     _check_test_files(test_features, request.test_factors, len(features))
-    request.outputs.check([*files, *test_features, request.test_factors])
+    request.check_outputs([*files, *test_features, request.test_factors])
     with terminal.working("Comparing"):
         sets = [request.read(path, factors) for path in features]
         test = None
         if request.test_factors:
-            held = [request.read(path, request.test_factors, test=True) for path in test_features]
+            held = [request.read(path, request.test_factors, sets[0]) for path in test_features]
             test = _named_features(labels, held), held[0].factors
         result = compare(
             _named_features(labels, sets),
@@ -134,7 +138,7 @@ def _named_features(names: Sequence[str], sets: Sequence[Dataset]) -> dict[str, 
 
 
 def _names(paths: Sequence[Path], given: str | None) -> list[str]:
-    choices = [[path.stem for path in paths], [str(path) for path in paths]]
+    choices = [[Source.of(path).name for path in paths], [str(path) for path in paths]]
     if given is not None:
         choices = [[name.strip() for name in given.split(",")]]
     for names in choices:

@@ -5,7 +5,12 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-_COLUMNS, _PROBES, _OUTPUT, _TEXT = "Columns", "Folds and probes", "Output", "Reading CSV"
+_COLUMNS, _PROBES, _OUTPUT, _TEXT = (
+    "Columns",
+    "Folds and probes",
+    "Output",
+    "Reading text and sheets",
+)
 
 
 def _option(name: str, metavar: str | None, panel: str, text: str, **more: Any) -> Any:
@@ -29,6 +34,18 @@ Groups = Annotated[
 Id = Annotated[
     str | None,
     _option("--id", "COLUMN", _COLUMNS, "Name the rows by it, and join tables that both have it."),
+]
+Categorical = Annotated[
+    str | None,
+    _option(
+        "--categorical", "A,B", _COLUMNS, "Factors to take as classes, though they are numbers."
+    ),
+]
+Missing = Annotated[
+    Literal["error", "drop"],
+    _option(
+        "--missing", "error|drop", _COLUMNS, "What an empty cell leads to.", case_sensitive=False
+    ),
 ]
 Cv = Annotated[str, _option("--cv", "N|none", _PROBES, "How many folds; none scores in sample.")]
 Split = Annotated[

@@ -15,6 +15,7 @@ from everyprobe.io.audio import write_audio
 from everyprobe.io.delimited import TextOptions
 from everyprobe.io.paths import check_folder, write_array, write_text
 from everyprobe.io.recordings import read_recording
+from everyprobe.io.sources import Source
 from everyprobe.learn import SegmentFlow
 from everyprobe.report.separation import Separation, page
 
@@ -27,13 +28,14 @@ def run_separate(flags: Mapping[str, Any]) -> int:
         raise InputError(f"--out is {out}; end the name in .npy.")
     report, model = flags["report"] or out.with_suffix(".html"), flags["model"]
     text = TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"])
-    recording = read_recording(path, flags["columns"], text)
+    source = Source.of(path)
+    recording = read_recording(source, flags["columns"], text)
     x, rate = recording.channels, flags["sample_rate"] or recording.sample_rate
     if folder and not rate:
         raise InputError(f"{path} does not state a sample rate; give --sample-rate in hertz.")
     sounds = _sound_paths(folder, len(x.schema.names))
-    check_destinations([out, report, model, flags["checkpoint"]], [path])
-    check_destinations([each for each in sounds if each.exists()], [path])
+    check_destinations([out, report, model, flags["checkpoint"]], source.files)
+    check_destinations([each for each in sounds if each.exists()], source.files)
     segments = _segments(len(x), flags["segment_length"])
     for note in recording.notes:
         terminal.aside("Note: ", note)

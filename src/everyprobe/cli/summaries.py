@@ -17,14 +17,13 @@ _MOST_FACTORS = 12
 def show_audit(console: Console, result: Audit) -> None:
     terminal.show_verdict(console, verdict.of_audit(result))
     r2, intervals = result.r2, result.r2_ci
-    weights = result.worst_task_standardized
     names = sorted(r2, key=lambda name: math.inf if math.isnan(r2[name]) else r2[name])
     rows = [
         (
             phrases.factor_label(name),
             fixed(r2[name], 3),
             span(intervals[name]),
-            phrases.signed(weights[name]),
+            phrases.weight(result, name),
         )
         for name in names[:_MOST_FACTORS]
     ]

@@ -1,32 +1,33 @@
 """A checked matrix of rows, with the names of its columns."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.types import AnyArray
+from everyprobe.core.schema import Schema, positions_in
+from everyprobe.core.types import AnyArray, Ints, Mask
 
-_SCAN_ROWS = 4096
+_SCAN_VALUES = 2**21
 # Sums of squares of larger values can overflow float64.
 LARGEST_VALUE = 1e140
+DROP_REMEDY = 'fill it in, or leave such rows out with missing="drop" (--missing drop)'
 
 
-@dataclass(frozen=True, eq=False)
-class Schema:
-    """The columns that later rows must have."""
-
-    names: tuple[str, ...]
-    named: bool  # False where the names are only positions
+def row_number(row: int) -> str:
+    return f"in row {row} (counting from 0)"
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    values: AnyArray  # (N, columns), in the caller's own dtype and memory
+    values: AnyArray  # (N, columns), in the caller's own dtype and memory. NaN is a missing value
     schema: Schema
     role: str  # what messages call it, such as "the features"
     origin: str  # where it came from, for the report
+    place: Callable[[int], str] = row_number  # where the user can find a row
+    respelled: tuple[tuple[str, str], ...] = ()  # a label, and the level that it was taken for
 
     def __post_init__(self) -> None:
         if not self.schema.names:
@@ -43,42 +44,78 @@ class Columns:
 
     def describe(self) -> str:
         rows, columns = self.values.shape
-        return f"{self.origin}: {rows:,} × {columns:,}, {self.values.dtype}"
+        kind = "with categories one-hot" if self.schema.categories else self.values.dtype
+        return f"{self.origin}: {rows:,} × {columns:,}, {kind}"
+
+    def take(self, rows: Ints) -> "Columns":
+        place = self.place
+        return replace(self, values=self.values[rows], place=lambda row: place(int(rows[row])))
+
+    def without_empty_levels(self) -> "Columns":
+        levels = self.schema.categories
+        if not levels:
+            return self
+        # A category with no value at all keeps its levels, so that the error can name it.
+        used = self.values.any(axis=0)
+        kept = [at for at, name in enumerate(self.schema.names) if name not in levels or used[at]]
+        if len(kept) in (0, len(used)):
+            return self
+        return replace(self, values=self.values[:, kept], schema=self.schema.select(kept))
 
     def aligned_to(self, schema: Schema) -> "Columns":
         """These rows with their columns in the schema's order, by name where both have names."""
-        own = self.schema.names
-        if len(own) != len(schema.names):
+        own, by_name = self.schema, self.schema.named and schema.named
+        counts = [len(each.members if by_name else each.names) for each in (own, schema)]
+        if counts[0] != counts[1]:
             raise InputError(
-                f"Found {counted(len(own), 'column')} in {self.role} where "
-                f"{len(schema.names):,} came before; pass the same columns each time."
+                f"Found {counted(counts[0], 'column')} in {self.role} where {counts[1]:,} came "
+                "before; pass the same columns each time."
             )
-        if own == schema.names or not (self.schema.named and schema.named):
+        if own.names == schema.names or not by_name:
             return self
-        position = {name: index for index, name in enumerate(own)}
-        absent = [name for name in schema.names if name not in position]
-        if absent:
+        targets = positions_in(schema.names, own.names)
+        for at, name in enumerate(own.names):
+            if targets[at] is None and name in own.categories and (self.values[:, at] == 1).any():
+                raise InputError(
+                    f"Level {name!r} of {self.role} did not occur before; leave its rows out, or "
+                    "give every batch a categorical dtype that lists all the levels."
+                )
+        found = {schema.own_name(schema.names[at]) for at in targets if at is not None}
+        if absent := [name for name in schema.members if name not in found]:
             raise InputError(
                 f"There is no column {listing(absent)} in {self.role}; pass the same columns "
                 "each time."
             )
-        order = [position[name] for name in schema.names]
-        return replace(self, values=self.values[:, order], schema=schema)
+        values = np.zeros((len(self), len(schema.names)), self.values.dtype, order="F")
+        for at, target in enumerate(targets):
+            if target is not None:
+                values[:, target] += self.values[:, at]
+        return replace(self, values=values, schema=schema)
 
-    def check_finite(self) -> None:
-        for start in range(0, len(self), _SCAN_ROWS):
-            chunk = self.values[start : start + _SCAN_ROWS]
+    def incomplete(self) -> Mask:
+        """The rows that lack a value."""
+        lacking = np.zeros(len(self), dtype=bool)
+        for start, chunk in self._chunks():
+            lacking[start : start + len(chunk)] = np.isnan(chunk).any(axis=1)
+        return lacking
+
+    def check_finite(self, if_missing: str = "fill or drop such rows") -> None:
+        for start, chunk in self._chunks():
             usable = np.isfinite(chunk)
             if chunk.dtype.itemsize >= 8:
                 usable &= np.abs(chunk) < LARGEST_VALUE
             if not usable.all():
                 row, column = np.argwhere(~usable)[0]
-                value = chunk[row, column]
-                remedy = "rescale that column" if np.isfinite(value) else "fill or drop such rows"
-                raise InputError(
-                    f"Column {self.schema.names[column]!r} of {self.role} is {value} in row "
-                    f"{start + row} (counting from 0); {remedy}."
-                )
+                value, place = chunk[row, column], self.place(start + int(row))
+                where = f"Column {self.schema.own_name(self.schema.names[column])!r} of {self.role}"
+                if np.isnan(value):
+                    raise InputError(f"{where} has no value {place}; {if_missing}.")
+                remedy = "rescale that column" if np.isfinite(value) else "give a finite number"
+                raise InputError(f"{where} is {value} {place}; {remedy}.")
+
+    def _chunks(self) -> Iterator[tuple[int, AnyArray]]:
+        step = _SCAN_VALUES // self.values.shape[1] + 1
+        return ((at, self.values[at : at + step]) for at in range(0, len(self), step))
 
 
 def check_same_rows(first: Columns, second: Columns) -> None:

@@ -1,6 +1,6 @@
 """What a reader should know before trusting an audit. docs/warnings.md lists the codes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,8 +16,13 @@ if TYPE_CHECKING:
 _CLEAR_ERRORS = 3  # standard errors that make a difference clear
 _LEAST_SKILL = 0.005  # in R²
 _LARGE_SELECTION_GAP = 0.05  # in R²
-_NEGLIGIBLE_LOSS = 1e-6  # in R²
+NEGLIGIBLE_LOSS = 1e-6  # in R²
 _FEW_BLOCKS = 5
+_ROWS_PER_FEATURE = 2
+_ROWS_PER_FACTOR = 20
+
+# Those that make the figures better than new rows would.
+LEAKS = ("copied_factor", "duplicate_rows", "dependent_rows")
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,19 @@ class Finding:
 def examine(scores: "Scores") -> Iterator[Finding]:
     yield from _on_evidence(scores)
     yield from _on_sample(scores)
+    yield from _on_row_count(scores)
     yield from _on_features(scores)
     yield from _on_factors(scores)
+
+
+def respelled_labels(pairs: Sequence[tuple[str, str]]) -> Iterator[Finding]:
+    if pairs:
+        yield Finding(
+            "respelled_labels",
+            f"Took {counted(len(pairs), 'label')} for another in a different letter case or "
+            f"spacing, such as {pairs[0][0]!r} for {pairs[0][1]!r}; to keep them apart, declare "
+            "the column categorical.",
+        )
 
 
 def _on_evidence(scores: "Scores") -> Iterator[Finding]:
@@ -52,7 +68,7 @@ def _on_evidence(scores: "Scores") -> Iterator[Finding]:
             f"{1 - whitened.worst_loss_confirmed:.2f} on rows that did not choose it; part of "
             "its loss is chance, so add rows or audit fewer factors.",
         )
-    if len(scores.spectrum) > 1 and whitened.worst_loss > _NEGLIGIBLE_LOSS:
+    if len(scores.spectrum) > 1 and whitened.worst_loss > NEGLIGIBLE_LOSS:
         lead = scores._estimate(0) - scores._estimate(1)
         if lead.value <= _CLEAR_ERRORS * lead.standard_error + 1e-9 * scores.worst_loss:
             yield Finding(
@@ -76,7 +92,8 @@ def _on_sample(scores: "Scores") -> Iterator[Finding]:
     if scores.settings.in_sample:
         held_out, contrast = scores._solution.held_out, ""
         if held_out:
-            mean_r2 = 1 - np.nanmean([loss.value for loss in factor_losses(held_out)])
+            losses = factor_losses(held_out, scores._factors.members.values())
+            mean_r2 = 1 - np.nanmean([loss.value for loss in losses])
             contrast = f" (mean R² {scores.mean_r2:.2f} here, {mean_r2:.2f} held out)"
         yield Finding(
             "in_sample",
@@ -98,8 +115,44 @@ def _on_sample(scores: "Scores") -> Iterator[Finding]:
         )
 
 
+def _on_row_count(scores: "Scores") -> Iterator[Finding]:
+    diagnostics = scores._solution.diagnostics
+    if scores.n_dropped:
+        given = scores.n_dropped + diagnostics.n_train + scores.settings.test_set * scores.n_rows
+        yield Finding(
+            "rows_dropped",
+            f"Left out {scores.n_dropped:,} of {given:,} rows for a missing value; the figures "
+            "hold for complete rows, so check that the others are not of a different kind.",
+        )
+    fitted = diagnostics.n_train
+    if scores.settings.cross_validated:
+        fitted -= fitted // diagnostics.n_folds
+    if fitted < _ROWS_PER_FEATURE * _live_features(scores):
+        yield Finding(
+            "few_rows_for_features",
+            f"Each probe fits {counted(_live_features(scores), 'feature')} to {fitted:,} rows, so "
+            "a poor score may show the lack of rows and not of information; add rows.",
+        )
+    directions = len(scores.rescale("whitened").spectrum)
+    if directions > 1 and scores.n_rows < _ROWS_PER_FACTOR * directions:
+        yield Finding(
+            "few_rows_for_factors",
+            f"With {scores.n_rows:,} rows for {directions:,} independent factors, some task "
+            "scores badly by chance alone; read worst_loss_confirmed, add rows, or audit fewer "
+            "factors.",
+        )
+
+
 def _on_features(scores: "Scores") -> Iterator[Finding]:
     diagnostics = scores._solution.diagnostics
+    if diagnostics.copies:
+        features = listing(scores._features.names[at] for at, _ in diagnostics.copies)
+        factors = listing(scores.factor_names[at] for _, at in diagnostics.copies)
+        yield Finding(
+            "copied_factor",
+            f"Factor {factors} is also among the features, up to its units, as {features}; "
+            "unless the representation really learned it, take that column out.",
+        )
     if constant := [scores._features.names[at] for at in diagnostics.dead_features]:
         effect = "they carry no information" if len(constant) > 1 else "it carries no information"
         yield Finding(
@@ -107,18 +160,18 @@ def _on_features(scores: "Scores") -> Iterator[Finding]:
             f"Found {counted(len(constant), 'constant feature')} ({listing(constant)}); {effect}, "
             "and nothing needs to be done.",
         )
-    if diagnostics.dropped_directions:
+    if lost := diagnostics.dropped_directions or diagnostics.unsearched_directions:
         yield Finding(
             "collinear_features",
-            f"The probes leave out {counted(diagnostics.dropped_directions, 'direction')} in which "
+            f"The probes leave out {counted(lost, 'direction')} in which "
             "the features are collinear to within rounding; that loses nothing if columns repeat "
-            "each other, and otherwise decorrelate the features first.",
+            "each other, and otherwise decorrelate them, or give an Accumulator qr=True.",
         )
     if not diagnostics.well_conditioned:
         yield Finding(
             "ill_conditioned",
             "The features are so nearly collinear that rounding can change the losses; use a "
-            "larger ridge, or decorrelate the features first.",
+            "larger ridge, decorrelate the features, or give an Accumulator qr=True.",
         )
     directions = len(scores.rescale("whitened").spectrum)
     if _live_features(scores) < directions:
@@ -139,7 +192,9 @@ def _on_factors(scores: "Scores") -> Iterator[Finding]:
             "of the spectrum and without an R²; check that the right columns were chosen.",
         )
     directions = len(scores.rescale("whitened").spectrum)
-    if directions < varying.sum():
+    # The levels of a category add up to 1, which is no news.
+    free = varying.sum() - len(set(scores._factors.categories.values()))
+    if directions < free:
         yield Finding(
             "collinear_factors",
             f"The {varying.sum()} varying factors span only {counted(directions, 'direction')}, "

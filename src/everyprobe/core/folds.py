@@ -33,6 +33,11 @@ class Layout:
     def folds(self) -> Ints:
         return np.array([fold for fold, _ in self.blocks], dtype=np.int64)[self.index]
 
+    @property
+    def parts_neighbours(self) -> bool:
+        """Whether rows are often in another fold than the row before."""
+        return bool(np.diff(self.folds).astype(bool).mean() > 0.25)
+
     def rows_by_block(self) -> dict[Block, Ints]:
         # The fold limit keeps the index within 16 bits, which NumPy sorts in linear time.
         order = np.argsort(self.index.astype(np.int16), kind="stable")

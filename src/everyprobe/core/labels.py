@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everyprobe.core.errors import InputError
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Ints, Mask
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 _ABSENT = {"None", "nan", "NaT", "<NA>"}
@@ -26,22 +26,34 @@ def scramble(values: Ints, seed: int, purpose: str) -> NDArray[np.uint64]:
 
 def label_codes(labels: AnyArray, name: str, n_rows: int) -> Ints:
     """One integer per label, whatever labels surround it. 7, 7.0 and "7" share a code."""
+    check_one_per_row(labels, name, n_rows)
+    if labels.dtype.kind in "iub":
+        return labels.astype(np.int64)
+    codes = _codes(labels)
+    if None in codes:
+        raise InputError(
+            f"{name} has no label in row {codes.index(None)} (counting from 0); label every "
+            "row, or drop the unlabelled ones."
+        )
+    return np.array(codes, dtype=np.int64)
+
+
+def unlabelled(labels: AnyArray) -> Mask:
+    return np.array([code is None for code in _codes(labels)], dtype=bool)
+
+
+def check_one_per_row(labels: AnyArray, name: str, n_rows: int) -> None:
     if labels.shape != (n_rows,):
         raise InputError(
             f"{name} has shape {labels.shape} but there are {n_rows:,} rows; give one label "
             "per row."
         )
-    if labels.dtype.kind in "iub":
-        return labels.astype(np.int64)
+
+
+def _codes(labels: AnyArray) -> list[int | None]:
     values = labels.tolist()
     codes = {value: _code(value) for value in set(values)}
-    if None in codes.values():
-        row = next(row for row, value in enumerate(values) if codes[value] is None)
-        raise InputError(
-            f"{name} has no label in row {row} (counting from 0); label every row, or drop "
-            "the unlabelled ones."
-        )
-    return np.array([codes[value] for value in values], dtype=np.int64)
+    return [codes[value] for value in values]
 
 
 def _code(value: object) -> int | None:

@@ -1,12 +1,23 @@
 """Stated limits, checked before the memory is allocated."""
 
+from collections.abc import Sequence
+
 from everyprobe.core.errors import InputError
 
 MAX_FOLDS = 1_000
-MAX_MOMENT_GIB = 12
+MAX_FEATURES = 65_536
+MAX_FACTORS = 4_096
+MAX_LEVELS = 2_000
+MAX_QR_COLUMNS = 4_096
+MAX_MOMENT_GIB = 16
 MAX_UNPACKED_GIB = 8
 MAX_CHANNELS = 1_024
 MAX_SIMULATED_GIB = 2
+
+# With this many columns to a row or more, the probes are solved among the rows.
+COLUMNS_PER_ROW = 3
+_SQUARES_OF_A_SOLVE = 10
+_SQUARES_OF_A_RESULT = 40
 
 
 def check_fold_count(n_folds: int) -> None:
@@ -17,14 +28,54 @@ def check_fold_count(n_folds: int) -> None:
         )
 
 
-def check_moment_memory(n_columns: int, n_blocks: int) -> None:
-    needed = 8 * n_columns**2 * n_blocks / 2**30
-    if needed > MAX_MOMENT_GIB:
+def check_column_count(role: object, n_columns: int) -> None:
+    if n_columns > MAX_FEATURES:
         raise InputError(
-            f"{n_columns:,} columns in {n_blocks:,} blocks need {needed:,.1f} GiB of moments and "
-            f"the limit is {MAX_MOMENT_GIB} GiB; check that rows are samples, or use fewer "
-            "columns or folds."
+            f"Found {n_columns:,} columns in {role} and the limit is {MAX_FEATURES:,} (their "
+            f"moments would need {_gib(n_columns**2):,.0f} GiB a block); transpose if rows are "
+            "not samples, or reduce the columns first."
         )
+
+
+def check_factor_count(n_factors: int) -> None:
+    if n_factors > MAX_FACTORS:
+        raise InputError(
+            f"Found {n_factors:,} factors and the limit is {MAX_FACTORS:,} (their result would "
+            f"need {_gib(_SQUARES_OF_A_RESULT * n_factors**2):,.1f} GiB); check that the "
+            "features come first, or audit fewer factors."
+        )
+
+
+def check_level_count(where: str, n_levels: int, n_rows: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise InputError(
+            f"{where} has {n_levels:,} levels and the limit is {MAX_LEVELS:,} (one-hot, they would "
+            f"need {_gib(n_levels * n_rows + _SQUARES_OF_A_RESULT * n_levels**2):,.1f} GiB); "
+            "merge rare levels, or leave the column out."
+        )
+
+
+def check_moment_memory(n_columns: int, n_blocks: int) -> None:
+    _check_moments(n_columns, n_blocks, n_blocks * n_columns**2)
+
+
+def check_root_memory(n_columns: int, block_sizes: Sequence[int]) -> None:
+    held = sum(min(size, n_columns) for size in block_sizes)
+    side = held if COLUMNS_PER_ROW * held <= n_columns else n_columns
+    _check_moments(n_columns, len(block_sizes), max(held, _SQUARES_OF_A_SOLVE * side) * n_columns)
+
+
+def _check_moments(n_columns: int, n_blocks: int, n_values: int) -> None:
+    if _gib(n_values) > MAX_MOMENT_GIB:
+        raise InputError(
+            f"{n_columns:,} columns in {n_blocks:,} blocks need {_gib(n_values):,.1f} GiB of "
+            f"moments and the limit is {MAX_MOMENT_GIB} GiB; check that rows are samples, or use "
+            "fewer columns or folds."
+        )
+
+
+def _gib(n_values: int) -> float:
+    return 8 * n_values / 2**30
 
 
 def check_unpacked_size(source: object, n_bytes: int) -> None:
@@ -36,7 +87,7 @@ def check_unpacked_size(source: object, n_bytes: int) -> None:
 
 
 def check_simulation_size(n_rows: int, n_columns: int) -> None:
-    needed = 8 * n_rows * n_columns / 2**30
+    needed = _gib(n_rows * n_columns)
     if needed > MAX_SIMULATED_GIB or n_columns > MAX_CHANNELS:
         raise InputError(
             f"A simulation of {n_rows:,} × {n_columns:,} needs {needed:,.1f} GiB an array, and the "

@@ -9,12 +9,20 @@ from everyprobe.core.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class Dense:
     """Moments of the columns [features, factors] over at least one row."""
 
     count: int
     mean: Floats  # (d + n,)
     scatter: Floats  # (d + n, d + n): summed products of deviations from the mean
+
+    @property
+    def squares(self) -> Floats:
+        """The scatter's diagonal."""
+        return self.scatter.diagonal()
+
+    def cross(self, d: int) -> Floats:
+        return self.scatter[:d, d:]
 
     def products_about(self, centre: Floats) -> Floats:
         """Summed products of deviations from another centre."""
@@ -23,8 +31,65 @@ class Moments:
         products += self.scatter
         return products
 
-    def columns_from(self, start: int) -> "Moments":
-        return Moments(self.count, self.mean[start:], self.scatter[start:, start:])
+    def products_along(self, directions: Floats, centre: Floats) -> Floats:
+        """U'U, for U = (rows - centre) @ directions."""
+        bias = (self.mean - centre) @ directions
+        products = directions.T @ (self.scatter @ directions)
+        return np.asarray((products + products.T) / 2 + self.count * np.outer(bias, bias))
+
+    def columns_from(self, start: int) -> "Dense":
+        return Dense(self.count, self.mean[start:], self.scatter[start:, start:])
+
+
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """The same moments as a root F, with F'F the scatter.
+
+    A root does not square the condition number, and that of a few wide rows is small.
+    """
+
+    count: int
+    mean: Floats
+    root: Floats  # (at most d + n, d + n)
+    qr: bool  # whether it stays a root, by QR, once the rows outnumber the columns
+
+    @property
+    def scatter(self) -> Floats:
+        return self.root.T @ self.root
+
+    @property
+    def squares(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij->j", self.root, self.root))
+
+    def cross(self, d: int) -> Floats:
+        return self.root[:, :d].T @ self.root[:, d:]
+
+    def root_about(self, centre: Floats) -> Floats:
+        return np.vstack([self.root, self.count**0.5 * (self.mean - centre)])
+
+    def products_along(self, directions: Floats, centre: Floats) -> Floats:
+        projected = self.root_about(centre) @ directions
+        return projected.T @ projected
+
+    def columns_from(self, start: int) -> Dense:
+        root = self.root[:, start:]
+        return Dense(self.count, self.mean[start:], root.T @ root)
+
+
+Moments = Dense | Factored
+
+
+def of_root(count: int, mean: Floats, root: Floats, qr: bool) -> Moments:
+    """Moments from a root of any height, in no more room than a square."""
+    if len(root) <= len(mean):
+        return Factored(count, mean, root, qr)
+    if qr:
+        return Factored(count, mean, np.linalg.qr(root, mode="r"), qr)
+    return Dense(count, mean, root.T @ root)
+
+
+def dense(moments: Moments) -> Dense:
+    return Dense(moments.count, moments.mean, moments.scatter)
 
 
 def pool(parts: Sequence[Moments]) -> Moments:
@@ -39,10 +104,16 @@ def pool(parts: Sequence[Moments]) -> Moments:
     offsets = np.array([part.mean - parts[0].mean for part in parts])
     centre = counts @ offsets / counts.sum()
     offsets -= centre
-    scatter = (offsets.T * counts) @ offsets
+    count, mean = int(counts.sum()), parts[0].mean + centre
+    factored = [part for part in parts if isinstance(part, Factored)]
+    root = np.vstack([np.sqrt(counts)[:, None] * offsets, *(part.root for part in factored)])
+    if len(factored) == len(parts):
+        return of_root(count, mean, root, all(part.qr for part in factored))
+    scatter = root.T @ root
     for part in parts:
-        scatter += part.scatter
-    return Moments(int(counts.sum()), parts[0].mean + centre, scatter)
+        if isinstance(part, Dense):
+            scatter += part.scatter
+    return Dense(count, mean, scatter)
 
 
 class Complements:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from everyprobe.core.equations import Equations
 from everyprobe.core.moments import Moments
-from everyprobe.core.probes import NormalEquations, standardize
 from everyprobe.core.types import Floats
 
 _STEPS_PER_DECADE = 4
@@ -23,22 +23,26 @@ def penalty_grid(n_rows: int) -> Floats:
 
 def penalty_losses(
     train: Moments, scored: Moments, d: int, intercept: bool, grid: Floats, factor_weight: Floats
-) -> Floats:
-    """One fold's weighted squared error at each penalty, up to a constant.
+) -> tuple[Floats, int]:
+    """One fold's weighted squared error at each penalty, up to a constant, and `Basis.lost`.
 
-    In the Gram matrix's eigenbasis a penalty only rescales the coordinates, so the error is a
-    quadratic form in those scales, and each further penalty costs d² operations.
+    The error is a quadratic form in the scales that a penalty gives the basis, so each further
+    penalty costs d² operations.
     """
-    equations = NormalEquations.of(train, d, intercept, penalised=True)
-    values, vectors = equations.eigenbasis()
-    products = scored.products_about(equations.centre)
-    gram, cross = standardize(products, d, equations.live, equations.unit)
-    fitted = vectors.T @ (equations.cross * factor_weight)  # (rank, n)
-    linear = np.einsum("ij,ij->i", fitted, vectors.T @ (cross * factor_weight))
-    quadratic = vectors.T @ gram @ vectors
-    quadratic *= fitted @ fitted.T
+    equations = Equations.of(train, d, intercept, penalised=True)
+    basis, centre = equations.basis(), equations.centre
+    values, lost, fitted = basis.values, basis.lost, basis.cross * factor_weight
+    rank, n = fitted.shape
+    directions = np.zeros((d + n, rank + n))
+    directions[equations.live, :rank] = basis.vectors / equations.unit[:, None]
+    directions[d:, rank:] = np.diag(factor_weight)
+    del equations, basis  # each holds a square of the features
+    products = scored.products_along(directions, centre)
+    linear = np.einsum("ij,ij->i", fitted, products[:rank, rank:])
+    quadratic = fitted @ fitted.T
+    quadratic *= products[:rank, :rank]
     scales = 1 / (values + grid[:, None])  # (penalties, rank)
     losses: Floats = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
-    if len(values) >= train.count - intercept:
+    if rank >= train.count - intercept:
         losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
-    return losses
+    return losses, lost

@@ -21,6 +21,16 @@ class ScoredRows:
     layout: Layout
     fold_probes: Mapping[int, Probe]  # empty in sample and on a test set
     ids: AnyArray | None
+    kept: Ints | None  # each row's place in the input, where some were dropped
+
+    def number(self, row: int) -> int:
+        return int(row if self.kept is None else self.kept[row])
+
+    def predicted(self, whole: Probe) -> Floats:
+        values = np.empty(self.factors.shape)
+        for (fold, _), members in self.layout.rows_by_block().items():
+            values[members] = self.fold_probes.get(fold, whole).predict(self.features, members)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +42,7 @@ class Predictions:
     worst_task_prediction: Floats
     folds: Ints | None
     ids: AnyArray | None
+    rows: Ints  # the place in the input, which skips any that were dropped
 
     @property
     def worst_task_error(self) -> Floats:
@@ -40,14 +51,12 @@ class Predictions:
 
 
 def predict_rows(scores: Scores, rows: ScoredRows) -> Predictions:
-    values = np.empty(rows.factors.shape)
-    for (fold, _), members in rows.layout.rows_by_block().items():
-        probe = rows.fold_probes.get(fold, scores._solution.probe)
-        values[members] = probe.predict(rows.features, members)
+    values = rows.predicted(scores._solution.probe)
     _check_unchanged(scores, np.mean((rows.factors - values) ** 2, axis=0))
     task = scores._spectrum.tasks[:, 0]
     folds = rows.layout.folds if rows.fold_probes else None
-    return Predictions(values, rows.factors @ task, values @ task, folds, rows.ids)
+    numbers = np.arange(len(values)) if rows.kept is None else rows.kept
+    return Predictions(values, rows.factors @ task, values @ task, folds, rows.ids, numbers)
 
 
 def _check_unchanged(scores: Scores, losses: Floats) -> None:

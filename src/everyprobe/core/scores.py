@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from everyprobe.core import distribution, uncertainty
-from everyprobe.core.columns import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.findings import Finding, examine
 from everyprobe.core.residuals import Residuals
+from everyprobe.core.schema import Schema
 from everyprobe.core.settings import Scale, Settings
 from everyprobe.core.solve import Solution
 from everyprobe.core.spectrum import FACTOR_CUTOFF, Spectrum, spectrum_of, standardized
@@ -29,6 +29,8 @@ class Scores:
     _factors: Schema
     settings: Settings
     inputs: Mapping[str, str]
+    n_dropped: int = 0
+    _row_findings: tuple[Finding, ...] = ()  # those that the moments cannot tell
 
     @property
     def scale(self) -> Scale:
@@ -50,6 +52,7 @@ class Scores:
 
     @property
     def factor_names(self) -> tuple[str, ...]:
+        """What a task weighs. A category gives one name per level, such as "colour=red"."""
         return self._factors.names
 
     @property
@@ -93,8 +96,14 @@ class Scores:
 
     @property
     def r2(self) -> dict[str, float]:
-        """R² by factor. NaN for a constant one."""
-        return self._by_name([1 - loss.value for loss in self._factor_losses])
+        """R² by factor: over all its levels for a category, and NaN for a constant."""
+        return {name: 1 - loss.value for name, loss in self._factor_losses.items()}
+
+    @property
+    def level_r2(self) -> dict[str, float]:
+        """R² by level of the categories."""
+        losses = zip(self.factor_names, uncertainty.factor_losses(self._residuals), strict=True)
+        return {name: 1 - loss.value for name, loss in losses if name in self._factors.categories}
 
     @property
     def mean_r2(self) -> float:
@@ -104,9 +113,7 @@ class Scores:
     @property
     def r2_ci(self) -> dict[str, Interval]:
         """A 95% sampling interval for each factor's R²."""
-        ends = zip(
-            self.factor_names, (loss.interval() for loss in self._factor_losses), strict=True
-        )
+        ends = ((name, loss.interval()) for name, loss in self._factor_losses.items())
         return {name: (1 - high, float(np.minimum(1 - low, 1))) for name, (low, high) in ends}
 
     @property
@@ -124,7 +131,7 @@ class Scores:
     @cached_property
     def warnings(self) -> tuple[Finding, ...]:
         """What to know before trusting the figures, each with a `code` and a `message`."""
-        return tuple(examine(self))
+        return (*self._row_findings, *examine(self))
 
     def loss(self, task: Task) -> float:
         """The mean squared error on the label `factors @ task`, in the factors' own units."""
@@ -191,8 +198,10 @@ class Scores:
         return spectrum_of(self._residuals, self.scale)
 
     @cached_property
-    def _factor_losses(self) -> list[Estimate]:
-        return uncertainty.factor_losses(self._residuals)
+    def _factor_losses(self) -> dict[str, Estimate]:
+        members = self._factors.members
+        losses = uncertainty.factor_losses(self._residuals, members.values())
+        return dict(zip(members, losses, strict=True))
 
     @cached_property
     def _confirmed(self) -> Estimate:

@@ -12,6 +12,7 @@ from everyprobe.core.limits import check_fold_count
 
 Scale = Literal["whitened", "standardized", "raw"]
 Split = Literal["shuffled", "blocked"]
+Missing = Literal["error", "drop"]
 Ridge = float | Literal["auto"]
 
 DEFAULT_FOLDS = 5
@@ -27,15 +28,15 @@ class Settings:
     intercept: bool = True
     scale: Scale = "whitened"
     random_state: int = 0
+    missing: Missing = "error"
 
     def __post_init__(self) -> None:
         check_choice("split", self.split, get_args(Split))
         check_choice("scale", self.scale, get_args(Scale))
-        if not isinstance(self.intercept, bool | np.bool_):
-            raise InputError(f"intercept is {self.intercept!r}; pass True or False.")
+        check_choice("missing", self.missing, get_args(Missing))
         # NumPy scalars become plain ones, so that the settings can be written as JSON.
         plain: dict[str, object] = {
-            "intercept": bool(self.intercept),
+            "intercept": true_or_false("intercept", self.intercept),
             "random_state": whole_number("random_state", self.random_state, least=0),
             "ridge": _checked_ridge(self.ridge),
         }
@@ -62,6 +63,12 @@ class Settings:
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {value!r}; choose from {listing(choices)}.")
+
+
+def true_or_false(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} is {value!r}; pass True or False.")
+    return bool(value)
 
 
 def whole_number(name: str, value: object, least: int) -> int:

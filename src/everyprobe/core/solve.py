@@ -17,6 +17,9 @@ from everyprobe.core.settings import Settings
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats
 
+_COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
+_LEAST_ROWS_FOR_A_COPY = 10
+
 
 @dataclass(frozen=True)
 class Diagnostics:
@@ -25,6 +28,9 @@ class Diagnostics:
     dead_features: tuple[int, ...]  # constant ones; without an intercept, only those that are 0
     dropped_directions: int
     well_conditioned: bool
+    rounding: float = 0.0  # about how far it can move an R²
+    unsearched_directions: int = 0  # lost in rounding while the penalty was chosen
+    copies: tuple[tuple[int, int], ...] = ()  # a feature, and the factor that it repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +61,7 @@ def solve(
     with workers(len(next(iter(train.values())).mean)) as executor:
         folds = _Folds(list(by_fold.values()), d, settings.intercept, executor)
         _check_factors_vary(folds.whole, d, "")
-        ridge = folds.best_ridge() if settings.ridge == "auto" else settings.ridge
+        ridge, unsearched = folds.best_ridge() if settings.ridge == "auto" else (settings.ridge, 0)
         final = executor.submit(fit, folds.whole, d, ridge, settings.intercept)
         held_out, fold_fits = None, list[Fit]()
         if test is None and len(by_fold) > 1:
@@ -69,13 +75,17 @@ def solve(
             _check_factors_vary(pool([block.columns_from(d) for block in blocks]), 0, "test ")
             residuals = Residuals.of(blocks, list(executor.map(probe.residual_products, blocks)), d)
             fold_fits = []
-    dead = (folds.whole.scatter.diagonal() == 0) & (folds.whole.mean == probe.centre)
+    fits = [final.result(), *fold_fits]
+    dead = (folds.whole.squares == 0) & (folds.whole.mean == probe.centre)
     diagnostics = Diagnostics(
         n_train=folds.whole.count,
         n_folds=len(by_fold),
         dead_features=tuple(np.flatnonzero(dead[:d]).tolist()),
         dropped_directions=final.result().dropped,
-        well_conditioned=all(each.well_conditioned for each in [final.result(), *fold_fits]),
+        well_conditioned=all(each.well_conditioned for each in fits),
+        rounding=max(each.rounding for each in fits),
+        unsearched_directions=unsearched,
+        copies=_copies(folds.whole, d),
     )
     fold_probes = {fold: each.probe for fold, each in zip(by_fold, fold_fits, strict=False)}
     return Solution(residuals, held_out, ridge, probe, diagnostics), fold_probes
@@ -92,18 +102,19 @@ class _Folds:
         self._others = Complements(self._pooled)
         self.whole = pool(self._pooled)
 
-    def best_ridge(self) -> float:
+    def best_ridge(self) -> tuple[float, int]:
+        """The penalty, and the most directions that a fold lost in rounding."""
         grid = penalty_grid(self.whole.count)
-        spread = np.sqrt(self.whole.scatter.diagonal()[self._d :])
-        weight = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        weight = _inverse_lengths(self.whole)[self._d :]
 
-        def losses(fold: int) -> Floats:
+        def search(fold: int) -> tuple[Floats, int]:
             train, scored = self._others.without(fold), self._pooled[fold]
             return penalty_losses(train, scored, self._d, self._intercept, grid, weight)
 
-        total = np.sum(list(self._executor.map(losses, range(len(self._blocks)))), axis=0)
+        losses, lost = zip(*self._executor.map(search, range(len(self._blocks))), strict=True)
+        total = np.sum(losses, axis=0)
         # Among penalties that differ only by rounding take the first, whatever the order of sums.
-        return float(grid[np.argmax(total <= total.min() + 1e-12 * len(weight))])
+        return float(grid[np.argmax(total <= total.min() + 1e-12 * len(weight))]), max(lost)
 
     def cross_validate(self, ridge: float) -> tuple[Residuals, list[Fit]]:
         def fit_and_score(fold: int) -> tuple[Fit, list[Floats]]:
@@ -116,8 +127,22 @@ class _Folds:
         return Residuals.of(blocks, errors, self._d), [fitted for fitted, _ in done]
 
 
+def _inverse_lengths(moments: Moments) -> Floats:
+    lengths: Floats = np.sqrt(moments.squares)
+    return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+
+
+def _copies(moments: Moments, d: int) -> tuple[tuple[int, int], ...]:
+    if moments.count < _LEAST_ROWS_FOR_A_COPY:
+        return ()
+    unit = _inverse_lengths(moments)
+    shared = (moments.cross(d) * unit[:d, None] * unit[d:]) ** 2
+    copied = np.flatnonzero(shared.max(axis=0) > 1 - _COPY_LOSS)
+    return tuple((int(shared[:, factor].argmax()), int(factor)) for factor in copied)
+
+
 def _check_factors_vary(moments: Moments, d: int, kind: str) -> None:
-    if not moments.scatter.diagonal()[d:].any():
+    if not moments.squares[d:].any():
         raise InputError(
             f"Every {kind}factor is constant, so there is no task to score; give at least one "
             "factor that varies."

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from everyprobe.core import folds as folding
-from everyprobe.core.columns import Columns, Schema, check_same_rows
+from everyprobe.core.columns import DROP_REMEDY, Columns
 from everyprobe.core.errors import InputError
 from everyprobe.core.folds import Block, Layout
-from everyprobe.core.gather import BlockMoments, absorb, gather
-from everyprobe.core.limits import check_fold_count, check_moment_memory
+from everyprobe.core.gather import BlockMoments, Form, absorb, gather
+from everyprobe.core.limits import check_factor_count, check_fold_count, check_moment_memory
+from everyprobe.core.schema import Schema
 from everyprobe.core.settings import Settings
 from everyprobe.core.types import AnyArray, Floats, Ints
 
@@ -24,6 +25,8 @@ class Stream:
     settings: Settings
     next_row: int = 0
     n_rows: int = 0
+    n_dropped: int = 0
+    qr: bool = False
     labelled: bool = False
     bucketed: bool = False
     schemas: tuple[Schema, Schema] | None = None  # of the features and the factors
@@ -39,17 +42,15 @@ class Stream:
     def update(
         self, features: Columns, factors: Columns, folds: Ints | None, groups: Ints | None
     ) -> None:
-        """Add a batch. Every check comes first, so a refused batch changes nothing."""
-        check_same_rows(features, factors)
+        """Add a batch of aligned columns. Checks come first, so a refused one changes nothing."""
         if not len(features):
             return
         if self.schemas:
-            features = features.aligned_to(self.schemas[0])
-            factors = factors.aligned_to(self.schemas[1])
             self._check_same_labels(folds is not None, groups is not None)
         schemas = self.schemas or (features.schema, factors.schema)
-        features.check_finite()
-        factors.check_finite()
+        check_factor_count(len(factors.schema.names))
+        features.check_finite(DROP_REMEDY)
+        factors.check_finite(DROP_REMEDY)
         layout = self._lay_out(len(features), folds, groups)
         used = {layout.blocks[place] for place in np.unique(layout.index)}
         self._admit(used, schemas, folds is not None, groups is not None)
@@ -62,14 +63,18 @@ class Stream:
     def merge(self, other: "Stream") -> None:
         if other is self:
             raise InputError("Merging a state with itself counts each row twice; pass another.")
-        for name in ("cv", "random_state"):
-            ours, theirs = getattr(self.settings, name), getattr(other.settings, name)
+        for name, ours, theirs in (
+            ("cv", self.settings.cv, other.settings.cv),
+            ("random_state", self.settings.random_state, other.settings.random_state),
+            ("qr", self.qr, other.qr),
+        ):
             if ours != theirs:
                 raise InputError(
                     f"These states differ in {name} ({ours} and {theirs}); create both with the "
                     "same settings."
                 )
         if other.schemas is None:
+            self.n_dropped += other.n_dropped
             return
         if self.schemas:
             self.check_same_columns(other)
@@ -80,6 +85,7 @@ class Stream:
         for block, part in other.moments.items():
             absorb(self.moments, {self._bucket(block) if self.bucketed else block: part})
         self.n_rows += other.n_rows
+        self.n_dropped += other.n_dropped
         # Whichever half came first, rows that follow the two continue after the later one.
         self.next_row = max(self.next_row, other.next_row)
 
@@ -100,7 +106,7 @@ class Stream:
         place = {block: at for at, block in enumerate(blocks)}
         layout = Layout(blocks, np.array([place[block] for block in self._waiting_blocks]))
         rows, d = self._waiting[: len(layout.index)], len(self.schemas[0].names)
-        absorb(self.moments, gather(rows[:, :d], rows[:, d:], layout))
+        absorb(self.moments, gather(rows[:, :d], rows[:, d:], layout, self._form))
         self._waiting_blocks = []
 
     def finished(self, settings: Settings) -> tuple[BlockMoments, Settings]:
@@ -116,6 +122,10 @@ class Stream:
         sizes = {key: part.count for (_, key), part in self.moments.items()}
         dealt = folding.deal_buckets(sizes, settings)
         return {dealt[key]: part for (_, key), part in self.moments.items()}, settings
+
+    @property
+    def _form(self) -> Form:
+        return "qr" if self.qr else "dense"
 
     def _lay_out(self, n_rows: int, folds: Ints | None, groups: Ints | None) -> Layout:
         seed = self.settings.random_state
@@ -155,7 +165,7 @@ class Stream:
         n_columns = d + factors.shape[1]
         capacity = min(_WAITING_ROWS, _WAITING_BYTES // (8 * n_columns))
         if n_rows > capacity:
-            absorb(self.moments, gather(features, factors, layout))
+            absorb(self.moments, gather(features, factors, layout, self._form))
             return
         if len(self._waiting_blocks) + n_rows > capacity:
             self.flush()

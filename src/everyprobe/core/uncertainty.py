@@ -1,6 +1,7 @@
 """Sampling uncertainty, from the way a loss varies between blocks of rows."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,11 +62,14 @@ def loss_of(residuals: Residuals, scale: Scale, tasks: Floats) -> Estimate:
     return Estimate.ratio(*_block_sums(residuals, scale, tasks))
 
 
-def factor_losses(residuals: Residuals) -> list[Estimate]:
-    """1 - R² of each factor."""
-    errors = np.einsum("bii->ib", residuals.errors)
+def factor_losses(
+    residuals: Residuals, members: Iterable[list[int]] | None = None
+) -> list[Estimate]:
+    """1 - R² of each column, or of each set of columns together."""
+    errors = np.maximum(np.einsum("bii->ib", residuals.errors), 0)
     spreads = np.einsum("bii->ib", residuals.spreads)
-    return [Estimate.ratio(np.maximum(e, 0), s) for e, s in zip(errors, spreads, strict=True)]
+    sets = ([at] for at in range(len(errors))) if members is None else members
+    return [Estimate.ratio(errors[own].sum(axis=0), spreads[own].sum(axis=0)) for own in sets]
 
 
 def confirmed_loss(residuals: Residuals, scale: Scale, place: int = 0) -> Estimate:

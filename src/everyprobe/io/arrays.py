@@ -2,46 +2,47 @@
 
 import os
 import sys
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
 
-from everyprobe.core.columns import Columns, Schema
-from everyprobe.core.errors import InputError, listing
+from everyprobe.core.columns import Columns
+from everyprobe.core.errors import InputError
 from everyprobe.core.labels import label_codes
+from everyprobe.core.limits import check_column_count
+from everyprobe.core.schema import Schema
 from everyprobe.core.types import AnyArray, Ints
 
+if TYPE_CHECKING:
+    from everyprobe.io.tables import Column
 
-def as_columns(data: Any, role: str, origin: str | None = None) -> Columns:
+
+def as_columns(data: Any, role: str) -> Columns:
     """A numeric matrix whose rows are samples. A vector is one column."""
-    if isinstance(data, Columns):
-        return data
-    origin = origin or type(data).__name__
-    if isinstance(data, str | os.PathLike):
-        raise InputError(f"Got a path for {role}; load the file first, or use the command line.")
-    names = None
-    frame = _as_frame(data, role)
-    if frame is not None:
-        names, values = _frame_columns(frame, role)
-    else:
-        values = _as_numbers(to_numpy(data, role), role)
-    if values.ndim == 1:
-        values = values[:, None]
-    if values.ndim != 2:
-        raise InputError(
-            f"The shape of {role} is {values.shape}; reshape or pool to two dimensions, "
-            "(rows, columns)."
-        )
-    positions = tuple(map(str, range(values.shape[1])))
-    return Columns(values, Schema(names or positions, names not in (None, positions)), role, origin)
+    return _columns(data, role, None)
+
+
+def as_factors(data: Any, role: str, like: Schema | None = None) -> Columns:
+    """The same, with categories one-hot. What is a category in `like` is one here."""
+    return _columns(data, role, set(like.categories.values()) if like else set())
+
+
+def as_labels(labels: Any, name: str) -> AnyArray:
+    values = to_numpy(labels, name)
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 def as_label_codes(labels: Any, name: str, n_rows: int) -> Ints | None:
-    if labels is None:
-        return None
-    values = to_numpy(labels, name)
-    return label_codes(values[:, 0] if values.shape == (n_rows, 1) else values, name, n_rows)
+    return None if labels is None else label_codes(as_labels(labels, name), name, n_rows)
+
+
+def check_matrix_shape(shape: tuple[int, ...], role: str) -> None:
+    if len(shape) not in (1, 2):
+        raise InputError(
+            f"The shape of {role} is {shape}; reshape or pool to two dimensions, (rows, columns)."
+        )
 
 
 def to_numpy(data: Any, role: str) -> AnyArray:
@@ -70,20 +71,70 @@ def to_numpy(data: Any, role: str) -> AnyArray:
         ) from error
 
 
-def _as_numbers(values: AnyArray, role: str) -> AnyArray:
+def as_numbers(values: AnyArray, role: str) -> AnyArray:
     if values.dtype.kind in "fiub" and values.dtype.itemsize <= 8:
         return values
-    if np.can_cast(values.dtype, np.float32):  # bfloat16 and its kin
+    if values.dtype.kind in "fV" and np.can_cast(values.dtype, np.float32):  # bfloat16 and its kin
         return values.astype(np.float32)
-    if values.dtype.kind in "fO":
-        try:
-            return values.astype(np.float64)
-        except (TypeError, ValueError):
-            pass
+    if values.dtype.kind == "f":
+        return values.astype(np.float64)
     raise InputError(
-        f"The values in {role} are not real numbers (dtype {values.dtype}); pass numbers, with "
-        "categories as one-hot columns."
+        f"The values in {role} are not real numbers (dtype {values.dtype}); pass numbers."
     )
+
+
+def array_column(values: AnyArray, role: str) -> "Column":
+    """A vector of any type, or a matrix of numbers, as one column of a table."""
+    import pyarrow as pa
+
+    from everyprobe.io.tables import column_of
+
+    if values.ndim == 1 and values.dtype.kind in "OUST":
+        cells = values.tolist()
+        return column_of([c.decode(errors="replace") if isinstance(c, bytes) else c for c in cells])
+    check_matrix_shape(values.shape, role)
+    values = as_numbers(values, role)
+    flat = pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).ravel())
+    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def _columns(data: Any, role: str, categories: set[str] | None) -> Columns:
+    if isinstance(data, Columns):
+        return data
+    if isinstance(data, str | os.PathLike):
+        raise InputError(f"Got a path for {role}; load the file first, or use the command line.")
+    origin, frame = type(data).__name__, _as_frame(data, role)
+    if frame is None:
+        values = to_numpy(data, role)
+        check_matrix_shape(values.shape, role)
+        values = values[:, None] if values.ndim == 1 else values
+        width = values.shape[1]
+    else:
+        width = len(frame.columns)
+    check_column_count(role, width)
+    positions = tuple(map(str, range(width)))
+    names = positions if frame is None else tuple(map(str, frame.columns))
+    schema = Schema(names, names != positions)
+    declared = [at for at, name in enumerate(names) if name in (categories or ())]
+    if frame is not None:
+        plain = all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values())
+        values = frame.to_numpy() if plain else np.empty((len(frame), 0), object)
+    if not len(values):
+        return Columns(np.empty((0, width)), schema, role, origin)
+    if values.dtype.kind not in "OUST" and not declared:
+        return Columns(as_numbers(values, role), schema, role, origin)
+
+    from everyprobe.io.decoding import Reading, decode  # Arrow is slow to import
+    from everyprobe.io.tables import LoadedTable
+
+    if frame is None:
+        columns = [array_column(column, role) for column in values.T]
+    else:
+        columns = [_frame_column(series, role) for series in frame.iter_columns()]
+    table = LoadedTable(role, names, columns)
+    table.named, table.decimal = schema.named, "."
+    declare = None if categories is None else "give it a categorical dtype"
+    return decode(table, range(width), Reading("leave it out", declare, declared), origin)
 
 
 def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":
@@ -91,6 +142,8 @@ def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":
         return None
     if nw.dependencies.is_pandas_like_series(data) or nw.dependencies.is_polars_series(data):
         data = data.to_frame() if data.name else data.to_frame("0")
+    elif (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.Categorical):
+        data = pandas.DataFrame({"0": data})
     try:
         frame = nw.from_native(data, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -98,19 +151,9 @@ def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _frame_columns(frame: "nw.DataFrame[Any]", role: str) -> tuple[tuple[str, ...], AnyArray]:
-    schema = frame.schema
+def _frame_column(series: "nw.Series[Any]", role: str) -> "Column":
     # narwhals calls a dtype that it does not model, such as float16, Unknown.
-    readable = (nw.Boolean, nw.Unknown, nw.Object)
-    text = [name for name, kind in schema.items() if not (kind.is_numeric() or kind in readable)]
-    if text:
-        raise InputError(
-            f"Column {listing(text)} of {role} is not numeric; leave it out, or make it one-hot."
-        )
-    values = frame.to_numpy()
-    if values.dtype == object:  # mixed or nullable columns: the cast turns nulls into NaN
-        castable = [name for name, kind in schema.items() if kind not in readable[1:]]
-        values = frame.with_columns(
-            *(frame.get_column(n).cast(nw.Float64) for n in castable)
-        ).to_numpy()
-    return tuple(map(str, frame.columns)), _as_numbers(values, role)
+    if series.dtype not in (nw.Object, nw.Unknown):
+        with suppress(TypeError, ValueError):  # pandas calls a column text by its first cells
+            return series.to_arrow()
+    return array_column(series.to_numpy(), role)

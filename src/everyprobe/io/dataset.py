@@ -1,14 +1,20 @@
 """Features, factors, groups and ids, taken from files and lined up row by row."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from everyprobe.core.columns import Columns, check_same_rows
-from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.labels import label_codes
+from everyprobe.core.columns import DROP_REMEDY, Columns
+from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.labels import unlabelled
 from everyprobe.core.types import AnyArray, Ints
+from everyprobe.io.decoding import Reading, decode, labels
+from everyprobe.io.joining import check_in_step, join
 from everyprobe.io.tables import Table
+
+_FEATURES = Reading("choose the features with --feature-columns, or name the ids with --id")
+_FACTORS = Reading("choose the factors with --factor-columns", "name it in --categorical")
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,8 @@ class Selection:
     factors: str | None = None
     groups: str | None = None
     id: str | None = None
+    categorical: str | None = None
+    drop: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,83 +37,113 @@ class Dataset:
     ids: AnyArray | None
 
 
-def assemble(features: Table, factors: Table, wanted: Selection) -> Dataset:
-    """Rows come in the factor table's order. The two tables may be one and the same."""
+def assemble(
+    features: Table, factors: Table, wanted: Selection, like: Dataset | None = None
+) -> Dataset:
+    """Rows come in the factor table's order. The two tables may be one and the same.
+
+    A test set is read `like` its training set, and needs no groups.
+    """
     feature_columns, factor_columns = _choose_columns(features, factors, wanted)
-    z = factors.numbers(factor_columns, "--factor-columns")
-    x = features.numbers(feature_columns, "--feature-columns")
-    ids = None
-    order: Ints | slice = slice(None)
+    declared = factors.select(wanted.categorical) if wanted.categorical else []
+    if like:
+        known = set(like.factors.schema.categories.values())
+        declared += [at for name in known if (at := factors.find(name)) is not None]
+    z = decode(factors, factor_columns, replace(_FACTORS, declared=declared), _short(factors))
+    x = decode(features, feature_columns, _FEATURES, _short(features))
+    ids = order = groups = None
     if wanted.id is not None:
-        ids = factors.labels(factors.require(wanted.id))
-        if features is not factors and (position := _find(features, wanted.id)) is not None:
-            order = _join(features.labels(position), ids, features, factors)
-            x = replace(x, values=x.values[order])
-        elif features is not factors and features.named:
-            features.notes.append(
-                f"{features.path} has no column {wanted.id!r}, so rows were paired by position."
-            )
-    check_same_rows(x, z)
-    groups = None
-    if wanted.groups is not None:
-        if _find(factors, wanted.groups) is None and _find(features, wanted.groups) is not None:
-            groups = features.labels(features.require(wanted.groups))[order]
-        else:
-            groups = factors.labels(factors.require(wanted.groups))
+        ids = _labels(factors, wanted.id, wanted.drop)
+    if features is not factors:
+        order = _pair(features, factors, feature_columns, ids, wanted)
+    if order is not None:
+        x = x.take(order)
+        if (order < 0).any():
+            x = replace(x, values=np.where(order[:, None] < 0, np.float16("nan"), x.values))
+    if wanted.groups is not None and like is None:
+        apart = factors.find(wanted.groups) is None and features.find(wanted.groups) is not None
+        groups = _labels(features if apart else factors, wanted.groups, wanted.drop)
+        groups = groups[order] if apart and order is not None else groups
     return Dataset(x, z, groups, ids)
 
 
+def _short(table: Table) -> str:
+    """A report names the file, and not the folders above it."""
+    return Path(table.source).name
+
+
+def _pair(
+    features: Table, factors: Table, in_use: list[int], ids: AnyArray | None, wanted: Selection
+) -> Ints | None:
+    """The row of the features for each row of the factors, or None where they are in step."""
+    if wanted.id is not None and ids is not None:
+        if _find(features, wanted.id) is not None:
+            return join(features, _labels(features, wanted.id, True), factors, ids, wanted.drop)
+        taken = {*in_use, _find(features, wanted.groups)}
+        spare = [n for at, n in enumerate(features.names) if at not in taken and not n.isdigit()]
+        if spare := [name for name in spare if name not in features.index_names]:
+            raise InputError(
+                f"{features.source} has no column {wanted.id!r} to join on, and the ids need the "
+                f"same name in both tables; {suggestion(wanted.id, spare)}"
+            )
+        features.notes.append(
+            f"{features.source} has no column {wanted.id!r}, so rows were paired by position."
+        )
+    check_in_step(features, factors, in_use)
+    return None
+
+
+def _labels(table: Table, name: str, may_lack: bool) -> AnyArray:
+    position = table.require(name)
+    values = labels(table, position)
+    if not may_lack and (absent := unlabelled(values)).any():
+        raise InputError(
+            f"Column {table.names[position]!r} of {table.source} has no value "
+            f"{table.place(int(absent.argmax()))}; {DROP_REMEDY}."
+        )
+    return values
+
+
 def _find(table: Table, name: str | None) -> int | None:
-    return table.find(name) if name is not None and table.named else None
+    """A number names a column of the factors, and never one of a plain array of features."""
+    return None if name is None or (name.isdigit() and not table.named) else table.find(name)
 
 
 def _choose_columns(
     features: Table, factors: Table, wanted: Selection
 ) -> tuple[list[int], list[int]]:
-    labels = [name for name in (wanted.groups, wanted.id) if name is not None]
-    reserved = [factors.find(name) for name in labels]
-    if features is not factors:
-        feature_columns = features.select(wanted.features, [_find(features, n) for n in labels])
-        return feature_columns, factors.select(wanted.factors, reserved)
-    if wanted.factors is None:
+    names = [name for name in (wanted.groups, wanted.id) if name is not None]
+    if features is factors and wanted.factors is None:
         raise InputError(
             "There is one file and no factors; give a second file, or name the factors in this "
             "one with --factor-columns."
         )
+    reserved = [factors.find(name) for name in names]
     factor_columns = factors.select(wanted.factors, reserved)
-    feature_columns = features.select(wanted.features, [*reserved, *factor_columns])
-    if shared := [factors.names[at] for at in factor_columns if at in feature_columns]:
+    if features is not factors:
+        reserved = [_find(features, name) for name in names]
+        return _feature_columns(features, wanted.features, reserved), factor_columns
+    feature_columns = _feature_columns(features, wanted.features, [*reserved, *factor_columns])
+    if shared := sorted(set(factor_columns) & set(feature_columns)):
         raise InputError(
-            f"Column {listing(shared)} is both a feature and a factor; list it only once."
+            f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
+            "factor; list it only once."
         )
     return feature_columns, factor_columns
 
 
-def _join(feature_ids: AnyArray, factor_ids: AnyArray, features: Table, factors: Table) -> Ints:
-    """For each row of the factors, the row of the features with the same id."""
-    ours, theirs = _unique_codes(feature_ids, features), _unique_codes(factor_ids, factors)
-    absent = ~np.isin(theirs, ours)
-    if absent.any():
+def _feature_columns(table: Table, wanted: str | None, reserved: list[int | None]) -> list[int]:
+    """Beside a column of vectors, the other columns are taken to describe the rows."""
+    chosen = table.select(wanted, reserved)
+    vectors = [at for at in chosen if table.holds_vectors(at)] if wanted is None else []
+    if len(vectors) > 1:
         raise InputError(
-            f"{features.path} lacks {counted(absent.sum(), 'id')} of {factors.path} "
-            f"({listing(factor_ids[absent].tolist(), 3)}); add those rows, or drop them from "
-            "the factors."
+            f"{table.source} has several columns of vectors "
+            f"({listing(table.names[at] for at in vectors)}); choose with --feature-columns."
         )
-    if len(ours) > len(theirs):
-        features.notes.append(
-            f"Left out {counted(len(ours) - len(theirs), 'row')} of {features.path} with ids "
-            f"that are not in {factors.path}."
+    if vectors and len(chosen) > 1:
+        table.notes.append(
+            f"The features are the vectors in column {table.names[vectors[0]]!r} of "
+            f"{table.source}; --feature-columns chooses others."
         )
-    by_code = np.argsort(ours)
-    return by_code[np.searchsorted(ours, theirs, sorter=by_code)]
-
-
-def _unique_codes(ids: AnyArray, table: Table) -> Ints:
-    codes = label_codes(ids, "The id column", len(ids))
-    _, first_rows, counts = np.unique(codes, return_index=True, return_counts=True)
-    if (counts > 1).any():
-        raise InputError(
-            f"Ids repeat in {table.path} ({listing(ids[first_rows[counts > 1]].tolist(), 3)}), "
-            "so rows cannot be joined; give each row its own id."
-        )
-    return codes
+    return vectors or chosen

@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
@@ -16,12 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from everyprobe.core.errors import InputError, counted
+from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import Ints
+from everyprobe.io.headers import SAMPLE_LINES, find_header, is_data, under_header
+from everyprobe.io.tables import Table
 
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
-_SAMPLE_LINES = 200
 _BLOCK_BYTES = 16 * 2**20
-_NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_BYTES_PER_CHARACTER = 3  # the cells, their trimmed copies and the numbers
 
 
 @dataclass(frozen=True)
@@ -41,40 +42,34 @@ class TextOptions:
             ) from None
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    header: list[str] | None  # None where the first row is already data
-    columns: list[Any]  # Arrow arrays of trimmed text
-    lines: Ints  # each row's line in the file, from 1
-    separator: str
-
-
-def read_cells(path: Path, options: TextOptions) -> Cells:
+def read_delimited(path: Path, options: TextOptions) -> Table:
+    check_unpacked_size(path, _BYTES_PER_CHARACTER * path.stat().st_size)
     try:
         with path.open(encoding=options.encoding) as file:
             skipped = options.skip_rows or 0
             sample = [
-                line.lstrip("\ufeff") for line in islice(file, skipped, skipped + _SAMPLE_LINES)
+                line.lstrip("\ufeff") for line in islice(file, skipped, skipped + SAMPLE_LINES)
             ]
         separator, rows = max(((mark, _split(sample, mark)) for mark in _SEPARATORS), key=_fit)
-        start, header = _find_header(path, rows, skipped, trust_first=options.skip_rows is not None)
+        start, header = find_header(path, rows, skipped, trust_first=options.skip_rows is not None)
         first_line = skipped + start + (header is not None)
         width = len(next((row for row in rows[first_line - skipped :] if any(row)), header or []))
         if header and any(header[width:]):
             width = len(header)  # the short row is at fault, and Arrow will name it
+        check_column_count(path, width)
         columns, lines = _read_body(path, options.encoding, separator, first_line, width)
     except UnicodeError:
-        raise _not_text(path, options.encoding) from None
+        raise not_text(path, options.encoding) from None
     except (csv.Error, pa.ArrowInvalid) as error:
         if "UTF8" in str(error):
-            raise _not_text(path, options.encoding) from None
+            raise not_text(path, options.encoding) from None
         raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
-    if header is not None:
-        header = (header + [""] * width)[:width]
-    return Cells(header, columns, lines, separator)
+    table = under_header(str(path), header, columns, lines, "on line")
+    table.decimal, table.separator = options.decimal, separator
+    return table
 
 
-def _not_text(path: Path, encoding: str) -> InputError:
+def not_text(path: Path, encoding: str) -> InputError:
     return InputError(
         f"{path} is not {encoding} text; name its encoding with --encoding (such as cp1252 or "
         "utf-16), or save it as UTF-8."
@@ -100,37 +95,9 @@ def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[bool, int]:
     width, agreeing = _usual_width(rows)
     # One column of decimal commas looks like two columns, but it has no header for two.
     pairs = [row for row in rows if len(row) == 2]
-    headed = any(len(row) == 1 and not _is_data(row) for row in rows)
-    decimal_commas = separator == "," and width == 2 and headed and all(map(_is_data, pairs))
+    headed = any(len(row) == 1 and not is_data(row) for row in rows)
+    decimal_commas = separator == "," and width == 2 and headed and all(map(is_data, pairs))
     return width > 1 and not decimal_commas, agreeing
-
-
-def _is_data(row: list[str]) -> bool:
-    return all(_NUMBER.fullmatch(cell) for cell in row if cell)
-
-
-def _find_header(
-    path: Path, rows: list[list[str]], skipped: int, trust_first: bool
-) -> tuple[int, list[str] | None]:
-    """Where the table starts, below any title, and its header if it has one."""
-    filled = [(at, row) for at, row in enumerate(rows) if any(row)]
-    if not filled:
-        raise InputError(f"{path} holds no rows; check the file.")
-    # A title stops short of the last column, even where a spreadsheet pads it with separators.
-    reach = [max(at for at, cell in enumerate(row) if cell) for _, row in filled]
-    usual = Counter(reach).most_common(1)[0][0]
-    titles = 0 if trust_first else next(n for n, last in enumerate(reach) if last >= usual)
-    at, row = filled[titles]
-    names = [cell for cell in row if cell]
-    if names == [str(n) for n in range(len(names))] and (len(names) > 1 or len(row) > 1):
-        return at, row  # pandas numbers the columns of a plain array
-    if titles and any(map(_NUMBER.fullmatch, names)):
-        raise InputError(
-            f"Line {skipped + filled[titles - 1][0] + 1} of {path} does not name all "
-            f"{usual + 1} columns below it; name each one, or pass --skip-rows with the number "
-            "of lines above the table."
-        )
-    return at, None if _is_data(row) else row
 
 
 def _read_body(

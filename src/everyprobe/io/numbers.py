@@ -11,6 +11,8 @@ from everyprobe.core.types import Floats
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
 _FRACTION = r"^[-+]?[\d%s]*%s\d+([eE][-+]?\d+)?$"
+# A number with a unit or a sign of currency, such as 12% or $3.50.
+_FIGURE = r"(?i)^([^\pL\pN]{0,3}\d[\d.,' \x{a0}\x{202f}]*(e[-+]?\d+)?\s*\D{0,4}|true|false)$"
 _SPACES = "[ '\u00a0\u202f\u2019]"
 
 
@@ -54,8 +56,14 @@ def parse(column: Any, decimal: str) -> Floats:
     return _floats(pc.if_else(pc.and_not(_matches(column, _PLAIN), foreign), column, "nan"))
 
 
+def mostly_figures(column: Any) -> bool:
+    """Whether text is a column of numbers with flaws, by its cells or by its distinct values."""
+    shares = (pc.mean(_matches(each, _FIGURE)).as_py() for each in (column, pc.unique(column)))
+    return any(share >= 0.5 for share in shares)
+
+
 def _floats(column: Any) -> Floats:
-    values: Floats = pc.cast(column, pa.float64()).to_numpy()
+    values: Floats = pc.cast(column, pa.float64()).to_numpy(zero_copy_only=False)
     return values
 
 

@@ -22,6 +22,17 @@ def check_readable(path: Path) -> None:
         raise InputError(f"{path} is empty; save it again.")
 
 
+@contextmanager
+def parsing(path: object, kind: str) -> Iterator[None]:
+    """A damaged file fails in whichever parser meets it, with an error of any class."""
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in a Rust library is no Exception
+        raise InputError(f"{path} is not a whole {kind} file; save it again.") from error
+
+
 def check_writable(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write.")

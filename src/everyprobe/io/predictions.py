@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -27,7 +26,7 @@ def check_format(path: Path) -> None:
 def write_predictions(path: Path, rows: Predictions, factor_names: Sequence[str]) -> None:
     check_format(path)
     as_csv = path.suffix.lower() == ".csv"
-    columns: dict[str, Any] = {"row": np.arange(len(rows.values))}
+    columns: dict[str, Any] = {"row": rows.rows}
     if rows.ids is not None:
         ids = pa.array(map(str, rows.ids.tolist()), pa.string())
         columns["id"] = _inert(ids) if as_csv else ids

@@ -1,7 +1,6 @@
 """The channels of a recording, from a table, an array or a sound file."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -9,10 +8,14 @@ from everyprobe.core.columns import Columns
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.types import AnyArray
 from everyprobe.io import audio
+from everyprobe.io.array_tables import in_memory
+from everyprobe.io.decoding import Reading, decode, has_numbers
 from everyprobe.io.delimited import TextOptions
-from everyprobe.io.tables import ArrayTable, Table, read_table
+from everyprobe.io.sources import Source
+from everyprobe.io.tables import Table
 
 _OPTION = "--columns"
+_READING = Reading(f"choose the channels with {_OPTION}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +25,17 @@ class Recording:
     notes: list[str]
 
 
-def read_recording(path: Path, wanted: str | None, options: TextOptions) -> Recording:
-    table: Table
-    rate = None
+def read_recording(source: Source, wanted: str | None, options: TextOptions) -> Recording:
+    path, rate = source.path, None
     if path.suffix.lower() in audio.SUFFIXES:
         samples, rate = audio.read_audio(path)
-        table = ArrayTable(path, samples)
+        table = in_memory(str(path), samples)
     else:
-        table = read_table(path, options)
+        table = source.read(options)
     positions = table.select(wanted)
     if wanted is None:
         positions = _signals(table, positions)
-    channels = table.numbers(positions, _OPTION) if positions else None
+    channels = decode(table, positions, _READING, path.name) if positions else None
     if channels is None or len(channels.schema.names) < 2:
         raise InputError(
             f"{path} gives {counted(len(positions), 'channel')}, and separating needs 2 or more; "
@@ -44,9 +46,10 @@ def read_recording(path: Path, wanted: str | None, options: TextOptions) -> Reco
 
 def _signals(table: Table, positions: list[int]) -> list[int]:
     """The columns that are not labels, markers or clocks."""
-    numeric = [at for at in positions if table.is_numeric(at)]
+    stored = table.matrix(positions) is not None
+    numeric = [at for at in positions if stored or has_numbers(table, at)]
     left_out = {at: "not numeric" for at in positions if at not in numeric}
-    values = table.numbers(numeric, _OPTION).values if numeric else None
+    values = decode(table, numeric, _READING, "").values if numeric else None
     if values is not None and values.shape[1] == len(numeric):
         reasons = {at: _why_no_signal(column) for at, column in zip(numeric, values.T, strict=True)}
         left_out |= {at: reason for at, reason in reasons.items() if reason}

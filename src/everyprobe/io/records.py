@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.columns import Schema
-from everyprobe.core.moments import Moments
+from everyprobe.core.findings import Finding
+from everyprobe.core.moments import Dense, Factored, Moments
 from everyprobe.core.probes import Probe
 from everyprobe.core.residuals import Residuals
+from everyprobe.core.schema import Schema
 from everyprobe.core.scores import Scores
 from everyprobe.core.settings import Settings
 from everyprobe.core.solve import Diagnostics, Solution
 from everyprobe.core.stream import Stream
 from everyprobe.io.saved import Arrays, Header, prefixed, under
 
-_STREAM_COUNTERS = ("next_row", "n_rows", "labelled", "bucketed")
+_STREAM_COUNTERS = ("next_row", "n_rows", "n_dropped", "qr", "labelled", "bucketed")
 
 
 def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
@@ -30,6 +31,8 @@ def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
         "inputs": dict(scores.inputs),
         "ridge": solution.ridge,
         "diagnostics": asdict(solution.diagnostics),
+        "n_dropped": scores.n_dropped,
+        "row_findings": [asdict(finding) for finding in scores._row_findings],
     }
     arrays: Arrays = {}
     for name in ("residuals", "held_out", "probe"):
@@ -41,14 +44,16 @@ def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
 def unpack_scores(header: Header, arrays: Arrays) -> dict[str, Any]:
     """The arguments that rebuild a `Scores`."""
     held_out, diagnostics = under("held_out", arrays), header["diagnostics"]
+    sequences = {
+        "dead_features": tuple(diagnostics["dead_features"]),
+        "copies": tuple(map(tuple, diagnostics.get("copies", ()))),
+    }
     solution = Solution(
         residuals=Residuals(**under("residuals", arrays)),
         held_out=Residuals(**held_out) if held_out else None,
         ridge=header["ridge"],
         probe=Probe(**under("probe", arrays)),
-        diagnostics=Diagnostics(
-            **diagnostics | {"dead_features": tuple(diagnostics["dead_features"])}
-        ),
+        diagnostics=Diagnostics(**diagnostics | sequences),
     )
     return {
         "_solution": solution,
@@ -56,6 +61,8 @@ def unpack_scores(header: Header, arrays: Arrays) -> dict[str, Any]:
         "_factors": _schema(header["factors"]),
         "settings": Settings(**header["settings"]),
         "inputs": header["inputs"],
+        "n_dropped": header.get("n_dropped", 0),
+        "_row_findings": tuple(Finding(**each) for each in header.get("row_findings", ())),
     }
 
 
@@ -68,7 +75,8 @@ def pack_stream(stream: Stream) -> tuple[Header, Arrays]:
     table = [(*block, part.count) for block, part in stream.moments.items()]
     arrays: Arrays = {"blocks": np.array(table, dtype=np.int64).reshape(-1, 3)}
     for place, part in enumerate(stream.moments.values()):
-        arrays |= prefixed(str(place), {"mean": part.mean, "scatter": part.scatter})
+        spread = {"root": part.root} if isinstance(part, Factored) else {"scatter": part.scatter}
+        arrays |= prefixed(str(place), {"mean": part.mean, **spread})
     return header, arrays
 
 
@@ -78,12 +86,18 @@ def unpack_stream(header: Header, arrays: Arrays) -> Stream:
         Settings(**header["settings"]),
         schemas=(schemas[0], schemas[1]) if schemas else None,
         moments={
-            (fold, part): Moments(count, arrays[f"{place}/mean"], arrays[f"{place}/scatter"])
+            (fold, part): _moments(count, under(str(place), arrays))
             for place, (fold, part, count) in enumerate(arrays["blocks"].tolist())
         },
-        **{name: header[name] for name in _STREAM_COUNTERS},
+        **{name: header[name] for name in _STREAM_COUNTERS if name in header},
     )
 
 
+def _moments(count: int, own: Arrays) -> Moments:
+    if "root" in own:
+        return Factored(count, own["mean"], own["root"], qr=True)
+    return Dense(count, own["mean"], own["scatter"])
+
+
 def _schema(stored: Header) -> Schema:
-    return Schema(tuple(stored["names"]), stored["named"])
+    return Schema(tuple(stored["names"]), stored["named"], stored.get("categories", {}))

@@ -1,6 +1,7 @@
 """The container for everything that is saved: safetensors, with a versioned JSON header."""
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,9 +25,10 @@ Arrays = dict[str, AnyArray]
 def write(path: PathLike, kind: str, header: Header, arrays: Mapping[str, AnyArray]) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **header})
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    metadata = {_HEADER_KEY: text, "crc32": _checksum(text, contiguous)}
     with replacing(path) as draft:
         try:
-            save_file(contiguous, draft, metadata={_HEADER_KEY: text})
+            save_file(contiguous, draft, metadata=metadata)
         except SafetensorError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
 
@@ -37,13 +39,16 @@ def reading(path: PathLike) -> Iterator[tuple[Header, Arrays]]:
     check_readable(Path(path))
     try:
         with safe_open(path, framework="numpy") as file:
-            header = json.loads(file.metadata()[_HEADER_KEY])
+            metadata = file.metadata()
+            header = json.loads(metadata[_HEADER_KEY])
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {header['format_version']} and this release "
                     f"reads up to {FORMAT_VERSION}; upgrade everyprobe."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if "crc32" in metadata and metadata["crc32"] != _checksum(metadata[_HEADER_KEY], arrays):
+            raise ValueError("The checksum differs.")
         yield header, arrays
     except InputError:
         raise
@@ -61,3 +66,10 @@ def prefixed(prefix: str, arrays: Mapping[str, AnyArray]) -> Arrays:
 def under(prefix: str, arrays: Mapping[str, AnyArray]) -> Arrays:
     start = f"{prefix}/"
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+
+
+def _checksum(text: str, arrays: Arrays) -> str:
+    total = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(array.ravel().data, zlib.crc32(name.encode(), total))
+    return f"{total:08x}"

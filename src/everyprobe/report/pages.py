@@ -32,7 +32,8 @@ def audit_page(scores: Scores, rows: Predictions | None, recovery: "Recovery | N
         weights=_weight_bars(scores.worst_task_standardized),
         failures=_failures(rows) if rows else None,
         recovery=recovery,
-        r2=_r2_bars(scores),
+        r2=_r2_bars(scores.r2, scores.r2_ci),
+        levels=_r2_bars(scores.level_r2, {}) if scores.level_r2 else None,
         spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),
         spread=_spread(scores),
         composer=_composer({"R²": scores}, _audit_presets(scores)),
@@ -92,10 +93,9 @@ def _weight_bars(weights: Mapping[str, float]) -> Bars:
     return Bars(charts.symmetric_axis(weights.values()), bars)
 
 
-def _r2_bars(scores: Scores) -> Bars:
-    r2, intervals = scores.r2, scores.r2_ci
+def _r2_bars(r2: Mapping[str, float], intervals: Mapping[str, tuple[float, float]]) -> Bars:
     bars = [
-        Bar(phrases.factor_label(name), r2[name], phrases.fixed(r2[name]), intervals[name])
+        Bar(phrases.factor_label(name), r2[name], phrases.fixed(r2[name]), intervals.get(name))
         for name in sorted(r2, key=lambda name: np.nan_to_num(r2[name], nan=np.inf))
     ]
     return Bars(charts.r2_axis(r2.values()), bars)

@@ -58,6 +58,14 @@ def task(weights: Mapping[str, float]) -> str:
     return f"{text}, and {counted(rest, 'smaller weight')}" if rest else text
 
 
+def weight(scores: Scores, factor: str) -> str:
+    """A factor's weight in the worst task. A category shows its heaviest level."""
+    weights = scores.worst_task_standardized
+    names = [scores.factor_names[at] for at in scores._factors.members[factor]]
+    name = max(names, key=lambda name: abs(weights[name]))
+    return signed(weights[name]) + ("" if name == factor else f" ({name[len(factor) + 1 :]})")
+
+
 def evaluation(scores: Scores) -> str:
     settings, diagnostics = scores.settings, scores._solution.diagnostics
     rows = counted(scores.n_rows, "row")

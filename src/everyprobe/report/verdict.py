@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from everyprobe.core.comparison import Difference
+from everyprobe.core.findings import LEAKS
 from everyprobe.core.scores import Scores
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
@@ -40,7 +41,15 @@ def of_audit(scores: Scores) -> Verdict:
             f"{phrases.task(scores.worst_task_standardized)}; its R² is "
             f"{fixed(scores.worst_task_r2)}."
         )
-    return Verdict(*_headline(whitened, codes), points)
+    return _cautioned(Verdict(*_headline(whitened, codes), points), codes)
+
+
+def _cautioned(verdict: Verdict, codes: set[str]) -> Verdict:
+    if not (leaks := [code for code in LEAKS if code in codes]):
+        return verdict
+    caution = f"These figures may be too good; see the warning on {' and '.join(leaks)}."
+    tone = "fair" if verdict.tone == "good" else verdict.tone
+    return Verdict(tone, verdict.headline, {"Caution": caution, **verdict.points})
 
 
 def _headline(scores: Scores, codes: set[str]) -> tuple[Tone, str]:
@@ -76,6 +85,8 @@ def _headline(scores: Scores, codes: set[str]) -> tuple[Tone, str]:
 def _how_good(scores: Scores) -> str:
     r2 = {name: value for name, value in scores.r2.items() if not math.isnan(value)}
     low, high = min(r2, key=r2.__getitem__), max(r2, key=r2.__getitem__)
+    if len(r2) == 1 and scores.level_r2:
+        return f"The only factor, {low}, has R² {fixed(r2[low])} over its levels."
     if len(r2) == 1:
         return f"The only task, {factor_label(low)}, has R² {fixed(r2[low])}."
     return (
@@ -128,7 +139,8 @@ def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
             f"{lead.first} ranks first, but its lead over {lead.second} on the worst task is "
             f"within sampling noise: {measure}."
         )
-    return Verdict(tone, headline, of_difference(lead))
+    codes = {finding.code for each in ranked.values() for finding in each.warnings}
+    return _cautioned(Verdict(tone, headline, of_difference(lead)), codes)
 
 
 def of_difference(pair: Difference) -> dict[str, str]:

@@ -1,0 +1,95 @@
+"""One stored array as a table. Vectors stored beside it, such as ids, are further columns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.limits import check_column_count, check_unpacked_size
+from everyprobe.core.schema import positions_in
+from everyprobe.core.types import AnyArray
+from everyprobe.io.array_files import Stored, refuse_pickle
+from everyprobe.io.arrays import array_column, as_numbers, check_matrix_shape
+from everyprobe.io.tables import Column, LoadedTable, Table
+
+
+class ArrayTable(Table):
+    """It keeps no file open, so there can be any number of them."""
+
+    def __init__(
+        self, source: str, key: str, array: Stored, beside: Mapping[str, Stored] | None = None
+    ) -> None:
+        check_matrix_shape(array.shape, source)
+        self._array, self._beside = array, list((beside or {}).values())
+        self._width = array.shape[1] if len(array.shape) == 2 else 1
+        check_column_count(source, self._width)
+        self.named = bool(key) and len(array.shape) == 1
+        names = [key] if self.named else [str(at) for at in range(self._width)]
+        super().__init__(source, [*names, *(beside or {})], array.shape[0])
+        self.offered, self.n_bytes = self.offered[: self._width], array.n_bytes
+
+    def matrix(self, positions: Sequence[int]) -> AnyArray | None:
+        if self._array.dtype.kind in "US" or max(positions, default=0) >= self._width:
+            return None
+        values = self._values()
+        if list(positions) != list(range(self._width)):
+            values = values[:, positions]
+        return as_numbers(values, self.source)
+
+    def column(self, position: int) -> Column:
+        if position >= self._width:
+            return array_column(self._beside[position - self._width].load(), self.source)
+        return array_column(self._values()[:, position], self.source)
+
+    def holds_vectors(self, position: int) -> bool:
+        return False
+
+    def _values(self) -> AnyArray:
+        values = self._array.load().reshape(self.n_rows, self._width)
+        if values.dtype.str == "|V2":  # NumPy saves bfloat16 as two plain bytes
+            import ml_dtypes
+
+            return values.view(ml_dtypes.bfloat16)
+        return values
+
+
+def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -> Table:
+    name = _choose(path, key, arrays)
+    array, source = arrays[name], f"{path}:{name}" if key else str(path)
+    if array.dtype.hasobject and not array.dtype.metadata and not array.dtype.names:
+        refuse_pickle(source)
+    if array.dtype.names and len(array.shape) == 1:
+        check_unpacked_size(source, array.n_bytes)
+        records = array.load()
+        columns = [array_column(records[field], source) for field in array.dtype.names]
+        return LoadedTable(source, array.dtype.names, columns)
+    beside = {
+        other: each
+        for other, each in arrays.items()
+        if other != name and each.shape == array.shape[:1] and each.dtype.kind in "fiubUS"
+    }
+    return ArrayTable(source, name, array, beside)
+
+
+def in_memory(source: str, values: AnyArray) -> Table:
+    return ArrayTable(source, "", Stored(values.shape, values.dtype, lambda: np.asarray(values)))
+
+
+def _choose(path: Path, key: str | None, arrays: Mapping[str, Stored]) -> str:
+    names = list(arrays)
+    if not names:
+        raise InputError(f"{path} holds no arrays; check the file.")
+    if key is not None and names == [""]:
+        raise InputError(f"{path} holds one array, with no name; leave out ':{key}'.")
+    if key is not None:
+        (at,) = positions_in(names, [key.strip("/")])
+        if at is None:
+            raise InputError(f"{path} has no array {key!r}; {suggestion(key, names)}")
+        return names[at]
+    if len(names) > 1:
+        raise InputError(
+            f"{path} holds several arrays ({listing(names, 12)}); pick one, as in "
+            f"{path}:{max(names, key=lambda name: arrays[name].n_bytes)}."
+        )
+    return names[0]

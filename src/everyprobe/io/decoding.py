@@ -1,0 +1,237 @@
+"""A table's columns as a numeric matrix, or as labels."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from everyprobe.core.columns import Columns
+from everyprobe.core.errors import InputError
+from everyprobe.core.limits import check_column_count, check_unpacked_size
+from everyprobe.core.schema import Schema
+from everyprobe.core.types import AnyArray, Mask
+from everyprobe.io import categories, numbers
+from everyprobe.io.categories import Category
+from everyprobe.io.tables import Column, Table, is_list
+
+_MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-", "."])
+_LEAST_ROWS_OF_A_TOTAL = 6
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to take the columns, with the remedies that suit the caller."""
+
+    leave_out: str
+    declare: str | None = None  # None where categories have no place
+    declared: Collection[int] = ()
+
+
+def decode(table: Table, positions: Sequence[int], reading: Reading, origin: str) -> Columns:
+    """Missing values become NaN."""
+    names = [table.names[at] for at in positions]
+    if not table.n_rows:
+        raise InputError(f"{table.source} holds no rows; check it.")
+    if (
+        not set(positions) & set(reading.declared)
+        and (whole := table.matrix(positions)) is not None
+    ):
+        return Columns(whole, Schema(tuple(names), table.named), table.source, origin, table.place)
+    decoder = _Decoder(table, positions, reading)
+    parts = [decoder.decode(at) for at in positions]
+    plain = [part for part in parts if not isinstance(part, Category)]
+    titles = [_titles(name, part) for name, part in zip(names, parts, strict=True)]
+    width, kind = sum(map(len, titles)), np.result_type(np.float16, *{p.dtype for p in plain})
+    check_column_count(table.source, width)
+    if len(parts) == len(plain) == 1:
+        values = plain[0].reshape(table.n_rows, width)
+    else:
+        check_unpacked_size(table.source, table.n_rows * width * kind.itemsize)
+        matrices = [part.one_hot() if isinstance(part, Category) else part for part in parts]
+        values = np.column_stack(matrices or [np.empty((0, 0))])
+    if table.typed_by_hand:
+        _check_no_total(table, plain)
+    levels = {
+        title: name
+        for name, part, own in zip(names, parts, titles, strict=True)
+        if isinstance(part, Category)
+        for title in own
+    }
+    schema = Schema(tuple(t for own in titles for t in own), table.named or bool(levels), levels)
+    respelled = tuple(pair for p in parts if isinstance(p, Category) for pair in p.respelled)
+    return Columns(values, schema, table.source, origin, table.place, respelled)
+
+
+def labels(table: Table, position: int) -> AnyArray:
+    """Text, with None for an empty cell."""
+    text = _as_text(table, position)
+    return np.asarray(pc.if_else(pc.equal(text, ""), None, text).to_numpy(zero_copy_only=False))
+
+
+def has_numbers(table: Table, position: int) -> bool:
+    column = table.column(position)
+    if _is_text(column.type):
+        text = _as_text(table, position)
+        return any(np.isfinite(numbers.parse(text, mark)).any() for mark in ".,")
+    return is_list(column.type) or _is_number(column.type)
+
+
+class _Decoder:
+    def __init__(self, table: Table, positions: Sequence[int], reading: Reading) -> None:
+        self._table, self._reading = table, reading
+        self._columns = {at: table.column(at) for at in positions}
+        self._texts = {
+            at: _as_text(table, at)
+            for at, column in self._columns.items()
+            if _is_text(column.type) and not self._is_declared(at)
+        }
+        try:
+            texts = list(self._texts.values())
+            self._decimal = table.decimal or numbers.decimal_mark(texts, table.separator)
+        except numbers.AmbiguousNumber as value:
+            raise InputError(
+                f"In {table.source}, {value} could be a fraction or thousands; pass --decimal . "
+                "or --decimal , to name the decimal mark."
+            ) from None
+
+    def decode(self, at: int) -> AnyArray | Category:
+        column = self._columns[at]
+        if self._is_declared(at):
+            return self._declared(at)
+        if at in self._texts:
+            return self._from_text(at)
+        return self._vectors(at) if is_list(column.type) else self._numbers(at, column)
+
+    def _is_declared(self, at: int) -> bool:
+        coded = pa.types.is_dictionary(self._columns[at].type)
+        return at in self._reading.declared or (coded and self._reading.declare is not None)
+
+    def _declared(self, at: int) -> Category:
+        column, text = self._columns[at], _as_text(self._table, at)
+        absent = _is_missing_word(text)
+        if np.isfinite(numbers.parse(text, self._decimal))[~absent].all():
+            text = pc.if_else(absent, "", text)  # among class numbers, NA is no class
+        listed = []
+        if pa.types.is_dictionary(column.type):
+            chunks = getattr(column, "chunks", [column])
+            listed = [level for each in chunks for level in _trimmed(each.dictionary).to_pylist()]
+        return categories.as_given(self._where(at), text, listed)
+
+    def _from_text(self, at: int) -> AnyArray | Category:
+        text, reading = self._texts[at], self._reading
+        values = numbers.parse(text, self._decimal)
+        if not np.isnan(values).any():
+            return values
+        absent = _is_missing_word(text)
+        words = np.isnan(values) & ~absent
+        if not words.any():
+            return values
+        row = int(words.argmax())
+        cell, where = repr(text[row].as_py()[:40]), self._where(at)
+        if numbers.mostly_figures(text.filter(~absent)):
+            remedy = f"give a plain number, or {reading.leave_out}"
+            if row == 0 and self._table.typed_by_hand and words.sum() == 1:
+                remedy = "give a number, or pass --skip-rows if that is the header"
+            elif reading.declare:
+                remedy = f"give a plain number, or {reading.declare} if it holds classes"
+            raise InputError(f"{where} holds {cell} {self._table.place(row)}; {remedy}.")
+        if reading.declare is None:
+            raise InputError(f"{where} is not numeric (it holds {cell}); {reading.leave_out}.")
+        remedies = reading.leave_out, reading.declare
+        return categories.inferred(where, pc.if_else(absent, "", text), *remedies)
+
+    def _vectors(self, at: int) -> AnyArray:
+        column = self._columns[at]
+        lengths = np.asarray(pc.fill_null(pc.list_value_length(column), 0))
+        present = lengths > 0
+        width = int(lengths[present.argmax()])
+        check_column_count(self._where(at), width)
+        if (odd := present & (lengths != width)).any():
+            row = int(odd.argmax())
+            raise InputError(
+                f"{self._where(at)} has a vector of {lengths[row]} values "
+                f"{self._table.place(row)}, and the first has {width}; give vectors of one length."
+            )
+        if not width:
+            return np.full(len(column), np.nan)
+        vectors = self._numbers(at, pc.list_flatten(column)).reshape(-1, width)
+        if present.all():
+            return vectors
+        values = np.full((len(column), width), np.nan, np.result_type(vectors, np.float16))
+        values[present] = vectors
+        return values
+
+    def _numbers(self, at: int, column: Column) -> AnyArray:
+        kind = column.type
+        if not _is_number(kind):
+            raise InputError(
+                f"{self._where(at)} is not numeric (it holds {kind}); {self._reading.leave_out}."
+            )
+        if not (
+            pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count)
+        ):
+            column = pc.cast(column, pa.float64(), safe=False)
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+
+    def _where(self, at: int) -> str:
+        return f"Column {self._table.names[at]!r} of {self._table.source}"
+
+
+def _titles(name: str, part: AnyArray | Category) -> list[str]:
+    if isinstance(part, Category):
+        return [f"{name}={level}" for level in part.levels]
+    return [name] if part.ndim == 1 else [f"{name}[{at}]" for at in range(part.shape[1])]
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    types = pa.types
+    tests = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null)
+    return any(test(kind) for test in tests)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    plain = (pa.string(), pa.large_string(), pa.string_view())
+    return kind in plain or bool(pa.types.is_dictionary(kind))
+
+
+def _is_missing_word(text: Column) -> Mask:
+    return np.asarray(pc.is_in(pc.ascii_lower(text), _MISSING_WORDS))
+
+
+def _as_text(table: Table, position: int) -> Column:
+    column = table.column(position)
+    try:
+        return _trimmed(column)
+    except pa.ArrowException:
+        raise InputError(
+            f"Column {table.names[position]!r} of {table.source} holds {column.type}, which "
+            "cannot label rows; choose a column of text or numbers."
+        ) from None
+
+
+def _trimmed(column: Column) -> Column:
+    if pa.types.is_dictionary(column.type):
+        column = pc.cast(column, pa.dictionary(pa.int64(), pa.string()))
+    if pa.types.is_floating(column.type):
+        # Whole numbers are often ids that a spreadsheet or a gap turned into floats.
+        cells = pc.cast(column, pa.float64()).to_pylist()
+        texts = [None if x is None or x != x else str(x).removesuffix(".0") for x in cells]
+        column = pa.array(texts, pa.string())
+    return pc.utf8_trim_whitespace(pc.fill_null(pc.cast(column, pa.string()), ""))
+
+
+def _check_no_total(table: Table, parts: Sequence[AnyArray]) -> None:
+    filled = [part for part in parts if part.ndim == 1 and np.isfinite(part[-1])]
+    if table.n_rows < _LEAST_ROWS_OF_A_TOTAL or not filled:
+        return
+    last = np.array([part[-1] for part in filled])
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = np.array([np.nansum(part[:-1]) for part in filled])
+        largest = np.array([np.abs(np.nan_to_num(part[:-1])).max() for part in filled])
+        if np.allclose(last, sums, rtol=1e-4, atol=0) and (np.abs(last) > largest).any():
+            raise InputError(
+                f"The last row of {table.source}, {table.place(table.n_rows - 1)}, is the total "
+                "of the others; delete it."
+            )

@@ -1,0 +1,80 @@
+"""Lining up the rows of two tables, by id or by position."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.labels import label_codes, unlabelled
+from everyprobe.core.types import AnyArray, Ints
+from everyprobe.io.decoding import labels
+from everyprobe.io.tables import Table
+
+_MOST_SHARED_COLUMNS = 32
+
+
+def join(features: Table, ours: AnyArray, factors: Table, theirs: AnyArray, drop: bool) -> Ints:
+    """For each row of the factors, the row of the features with the same id, or -1."""
+    (our_rows, our_codes), (their_rows, their_codes) = _ids(ours, features), _ids(theirs, factors)
+    _, at_ours, at_theirs = np.intersect1d(our_codes, their_codes, True, return_indices=True)
+    order = np.full(len(theirs), -1)
+    order[their_rows[at_theirs]] = our_rows[at_ours]
+    matched, absent = len(at_ours), theirs[order < 0].tolist()
+    unused = np.delete(ours, our_rows[at_ours]).tolist()
+    if absent and not (drop and matched):
+        instead = f", and has others ({listing(unused, 3)})" if unused else ""
+        remedy = "add those rows, or pass --missing drop" if matched else "spell the ids alike"
+        raise InputError(
+            f"{features.source} lacks {len(absent):,} of the {len(theirs):,} ids in "
+            f"{factors.source} ({listing(absent, 3)}){instead}; {remedy}."
+        )
+    left = [
+        f"; {counted(len(ids), 'row')} of {table.source} had no match ({listing(ids, 3)})"
+        for table, ids in ((factors, absent), (features, unused))
+        if ids
+    ]
+    features.notes.append(f"Matched {counted(matched, 'row')} by id{''.join(left)}.")
+    return order
+
+
+def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> None:
+    """Before rows are paired by position. `in_use` holds the columns that are features."""
+    if features.n_rows != factors.n_rows:
+        short, long = sorted((features, factors), key=lambda table: table.n_rows)
+        remedy = "give one row per sample in the same order, or join the tables with --id"
+        if long.n_rows == len(short.offered):
+            remedy = "transpose so that rows are samples"
+        start = str(long.column(long.offered[0])[short.n_rows])[:30] if long.offered else ""
+        raise InputError(
+            f"{long.source} has {counted(long.n_rows, 'row')} but {short.source} has "
+            f"{short.n_rows:,} (the first one over is {long.place(short.n_rows)}, and starts "
+            f"with {start!r}); {remedy}."
+        )
+    spare = sorted(set(range(len(features.names))) - set(in_use))
+    for at in spare[:_MOST_SHARED_COLUMNS]:
+        name = features.names[at]
+        if name.isdigit() or not name or (other := factors.find(name)) is None:
+            continue
+        if features.holds_vectors(at) or factors.holds_vectors(other):
+            continue
+        ours, theirs = labels(features, at).tolist(), labels(factors, other).tolist()
+        if ours != theirs and set(ours) == set(theirs) and len(set(ours)) == len(ours):
+            raise InputError(
+                f"{features.source} and {factors.source} list the same values of {name!r} in "
+                f"different orders; join them with --id {name}."
+            )
+
+
+def _ids(ids: AnyArray, table: Table) -> tuple[Ints, Ints]:
+    """The rows that have an id, and its code."""
+    rows = np.flatnonzero(~unlabelled(ids))
+    codes = label_codes(ids[rows], "The id column", len(rows))
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    if len(repeated := np.sort(first[counts > 1])):
+        twice = rows[codes == codes[repeated[0]]]
+        raise InputError(
+            f"Ids repeat in {table.source} ({listing(ids[rows[repeated]].tolist(), 3)}; the first "
+            f"is {table.place(twice[0])} and {table.place(twice[1])}), so rows cannot be joined; "
+            "give each row its own id."
+        )
+    return rows, codes

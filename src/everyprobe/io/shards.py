@@ -1,0 +1,88 @@
+"""Several files with the same columns, as one table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.schema import positions_in
+from everyprobe.core.types import AnyArray
+from everyprobe.io.tables import Column, Table, is_list
+
+
+class ShardedTable(Table):
+    def __init__(self, source: str, shards: Sequence[Table]) -> None:
+        self._shards = [shard for shard in shards if shard.n_rows] or shards[:1]
+        first = self._shards[0]
+        self._starts = np.cumsum([0, *(shard.n_rows for shard in self._shards)])
+        super().__init__(source, first.names, int(self._starts[-1]))
+        self.named, self.offered, self.index_names = first.named, first.offered, first.index_names
+        self.decimal, self.separator = first.decimal, first.separator
+        self.n_bytes = sum(shard.n_bytes for shard in self._shards)
+        self._orders = [_order(shard, first) for shard in self._shards]
+        self.notes += first.notes
+        if len(shards) > 1:
+            self.notes.append(
+                f"Read {counted(len(shards), 'shard')} in natural order, from {shards[0].source} "
+                f"to {shards[-1].source}."
+            )
+
+    def matrix(self, positions: Sequence[int]) -> AnyArray | None:
+        values = None
+        for start, shard, order in zip(self._starts, self._shards, self._orders, strict=False):
+            part = shard.matrix([order[at] for at in positions])
+            if part is None:
+                return None
+            if values is None:
+                values = np.empty((self.n_rows, len(positions)), part.dtype)
+            if not np.can_cast(part.dtype, values.dtype):
+                with np.errstate(invalid="ignore"):  # the later rows are not yet set
+                    values = values.astype(np.result_type(part, values))
+            values[start : start + len(part)] = part
+        return values
+
+    def column(self, position: int) -> Column:
+        pairs = zip(self._shards, self._orders, strict=True)
+        parts = [shard.column(order[position]) for shard, order in pairs]
+        try:
+            if len({part.type for part in parts}) > 1:
+                parts = [_loosened(part) for part in parts]
+            tables = [pa.table([part], ["column"]) for part in parts]
+            return pa.concat_tables(tables, promote_options="permissive").column(0)
+        except pa.ArrowException:
+            kinds = listing(dict.fromkeys(str(part.type) for part in parts))
+            raise InputError(
+                f"Column {self.names[position]!r} changes type between the shards of "
+                f"{self.source} ({kinds}); write them all alike."
+            ) from None
+
+    def holds_vectors(self, position: int) -> bool:
+        return self._shards[0].holds_vectors(position)
+
+    def place(self, row: int) -> str:
+        at = int(np.searchsorted(self._starts, row, side="right")) - 1
+        shard = self._shards[at]
+        return f"{shard.place(row - int(self._starts[at]))} of {shard.source}"
+
+
+def _order(shard: Table, first: Table) -> Sequence[int]:
+    """Where the shard keeps each column of the first."""
+    if shard.names == first.names:
+        return range(len(first.names))
+    order = positions_in(shard.names, first.names)
+    found = [at for at in order if at is not None]
+    if sorted(found) != list(range(len(shard.names))) or None in order:
+        odd = sorted(set(shard.names) ^ set(first.names))
+        raise InputError(
+            f"{shard.source} and {first.source} have different columns ({len(shard.names):,} "
+            f"and {len(first.names):,}; not in both: {listing(odd, 3)}); give a pattern that "
+            "matches only shards with the same columns."
+        )
+    return found
+
+
+def _loosened(part: Column) -> Column:
+    """Lists of any kind as one kind, so that their lengths are checked row by row."""
+    return pc.cast(part, pa.large_list(part.type.value_type)) if is_list(part.type) else part

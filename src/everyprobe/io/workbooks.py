@@ -1,0 +1,83 @@
+"""One sheet of an Excel workbook, through calamine."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineWorkbook
+
+from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.schema import positions_in
+from everyprobe.io.delimited import TextOptions
+from everyprobe.io.headers import SAMPLE_LINES, find_header, under_header
+from everyprobe.io.paths import parsing
+from everyprobe.io.tables import Table, column_of
+
+_BYTES_PER_CHARACTER = 4
+_BYTES_PER_CELL = 64
+_FILLED_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
+
+
+def read_workbook(path: Path, sheet: str | None, options: TextOptions) -> Table:
+    with parsing(path, "xlsx"), path.open("rb") as file:
+        _check_size(path)
+        book = CalamineWorkbook.from_filelike(file)
+        name = _choose(path, book, sheet)
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    source, skipped = f"{path}:{name}" if sheet else str(path), options.skip_rows or 0
+    cells = [[_cell(each) for each in row] for row in rows[skipped:]]
+    filled = [at for at, row in enumerate(cells) if any(each is not None for each in row)]
+    sample = [
+        ["" if each is None else str(each) for each in row]
+        for row in cells[: min(filled, default=0) + SAMPLE_LINES]
+    ]
+    start, header = find_header(source, sample, skipped, trust_first=options.skip_rows is not None)
+    body = [at for at in filled if at >= start + (header is not None)]
+    columns = [column_of([cells[at][place] for at in body]) for place in range(len(cells[0]))]
+    if header is None:  # a table need not start in column A
+        columns = [column for column in columns if column.null_count < len(column)]
+    table = under_header(source, header, columns, np.array(body) + skipped + 1, "in row")
+    table.decimal = options.decimal
+    return table
+
+
+def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> str:
+    names = book.sheet_names
+    if sheet is not None:
+        (at,) = positions_in(names, [sheet])
+        if at is None:
+            raise InputError(f"{path} has no sheet {sheet!r}; {suggestion(sheet, names)}")
+        return names[at]
+    used = [name for name in names if book.get_sheet_by_name(name).start is not None] or names[:1]
+    if len(used) > 1:
+        raise InputError(
+            f"{path} has several sheets ({listing(used)}); pick one, as in {path}:{used[0]}."
+        )
+    return used[0]
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, bool):
+        return str(value).upper()  # as the sheet shows it: the word "true" is typed this way too
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if whole else value
+
+
+def _check_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+        check_unpacked_size(path, _BYTES_PER_CHARACTER * sum(part.file_size for part in parts))
+        # A sheet is unpacked as a rectangle, so one stray cell far out can make it huge.
+        for part in parts:
+            width = height = 0
+            for letters, digits in (m.groups() for m in _FILLED_CELL.finditer(archive.read(part))):
+                column = sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
+                width, height = max(width, column), max(height, int(digits))
+            if width:
+                extent = f"{path}, whose cells reach row {height:,} and column {width:,},"
+                check_unpacked_size(extent, _BYTES_PER_CELL * width * height)

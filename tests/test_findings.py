@@ -1,0 +1,98 @@
+"""Each finding speaks where its fault is planted, and none does on clean data."""
+
+import numpy as np
+import pytest
+from oracles import codes, planted
+from scipy.signal import lfilter
+
+import everyprobe as ep
+
+X, Z = planted(rows=1000, d=20)
+
+
+def message(result, code):
+    (found,) = [finding.message for finding in result.warnings if finding.code == code]
+    return found
+
+
+def clean(kind, seed):
+    """One task is clearly the worst, and the features have skill."""
+    rng = np.random.default_rng(seed)
+    x = {
+        "sparse": lambda: np.maximum(rng.normal(size=(3000, 40)) - 1, 0),
+        "binary": lambda: rng.integers(2, size=(3000, 6)) * 1.0,
+        "one-hot": lambda: np.eye(30)[rng.integers(30, size=3000)][:, 1:],
+    }.get(kind, lambda: rng.normal(size=(3000, 12)))()
+    signal = x @ rng.normal(size=(x.shape[1], 2))
+    signal = np.linalg.qr(signal - signal.mean(axis=0))[0] * 3000**0.5
+    noise = rng.laplace(size=(3000, 2)) if kind == "heavy" else rng.normal(size=(3000, 2))
+    z = signal + noise * [0.3, 1]
+    order = np.argsort(z[:, 0]) if kind == "sorted" else np.arange(3000)
+    return x[order], z[order]
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "heavy", "sparse", "binary", "one-hot", "sorted"])
+def test_clean_data_has_no_finding(kind):
+    assert [codes(ep.audit(*clean(kind, seed))) for seed in range(10)] == [set()] * 10
+
+
+def test_rows_sorted_by_class_are_not_dependent():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(5), 200)
+    x = rng.normal(size=(5, 30))[labels] + rng.normal(size=(1000, 30))
+    assert "dependent_rows" not in codes(ep.audit(x, np.eye(5)[labels]))
+
+
+def test_leakage_in_time():
+    series = lfilter([1], [1, -0.99], np.random.default_rng(0).normal(size=(2000, 67)), axis=0)
+    x, z = series[:, :64], series[:, 64:]
+    shuffled, stream = ep.audit(x, z), ep.Accumulator()
+    for rows in np.split(np.arange(2000), 40):
+        stream.update(x[rows], z[rows])
+    assert shuffled.mean_r2 > 0.7
+    assert "too good" in shuffled.verdict
+    for result in (shuffled, stream.audit(), ep.audit(x, z, cv=np.arange(2000) % 5)):
+        assert all(word in message(result, "dependent_rows") for word in ("blocked", "groups"))
+    for honest in (ep.audit(x, z, split="blocked"), ep.audit(x, z, groups=np.arange(2000) // 400)):
+        assert honest.mean_r2 < 0.05
+        assert "dependent_rows" not in codes(honest)
+
+
+def test_duplicate_rows(tmp_path):
+    rows = np.r_[np.arange(1000), np.arange(50)]
+    result, folds = ep.audit(X[rows], Z[rows]), ep.assign_folds(1050)
+    parted = np.flatnonzero(folds[:50] != folds[1000:])
+    assert f"{2 * len(parted)} of 1,050" in message(result, "duplicate_rows")
+    assert f"rows {parted[0]} and {1000 + parted[0]}" in message(result, "duplicate_rows")
+    result.save(tmp_path / "saved")
+    assert ep.load(tmp_path / "saved").rescale("raw").warnings[0] == result.warnings[0]
+    assert "duplicate_rows" not in codes(ep.audit(X[rows], Z[rows], groups=rows))
+    overlap = ep.audit(X[:800], Z[:800], test=(X[770:], Z[770:]))
+    assert "30 of 230" in message(overlap, "duplicate_rows")
+
+
+def test_a_copied_factor():
+    x = np.c_[X, (32 - 1.8 * Z[:, 1]).astype(np.float16)]
+    for result in (ep.audit(x, Z), ep.Accumulator().update(x, Z).audit()):
+        assert all(name in message(result, "copied_factor") for name in ("Factor '1'", "'20'"))
+
+
+@pytest.mark.parametrize("n_rows", [1000, 900_000])
+def test_a_few_rows_dominate(n_rows):
+    x, z = planted(rows=n_rows, d=20)
+    z[[17, 400], 1] = -99_999
+    assert "2 rows (" in message(ep.audit(x, z, ridge=1), "dominant_rows")
+    x[5, 0] = np.nan
+    assert "400" in message(ep.audit(x[:1000], z[:1000], missing="drop"), "dominant_rows")
+
+
+def test_too_few_rows_or_features():
+    assert "few_rows_for_features" in codes(ep.audit(X[:45], Z[:45, 0]))
+    assert "few_rows_for_factors" in codes(ep.audit(X[:50, :3], Z[:50]))
+    assert "fewer_features_than_factors" in codes(ep.audit(X[:, :2], Z))
+
+
+def test_an_unstable_worst_direction():
+    tied = X[:, :3] / X[:, :3].std(axis=0)
+    tied = np.linalg.qr(tied - tied.mean(axis=0))[0] * 1000**0.5
+    noisy = tied + np.random.default_rng(1).normal(size=tied.shape)
+    assert "unstable_worst_task" in codes(ep.audit(X, noisy))
