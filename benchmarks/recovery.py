@@ -130,20 +130,27 @@ def measure(case: Case, seed: int) -> dict[str, float]:
     }
 
 
+def described(figures: dict[str, float]) -> str:
+    return ", ".join(f"{key} {value:.3f}" for key, value in figures.items())
+
+
 def main() -> None:
     suites = {"flow": flow_cases, "mixings": mixing_cases, "tcl": tcl_cases, "others": other_cases}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
     options = parser.parse_args()
     print(f"{machine()}, JAX {jax.__version__} on {jax.default_backend()}")
     for case in suites[options.suite]():
-        runs = [measure(case, seed) for seed in options.seeds]
-        medians = ", ".join(
-            f"{key} {statistics.median(run[key] for run in runs):.3f}" for key in runs[0]
-        )
-        each = " ".join(f"{run['learner']:.3f} in {run['seconds']:.0f} s" for run in runs)
-        print(f"{case[0]}: {case[3].__name__}: {medians}; by seed: {each}", flush=True)
+        if options.only not in case[0]:
+            continue
+        runs = []
+        for seed in options.seeds:
+            runs.append(measure(case, seed))
+            print(f"  seed {seed}: {described(runs[-1])}", flush=True)
+        medians = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        print(f"{case[0]}: median {case[3].__name__}: {described(medians)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ class Columns:
         if not levels:
             return self
         # A category with no value at all keeps its levels, so that the error can name it.
-        used = self.values.any(axis=0)
+        used = np.asarray(self.values.any(axis=0))
         kept = [at for at, name in enumerate(self.schema.names) if name not in levels or used[at]]
         if len(kept) in (0, len(used)):
             return self

@@ -84,7 +84,7 @@ def of_root(count: int, mean: Floats, root: Floats, qr: bool) -> Moments:
     if len(root) <= len(mean):
         return Factored(count, mean, root, qr)
     if qr:
-        return Factored(count, mean, np.linalg.qr(root, mode="r"), qr)
+        return Factored(count, mean, np.asarray(np.linalg.qr(root, mode="r")), qr)
     return Dense(count, mean, root.T @ root)
 
 

@@ -50,7 +50,7 @@ class ArrayTable(Table):
         if values.dtype.str == "|V2":  # NumPy saves bfloat16 as two plain bytes
             import ml_dtypes
 
-            return values.view(ml_dtypes.bfloat16)
+            values = values.view(ml_dtypes.bfloat16)
         return values
 
 

@@ -20,7 +20,7 @@ class ParquetTable(Table):
 
     def __init__(self, path: Path) -> None:
         with parsing(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
-            self._schema = _flat(file.schema_arrow.empty_table()).schema
+            self._schema = _flat(pa.Table.from_batches([], file.schema_arrow)).schema
             super().__init__(str(path), self._schema.names, file.metadata.num_rows)
             self.index_names = [*self.index_names, *_pandas_index(file.schema_arrow)]
             groups = map(file.metadata.row_group, range(file.num_row_groups))

@@ -37,8 +37,10 @@ def dci(features: Any, factors: Any, *, max_rows: int = 4000, random_state: int 
     # The trees work in float32 with absolute tolerances, so offsets and units must go first.
     x, z = (unit_columns(each.values[rows]) * np.sqrt(len(rows)) for each in columns)
     held, live = round(_TEST_SHARE * len(rows)), varying(z)
-    if not live.any():
-        raise InputError("No factor varies in the sampled rows; raise max_rows.")
+    useful = varying(x)
+    if not (live.any() and useful.any()):
+        raise InputError("No factor or no feature varies in the sampled rows; raise max_rows.")
+    x = x[:, useful]  # even a constant column would change how the trees break ties
 
     def fit(label: Floats) -> tuple[Floats, float]:
         trees = GradientBoostingRegressor(
@@ -48,9 +50,8 @@ def dci(features: Any, factors: Any, *, max_rows: int = 4000, random_state: int 
 
     with ThreadPoolExecutor() as executor:
         own, scores = zip(*executor.map(fit, z.T[live]), strict=True)
-    importances = np.zeros((x.shape[1], z.shape[1]))
-    importances[:, live] = np.transpose(own)
-    used = importances[np.ix_(varying(x), live)]
+    importances = np.zeros((len(useful), len(live)))
+    importances[np.ix_(useful, live)] = used = np.transpose(own)
     return DCI(_concentration(used), _concentration(used.T), float(np.mean(scores)), importances)
 
 
