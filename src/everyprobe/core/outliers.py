@@ -44,7 +44,7 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
             yield Finding(
                 "dominant_rows",
                 f"{share:.0%} of the loss on {subjects[place]} falls on "
-                f"{counted(len(extreme), 'row')} ({listing(map(rows.number, extreme.tolist()))}, counting "
-                "from 0); look there for a typing error, a spike or a code such as -999.",
+                f"{counted(len(extreme), 'row')} ({listing(map(rows.number, extreme.tolist()))}, "
+                "counting from 0); look there for a typing error, a spike or a code such as -999.",
             )
             return
