@@ -59,10 +59,10 @@ def test_gcl_with_a_continuous_auxiliary():
     assert ep.metrics.mcc(gcl.transform(x[:2000]), abs(z[:2000])).score > 0.9
 
 
-def test_pcl():
-    train, _, test = ep.simulate.autocorrelated(3, 20_000).split()
-    features = PCL(**SMALL).fit(train.x).transform(test.x)
-    assert ep.metrics.mcc(features, test.sources, "spearman").score > 0.9
+def test_pcl_recovers_every_one_of_ten_sources():
+    train, _, test = ep.simulate.autocorrelated(random_state=4).split()
+    features = PCL(max_steps=3000, random_state=4).fit(train.x).transform(test.x)
+    assert min(ep.metrics.mcc(features, test.sources, "spearman").correlations.values()) > 0.95
 
 
 def test_infonce():

@@ -92,11 +92,11 @@ def test_pcl():
 
         def score(i, j):
             innovation = w["now"] * now[i] + w["past"] * before[j] + w["drift"]
-            return sum((w["spread"] * now[i] + w["centre"]) ** 2 - abs(innovation)) + w["offset"][0]
+            return sum((w["spread"] * now[i] + w["centre"]) ** 2 - abs(innovation) + w["offset"])
 
         return real_or_shuffled(score, 4)
 
-    head = dict.fromkeys(("now", "past", "drift", "spread", "centre"), 2) | {"offset": 1}
+    head = dict.fromkeys(("now", "past", "drift", "spread", "centre", "offset"), 2)
     loss = NeighbourLoss(Extractor(1, "linear"))
     check(loss, reference, drawn(LAYERS | head), {"x": X, "before": OTHER})
 

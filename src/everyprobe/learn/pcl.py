@@ -14,6 +14,9 @@ from everyprobe.learn.networks import Extractor
 from everyprobe.learn.training import Recipe
 
 _SHUFFLES = 4  # of each batch; they share one pass through the extractor
+# Each component has its own offset, which starts where its score is about 0. One shared offset
+# learns too slowly, and the network then gives up a source to supply the constant.
+_FIRST_HEAD = {"now": 0.5, "past": -0.25, "drift": 0, "spread": 0.25, "centre": 0, "offset": 0.35}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class NeighbourLoss:
             """Per component, the log ratio of a Laplace innovation to a Gaussian marginal."""
             innovation = weights["now"] * now + weights["past"] * past + weights["drift"]
             marginal = weights["spread"] * now + weights["centre"]
-            return jnp.asarray((marginal**2 - jnp.abs(innovation)).sum(-1) + weights["offset"])
+            return jnp.asarray((marginal**2 - jnp.abs(innovation) + weights["offset"]).sum(-1))
 
         shifts = range(1, min(_SHUFFLES + 1, len(now)))
         strangers = jnp.stack([jnp.roll(before, shift, axis=0) for shift in shifts])
@@ -50,9 +53,6 @@ class PCL(Contrastive):
         held = self._hold_out(np.zeros(len(later), int))
         self._whiten(values[later[~held]])
         rows = {"x": self._whitening(values[later]), "before": self._whitening(values[later - 1])}
-        starts = {"now": 0.5, "past": -0.25, "drift": 0.0, "spread": 0.25, "centre": 0.0}
-        head = {name: np.full(self.n_components_, value) for name, value in starts.items()}
+        head = {name: np.full(self.n_components_, value) for name, value in _FIRST_HEAD.items()}
         loss = NeighbourLoss(self._extractor())
-        return self._conclude(
-            *self._train(loss, head | {"offset": np.zeros(1)}, rows, held, math.log(2))
-        )
+        return self._conclude(*self._train(loss, head, rows, held, math.log(2)))
