@@ -13,6 +13,7 @@ from everyprobe.core.settings import (
     Scale,
     Settings,
     Split,
+    check_test_pair,
     whole_number,
 )
 from everyprobe.core.types import Ints
@@ -79,10 +80,3 @@ def assign_folds(
     settings = with_folds(Settings(split=split, random_state=random_state), cv, groups)
     folds = as_label_codes(cv if settings.cv == "labels" else None, "cv", n_rows)
     return lay_out(n_rows, settings, folds, as_label_codes(groups, "groups", n_rows)).folds
-
-
-def check_test_pair(test: Any) -> None:
-    if test is not None and (
-        not isinstance(test, tuple | list) or len(test) != 2 or any(part is None for part in test)
-    ):
-        raise InputError("test is not a pair; pass test=(test_features, test_factors).")

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from everyprobe.api.auditing import check_test_pair
 from everyprobe.api.plan import Plan
 from everyprobe.api.result import Audit
 from everyprobe.core.comparison import Difference, difference
 from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.settings import DEFAULT_FOLDS, Missing, Ridge, Scale, Settings, Split
+from everyprobe.core.settings import (
+    DEFAULT_FOLDS,
+    Missing,
+    Ridge,
+    Scale,
+    Settings,
+    Split,
+    check_test_pair,
+)
 from everyprobe.io import records, saved
 from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike, write_text

@@ -35,11 +35,13 @@ class Finding:
 
 
 def examine(scores: "Scores") -> Iterator[Finding]:
-    yield from _on_evidence(scores)
+    whitened = scores.rescale("whitened")
+    directions = len(whitened.spectrum)
+    yield from _on_evidence(scores, whitened)
     yield from _on_sample(scores)
-    yield from _on_row_count(scores)
-    yield from _on_features(scores)
-    yield from _on_factors(scores)
+    yield from _on_row_count(scores, directions)
+    yield from _on_features(scores, directions)
+    yield from _on_factors(scores, directions)
 
 
 def respelled_labels(pairs: Sequence[tuple[str, str]]) -> Iterator[Finding]:
@@ -52,7 +54,7 @@ def respelled_labels(pairs: Sequence[tuple[str, str]]) -> Iterator[Finding]:
         )
 
 
-def _on_evidence(scores: "Scores") -> Iterator[Finding]:
+def _on_evidence(scores: "Scores", whitened: "Scores") -> Iterator[Finding]:
     if not _has_skill(scores._solution.held_out or scores._residuals):
         yield Finding(
             "no_skill",
@@ -60,7 +62,6 @@ def _on_evidence(scores: "Scores") -> Iterator[Finding]:
             "list the same samples in the same order, and that there are enough rows.",
         )
         return
-    whitened = scores.rescale("whitened")
     if whitened.worst_loss - whitened.worst_loss_confirmed > _LARGE_SELECTION_GAP:
         yield Finding(
             "worst_loss_inflated",
@@ -115,7 +116,7 @@ def _on_sample(scores: "Scores") -> Iterator[Finding]:
         )
 
 
-def _on_row_count(scores: "Scores") -> Iterator[Finding]:
+def _on_row_count(scores: "Scores", directions: int) -> Iterator[Finding]:
     diagnostics = scores._solution.diagnostics
     if scores.n_dropped:
         given = scores.n_dropped + diagnostics.n_train + scores.settings.test_set * scores.n_rows
@@ -133,7 +134,6 @@ def _on_row_count(scores: "Scores") -> Iterator[Finding]:
             f"Each probe fits {counted(_live_features(scores), 'feature')} to {fitted:,} rows, so "
             "a poor score may show the lack of rows and not of information; add rows.",
         )
-    directions = len(scores.rescale("whitened").spectrum)
     if directions > 1 and scores.n_rows < _ROWS_PER_FACTOR * directions:
         yield Finding(
             "few_rows_for_factors",
@@ -143,7 +143,7 @@ def _on_row_count(scores: "Scores") -> Iterator[Finding]:
         )
 
 
-def _on_features(scores: "Scores") -> Iterator[Finding]:
+def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:
     diagnostics = scores._solution.diagnostics
     if diagnostics.copies:
         features = listing(scores._features.names[at] for at, _ in diagnostics.copies)
@@ -173,7 +173,6 @@ def _on_features(scores: "Scores") -> Iterator[Finding]:
             "The features are so nearly collinear that rounding can change the losses; use a "
             "larger ridge, decorrelate the features, or give an Accumulator qr=True.",
         )
-    directions = len(scores.rescale("whitened").spectrum)
     if _live_features(scores) < directions:
         yield Finding(
             "fewer_features_than_factors",
@@ -183,7 +182,7 @@ def _on_features(scores: "Scores") -> Iterator[Finding]:
         )
 
 
-def _on_factors(scores: "Scores") -> Iterator[Finding]:
+def _on_factors(scores: "Scores", directions: int) -> Iterator[Finding]:
     varying = scores._residuals.varying
     if constant := [name for name, ok in zip(scores.factor_names, varying, strict=True) if not ok]:
         yield Finding(
@@ -191,7 +190,6 @@ def _on_factors(scores: "Scores") -> Iterator[Finding]:
             f"Found {counted(len(constant), 'constant factor')} ({listing(constant)}), left out "
             "of the spectrum and without an R²; check that the right columns were chosen.",
         )
-    directions = len(scores.rescale("whitened").spectrum)
     # The levels of a category add up to 1, which is no news.
     free = varying.sum() - len(set(scores._factors.categories.values()))
     if directions < free:

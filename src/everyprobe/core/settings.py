@@ -65,6 +65,13 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise InputError(f"{name} is {value!r}; choose from {listing(choices)}.")
 
 
+def check_test_pair(test: object) -> None:
+    if test is not None and (
+        not isinstance(test, tuple | list) or len(test) != 2 or any(part is None for part in test)
+    ):
+        raise InputError("test is not a pair; pass test=(test_features, test_factors).")
+
+
 def true_or_false(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} is {value!r}; pass True or False.")

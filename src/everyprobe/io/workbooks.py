@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook
 
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_unpacked_size
@@ -24,9 +24,8 @@ _FILLED_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
 def read_workbook(path: Path, sheet: str | None, options: TextOptions) -> Table:
     with parsing(path, "xlsx"), path.open("rb") as file:
         _check_size(path)
-        book = CalamineWorkbook.from_filelike(file)
-        name = _choose(path, book, sheet)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        chosen = _choose(path, CalamineWorkbook.from_filelike(file), sheet)
+        name, rows = chosen.name, chosen.to_python(skip_empty_area=False)
     source, skipped = f"{path}:{name}" if sheet else str(path), options.skip_rows or 0
     cells = [[_cell(each) for each in row] for row in rows[skipped:]]
     filled = [at for at, row in enumerate(cells) if any(each is not None for each in row)]
@@ -44,19 +43,23 @@ def read_workbook(path: Path, sheet: str | None, options: TextOptions) -> Table:
     return table
 
 
-def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> str:
+def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> CalamineSheet:
     names = book.sheet_names
     if sheet is not None:
         (at,) = positions_in(names, [sheet])
         if at is None:
             raise InputError(f"{path} has no sheet {sheet!r}; {suggestion(sheet, names)}")
-        return names[at]
-    used = [name for name in names if book.get_sheet_by_name(name).start is not None] or names[:1]
-    if len(used) > 1:
+        return book.get_sheet_by_name(names[at])
+    sheets = (book.get_sheet_by_name(name) for name in names)
+    first = next((each for each in sheets if each.start is not None), None)
+    if first is None:
+        return book.get_sheet_by_name(names[0])
+    if others := [each.name for each in sheets if each.start is not None]:
         raise InputError(
-            f"{path} has several sheets ({listing(used)}); pick one, as in {path}:{used[0]}."
+            f"{path} has several sheets ({listing([first.name, *others])}); pick one, as in "
+            f"{path}:{first.name}."
         )
-    return used[0]
+    return first
 
 
 def _cell(value: Any) -> Any:

@@ -7,8 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from everyprobe.core.errors import InputError
-from everyprobe.core.settings import check_choice, whole_number
+from everyprobe.core.settings import check_choice, check_test_pair, whole_number
 from everyprobe.core.types import Floats
 from everyprobe.metrics.dependence import Method, dependence
 from everyprobe.metrics.inputs import checked_pair, varying
@@ -48,9 +47,8 @@ def mcc(
     seed = whole_number("random_state", random_state, least=0)
     x, z = scored_x, scored_z = checked_pair(features, factors)
     chooser = None
+    check_test_pair(test)
     if test is not None:
-        if not isinstance(test, tuple | list) or len(test) != 2:
-            raise InputError("test is not a pair; pass test=(test_features, test_factors).")
         scored_x, scored_z = checked_pair(*test)
         scored_x, scored_z = scored_x.aligned_to(x.schema), scored_z.aligned_to(z.schema)
         chooser = dependence(x.values, z.values, method, seed)[0]
