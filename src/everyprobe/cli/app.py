@@ -110,6 +110,7 @@ def compare(
 
 app.command()(learning.separate)
 app.command()(learning.simulate)
+app.command()(learning.study)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The flags of the commands that simulate and separate sources."""
+"""The flags of the commands that simulate, separate and study sources."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from everyprobe.cli import options
+from everyprobe.core.errors import InputError, require_extra
 
 
 def _count(text: str, least: int = 1) -> Any:
@@ -73,3 +74,35 @@ def simulate(
     from everyprobe.cli.simulating import run_simulate
 
     return run_simulate(flags.pop("folder"), flags.pop("kind"), flags.pop("seed"), flags)
+
+
+def study(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="PRESET|FILE.toml",
+            help="theory, depth, fixed-extractor, noise, audio, learners, quick, or a study file.",
+        ),
+    ],
+    out: Annotated[Path | None, _path("Where to write, and to resume from.", "DIR")] = None,
+    audio: Annotated[Path | None, _path("A folder per instrument. Default: synthesised.", "DIR")] = None,
+    seeds: Annotated[
+        str | None, Option(metavar="1,2,3", help="The seeds. Default: the study's.")
+    ] = None,
+    full: Annotated[bool, Option("--full", help="The thesis's whole grids, not a cut.")] = False,
+    jobs: Annotated[int | None, _count("Fits at a time. Default: one a core.")] = None,
+    show: Annotated[bool, Option("--print", help="Print the study's file, and run nothing.")] = False,
+) -> int:
+    """Rerun the thesis's experiments, or a sweep of your own, with a verdict on each claim."""
+    require_extra("learn", "pydantic")
+    if show:
+        from everyprobe.study.spec import study_text
+
+        print(study_text(source), end="")
+        return 0
+    if out is None:
+        raise InputError("A study needs a folder for its results; add --out DIR.")
+    require_extra("learn", "jax", "matplotlib", "soundfile")
+    from everyprobe.cli.studying import run_study
+
+    return run_study(source, out, audio, seeds, full, jobs)

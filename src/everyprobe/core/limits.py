@@ -13,6 +13,7 @@ MAX_MOMENT_GIB = 16
 MAX_UNPACKED_GIB = 8
 MAX_CHANNELS = 1_024
 MAX_SIMULATED_GIB = 2
+MAX_FITS = 5_000
 
 # With this many columns to a row or more, the probes are solved among the rows.
 COLUMNS_PER_ROW = 3
@@ -100,4 +101,12 @@ def check_channel_count(n_channels: int) -> None:
         raise InputError(
             f"x has {n_channels:,} columns and a learner takes {MAX_CHANNELS:,}; check that rows "
             "are samples, or reduce the columns by PCA first."
+        )
+
+
+def check_fit_count(n_fits: int) -> None:
+    if n_fits > MAX_FITS:
+        raise InputError(
+            f"This study has {n_fits:,} fits and the limit is {MAX_FITS:,}; shorten its lists, or "
+            "split it."
         )

@@ -5,17 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.rows import Predictions
 from everyprobe.io.paths import replacing
-
-# A spreadsheet would run a cell that starts with one of these. Plain numbers are exempt.
-_FORMULA = r"^\s*[-=+@]|^[\t\r]"
-_PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+from everyprobe.io.spreadsheet import inert
 
 
 def check_format(path: Path) -> None:
@@ -29,7 +25,7 @@ def write_predictions(path: Path, rows: Predictions, factor_names: Sequence[str]
     columns: dict[str, Any] = {"row": rows.rows}
     if rows.ids is not None:
         ids = pa.array(map(str, rows.ids.tolist()), pa.string())
-        columns["id"] = _inert(ids) if as_csv else ids
+        columns["id"] = inert(ids) if as_csv else ids
     if rows.folds is not None:
         columns["fold"] = rows.folds
     # The prefix also keeps a factor's name from starting a cell.
@@ -39,10 +35,3 @@ def write_predictions(path: Path, rows: Predictions, factor_names: Sequence[str]
     write = pyarrow.csv.write_csv if as_csv else pyarrow.parquet.write_table
     with replacing(path) as draft:
         write(pa.table(columns), str(draft))
-
-
-def _inert(text: Any) -> Any:
-    risky = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _PLAIN_NUMBER)
-    )
-    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

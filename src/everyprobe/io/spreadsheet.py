@@ -1,0 +1,37 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from everyprobe.io.paths import replacing
+
+# A spreadsheet would run a cell that starts with one of these. Plain numbers are exempt.
+_FORMULA = r"^\s*[-=+@]|^[\t\r]"
+_PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def inert(text: Any) -> Any:
+    risky = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _PLAIN_NUMBER)
+    )
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def write_rows(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Numbers keep seven digits. What a row lacks stays empty."""
+    cells = [[_short(row.get(name)) for name in names] for row in rows]
+    columns = [pa.array(column, from_pandas=True) for column in zip(*cells, strict=True)]
+    table = pa.table([inert(each) if each.type == pa.string() else each for each in columns], names)
+    with replacing(path) as draft:
+        pyarrow.csv.write_csv(table, str(draft))
+
+
+def _short(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode() or None
+    return float(f"{value:.7g}") if isinstance(value, float) else value

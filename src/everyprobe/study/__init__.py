@@ -1,0 +1,1 @@
+"""Sweeps of learners over simulated and recorded sources, and verdicts on the thesis's claims."""

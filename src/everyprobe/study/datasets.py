@@ -1,0 +1,84 @@
+"""The rows of a cell: those to train on, and those to test on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from everyprobe import simulate
+from everyprobe.core.types import Floats, Ints, Mask
+from everyprobe.simulate.scenes import scene
+from everyprobe.study.plan import Cell
+from everyprobe.study.windows import window_labels
+
+THESIS_SPLIT, UNSEEN_SPLIT = "thesis", "unseen"
+
+_TEST_SHARE = 0.15
+_SPLIT_STREAM = 3  # the simulators draw from the others
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    x: Floats
+    sources: Floats
+    segments: Ints
+    noisy_sources: Floats | None = None
+    x_paired: Floats | None = None
+    window_labels: Floats | None = None
+
+    def where(self, kept: Mask) -> "Rows":
+        arrays = {name: each for name, each in vars(self).items() if each is not None}
+        return replace(self, **{name: each[kept] for name, each in arrays.items()})
+
+    def target(self, name: str) -> Floats:
+        z = self.sources if self.noisy_sources is None or "noisy" not in name else self.noisy_sources
+        return np.abs(z) if name.startswith("abs") else z
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    whole: Rows
+    train: Rows  # a learner holds its own validation rows out of these
+    tests: dict[str, Rows]
+
+
+def splits_of(cell: Cell) -> tuple[str, ...]:
+    return (THESIS_SPLIT, UNSEEN_SPLIT) if cell.instruments else (THESIS_SPLIT,)
+
+
+def targets_of(cell: Cell) -> tuple[str, ...]:
+    return ("z", "abs(z)", "noisy z", "abs(noisy z)") if cell.noise else ("z", "abs(z)")
+
+
+def dataset(cell: Cell, seed: int, sound: Sequence[Floats]) -> Dataset:
+    length = cell.segment_length
+    tested = np.tile(np.arange(length) >= round((1 - _TEST_SHARE) * length), (cell.segments, 1))
+    if cell.instruments:
+        # The thesis draws test rows at random, so the same moment is a training row elsewhere.
+        tested = np.random.default_rng([seed, _SPLIT_STREAM]).permuted(tested, axis=1)
+        whole, unseen = (_played(cell, seed, each) for each in np.split(np.stack(sound, 1), 2))
+        others = {UNSEEN_SPLIT: unseen}
+    else:
+        whole, others = _simulated(cell, seed), {}
+    mask = tested.ravel()
+    return Dataset(whole, whole.where(~mask), {THESIS_SPLIT: whole.where(mask)} | others)
+
+
+def _played(cell: Cell, seed: int, second: Floats) -> Rows:
+    sound = (second - second.mean(axis=0)) / second.std(axis=0)
+    made = scene(sound, cell.segments, cell.mixing, cell.layers, seed)
+    return Rows(made.x, made.sources, made.segments, window_labels=window_labels(made.sources))
+
+
+def _simulated(cell: Cell, seed: int) -> Rows:
+    n, length = cell.n_sources, cell.segment_length
+    shared: dict[str, Any] = {"mixing": cell.mixing, "n_layers": cell.layers, "noise": cell.noise}
+    shared["random_state"] = seed
+    if cell.sources == "segments":
+        made = simulate.segments(n, cell.segments, length, distribution=cell.distribution, **shared)
+    else:
+        steady = simulate.sphere_pairs if cell.sources == "sphere-pairs" else simulate.autocorrelated
+        made = steady(n, cell.segments * length, **shared)
+    segments = np.repeat(np.arange(cell.segments), length)
+    return Rows(made.x, made.sources, segments, made.noisy_sources, made.x_paired)

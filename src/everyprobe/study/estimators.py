@@ -1,0 +1,57 @@
+"""Estimators that a study names by import path."""
+
+import hashlib
+import inspect
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from everyprobe.core.errors import InputError, MissingExtra, suggestion
+from everyprobe.study.spec import LearnerSpec
+
+
+def check_estimator(name: str, learner: LearnerSpec) -> None:
+    """That it can be imported and built, and has the two methods."""
+    where = f"Learner {name!r}"
+    try:
+        maker = pkgutil.resolve_name(learner.estimator)
+        parameters = inspect.signature(maker).parameters
+    except MissingExtra:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{where}: cannot import {learner.estimator!r} ({error}); give a class's import path, "
+            "such as 'sklearn.decomposition.FastICA'."
+        ) from error
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        for key in learner.settings:
+            if key not in parameters:
+                raise InputError(
+                    f"{where}: {learner.estimator} has no setting {key!r}; "
+                    f"{suggestion(key, list(parameters))}"
+                )
+    try:
+        estimator = build(learner, seed=0)
+    except Exception as error:
+        raise InputError(f"{where} cannot be built ({error}); mend its settings.") from error
+    for method in ("fit", "transform"):
+        if not hasattr(estimator, method):
+            raise InputError(
+                f"{where}: {learner.estimator} has no {method} method; name a transformer."
+            )
+
+
+def build(learner: LearnerSpec, seed: int) -> Any:
+    maker = pkgutil.resolve_name(learner.estimator)
+    offered = {"random_state": seed, "progress": False}
+    parameters = inspect.signature(maker).parameters
+    return maker(**{key: offered[key] for key in offered if key in parameters} | learner.settings)
+
+
+def source_digest(learner: LearnerSpec) -> str:
+    """Of the file that defines a user's estimator, so that an edit to it outdates its fits."""
+    if learner.estimator.startswith("everyprobe."):
+        return ""
+    module = inspect.getmodule(pkgutil.resolve_name(learner.estimator))
+    path = getattr(module, "__file__", None)
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if path else ""

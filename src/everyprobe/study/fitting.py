@@ -1,0 +1,123 @@
+"""One fit, from its cell to its record. This is what a worker runs."""
+
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray, Floats
+from everyprobe.io.arrays import as_columns
+from everyprobe.metrics import mcc
+from everyprobe.study import store
+from everyprobe.study.datasets import Dataset, Rows, dataset
+from everyprobe.study.estimators import build
+from everyprobe.study.plan import Fit
+from everyprobe.study.provenance import machine
+from everyprobe.study.scoring import Features, Record, score
+from everyprobe.study.spec import SENSORS
+
+_ICA_ROWS = 100_000
+_HEARD_SEGMENTS, _DRAWN_SEGMENTS, _DRAWN_CHANNELS, _DRAWN_POINTS = 4, 8, 10, 512
+
+
+def run_fit(fit: Fit, folder: Path) -> None:
+    data = dataset(fit.cell, fit.seed, fit.sound)
+    estimator, start = build(fit.learner, fit.seed), time.perf_counter()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        estimator.fit(*_inputs(fit, data.train))
+    seconds = time.perf_counter() - start
+    if fit.learner.estimator.startswith("everyprobe."):
+        estimator.save(store.learner_path(folder, fit))
+    record = scored(fit, data, estimator)
+    warned = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+    history = getattr(estimator, "history_", None)
+    record.facts = {
+        "status": "ok" if getattr(estimator, "converged_", True) and not warned else "unconverged",
+        "steps": int(history["step"][-1]) if isinstance(history, dict) and "step" in history else None,
+        "seconds": round(seconds, 1),
+        "note": " ".join(dict.fromkeys(str(each.message) for each in caught)),
+        "machine": machine(),
+    }
+    store.write(folder, fit, record)
+
+
+def scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
+    first = _transformed(estimator, data.train.x)
+    finish = _ica(first, fit.seed) if fit.learner.ica else np.asarray
+
+    def features(rows: Rows) -> Features:
+        learned = first if rows is data.train else _transformed(estimator, rows.x)
+        return Features(rows, learned, finish(learned))
+
+    record, train = Record(), features(data.train)
+    for split, rows in data.tests.items():
+        score(record, fit.cell, fit.seed, split, train, features(rows))
+        if hasattr(estimator, "accuracy_") and fit.learner.fit_with == "segments":
+            accuracy = estimator.score(rows.x, rows.segments)
+            for row in record.rows:
+                row.setdefault("accuracy", accuracy)
+    if fit.name == SENSORS:
+        drawn = data.whole.where(data.whole.segments < _DRAWN_SEGMENTS)
+        record.arrays |= {"drawn/sources": _outline(drawn.sources), "drawn/x": _outline(drawn.x)}
+    if fit.cell.instruments:
+        record.arrays |= _heard(fit, features(data.whole.where(data.whole.segments < _HEARD_SEGMENTS)))
+    return record
+
+
+def _inputs(fit: Fit, train: Rows) -> tuple[AnyArray, ...]:
+    """Copies, since an estimator may work in place."""
+    x = train.x.copy()
+    if fit.learner.fit_with == "pairs":
+        # Sources without pairs of their own pair each row with the next.
+        return x, np.roll(x, -1, axis=0) if train.x_paired is None else train.x_paired
+    return (x, train.segments.copy()) if fit.learner.fit_with == "segments" else (x,)
+
+
+def _transformed(estimator: Any, x: Floats) -> Floats:
+    columns = as_columns(estimator.transform(x.copy()), "the learner's features")
+    if len(columns) != len(x):
+        raise InputError(f"transform gave {len(columns):,} rows for {len(x):,}; give one for each.")
+    columns.check_finite()
+    return np.asarray(columns.values, np.float64)
+
+
+def _ica(features: Floats, seed: int) -> Callable[[Floats], Floats]:
+    sample = features[np.random.default_rng(seed).permutation(len(features))[:_ICA_ROWS]]
+    live = np.ptp(sample, axis=0) > 0
+    if not live.any():
+        return np.copy
+    centre, size = sample.mean(axis=0), np.where(live, sample.std(axis=0), np.inf)
+    standard = (sample - centre) / size
+    ica = FastICA(int(np.linalg.matrix_rank(standard)), max_iter=1000, random_state=seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # near-Gaussian features have no preferred rotation
+        ica.fit(standard[:, live])
+    return lambda rows: ica.transform(((rows - centre) / size)[:, live])
+
+
+def _outline(signals: Floats) -> Floats:
+    """The lowest and highest value in each short stretch, (points, 2, channels)."""
+    stretches = np.array_split(signals[:, :_DRAWN_CHANNELS], min(_DRAWN_POINTS, len(signals)))
+    return np.array([(each.min(axis=0), each.max(axis=0)) for each in stretches], np.float32)
+
+
+def _heard(fit: Fit, excerpt: Features) -> dict[str, AnyArray]:
+    if fit.name == SENSORS:
+        sounds = {"heard/sources": excerpt.rows.sources, "heard/features": excerpt.final}
+    else:
+        matches = mcc(excerpt.final, excerpt.rows.sources, "rdc", random_state=fit.seed).matches
+        matched = np.zeros_like(excerpt.rows.sources)
+        matched[:, [*map(int, matches)]] = excerpt.final[:, [*matches.values()]]
+        sounds = {"heard/features": matched}
+    centred = {name: each - each.mean(axis=0) for name, each in sounds.items()}
+    return {
+        name: (each / np.maximum(np.abs(each).max(axis=0), 1e-300)).astype(np.float16)
+        for name, each in centred.items()
+    }

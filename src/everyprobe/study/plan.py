@@ -1,0 +1,158 @@
+"""From a study to its fits. Everything that can be checked beforehand is checked here."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from everyprobe._version import __version__
+from everyprobe.core.errors import InputError, counted
+from everyprobe.core.limits import check_fit_count, check_simulation_size
+from everyprobe.core.types import Floats
+from everyprobe.simulate.scenes import MOST_MICROPHONES, RATE, SceneMixing
+from everyprobe.simulate.sources import Distribution
+from everyprobe.study.estimators import check_estimator, source_digest
+from everyprobe.study.spec import SENSORS, LearnerSpec, Sources, Study, Sweep
+
+_RAW = LearnerSpec(estimator="sklearn.preprocessing.FunctionTransformer")
+_NOT_FOR_INSTRUMENTS = ("noise", "segment_length", "distribution")
+
+
+@dataclass(frozen=True)
+class Cell:
+    sources: Sources
+    instruments: tuple[str, ...]
+    n_sources: int
+    mixing: SceneMixing
+    layers: int
+    segments: int
+    segment_length: int
+    distribution: Distribution
+    noise: float
+    theory: bool
+
+    def __str__(self) -> str:
+        what = " + ".join(self.instruments) or counted(self.n_sources, "source")
+        if self.sources in ("autocorrelated", "sphere-pairs"):
+            what += f" ({self.sources})"
+        noise = f", noise {self.noise:g}" if self.noise else ""
+        return f"{what}, {self.mixing_label}, {self.segments} segments{noise}"
+
+    @property
+    def is_linear(self) -> bool:
+        return self.mixing in ("microphones", "linear")
+
+    @property
+    def mixing_label(self) -> str:
+        kind = "" if self.mixing == "thesis" else f" of {self.mixing}"
+        return self.mixing if self.is_linear else counted(self.layers, "layer") + kind
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One learner on one cell with one seed."""
+
+    sweep: str
+    name: str
+    cell: Cell
+    learner: LearnerSpec
+    seed: int
+    code: str  # a digest of the estimator's source
+    sound: Sequence[Floats] = field(repr=False)  # two seconds of each of the cell's instruments
+
+    @cached_property
+    def key(self) -> str:
+        """Of all that decides the result. Names do not, so equal fits are done once."""
+        facts = [asdict(self.cell), self.learner.model_dump(), self.seed, self.code, __version__]
+        digest = hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode())
+        for each in self.sound:
+            digest.update(each.tobytes())
+        return digest.hexdigest()[:20]
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.cell}, seed {self.seed}"
+
+
+def plan(study: Study, sound: Mapping[str, Floats]) -> list[Fit]:
+    """Seed by seed, so that an unfinished study has whole sweeps."""
+    lineups = {name: _lineup(study, sweep) for name, sweep in study.sweeps.items()}
+    seeds = list(dict.fromkeys(study.seeds))
+    check_fit_count(
+        len(seeds)
+        * sum(_count(each, len(sound)) * len(lineups[name]) for name, each in study.sweeps.items())
+    )
+    fits: list[Fit] = []
+    for title, sweep in study.sweeps.items():
+        cells = list(dict.fromkeys(_cells(title, sweep, list(sound))))
+        for name, learner in lineups[title].items():
+            check_estimator(name, _filled(learner, cells[0]))
+        codes = {name: source_digest(learner) for name, learner in lineups[title].items()}
+        for cell, (name, learner), seed in itertools.product(cells, lineups[title].items(), seeds):
+            clips = [sound[each] for each in cell.instruments]
+            fits.append(Fit(title, name, cell, _filled(learner, cell), seed, codes[name], clips))
+    return sorted(fits, key=lambda fit: seeds.index(fit.seed))
+
+
+def _lineup(study: Study, sweep: Sweep) -> dict[str, LearnerSpec]:
+    learners = study.learners | sweep.learners
+    if SENSORS in learners:
+        raise InputError(f"Every study scores the raw sensors as {SENSORS!r}; rename that learner.")
+    return learners | {SENSORS: _RAW}
+
+
+def _count(sweep: Sweep, n_instruments: int) -> int:
+    recorded = sweep.sources == "instruments"
+    sets = sum(math.comb(n_instruments, n) if recorded else 1 for n in sweep.n_sources)
+    return sets * math.prod(map(len, (sweep.mixing, sweep.layers, sweep.segments, sweep.noise)))
+
+
+def _cells(title: str, sweep: Sweep, instruments: Sequence[str]) -> Iterator[Cell]:
+    _check_sweep(f"sweeps.{title}", sweep, len(instruments))
+    recorded = sweep.sources == "instruments"
+    length = RATE if recorded else sweep.segment_length
+    for mixing, n in itertools.product(sweep.mixing, sweep.n_sources):
+        sets = itertools.combinations(instruments, n) if recorded else [()]
+        depths = [1] if mixing in ("microphones", "linear") else sweep.layers
+        for names, noise, layers, count in itertools.product(
+            sets, sweep.noise, depths, sweep.segments
+        ):
+            check_simulation_size(max(count * length, layers * n), n)
+            shape = n, mixing, layers, count, length
+            yield Cell(sweep.sources, names, *shape, sweep.distribution, noise, sweep.theory)
+
+
+def _check_sweep(where: str, sweep: Sweep, n_instruments: int) -> None:
+    recorded = sweep.sources == "instruments"
+    unused = () if sweep.sources == "segments" else ("distribution",)
+    for key in _NOT_FOR_INSTRUMENTS if recorded else unused:
+        if key in sweep.model_fields_set:
+            raise InputError(f"{where}.{key} means nothing for {sweep.sources}; leave it out.")
+    if recorded and min(sweep.n_sources) > n_instruments:
+        raise InputError(
+            f"{where} mixes {min(sweep.n_sources)} instruments and there are {n_instruments}; "
+            "lower its n_sources, or add recordings."
+        )
+    if "microphones" in sweep.mixing and not (recorded and max(sweep.n_sources) <= MOST_MICROPHONES):
+        raise InputError(
+            f"{where}.mixing has 'microphones', which takes up to {MOST_MICROPHONES} instruments; "
+            "use 'linear'."
+        )
+
+
+def _filled(learner: LearnerSpec, cell: Cell) -> LearnerSpec:
+    """With the cell's own values for the settings that ask for them."""
+    own = {f"${key}": getattr(cell, key) for key in ("layers", "n_sources", "segments")}
+
+    def value(given: Any) -> Any:
+        if not (isinstance(given, str) and given.startswith("$")):
+            return given
+        if given not in own:
+            raise InputError(f"The setting {given!r} names nothing; use one of {', '.join(own)}.")
+        return own[given]
+
+    settings = {key: value(given) for key, given in learner.settings.items()}
+    return learner.model_copy(update={"settings": settings})

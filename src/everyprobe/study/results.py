@@ -1,0 +1,83 @@
+"""A study's records as tables, and the few queries that claims and figures share."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.types import AnyArray
+from everyprobe.study.datasets import splits_of, targets_of
+from everyprobe.study.plan import Fit
+from everyprobe.study.scoring import INTERVALS, PROBE_SCORES, Record
+
+_CELL = ("sweep", "sources", "instruments", "sound", "n_sources", "mixing", "layers", "segments")
+_FIT = (*_CELL, "noise", "split", "learner", "seed")
+RESULT_COLUMNS = (
+    *(*_FIT, "target", "status", *PROBE_SCORES, "loss_variance", "mcc", "mcc_pearson", "accuracy"),
+    *("label_variance", "prediction_variance"),
+    *(f"{name}_before_ica" for name in PROBE_SCORES),
+    *(f"thesis_{name}" for name in PROBE_SCORES),
+    *("ascent_worst_loss", "sampled_expected_loss", "steps", "seconds", "note"),
+)
+WINDOW_COLUMNS = (
+    *(*_FIT, "status", "probe", "task", "instrument", "loss", "r2", "expected_loss", "worst_loss"),
+    *(f"{method}_{end}" for method in INTERVALS for end in ("low", "high")),
+    "bound",
+)
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    rows: Sequence[Row]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, **wanted: Any) -> "Table":
+        return Table([row for row in self if all(row.get(k) == v for k, v in wanted.items())])
+
+    def having(self, column: str) -> "Table":
+        return Table([row for row in self if row.get(column) is not None])
+
+    def distinct(self, column: str) -> list[Any]:
+        """In the order of the study file."""
+        return list(dict.fromkeys(row.get(column) for row in self))
+
+    def groups(self, *columns: str) -> dict[tuple[Any, ...], "Table"]:
+        found: dict[tuple[Any, ...], list[Row]] = {}
+        for row in self:
+            found.setdefault(tuple(row.get(each) for each in columns), []).append(row)
+        return {key: Table(rows) for key, rows in found.items()}
+
+    def values(self, column: str) -> AnyArray:
+        return np.array([row[column] for row in self.having(column)])
+
+    def median(self, column: str) -> float:
+        values = self.values(column)
+        return float(np.median(values)) if len(values) else math.nan
+
+
+def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:
+    """The results and the window tasks. A failed fit keeps its rows, without scores."""
+    results, windows = [], []
+    for fit, record in outcomes.items():
+        cell = fit.cell
+        shared = asdict(cell) | record.facts | {"cell": cell, "arrays": record.arrays}
+        shared |= {"sweep": fit.sweep, "learner": fit.name, "seed": fit.seed}
+        shared |= {"instruments": " + ".join(cell.instruments), "mixing_label": cell.mixing_label}
+        shared["sound"] = sound if cell.instruments else None
+        empty = [{"split": s, "target": t} for s in splits_of(cell) for t in targets_of(cell)]
+        results += [shared | row for row in record.rows or empty]
+        windows += [shared | row for row in record.windows]
+    return Table(results), Table(windows)
+
+
+def array_of(row: Row, name: str) -> AnyArray:
+    return np.asarray(row["arrays"][f"{row['split']}/{row['target']}/{name}"])

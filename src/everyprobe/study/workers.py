@@ -1,0 +1,101 @@
+"""Worker processes, each on cores of its own. One that dies costs only the fit that it held."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from everyprobe.study.fitting import run_fit
+from everyprobe.study.plan import Fit
+
+_FITS_PER_PROCESS = 24  # compiled programs pile up
+
+
+def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Iterator[tuple[Fit, str | None]]:
+    """Each fit as it ends, with what went wrong if anything."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    n_workers = min(n_workers, len(fits))
+    workers = [_Worker(cores[at::n_workers] or cores, folder) for at in range(n_workers)]
+    waiting = deque(fits)
+    try:
+        busy = {worker.start(waiting.popleft()): worker for worker in workers}
+        while busy:
+            for pipe in wait(busy):
+                worker = busy.pop(pipe)
+                ended = worker.finish()
+                if waiting:
+                    busy[worker.start(waiting.popleft())] = worker
+                yield ended
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+class _Worker:
+    def __init__(self, cores: list[int], folder: Path) -> None:
+        self._arguments, self._left = (cores, folder), 0
+        self._process: Any = None
+
+    def start(self, fit: Fit) -> Any:
+        if not self._left:
+            self.stop()
+            context = multiprocessing.get_context("spawn")  # JAX does not survive a fork
+            self._pipe, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs, *self._arguments))
+            self._process.start()
+            theirs.close()
+            self._left = _FITS_PER_PROCESS
+        self._fit, self._left = fit, self._left - 1
+        with suppress(ConnectionError):  # finish() reports the death
+            self._pipe.send(fit)
+        return self._pipe
+
+    def finish(self) -> tuple[Fit, str | None]:
+        try:
+            return self._fit, self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            self._left = 0
+            return self._fit, (
+                f"Its process died with status {self._process.exitcode}; if memory ran out, use "
+                "fewer --jobs."
+            )
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.join()
+
+
+def _serve(pipe: Connection, cores: list[int], folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    if cores:
+        os.sched_setaffinity(0, cores)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
+    threadpool_limits(1)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(_attempt(pipe.recv(), folder))
+
+
+def _attempt(fit: Fit, folder: Path) -> str | None:
+    try:
+        run_fit(fit, folder)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
