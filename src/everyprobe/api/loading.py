@@ -44,10 +44,15 @@ def _checkpoint(header: saved.Header, arrays: saved.Arrays) -> NoReturn:
     raise InputError("This file is an unfinished fit; pass it as checkpoint= to the same fit.")
 
 
+def _fit(header: saved.Header, arrays: saved.Arrays) -> NoReturn:
+    raise InputError("This file holds a study's scores of one fit; read the study's results.csv.")
+
+
 _LOADERS = {
     "audit": _audit,
     "comparison": _comparison,
     "accumulator": _accumulator,
     "learner": _learner,
     "checkpoint": _checkpoint,
+    "fit": _fit,
 }

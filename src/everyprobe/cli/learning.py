@@ -85,13 +85,17 @@ def study(
         ),
     ],
     out: Annotated[Path | None, _path("Where to write, and to resume from.", "DIR")] = None,
-    audio: Annotated[Path | None, _path("A folder per instrument. Default: synthesised.", "DIR")] = None,
+    audio: Annotated[
+        Path | None, _path("A folder per instrument. Default: synthesised.", "DIR")
+    ] = None,
     seeds: Annotated[
         str | None, Option(metavar="1,2,3", help="The seeds. Default: the study's.")
     ] = None,
     full: Annotated[bool, Option("--full", help="The thesis's whole grids, not a cut.")] = False,
     jobs: Annotated[int | None, _count("Fits at a time. Default: one a core.")] = None,
-    show: Annotated[bool, Option("--print", help="Print the study's file, and run nothing.")] = False,
+    show: Annotated[
+        bool, Option("--print", help="Print the study's file, and run nothing.")
+    ] = False,
 ) -> int:
     """Rerun the thesis's experiments, or a sweep of your own, with a verdict on each claim."""
     require_extra("learn", "pydantic")

@@ -1,23 +1,23 @@
 """The work of `everyprobe study`."""
 
 import sys
-import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from statistics import fmean
 
 from joblib import cpu_count
 
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, counted
 from everyprobe.io.paths import check_folder
-from everyprobe.study import store
+from everyprobe.study import store, summaries
+from everyprobe.study.clock import Clock, duration
+from everyprobe.study.datasets import THESIS_SPLIT
+from everyprobe.study.outputs import Findings, write_report, write_tables
 from everyprobe.study.plan import Fit, plan
 from everyprobe.study.scoring import Record
 from everyprobe.study.sound import sound_for
-from everyprobe.study.spec import PRESETS, Study, read_study
+from everyprobe.study.spec import PRESETS, Study, read_study, study_text
 from everyprobe.study.workers import run_fits
 
 SOME_FAILED, INTERRUPTED = 1, 130
@@ -45,7 +45,19 @@ def run_study(
     except KeyboardInterrupt:
         terminal.aside("Stopped. ", "The same command goes on from the fits that are done.")
         return INTERRUPTED
-    return 0
+    outcomes = {
+        fit: store.read(out, fit) or Record({"status": "failed", "note": failures[fit.key]})
+        for fit in fits
+    }
+    findings = Findings.of(outcomes, sound)
+    write_tables(out, findings)
+    with terminal.working("Drawing the figures"):
+        write_report(out, study.title, findings, study_text(source))
+    _show(findings)
+    terminal.aside("Wrote ", f"{out / 'results.csv'} and {out / 'report.html'}")
+    if failures:
+        terminal.error(f"{counted(len(failures), 'fit')} failed; the same command tries again.")
+    return SOME_FAILED if failures else 0
 
 
 def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
@@ -62,11 +74,30 @@ def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
 
 def _with_progress(todo: Sequence[Fit], out: Path, n_workers: int) -> Iterator[tuple[str, str]]:
     """Run the fits with a line for each. Yields the key and the cause of those that fail."""
-    left, began = dict.fromkeys(todo), time.monotonic()
-    seconds: dict[str, list[float]] = defaultdict(list)
-    with closing(run_fits(todo, out, n_workers)) as ended:
-        for count, (fit, failure) in enumerate(ended, 1):
-            del left[fit]
-            terminal.aside(f"[{count}/{len(todo)}] ", f"{fit} {failure} {time.monotonic() - began:.0f}")
+    clock = Clock(todo, n_workers)
+    with closing(run_fits(todo, out, n_workers)) as ended, terminal.working("Fitting"):
+        for count, (fit, seconds, failure) in enumerate(ended, 1):
+            record = None if failure else store.read(out, fit)
+            doubt = ", unconverged" if record and record.facts["status"] != "ok" else ""
+            outcome = f"failed. {failure}" if failure else f"{duration(seconds)}{doubt}."
+            left = clock.left_after(fit, seconds)
+            forecast = f" About {duration(left)} left." if left else ""
+            terminal.aside(f"[{count}/{len(todo)}] ", f"{fit}: {outcome}{forecast}")
             if failure:
                 yield fit.key, failure
+
+
+def _show(findings: Findings) -> None:
+    console = terminal.console()
+    terminal.show_verdict(console, findings.verdict)
+    for (sweep,), rows in findings.results.groups("sweep").items():
+        subject = rows.where(learner=rows.rows[0]["learner"], target="z", split=THESIS_SPLIT)
+        tables = [summaries.overview(rows)]
+        if rows.having("sound"):
+            tables += summaries.by_cell(subject, spread=False)
+        for each in tables:
+            console.print(terminal.text(f"{sweep}: {each.title}", "bold"))
+            console.print(terminal.table(each.header, each.rows), "")
+        for claim in findings.claims.where(sweep=sweep, learner=subject.rows[0]["learner"]):
+            console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}"))
+        console.print()

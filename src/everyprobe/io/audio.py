@@ -1,5 +1,6 @@
 """Sound files, through libsndfile."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -36,3 +37,12 @@ def write_audio(path: Path, samples: AnyArray, rate: int) -> None:
             soundfile.write(draft, np.clip(samples, -1, 1), rate, format="WAV")
         except soundfile.SoundFileError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
+
+
+def as_mp3(samples: AnyArray, rate: int) -> bytes:
+    """Small, and every browser plays it."""
+    import soundfile
+
+    file = io.BytesIO()
+    soundfile.write(file, samples.astype(np.float32), rate, format="MP3")
+    return file.getvalue()

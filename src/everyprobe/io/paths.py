@@ -75,6 +75,11 @@ def write_text(path: PathLike, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
 def write_array(path: PathLike, array: AnyArray) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         np.save(file, array, allow_pickle=False)

@@ -1,6 +1,6 @@
 """CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,11 @@ def inert(text: Any) -> Any:
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
-def write_rows(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+def write_rows(path: Path, names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     """Numbers keep seven digits. What a row lacks stays empty."""
-    cells = [[_short(row.get(name)) for name in names] for row in rows]
-    columns = [pa.array(column, from_pandas=True) for column in zip(*cells, strict=True)]
+    columns = [
+        pa.array([_short(row.get(name)) for row in rows], from_pandas=True) for name in names
+    ]
     table = pa.table([inert(each) if each.type == pa.string() else each for each in columns], names)
     with replacing(path) as draft:
         pyarrow.csv.write_csv(table, str(draft))

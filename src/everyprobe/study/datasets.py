@@ -32,7 +32,11 @@ class Rows:
         return replace(self, **{name: each[kept] for name, each in arrays.items()})
 
     def target(self, name: str) -> Floats:
-        z = self.sources if self.noisy_sources is None or "noisy" not in name else self.noisy_sources
+        z = (
+            self.sources
+            if self.noisy_sources is None or "noisy" not in name
+            else self.noisy_sources
+        )
         return np.abs(z) if name.startswith("abs") else z
 
 
@@ -78,7 +82,9 @@ def _simulated(cell: Cell, seed: int) -> Rows:
     if cell.sources == "segments":
         made = simulate.segments(n, cell.segments, length, distribution=cell.distribution, **shared)
     else:
-        steady = simulate.sphere_pairs if cell.sources == "sphere-pairs" else simulate.autocorrelated
+        steady = (
+            simulate.sphere_pairs if cell.sources == "sphere-pairs" else simulate.autocorrelated
+        )
         made = steady(n, cell.segments * length, **shared)
     segments = np.repeat(np.arange(cell.segments), length)
     return Rows(made.x, made.sources, segments, made.noisy_sources, made.x_paired)

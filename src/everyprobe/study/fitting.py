@@ -40,7 +40,9 @@ def run_fit(fit: Fit, folder: Path) -> None:
     history = getattr(estimator, "history_", None)
     record.facts = {
         "status": "ok" if getattr(estimator, "converged_", True) and not warned else "unconverged",
-        "steps": int(history["step"][-1]) if isinstance(history, dict) and "step" in history else None,
+        "steps": int(history["step"][-1])
+        if isinstance(history, dict) and "step" in history
+        else None,
         "seconds": round(seconds, 1),
         "note": " ".join(dict.fromkeys(str(each.message) for each in caught)),
         "machine": machine(),
@@ -67,7 +69,9 @@ def scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
         drawn = data.whole.where(data.whole.segments < _DRAWN_SEGMENTS)
         record.arrays |= {"drawn/sources": _outline(drawn.sources), "drawn/x": _outline(drawn.x)}
     if fit.cell.instruments:
-        record.arrays |= _heard(fit, features(data.whole.where(data.whole.segments < _HEARD_SEGMENTS)))
+        record.arrays |= _heard(
+            fit, features(data.whole.where(data.whole.segments < _HEARD_SEGMENTS))
+        )
     return record
 
 

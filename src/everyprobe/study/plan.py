@@ -19,6 +19,7 @@ from everyprobe.study.estimators import check_estimator, source_digest
 from everyprobe.study.spec import SENSORS, LearnerSpec, Sources, Study, Sweep
 
 _RAW = LearnerSpec(estimator="sklearn.preprocessing.FunctionTransformer")
+_LINEAR = ("microphones", "linear")
 _NOT_FOR_INSTRUMENTS = ("noise", "segment_length", "distribution")
 
 
@@ -44,7 +45,7 @@ class Cell:
 
     @property
     def is_linear(self) -> bool:
-        return self.mixing in ("microphones", "linear")
+        return self.mixing in _LINEAR
 
     @property
     def mixing_label(self) -> str:
@@ -105,38 +106,43 @@ def _lineup(study: Study, sweep: Sweep) -> dict[str, LearnerSpec]:
 
 
 def _count(sweep: Sweep, n_instruments: int) -> int:
-    recorded = sweep.sources == "instruments"
-    sets = sum(math.comb(n_instruments, n) if recorded else 1 for n in sweep.n_sources)
-    return sets * math.prod(map(len, (sweep.mixing, sweep.layers, sweep.segments, sweep.noise)))
+    sets = sum(math.comb(n_instruments, n) if sweep.recorded else 1 for n in sweep.n_sources)
+    axes = sweep.sources, sweep.mixing, sweep.layers, sweep.segments, sweep.noise
+    return sets * math.prod(map(len, axes))
 
 
 def _cells(title: str, sweep: Sweep, instruments: Sequence[str]) -> Iterator[Cell]:
     _check_sweep(f"sweeps.{title}", sweep, len(instruments))
-    recorded = sweep.sources == "instruments"
-    length = RATE if recorded else sweep.segment_length
-    for mixing, n in itertools.product(sweep.mixing, sweep.n_sources):
-        sets = itertools.combinations(instruments, n) if recorded else [()]
-        depths = [1] if mixing in ("microphones", "linear") else sweep.layers
+    length = RATE if sweep.recorded else sweep.segment_length
+    for sources, mixing, n in itertools.product(sweep.sources, sweep.mixing, sweep.n_sources):
+        sets = itertools.combinations(instruments, n) if sweep.recorded else [()]
+        depths = [1] if mixing in _LINEAR else sweep.layers
         for names, noise, layers, count in itertools.product(
             sets, sweep.noise, depths, sweep.segments
         ):
             check_simulation_size(max(count * length, layers * n), n)
             shape = n, mixing, layers, count, length
-            yield Cell(sweep.sources, names, *shape, sweep.distribution, noise, sweep.theory)
+            yield Cell(sources, names, *shape, sweep.distribution, noise, sweep.theory)
 
 
 def _check_sweep(where: str, sweep: Sweep, n_instruments: int) -> None:
-    recorded = sweep.sources == "instruments"
-    unused = () if sweep.sources == "segments" else ("distribution",)
+    recorded = sweep.recorded
+    if recorded and len(set(sweep.sources)) > 1:
+        raise InputError(
+            f"{where}.sources lists instruments with others; give them their own sweep."
+        )
+    unused = () if "segments" in sweep.sources else ("distribution",)
     for key in _NOT_FOR_INSTRUMENTS if recorded else unused:
         if key in sweep.model_fields_set:
-            raise InputError(f"{where}.{key} means nothing for {sweep.sources}; leave it out.")
+            raise InputError(f"{where}.{key} means nothing for {sweep.sources[0]}; leave it out.")
     if recorded and min(sweep.n_sources) > n_instruments:
         raise InputError(
             f"{where} mixes {min(sweep.n_sources)} instruments and there are {n_instruments}; "
             "lower its n_sources, or add recordings."
         )
-    if "microphones" in sweep.mixing and not (recorded and max(sweep.n_sources) <= MOST_MICROPHONES):
+    if "microphones" in sweep.mixing and not (
+        recorded and max(sweep.n_sources) <= MOST_MICROPHONES
+    ):
         raise InputError(
             f"{where}.mixing has 'microphones', which takes up to {MOST_MICROPHONES} instruments; "
             "use 'linear'."

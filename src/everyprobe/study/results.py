@@ -70,7 +70,7 @@ def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:
     for fit, record in outcomes.items():
         cell = fit.cell
         shared = asdict(cell) | record.facts | {"cell": cell, "arrays": record.arrays}
-        shared |= {"sweep": fit.sweep, "learner": fit.name, "seed": fit.seed}
+        shared |= {"sweep": fit.sweep, "learner": fit.name, "seed": fit.seed, "key": fit.key}
         shared |= {"instruments": " + ".join(cell.instruments), "mixing_label": cell.mixing_label}
         shared["sound"] = sound if cell.instruments else None
         empty = [{"split": s, "target": t} for s in splits_of(cell) for t in targets_of(cell)]

@@ -47,7 +47,9 @@ class Features:
     final: Floats  # after ICA, for a learner that asks for it
 
 
-def score(record: Record, cell: Cell, seed: int, split: str, train: Features, test: Features) -> None:
+def score(
+    record: Record, cell: Cell, seed: int, split: str, train: Features, test: Features
+) -> None:
     for target in targets_of(cell):
         z, test_z = train.rows.target(target), test.rows.target(target)
         held = _held_out((train.final, z), (test.final, test_z))
@@ -68,7 +70,10 @@ def score(record: Record, cell: Cell, seed: int, split: str, train: Features, te
         if cell.theory:
             matrix = theory.refitted_residuals((train.final, z), (test.final, test_z))
             rng = np.random.default_rng(seed)
-            arrays |= {"ascent": theory.ascent(matrix, rng), "mean": theory.running_mean(matrix, rng)}
+            arrays |= {
+                "ascent": theory.ascent(matrix, rng),
+                "mean": theory.running_mean(matrix, rng),
+            }
             row["ascent_worst_loss"] = arrays["ascent"][-1].min()
             row["sampled_expected_loss"] = arrays["mean"][-1]
         record.rows.append(row | {"loss_variance": held.loss_variance})

@@ -21,7 +21,7 @@ class Sound:
 
 
 def sound_for(study: Study, folder: Path | None) -> Sound:
-    if not any(sweep.sources == "instruments" for sweep in study.sweeps.values()):
+    if not any(sweep.recorded for sweep in study.sweeps.values()):
         if folder:
             raise InputError("This study mixes no instruments; leave out --audio.")
         return Sound({}, "", "")

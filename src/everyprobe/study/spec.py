@@ -25,6 +25,7 @@ _Positive = Annotated[int, Field(ge=1)]
 _Several = Annotated[int, Field(ge=2)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
 _Noise = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_FileName = Annotated[str, Field(pattern=r"^[\w -]{1,60}$")]  # it starts its figures' names
 
 
 class _Table(BaseModel):
@@ -41,6 +42,7 @@ class LearnerSpec(_Table):
 class Grid(_Table):
     """The keys that may hold a list. A sweep has a cell for each combination."""
 
+    sources: Values[Sources] = ["segments"]
     n_sources: Values[_Several] = [20]
     mixing: Values[SceneMixing] = ["thesis"]
     layers: Values[_Positive] = [3]
@@ -49,12 +51,15 @@ class Grid(_Table):
 
 
 class Sweep(Grid):
-    sources: Sources = "segments"
     segment_length: Annotated[int, Field(ge=32)] = 512
     distribution: Distribution = "laplace"
     theory: bool = False
     full: Grid = Grid()
     learners: dict[str, LearnerSpec] = {}
+
+    @property
+    def recorded(self) -> bool:
+        return "instruments" in self.sources
 
     def in_full(self) -> "Sweep":
         return self.model_copy(update=self.full.model_dump(exclude_unset=True))
@@ -64,7 +69,7 @@ class Study(_Table):
     title: str = "Study"
     seeds: Values[_Seed] = [1]
     learners: dict[str, LearnerSpec] = {}
-    sweeps: Annotated[dict[str, Sweep], Field(min_length=1)]
+    sweeps: Annotated[dict[_FileName, Sweep], Field(min_length=1)]
 
 
 def study_text(source: str) -> str:
@@ -96,6 +101,8 @@ def _problem(error: Any) -> str:
     key = ".".join(place)
     if error["type"] == "extra_forbidden":
         return f"{key} is not a key; {suggestion(place[-1], _keys_beside(place))}"
+    if error["type"] == "string_pattern_mismatch":
+        return f"{error['input']!r} cannot name a sweep; use up to 60 letters, digits and hyphens."
     if error["type"] == "missing":
         return f"{key} is missing; add it."
     if error["type"] in ("dict_type", "model_type"):

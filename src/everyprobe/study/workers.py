@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,9 +19,11 @@ from everyprobe.study.plan import Fit
 
 _FITS_PER_PROCESS = 24  # compiled programs pile up
 
+Ended = tuple[Fit, float, str | None]  # with its seconds, and what went wrong if anything
 
-def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Iterator[tuple[Fit, str | None]]:
-    """Each fit as it ends, with what went wrong if anything."""
+
+def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Iterator[Ended]:
+    """Each fit as it ends."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     n_workers = min(n_workers, len(fits))
     workers = [_Worker(cores[at::n_workers] or cores, folder) for at in range(n_workers)]
@@ -53,21 +56,22 @@ class _Worker:
             self._process.start()
             theirs.close()
             self._left = _FITS_PER_PROCESS
-        self._fit, self._left = fit, self._left - 1
+        self._fit, self._began, self._left = fit, time.monotonic(), self._left - 1
         with suppress(ConnectionError):  # finish() reports the death
             self._pipe.send(fit)
         return self._pipe
 
-    def finish(self) -> tuple[Fit, str | None]:
+    def finish(self) -> Ended:
         try:
-            return self._fit, self._pipe.recv()
+            failure = self._pipe.recv()
         except (EOFError, ConnectionError):
             self._process.join()
             self._left = 0
-            return self._fit, (
+            failure = (
                 f"Its process died with status {self._process.exitcode}; if memory ran out, use "
                 "fewer --jobs."
             )
+        return self._fit, time.monotonic() - self._began, failure
 
     def stop(self) -> None:
         if self._process:

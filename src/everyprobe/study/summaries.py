@@ -1,0 +1,95 @@
+"""The tables that people read: medians over seeds, with their spread."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.errors import counted
+from everyprobe.report.phrases import fixed
+from everyprobe.report.verdict import Verdict
+from everyprobe.study.datasets import THESIS_SPLIT, UNSEEN_SPLIT
+from everyprobe.study.results import Table
+
+MARK = "†"
+
+_SCORES = {
+    "Expected loss": "{}expected_loss",
+    "Mean R²": "{}mean_r2",
+    "Worst loss": "{}worst_loss",
+    "Its R²": "{}worst_task_r2",
+    "Lowest R²": "{}worst_r2",
+    "MCC": "mcc",
+    "Accuracy": "accuracy",
+}
+_SPLITS = {THESIS_SPLIT: "the thesis's split", UNSEEN_SPLIT: "unseen sound"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def overview(rows: Table) -> Summary:
+    """Medians over all of a sweep's cells and seeds. Linear mixings are too easy to count in."""
+    nonlinear = Table([row for row in rows if not row["cell"].is_linear])
+    used, splits = nonlinear or rows, rows.distinct("split")
+    columns = {"Worst R², z": ("z", THESIS_SPLIT, "worst_r2")}
+    if UNSEEN_SPLIT in splits:
+        columns["On unseen sound"] = "z", UNSEEN_SPLIT, "worst_r2"
+    columns |= {
+        "Mean R², z": ("z", THESIS_SPLIT, "mean_r2"),
+        "Mean R², abs(z)": ("abs(z)", THESIS_SPLIT, "mean_r2"),
+        "MCC": ("z", THESIS_SPLIT, "mcc"),
+    }
+    lines = []
+    for (learner,), own in used.groups("learner").items():
+        medians = [fixed(own.where(target=t, split=s).median(c), 3) for t, s, c in columns.values()]
+        fits = own.where(target="z", split=THESIS_SPLIT)
+        lines.append([learner, *medians, f"{len(fits.where(status='ok'))} of {len(fits)}"])
+    kind = "nonlinear cell" if 0 < len(nonlinear) < len(rows) else "cell"
+    scope = f"{counted(len(used.distinct('cell')), kind)} and {counted(len(used.distinct('seed')), 'seed')}"
+    return Summary(f"Medians over {scope}", ["Learner", *columns, "Converged"], lines)
+
+
+def by_cell(rows: Table, thesis_probe: bool = False, spread: bool = True) -> list[Summary]:
+    """A table like the thesis's 5.1 for each learner, split and target."""
+    scores = {
+        title: name.format("thesis_" if thesis_probe else "") for title, name in _SCORES.items()
+    }
+    summaries = []
+    for (learner, split, target), own in rows.groups("learner", "split", "target").items():
+        shown = {title: name for title, name in scores.items() if own.having(name)}
+        lines = [
+            [f"{cell} {MARK}" if seeds.where(status="unconverged") else str(cell)]
+            + [_figure(seeds, name, spread) for name in shown.values()]
+            for (cell,), seeds in own.groups("cell").items()
+        ]
+        where = f", {_SPLITS[split]}" if own.having("sound") else ""
+        probe = ", with the thesis's probe" if thesis_probe else ""
+        summaries.append(Summary(f"{learner}, on {target}{where}{probe}", ["Cell", *shown], lines))
+    return summaries
+
+
+def verdict(results: Table, claims: Table, sound: str) -> Verdict:
+    subjects = {sweep: own.rows[0]["learner"] for (sweep,), own in results.groups("sweep").items()}
+    rulings = [row["verdict"] for row in claims if row["learner"] == subjects[row["sweep"]]]
+    hold, fail, unclear = (rulings.count(each) for each in ("holds", "does not hold", "unclear"))
+    fits = [own.rows[0] for own in results.groups("key").values()]
+    failed, doubtful = (sum(row["status"] == s for row in fits) for s in ("failed", "unconverged"))
+    names = " and ".join(dict.fromkeys(subjects.values()))
+    headline = f"Of {counted(len(rulings), 'claim')} tested on {names}: {hold} held, {fail} did not, {unclear} unclear."
+    points = {"Fits": f"{len(fits):,} in all; {failed:,} failed and {doubtful:,} did not converge."}
+    if sound:
+        points["Sound"] = sound
+    tone = "poor" if failed else "fair" if doubtful else "good"
+    return Verdict(tone, headline if rulings else "This study tests none of the claims.", points)
+
+
+def _figure(seeds: Table, column: str, spread: bool) -> str:
+    if not len(values := seeds.values(column)):
+        return "failed"
+    reach = f" ±{fixed(np.ptp(values) / 2)}" if spread and len(values) > 1 else ""
+    return fixed(float(np.median(values)), 3) + reach
