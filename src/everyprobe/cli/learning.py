@@ -28,6 +28,7 @@ def separate(
     restarts: Annotated[int, _count("How many fits to choose among.")] = 4,
     max_blocks: Annotated[int, _count("The most nonlinear blocks. 0 is linear.", 0)] = 12,
     max_steps: Annotated[int, _count("The steps in one round of training.")] = 3000,
+    lags: Annotated[int, _count("Predict each source from its last N values; try 2.", 0)] = 0,
     asymmetric: Annotated[
         bool, Option("--asymmetric", help="Do not assume that the sources are symmetric.")
     ] = False,

@@ -13,6 +13,7 @@ MAX_MOMENT_GIB = 16
 MAX_UNPACKED_GIB = 8
 MAX_CHANNELS = 1_024
 MAX_SIMULATED_GIB = 2
+MAX_LAGS = 32
 MAX_FITS = 5_000
 
 # With this many columns to a row or more, the probes are solved among the rows.

@@ -8,6 +8,7 @@ import numpy as np
 from joblib import cpu_count
 
 from everyprobe.core.errors import InputError, TrainingError, counted
+from everyprobe.core.limits import MAX_LAGS
 from everyprobe.core.settings import whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.io.arrays import as_columns
@@ -33,6 +34,8 @@ class SegmentFlow(Learner):
         n_components: How many principal components to keep and separate. Default: all.
         n_restarts: The fit keeps the one with the best held-out likelihood.
         max_blocks: The network grows while held-out likelihood does, up to this. 0 is linear.
+        n_lags: For rows in time order: predict each component from this many of its last values,
+            and model what is left. It helps where neighbouring rows are alike, as in sound.
         symmetric: Assume symmetric sources, and give each component's two sides one size. It may
             change after the fit.
         max_steps: The steps in one round of training. Each block takes three rounds.
@@ -56,6 +59,7 @@ class SegmentFlow(Learner):
         *,
         n_restarts: int = 4,
         max_blocks: int = 12,
+        n_lags: int = 0,
         symmetric: bool = True,
         max_steps: int = 3000,
         batch_size: int = 256,
@@ -68,6 +72,7 @@ class SegmentFlow(Learner):
         self.n_components = n_components
         self.n_restarts = n_restarts
         self.max_blocks = max_blocks
+        self.n_lags = n_lags
         self.symmetric = symmetric
         self.max_steps = max_steps
         self.batch_size = batch_size
@@ -80,6 +85,8 @@ class SegmentFlow(Learner):
     def fit(self, x: Any, segments: Any) -> Self:
         """Learn from rows and a segment label for each."""
         whole_number("max_blocks", self.max_blocks, least=0)
+        if whole_number("n_lags", self.n_lags, least=0) > MAX_LAGS:
+            raise InputError(f"n_lags is {self.n_lags} and the limit is {MAX_LAGS}; try 2.")
         values = self._begin(x).values
         codes = segment_codes(segments, "segments", len(values))
         kept = self._without_spikes(values)
@@ -87,18 +94,18 @@ class SegmentFlow(Learner):
         self._segments, index = number_segments(codes[kept], "segments")
         held = self._hold_out(index)
         self._whiten(values[~held], self.n_components)
-        rows = {"x": self._whitening(values), "segment": index}
+        rows = self._rows(self._whitening(values), index)
         with self._training(rows, held) as trainer:
             linear, *restarts = self._restarts(trainer)
         ranked = sorted(restarts, key=lambda each: each.run.best_loss)
         best = min(linear, ranked[0], key=lambda each: each.run.best_loss)
         self._adopt(best, rows["x"][~held])
-        x, index = trainer.validation["x"], trainer.validation["segment"]
-        self.log_likelihood_ = self._log_likelihood(self._weights, x, index)
-        self.linear_log_likelihood_ = self._log_likelihood(linear.run.best, x, index)
+        self.log_likelihood_ = _log_likelihood(self._weights, trainer.validation)
+        self.linear_log_likelihood_ = _log_likelihood(linear.run.best, trainer.validation)
         self.restart_log_likelihoods_ = np.array(
-            [self._log_likelihood(each.run.best, x, index) for each in ranked]
+            [_log_likelihood(each.run.best, trainer.validation) for each in ranked]
         )
+        x = trainer.validation["x"]
         ours = self._balanced(self._weights, x)
         matchings = (mcc(self._balanced(each.run.best, x), ours) for each in ranked)
         self.restart_agreement_ = np.array([[*each.correlations.values()] for each in matchings])
@@ -121,7 +128,15 @@ class SegmentFlow(Learner):
         """The mean log-likelihood of the whitened rows, in nats, in the segments of the fit."""
         whitened = self._whitened(x)
         index = known_segments(segments, self._segments, len(whitened))
-        return self._log_likelihood(self._weights, whitened, index)
+        return _log_likelihood(self._weights, self._rows(whitened, index))
+
+    def _rows(self, whitened: AnyArray, index: Ints) -> dict[str, AnyArray]:
+        rows = {"x": whitened, "segment": index}
+        if self.n_lags:
+            earlier = np.arange(len(index))[:, None] - np.arange(1, self.n_lags + 1)
+            # The first rows have no past, so they get the mean.
+            rows["past"] = np.where(earlier[:, :, None] < 0, 0, whitened[np.maximum(earlier, 0)])
+        return rows
 
     def _restarts(self, trainer: Trainer) -> list[Grown]:
         """The linear model, and then each restart that did not diverge."""
@@ -172,8 +187,9 @@ class SegmentFlow(Learner):
         outputs = in_chunks(lambda rows: self._network(weights, rows), whitened)
         return Sides.of(outputs)(outputs)
 
-    def _log_likelihood(self, weights: Weights, whitened: AnyArray, index: Ints) -> float:
-        def losses(rows: Ints) -> jax.Array:
-            return row_losses(weights, {"x": whitened[rows], "segment": index[rows]})
 
-        return -float(in_chunks(losses, np.arange(len(index))).mean())
+def _log_likelihood(weights: Weights, rows: dict[str, AnyArray]) -> float:
+    def losses(chosen: Ints) -> jax.Array:
+        return row_losses(weights, {name: each[chosen] for name, each in rows.items()})
+
+    return -float(in_chunks(losses, np.arange(len(rows["x"]))).mean())

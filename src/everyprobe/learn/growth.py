@@ -40,6 +40,8 @@ class Growth:
         rng, x = self.trainer.rng(self.name), self.trainer.rows["x"]
         sample, n = x[rng.permutation(len(x))[:_SAMPLE_ROWS]], x.shape[1]
         first = invertible.affine(orthogonal(rng, n, n)) | {"skew": np.zeros(n)}
+        if "past" in self.trainer.rows:
+            first["lags"] = np.zeros(self.trainer.rows["past"].shape[1:])
         kept = last = self._descend("no blocks", first, self.round)
         for depth in range(1, self.max_blocks + 1):
             before = last.best_loss

@@ -11,8 +11,14 @@ _SOFTEST = 1e-6  # keeps the power's gradient finite at 0
 
 
 def row_losses(weights: Arrays, batch: Arrays) -> jax.Array:
-    """Outputs are skewed Laplace. With "log_scale" they get a scale per segment, and a shape."""
+    """Outputs are skewed Laplace. With "log_scale" they get a scale per segment, and a shape.
+
+    With "past", (rows, lags, channels), that holds of what an output's own past leaves unexplained.
+    """
     outputs, volume = invertible.forward(weights, batch["x"])
+    if "past" in batch:
+        before = invertible.forward(weights, batch["past"].reshape(-1, outputs.shape[1]))[0]
+        outputs -= (before.reshape(batch["past"].shape) * weights["lags"]).sum(axis=1)
     skew = weights["skew"]
     size = outputs * jnp.where(outputs > 0, jnp.exp(-skew), -jnp.exp(skew))
     normaliser = jnp.logaddexp(skew, -skew)

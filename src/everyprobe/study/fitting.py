@@ -61,7 +61,11 @@ def scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
     record, train = Record(), features(data.train)
     for split, rows in data.tests.items():
         score(record, fit.cell, fit.seed, split, train, features(rows))
-        if hasattr(estimator, "accuracy_") and fit.learner.fit_with == "segments":
+        if (
+            hasattr(estimator, "accuracy_")
+            and fit.learner.fit_with == "segments"
+            and not fit.learner.stretch
+        ):
             accuracy = estimator.score(rows.x, rows.segments)
             for row in record.rows:
                 row.setdefault("accuracy", accuracy)
@@ -81,7 +85,11 @@ def _inputs(fit: Fit, train: Rows) -> tuple[AnyArray, ...]:
     if fit.learner.fit_with == "pairs":
         # Sources without pairs of their own pair each row with the next.
         return x, np.roll(x, -1, axis=0) if train.x_paired is None else train.x_paired
-    return (x, train.segments.copy()) if fit.learner.fit_with == "segments" else (x,)
+    if fit.learner.fit_with == "nothing":
+        return (x,)
+    per_segment = len(x) // fit.cell.segments
+    stretches = max(per_segment // (fit.learner.stretch or per_segment), 1)
+    return x, np.arange(len(x)) * stretches // per_segment  # the segments are equal, and in order
 
 
 def _transformed(estimator: Any, x: Floats) -> Floats:

@@ -68,7 +68,13 @@ class Fit:
     @cached_property
     def key(self) -> str:
         """Of all that decides the result. Names do not, so equal fits are done once."""
-        facts = [asdict(self.cell), self.learner.model_dump(), self.seed, self.code, __version__]
+        facts = [
+            asdict(self.cell),
+            self.learner.model_dump(exclude_none=True),
+            self.seed,
+            self.code,
+            __version__,
+        ]
         digest = hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode())
         for each in self.sound:
             digest.update(each.tobytes())

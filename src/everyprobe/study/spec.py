@@ -36,6 +36,7 @@ class LearnerSpec(_Table):
     estimator: str
     settings: dict[str, Any] = {}
     fit_with: Literal["segments", "pairs", "nothing"] = "segments"
+    stretch: Annotated[int, Field(ge=16)] | None = None
     ica: bool = False
 
 

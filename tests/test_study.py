@@ -1,0 +1,154 @@
+"""The command, end to end: resuming, failures, the table against refits, and the report."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+
+import everyprobe as ep
+
+pytest.importorskip("jax")
+
+RESUMED = """
+seeds = [1, 2]
+[sweeps.tiny]
+n_sources = 3
+layers = [1, 2]
+segment_length = 200
+segments = 4
+theory = true
+[learners.squash]
+estimator = "study_estimators.Squashing"
+settings = {{ log = "{log}", gate = "{gate}" }}
+ica = true
+"""
+
+TROUBLED = """
+title = "<img src=x onerror=alert(1)>"
+[sweeps.band]
+sources = "instruments"
+n_sources = 4
+segments = 2
+layers = 2
+[learners]
+"=$\\\\frac$" = { estimator = "study_estimators.Troubled", settings = { trouble = "warns" } }
+raises = { estimator = "study_estimators.Troubled", settings = { trouble = "raises" } }
+dies = { estimator = "study_estimators.Troubled", settings = { trouble = "dies" } }
+nan = { estimator = "study_estimators.Troubled", settings = { trouble = "gives NaN" } }
+"""
+
+
+def read(path, without=()):
+    with Path(path).open(encoding="utf-8") as file:
+        return [{k: v for k, v in row.items() if k not in without} for row in csv.DictReader(file)]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().split()[2] != "Z"
+
+
+def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path):
+    log, gate = tmp_path / "log", tmp_path / "gate"
+    Path("study.toml").write_text(RESUMED.format(log=log, gate=gate))
+    arguments = ["study", "study.toml", "--jobs", "1", "--out"]
+    assert cli(*arguments, "whole", "--seeds", "1,2").status == 0
+    log.unlink()
+
+    command = [sys.executable, "-m", "everyprobe", *arguments, "killed"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    gate.write_text("2")  # the second seed waits
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            waiting = wait_for(lambda: next(tmp_path.glob("gate.*.waiting"), None))
+        finally:
+            process.kill()
+    wait_for(lambda: not is_running(waiting.name.split(".")[1]))
+    assert not Path("killed/results.csv").exists()
+    gate.unlink()
+    resumed = cli(*arguments, "killed")
+
+    assert "8 fits, 4 already done" in resumed.err
+    assert "left." in resumed.err
+    assert log.read_text().splitlines() == ["seed 1", "seed 1", "seed 2", "seed 2"]
+    rows = read("killed/results.csv", without=["seconds"])
+    assert rows == read("whole/results.csv", without=["seconds"])
+    assert len(rows) == 2 * 2 * 2 * 2  # cells, learners, seeds, targets
+    for row in rows:
+        for name, value in refitted(row).items():
+            assert float(row[name]) == pytest.approx(value, rel=1e-5, abs=1e-6), name
+    verdicts = {(row["learner"], row["claim"]): row["verdict"] for row in read("killed/claims.csv")}
+    assert verdicts["squash", "ICA leaves the losses unchanged."] == "holds"
+    assert verdicts["squash", "Gradient ascent and Monte Carlo reach the closed forms."] == "holds"
+
+
+def refitted(row):
+    made = ep.simulate.segments(
+        3, 4, 200, n_layers=int(row["layers"]), random_state=int(row["seed"])
+    )
+    x = np.tanh(made.x) if row["learner"] == "squash" else made.x
+    z = made.sources if row["target"] == "z" else np.abs(made.sources)
+    test = np.arange(800) % 200 >= 170
+    probes = {
+        "": LinearRegression().fit(x[~test], z[~test]),
+        "thesis_": LinearRegression(fit_intercept=False).fit(x[test], z[test]),
+    }
+    figures = {}
+    for prefix, probe in probes.items():
+        residuals = z[test] - probe.predict(x[test])
+        losses, tasks = np.linalg.eigh(residuals.T @ residuals / test.sum())
+        figures[f"{prefix}worst_loss"] = losses[-1]
+        figures[f"{prefix}expected_loss"] = (residuals**2).mean()
+        figures[f"{prefix}worst_task_r2"] = 1 - losses[-1] / (z[test] @ tasks[:, -1]).var()
+        figures[f"{prefix}mean_r2"] = probe.score(x[test], z[test])
+    return figures
+
+
+def test_failures_are_reported_and_the_rest_goes_on(cli, tmp_path, request):
+    Path("study.toml").write_text(TROUBLED)
+    done = cli("study", "study.toml", "--out", "out", "--jobs", 1)
+
+    assert done.status == 1
+    assert "3 fits failed" in done.err
+    rows = read("out/results.csv")
+    last = {row["learner"]: row for row in rows}
+    assert {name: row["status"] for name, row in last.items()} == {
+        "'=$\\frac$": "unconverged",
+        "raises": "failed",
+        "dies": "failed",
+        "nan": "failed",
+        "sensors": "ok",
+    }
+    assert "RuntimeError" in last["raises"]["note"]
+    assert "status 9" in last["dies"]["note"]
+    assert "NaN" in last["nan"]["note"]
+    assert len(rows) == 5 * 2 * 2  # learners, splits, targets
+    claims, windows = read("out/claims.csv"), read("out/windows.csv")
+    assert {row["verdict"] for row in claims if row["learner"] != "sensors"} == {"unclear"}
+    assert {row["sound"] for row in rows + claims + windows} == {"synthesised"}
+    assert "Synthesised" in done.out
+    bounded = [row for row in windows if row["probe"] == "thesis"]
+    assert len(bounded) == 2 * 2 * 5 * 4  # learners, splits, tasks, instruments
+    assert all(float(row["loss"]) <= float(row["bound"]) for row in bounded)
+
+    page = request.getfixturevalue("open_page")(tmp_path / "out" / "report.html", width=390)
+    assert "Synthesised instruments" in page.inner_text("#verdict")
+    assert "<script>alert(1)</script>" in page.inner_text("#trouble")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("audio").count() == 3 * 4  # sources, mixtures and one learner
+    played = "a => new Promise(done => { a.onloadedmetadata = () => done(a.duration); a.load(); })"
+    assert page.locator("audio").last.evaluate(played) == pytest.approx(2, abs=0.3)

@@ -1,0 +1,148 @@
+"""Each claim, on planted results where it is true and where it is false."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+pytest.importorskip("jax")
+
+from everyprobe.study.claims import judge
+from everyprobe.study.results import Table
+from everyprobe.study.scoring import PROBE_SCORES
+from everyprobe.study.windows import EXTREMES, TASKS
+
+FIXED = {"sweep": "s", "sources": "segments", "n_sources": 4, "mixing": "thesis", "seed": 1}
+FIXED |= {"split": "thesis", "status": "ok", "sound": None}
+
+
+def planted(change, noises=(0.0,), instruments=""):
+    """`change` takes a row, and gives what differs from flat results."""
+    rows = []
+    targets = ("z", "abs(z)", "noisy z")
+    for learner, layers, count, noise, target in product(
+        ("mine", "sensors"), (1, 3, 5), (8, 64, 512), noises, targets
+    ):
+        row = FIXED | {"learner": learner, "layers": layers, "segments": count, "noise": noise}
+        row |= {"target": target, "cell": (layers, count, noise), "instruments": instruments}
+        row |= dict.fromkeys((*PROBE_SCORES, "mcc", "label_variance"), 0.5)
+        row |= change(row)
+        rows.append({f"thesis_{name}": row[name] for name in PROBE_SCORES} | row)
+    return Table(rows)
+
+
+def verdict(start, rows, windows=()):
+    found = judge(rows, Table(windows)).where(learner="mine")
+    (row,) = (each for each in found if start in each["claim"])
+    return row["verdict"]
+
+
+def falling(name):
+    return lambda row: {name: 4 / row["segments"]}
+
+
+def evening_out(row):
+    return {"worst_loss": 4 / row["segments"], "worst_r2": -1 / row["segments"]}
+
+
+def learning_more(row):
+    return {"worst_loss": 4 / row["segments"], "worst_r2": 1 - 4 / row["segments"]}
+
+
+@pytest.mark.parametrize(
+    ("claim", "true", "false"),
+    [
+        ("The worst loss falls", falling("worst_loss"), lambda r: {"worst_loss": r["segments"]}),
+        (
+            "towards 0",
+            falling("worst_task_r2"),
+            lambda r: {"worst_task_r2": 0.5 + 1 / r["segments"]},
+        ),
+        ("middle depth", lambda r: {"mcc": -abs(r["layers"] - 3)}, lambda r: {"mcc": r["layers"]}),
+        ("MCC declines", lambda r: {"mcc": r["segments"] % 9}, lambda r: {"mcc": r["segments"]}),
+        (
+            "Deeper",
+            lambda r: {"expected_loss": 1 / r["layers"]},
+            lambda r: {"expected_loss": r["layers"]},
+        ),
+        (
+            "ICA",
+            lambda r: {"worst_loss_before_ica": 0.5, "expected_loss_before_ica": 0.5},
+            lambda r: {"worst_loss_before_ica": 0.5, "expected_loss_before_ica": 0.501},
+        ),
+        ("sensors on z", lambda r: {"expected_loss": len(r["learner"])}, lambda r: {}),
+        ("even out", evening_out, learning_more),
+        ("recovers abs(z)", lambda r: {"mean_r2": 0.8 * (r["target"] == "abs(z)")}, lambda r: {}),
+    ],
+)
+def test_claims_on_grids(claim, true, false):
+    assert [verdict(claim, planted(each)) for each in (true, false)] == ["holds", "does not hold"]
+
+
+def test_claims_on_noise():
+    def noisy(change):
+        return planted(change, noises=(0.01, 0.1, 1))
+
+    dipping = noisy(
+        lambda r: {"worst_task_r2": 0.0} if (r["noise"], r["target"]) == (0.1, "z") else {}
+    )
+    assert verdict("clean sources", dipping) == "holds"
+    assert verdict("noisy sources", dipping) == "does not hold"
+    ruined = noisy(lambda r: {"worst_task_r2": 0.005 / r["noise"]})
+    assert verdict("clean sources", ruined) == "does not hold"
+    assert (
+        verdict("offset", noisy(lambda r: {"mcc": 1 - 4 * r["noise"] / r["segments"]})) == "holds"
+    )
+    assert verdict("offset", noisy(lambda r: {"mcc": 1 - r["noise"] / 2})) == "does not hold"
+
+
+def test_claims_on_instruments():
+    def judged(claim, loss, change=lambda row: {}):
+        rows = planted(change, instruments="a + b")
+        limits = {
+            f"{k}_{end}": v
+            for k in ("exact", "gaussian", "subgaussian")
+            for end, v in (("low", 0.1), ("high", 0.5))
+        }
+        windows = [
+            row
+            | limits
+            | {"probe": probe, "task": task, "instrument": "a", "loss": loss(row, task)}
+            for row, probe, task in product(rows.where(target="z"), ("held-out", "thesis"), TASKS)
+        ]
+        return verdict(claim, rows, windows)
+
+    def extremes(row, task):
+        return (2 if task in EXTREMES else 0.3) * (1 + (row["learner"] == "sensors"))
+
+    def others(row, task):
+        return 0.3 if task in EXTREMES else 2
+
+    for claim in ("inside the intervals", "break out", "on window tasks"):
+        assert [judged(claim, each) for each in (extremes, others)] == ["holds", "does not hold"]
+    assert judged("The MCC is", others) == "does not hold"
+    assert judged("The MCC is", others, lambda row: {"mcc": 0.7}) == "holds"
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        lambda row: {"status": "unconverged"} if row["cell"] == (5, 512, 0) else {},
+        lambda row: {"worst_loss": 0.5} if row["layers"] == 3 else {},
+        lambda row: {"thesis_worst_loss": 0.5},
+    ],
+    ids=["an unconverged cell", "one depth differs", "the probes differ"],
+)
+def test_doubt_makes_a_claim_unclear(doubt):
+    rows = planted(lambda row: falling("worst_loss")(row) | doubt(row))
+    assert verdict("The worst loss falls", rows) == "unclear"
+
+
+def test_a_claim_is_judged_on_the_median_seed():
+    seeds = [
+        planted(
+            lambda r, s=seed, p=power: {"seed": s, "worst_loss": np.float64(r["segments"]) ** p}
+        )
+        for seed, power in enumerate((-1, -1, 3))
+    ]
+    assert verdict("The worst loss falls", Table([r for each in seeds for r in each])) == "holds"
