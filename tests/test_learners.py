@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 
 import everyprobe as ep
@@ -80,3 +81,15 @@ def test_the_flow_serves_every_task_and_inverts():
     for symmetric in (True, False):
         components = flow.set_params(symmetric=symmetric).transform(TEST.x)
         assert_allclose(flow.inverse_transform(components), TEST.x, atol=1e-3)
+
+
+def test_lags_separate_steady_gaussian_sources(tmp_path):
+    """Only their different memories tell these sources apart."""
+    noise = np.random.default_rng(0).normal(size=(2, 4_000))
+    z = np.stack([lfilter([1], [1, -a], e) for a, e in zip((0.9, -0.5), noise, strict=True)], 1)
+    x, segments = z @ [[1, 0.8], [-0.6, 1]], np.arange(4_000) // 1_000
+    flow = SegmentFlow(n_lags=1, max_blocks=0, n_restarts=1, max_steps=300).fit(x, segments)
+    assert ep.metrics.mcc(flow.transform(x), z).score > 0.995
+    assert sorted(flow._weights["lags"][0]) == pytest.approx([-0.5, 0.9], abs=0.05)
+    flow.save(tmp_path / "flow")
+    assert ep.load(tmp_path / "flow").score(x, segments) == flow.score(x, segments)

@@ -154,9 +154,11 @@ def plain_flow(w, x):
     return layer(w, "last", x)
 
 
-def test_flow():
+@pytest.mark.parametrize("lags", [(), (1, 2)])
+def test_flow(lags):
     def reference(w):
         y, scale, power = plain_flow(w, X), np.exp(w["log_scale"])[LABELS], np.exp(w["log_power"])
+        y = y - sum(w["lags"][k - 1] * np.roll(y, k, axis=0) for k in lags)
         # Complex steps give the Jacobian to rounding.
         jacobians = np.stack([plain_flow(w, X + 1e-20j * e).imag * 1e20 for e in np.eye(2)], 1)
         size = abs(y) / scale / np.exp(np.sign(y) * w["skew"])
@@ -165,7 +167,11 @@ def test_flow():
         )
         return -np.log(density.prod(axis=1) * abs(np.linalg.det(jacobians))).mean()
 
-    check(flow_loss, reference, drawn(BLOCKS | SCALES), {"x": X, "segment": LABELS})
+    batch, shapes = {"x": X, "segment": LABELS}, BLOCKS | SCALES
+    if lags:
+        batch["past"] = np.stack([np.roll(X, k, axis=0) for k in lags], axis=1)
+        shapes["lags"] = (2, 2)
+    check(flow_loss, reference, drawn(shapes), batch)
 
 
 @pytest.mark.parametrize("scales", [{}, {"log_scale": (1, 1), "log_power": 1}])

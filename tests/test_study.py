@@ -135,7 +135,7 @@ def test_failures_are_reported_and_the_rest_goes_on(cli, tmp_path, request):
     }
     assert "RuntimeError" in last["raises"]["note"]
     assert "status 9" in last["dies"]["note"]
-    assert "NaN" in last["nan"]["note"]
+    assert "has no value" in last["nan"]["note"]
     assert len(rows) == 5 * 2 * 2  # learners, splits, targets
     claims, windows = read("out/claims.csv"), read("out/windows.csv")
     assert {row["verdict"] for row in claims if row["learner"] != "sensors"} == {"unclear"}

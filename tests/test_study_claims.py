@@ -59,7 +59,11 @@ def learning_more(row):
             lambda r: {"worst_task_r2": 0.5 + 1 / r["segments"]},
         ),
         ("middle depth", lambda r: {"mcc": -abs(r["layers"] - 3)}, lambda r: {"mcc": r["layers"]}),
-        ("MCC declines", lambda r: {"mcc": r["segments"] % 9}, lambda r: {"mcc": r["segments"]}),
+        (
+            "MCC declines",
+            lambda r: {"mcc": float(r["segments"] == 64)},
+            lambda r: {"mcc": r["segments"]},
+        ),
         (
             "Deeper",
             lambda r: {"expected_loss": 1 / r["layers"]},

@@ -67,7 +67,7 @@ def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
     if seeds is None:
         return study
     try:
-        return Study(**dict(study) | {"seeds": [int(each) for each in seeds.split(",")]})
+        return Study.model_validate(dict(study) | {"seeds": [*map(int, seeds.split(","))]})
     except ValueError as error:
         raise InputError(f"--seeds is {seeds!r}; give whole numbers, such as 1,2,3.") from error
 

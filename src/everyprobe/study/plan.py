@@ -16,7 +16,7 @@ from everyprobe.core.types import Floats
 from everyprobe.simulate.scenes import MOST_MICROPHONES, RATE, SceneMixing
 from everyprobe.simulate.sources import Distribution
 from everyprobe.study.estimators import check_estimator, source_digest
-from everyprobe.study.spec import SENSORS, LearnerSpec, Sources, Study, Sweep
+from everyprobe.study.spec import SENSORS, Grid, LearnerSpec, Sources, Study, Sweep
 
 _RAW = LearnerSpec(estimator="sklearn.preprocessing.FunctionTransformer")
 _LINEAR = ("microphones", "linear")
@@ -113,7 +113,7 @@ def _lineup(study: Study, sweep: Sweep) -> dict[str, LearnerSpec]:
 
 def _count(sweep: Sweep, n_instruments: int) -> int:
     sets = sum(math.comb(n_instruments, n) if sweep.recorded else 1 for n in sweep.n_sources)
-    axes = sweep.sources, sweep.mixing, sweep.layers, sweep.segments, sweep.noise
+    axes = (getattr(sweep, key) for key in Grid.model_fields if key != "n_sources")
     return sets * math.prod(map(len, axes))
 
 

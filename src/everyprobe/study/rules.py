@@ -129,7 +129,7 @@ def segments_offset_noise(evidence: Evidence) -> Outcome | None:
     parts = (f"{fixed(few)} and {fixed(many)} at noise {n:g}" for n, (few, many) in costs.items())
     return Outcome(
         _every(many < few - _LEAST_DROP and few > _LEAST_DROP for few, many in costs.values()),
-        f"The MCC that noise costs, with {counts[0]} and {counts[-1]} segments: {'; '.join(parts)}.",
+        f"MCC lost to noise, with {counts[0]} and {counts[-1]} segments: {'; '.join(parts)}.",
     )
 
 
@@ -174,7 +174,8 @@ def beats_sensors_on_windows(evidence: Evidence) -> Outcome | None:
 def beats_sensors_on_sources(evidence: Evidence) -> Outcome | None:
     if not (sensors := evidence.sensor_rows.where(target="z")):
         return None
-    return _contest(*(_by_cell(each, "expected_loss") for each in (evidence.z, sensors)), "cells")
+    ours, theirs = (_by_cell(each, "expected_loss") for each in (evidence.z, sensors))
+    return _contest(ours, theirs, "cells")
 
 
 def within(column: str, low: float, high: float) -> Rule:
@@ -246,7 +247,7 @@ def _contest(ours: Sequence[float], theirs: Sequence[float], noun: str) -> Outco
 
 
 def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, np.ndarray]:
-    """The medians along one axis, for each setting of the others. Instruments have no such lines."""
+    """The medians along one axis, for each setting of the others. None for instruments."""
     others = [each for each in _AXES if each != axis]
     varying = [each for each in others if len(rows.distinct(each)) > 1]
     lines = {}

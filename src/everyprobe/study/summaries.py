@@ -49,8 +49,9 @@ def overview(rows: Table) -> Summary:
         medians = [fixed(own.where(target=t, split=s).median(c), 3) for t, s, c in columns.values()]
         fits = own.where(target="z", split=THESIS_SPLIT)
         lines.append([learner, *medians, f"{len(fits.where(status='ok'))} of {len(fits)}"])
+    seeds = counted(len(used.distinct("seed")), "seed")
     kind = "nonlinear cell" if 0 < len(nonlinear) < len(rows) else "cell"
-    scope = f"{counted(len(used.distinct('cell')), kind)} and {counted(len(used.distinct('seed')), 'seed')}"
+    scope = f"{counted(len(used.distinct('cell')), kind)} and {seeds}"
     return Summary(f"Medians over {scope}", ["Learner", *columns, "Converged"], lines)
 
 
@@ -80,12 +81,16 @@ def verdict(results: Table, claims: Table, sound: str) -> Verdict:
     fits = [own.rows[0] for own in results.groups("key").values()]
     failed, doubtful = (sum(row["status"] == s for row in fits) for s in ("failed", "unconverged"))
     names = " and ".join(dict.fromkeys(subjects.values()))
-    headline = f"Of {counted(len(rulings), 'claim')} tested on {names}: {hold} held, {fail} did not, {unclear} unclear."
+    tested = f"{counted(len(rulings), 'test')} of the thesis's claims on {names}"
+    headline = f"{tested}: {hold} held, {fail} did not hold, {unclear} unclear."
     points = {"Fits": f"{len(fits):,} in all; {failed:,} failed and {doubtful:,} did not converge."}
     if sound:
         points["Sound"] = sound
-    tone = "poor" if failed else "fair" if doubtful else "good"
-    return Verdict(tone, headline if rulings else "This study tests none of the claims.", points)
+    return Verdict(
+        "poor" if failed else "fair" if doubtful else "good",
+        headline if rulings else "This study tests none of the thesis's claims.",
+        points,
+    )
 
 
 def _figure(seeds: Table, column: str, spread: bool) -> str:

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -22,7 +22,7 @@ _FITS_PER_PROCESS = 24  # compiled programs pile up
 Ended = tuple[Fit, float, str | None]  # with its seconds, and what went wrong if anything
 
 
-def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Iterator[Ended]:
+def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Generator[Ended, None, None]:
     """Each fit as it ends."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     n_workers = min(n_workers, len(fits))

@@ -19,7 +19,7 @@ def figures(rows: Table) -> Iterator[Figure]:
             f"closed-forms-{file_name(target)}",
             f"Brute force against the closed forms, on {target}",
             f"For the first cell and seed, with probes that are refitted apart from the audit. "
-            f"The ascent has {STARTS} random starts. The band follows from the closed-form variance.",
+            f"The ascent has {STARTS} random starts. The band is from the closed-form variance.",
             [[_ascent(row) for row in firsts], [_sampling(row) for row in firsts]],
             shared_y=False,
             row_height=2.5,
