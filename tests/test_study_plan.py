@@ -44,7 +44,8 @@ def fits_of(source, audio=None):
         (f"seeds = {list(range(6_000))}\n[sweeps.a]", "limit is 5,000"),
         ("[[sweeps]]\nlayers = 2", "[sweeps.NAME]"),
         ("[sweeps.'../a']", "cannot name a sweep"),
-        ("title = 'no sweeps'", "sweeps is missing"),
+        ("title = 'no sweeps'", "give [sweeps.NAME] or [pretext]"),
+        ("[pretext]\ndial = 1", "did you mean 'dials'?"),
         ("[sweeps.a]\nlayers: 2", "line 2"),
         (PCA.replace("PCA", "PCAA"), "cannot import 'sklearn.decomposition.PCAA'"),
         (PCA + "settings = { n_component = 2 }", "did you mean 'n_components'?"),
@@ -77,7 +78,7 @@ def test_wrong_flags_are_refused(cli, arguments, message):
     assert message in done.err
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [each for each in PRESETS if each != "pretext"])
 def test_every_preset_has_the_three_baselines_and_survives_printing(cli, preset):
     fits = fits_of(preset)
     for cell in {fit.cell for fit in fits}:

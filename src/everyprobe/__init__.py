@@ -7,7 +7,7 @@ from everyprobe._version import __version__
 
 if TYPE_CHECKING:
     from everyprobe import learn as learn
-    from everyprobe import metrics, simulate
+    from everyprobe import metrics, pretext, simulate
     from everyprobe.api.accumulator import Accumulator
     from everyprobe.api.auditing import assign_folds, audit
     from everyprobe.api.comparing import Comparison, compare
@@ -27,6 +27,7 @@ __all__ = [
     "compare",
     "load",
     "metrics",
+    "pretext",
     "simulate",
 ]
 
@@ -43,7 +44,7 @@ _HOMES = {
     "load": "api.loading",
 }
 # `learn` is not in __all__, so that `import *` works without its extra.
-_PACKAGES = ("learn", "metrics", "simulate")
+_PACKAGES = ("learn", "metrics", "pretext", "simulate")
 
 if not TYPE_CHECKING:
 

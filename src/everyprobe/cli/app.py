@@ -108,6 +108,50 @@ def compare(
     return run_compare(Request.of(locals()), files, names, test_features or [])
 
 
+@app.command()
+def pretext(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="INPUT [TARGET...] [LABELS]",
+            help="The input, each candidate target, and then the labels. One file may hold all.",
+        ),
+    ],
+    target_columns: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="A target's columns; once per target.")
+    ] = None,
+    names: Annotated[str | None, typer.Option(metavar="A,B", help="The targets' names.")] = None,
+    unlabelled: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="More pairs: once for the input's file and each target's."
+        ),
+    ] = None,
+    task: Annotated[
+        Literal["auto", "classification", "regression"],
+        typer.Option(help="auto takes text and up to 20 whole numbers as classes."),
+    ] = "auto",
+    bins: Annotated[
+        int | None, typer.Option(metavar="N", min=2, help="Cut the label into N classes.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The smoother's seed.")] = 0,
+    factor_columns: options.FactorColumns = None,
+    feature_columns: options.FeatureColumns = None,
+    id_column: options.Id = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = "error",
+    json_path: options.Json = None,
+    report: options.Report = None,
+    encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+) -> int:
+    """Say whether pretraining on a target will serve a label, and rank several targets."""
+    from everyprobe.cli.pretext import run_pretext
+
+    return run_pretext(locals())
+
+
 app.command()(learning.separate)
 app.command()(learning.simulate)
 app.command()(learning.study)

@@ -1,20 +1,20 @@
 """The work of `everyprobe audit` and `everyprobe compare`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from everyprobe.api.auditing import audit
 from everyprobe.api.comparing import compare
 from everyprobe.cli import terminal
+from everyprobe.cli.inputs import Files, names_for
 from everyprobe.cli.outputs import Outputs
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.settings import Settings
 from everyprobe.io.dataset import Dataset, Selection, assemble
 from everyprobe.io.delimited import TextOptions
 from everyprobe.io.sources import Source
-from everyprobe.io.tables import Table
 
 
 @dataclass
@@ -23,10 +23,9 @@ class Request:
 
     keywords: dict[str, Any]
     selection: Selection
-    text: TextOptions
+    files: Files
     outputs: Outputs
     test_factors: Path | None
-    tables: dict[object, Table] = field(default_factory=dict)
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> "Request":
@@ -50,7 +49,7 @@ class Request:
                 flags["categorical"],
                 drop=flags["missing"] == "drop",
             ),
-            TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"]),
+            Files(TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"])),
             Outputs(
                 flags["json_path"],
                 flags["report"],
@@ -65,19 +64,7 @@ class Request:
         self.outputs.check(file for path in inputs if path for file in Source.of(path).files)
 
     def read(self, features: Path, factors: Path, like: Dataset | None = None) -> Dataset:
-        return assemble(self._table(features), self._table(factors), self.selection, like)
-
-    def tell_notes(self) -> None:
-        for table in self.tables.values():
-            for note in dict.fromkeys(table.notes):
-                terminal.aside("Note: ", note)
-
-    def _table(self, path: Path) -> Table:
-        source = Source.of(path)
-        key = tuple(file.resolve() for file in source.files), source.key
-        if key not in self.tables:
-            self.tables[key] = source.read(self.text)
-        return self.tables[key]
+        return assemble(self.files.table(features), self.files.table(factors), self.selection, like)
 
 
 def run_audit(
@@ -100,7 +87,7 @@ def run_audit(
             ids=scored.ids,
             **request.keywords,
         )
-    request.tell_notes()
+    request.files.tell_notes()
     return request.outputs.deliver(result)
 
 
@@ -113,7 +100,8 @@ def run_compare(
             f"Got {counted(len(files), 'file')}; give two or more files of features, and then "
             "the factors."
         )
-    labels = _names(features, names)
+    choices = [[Source.of(path).name for path in features], [str(path) for path in features]]
+    labels = names_for("representations", choices, names)
     _check_test_files(test_features, request.test_factors, len(features))
     request.check_outputs([*files, *test_features, request.test_factors])
     with terminal.working("Comparing"):
@@ -129,24 +117,12 @@ def run_compare(
             test=test,
             **request.keywords,
         )
-    request.tell_notes()
+    request.files.tell_notes()
     return request.outputs.deliver(result)
 
 
 def _named_features(names: Sequence[str], sets: Sequence[Dataset]) -> dict[str, Any]:
     return {name: data.features for name, data in zip(names, sets, strict=True)}
-
-
-def _names(paths: Sequence[Path], given: str | None) -> list[str]:
-    choices = [[Source.of(path).name for path in paths], [str(path) for path in paths]]
-    if given is not None:
-        choices = [[name.strip() for name in given.split(",")]]
-    for names in choices:
-        if len(set(names)) == len(names) == len(paths) and all(names):
-            return names
-    raise InputError(
-        f"{len(paths)} representations need {len(paths)} different names; give them with --names."
-    )
 
 
 def _check_test_files(features: Sequence[Path], factors: Path | None, needed: int) -> None:

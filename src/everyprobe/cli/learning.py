@@ -82,7 +82,7 @@ def study(
         str,
         Argument(
             metavar="PRESET|FILE.toml",
-            help="theory, depth, fixed-extractor, noise, audio, learners, quick, or a study file.",
+            help="theory, depth, fixed-extractor, noise, audio, learners, pretext or quick.",
         ),
     ],
     out: Annotated[Path | None, _path("Where to write, and to resume from.", "DIR")] = None,

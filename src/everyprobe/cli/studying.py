@@ -3,22 +3,24 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from joblib import cpu_count
 
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, counted
 from everyprobe.io.paths import check_folder
-from everyprobe.study import store, summaries
+from everyprobe.study import pretext, store
 from everyprobe.study.clock import Clock, duration
-from everyprobe.study.datasets import THESIS_SPLIT
-from everyprobe.study.outputs import Findings, write_report, write_tables
-from everyprobe.study.plan import Fit, plan
-from everyprobe.study.scoring import Record
+from everyprobe.study.fitting import run_fit
+from everyprobe.study.outputs import conclude
+from everyprobe.study.page import Report
+from everyprobe.study.plan import plan
 from everyprobe.study.sound import sound_for
 from everyprobe.study.spec import PRESETS, Study, read_study, study_text
-from everyprobe.study.workers import run_fits
+from everyprobe.study.workers import Work, run_fits
 
 SOME_FAILED, INTERRUPTED = 1, 130
 
@@ -27,33 +29,36 @@ def run_study(
     source: str, out: Path, audio: Path | None, seeds: str | None, full: bool, jobs: int | None
 ) -> int:
     check_folder(out)
-    study = _adjusted(read_study(source), seeds, full)
+    study, text = _adjusted(read_study(source), seeds, full), study_text(source)
     if source not in PRESETS:
         sys.path.append(str(Path(source).resolve().parent))  # estimators may lie beside the file
     sound = sound_for(study, audio)
-    fits = plan(study, sound.clips)
+    fits: Sequence[Any] = (
+        pretext.plan(study, study.pretext) if study.pretext else plan(study, sound.clips)
+    )
     (out / "fits").mkdir(parents=True, exist_ok=True)
     unique = {fit.key: fit for fit in fits}
     todo = [fit for fit in unique.values() if store.read(out, fit) is None]
-    n_workers = jobs or cpu_count()
     done = f"{counted(len(unique), 'fit')}, {len(unique) - len(todo):,} already done"
     terminal.aside("Study: ", f"{study.title}; {done}.")
     if sound.clips:
         terminal.aside("Sound: ", sound.description)
     try:
-        failures = dict(_with_progress(todo, out, n_workers))
+        work = partial(pretext.run_fit if study.pretext else run_fit, folder=out)
+        failures = dict(_with_progress(todo, work, out, jobs or cpu_count()))
     except KeyboardInterrupt:
         terminal.aside("Stopped. ", "The same command goes on from the fits that are done.")
         return INTERRUPTED
     outcomes = {
-        fit: store.read(out, fit) or Record({"status": "failed", "note": failures[fit.key]})
+        fit: store.read(out, fit) or store.Record({"status": "failed", "note": failures[fit.key]})
         for fit in fits
     }
-    findings = Findings.of(outcomes, sound)
-    write_tables(out, findings)
-    with terminal.working("Drawing the figures"):
-        write_report(out, study.title, findings, study_text(source))
-    _show(findings)
+    with terminal.working("Writing the report"):
+        report = (
+            pretext.conclude(out, outcomes) if study.pretext else conclude(out, outcomes, sound)
+        )
+        report.write(out, study.title, text)
+    _show(report)
     terminal.aside("Wrote ", f"{out / 'results.csv'} and {out / 'report.html'}")
     if failures:
         terminal.error(f"{counted(len(failures), 'fit')} failed; the same command tries again.")
@@ -72,10 +77,12 @@ def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
         raise InputError(f"--seeds is {seeds!r}; give whole numbers, such as 1,2,3.") from error
 
 
-def _with_progress(todo: Sequence[Fit], out: Path, n_workers: int) -> Iterator[tuple[str, str]]:
+def _with_progress(
+    todo: Sequence[store.Job], work: Work, out: Path, n_workers: int
+) -> Iterator[tuple[str, str]]:
     """Run the fits with a line for each. Yields the key and the cause of those that fail."""
     clock = Clock(todo, n_workers)
-    with closing(run_fits(todo, out, n_workers)) as ended, terminal.working("Fitting"):
+    with closing(run_fits(todo, work, n_workers)) as ended, terminal.working("Fitting"):
         for count, (fit, seconds, failure) in enumerate(ended, 1):
             record = None if failure else store.read(out, fit)
             doubt = ", unconverged" if record and record.facts["status"] != "ok" else ""
@@ -87,17 +94,16 @@ def _with_progress(todo: Sequence[Fit], out: Path, n_workers: int) -> Iterator[t
                 yield fit.key, failure
 
 
-def _show(findings: Findings) -> None:
+def _show(report: Report) -> None:
+    """Of each section's first learner: Table 5.1 where there is sound, and the claims."""
     console = terminal.console()
-    terminal.show_verdict(console, findings.verdict)
-    for (sweep,), rows in findings.results.groups("sweep").items():
-        subject = rows.where(learner=rows.rows[0]["learner"], target="z", split=THESIS_SPLIT)
-        tables = [summaries.overview(rows)]
-        if rows.having("sound"):
-            tables += summaries.by_cell(subject, spread=False)
-        for each in tables:
-            console.print(terminal.text(f"{sweep}: {each.title}", "bold"))
+    terminal.show_verdict(console, report.verdict)
+    for section in report.sections:
+        for each in [section.overview, *section.tables[: bool(section.sound)]]:
+            console.print(terminal.text(f"{section.name}: {each.title}", "bold"))
             console.print(terminal.table(each.header, each.rows), "")
-        for claim in findings.claims.where(sweep=sweep, learner=subject.rows[0]["learner"]):
-            console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}"))
-        console.print()
+        for learner, claims in [*section.claims.items()][:1]:
+            console.print(terminal.text(f"{section.name}: the claims, on {learner}", "bold"))
+            for claim in claims:
+                console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}"))
+            console.print()

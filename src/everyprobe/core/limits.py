@@ -14,6 +14,8 @@ MAX_UNPACKED_GIB = 8
 MAX_CHANNELS = 1_024
 MAX_SIMULATED_GIB = 2
 MAX_LAGS = 32
+MAX_PRETEXT_ROWS = 200_000
+MAX_TARGET_COLUMNS = 4_096
 MAX_FITS = 5_000
 
 # With this many columns to a row or more, the probes are solved among the rows.
@@ -110,4 +112,17 @@ def check_fit_count(n_fits: int) -> None:
         raise InputError(
             f"This study has {n_fits:,} fits and the limit is {MAX_FITS:,}; shorten its lists, or "
             "split it."
+        )
+
+
+def check_pretext_size(role: str, n_rows: int, n_columns: int, is_target: bool) -> None:
+    if n_rows > MAX_PRETEXT_ROWS or _gib(n_rows * n_columns) > MAX_SIMULATED_GIB:
+        raise InputError(
+            f"Found {n_rows:,} × {n_columns:,} values in {role}, and the limits are "
+            f"{MAX_PRETEXT_ROWS:,} rows and {MAX_SIMULATED_GIB} GiB; use a sample of the rows."
+        )
+    if is_target and n_columns > MAX_TARGET_COLUMNS:
+        raise InputError(
+            f"Found {n_columns:,} columns in {role} and the limit is {MAX_TARGET_COLUMNS:,}; "
+            "reduce them by PCA first."
         )

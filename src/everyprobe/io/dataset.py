@@ -13,7 +13,6 @@ from everyprobe.io.decoding import Reading, decode, labels
 from everyprobe.io.joining import check_in_step, join
 from everyprobe.io.tables import Table
 
-_FEATURES = Reading("choose the features with --feature-columns, or name the ids with --id")
 _FACTORS = Reading("choose the factors with --factor-columns", "name it in --categorical")
 
 
@@ -27,6 +26,11 @@ class Selection:
     id: str | None = None
     categorical: str | None = None
     drop: bool = False
+    features_flag: str = "--feature-columns"  # for messages
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(f"choose the features with {self.features_flag}, or name the ids with --id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,21 +54,45 @@ def assemble(
         known = set(like.factors.schema.categories.values())
         declared += [at for name in known if (at := factors.find(name)) is not None]
     z = decode(factors, factor_columns, replace(_FACTORS, declared=declared), _short(factors))
-    x = decode(features, feature_columns, _FEATURES, _short(features))
+    x = decode(features, feature_columns, wanted.reading, _short(features))
     ids = order = groups = None
     if wanted.id is not None:
         ids = _labels(factors, wanted.id, wanted.drop)
     if features is not factors:
         order = _pair(features, factors, feature_columns, ids, wanted)
-    if order is not None:
-        x = x.take(order)
-        if (order < 0).any():
-            x = replace(x, values=np.where(order[:, None] < 0, np.float16("nan"), x.values))
+    x = _in_order(x, order)
     if wanted.groups is not None and like is None:
         apart = factors.find(wanted.groups) is None and features.find(wanted.groups) is not None
         groups = _labels(features if apart else factors, wanted.groups, wanted.drop)
         groups = groups[order] if apart and order is not None else groups
     return Dataset(x, z, groups, ids)
+
+
+def pair_up(
+    first: Table, ours: Selection, second: Table, theirs: Selection
+) -> tuple[Columns, Columns]:
+    """Two sets of features without factors, in the first table's order."""
+
+    def chosen(table: Table, wanted: Selection) -> list[int]:
+        labels = [_find(table, name.strip()) for name in (wanted.factors or "").split(",") if name]
+        return _feature_columns(table, wanted, [_find(table, wanted.id), *labels])
+
+    x1 = decode(first, chosen(first, ours), ours.reading, _short(first))
+    x2 = decode(second, in_use := chosen(second, theirs), theirs.reading, _short(second))
+    if first is second:
+        return x1, x2
+    ids = None if _find(first, ours.id) is None else _labels(first, str(ours.id), ours.drop)
+    return x1, _in_order(x2, _pair(second, first, in_use, ids, theirs))
+
+
+def _in_order(x: Columns, order: Ints | None) -> Columns:
+    """A row at -1 is missing."""
+    if order is None:
+        return x
+    x = x.take(order)
+    if (order < 0).any():
+        x = replace(x, values=np.where(order[:, None] < 0, np.float16("nan"), x.values))
+    return x
 
 
 def _short(table: Table) -> str:
@@ -122,8 +150,8 @@ def _choose_columns(
     factor_columns = factors.select(wanted.factors, reserved)
     if features is not factors:
         reserved = [_find(features, name) for name in names]
-        return _feature_columns(features, wanted.features, reserved), factor_columns
-    feature_columns = _feature_columns(features, wanted.features, [*reserved, *factor_columns])
+        return _feature_columns(features, wanted, reserved), factor_columns
+    feature_columns = _feature_columns(features, wanted, [*reserved, *factor_columns])
     if shared := sorted(set(factor_columns) & set(feature_columns)):
         raise InputError(
             f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
@@ -132,18 +160,18 @@ def _choose_columns(
     return feature_columns, factor_columns
 
 
-def _feature_columns(table: Table, wanted: str | None, reserved: list[int | None]) -> list[int]:
+def _feature_columns(table: Table, wanted: Selection, reserved: list[int | None]) -> list[int]:
     """Beside a column of vectors, the other columns are taken to describe the rows."""
-    chosen = table.select(wanted, reserved)
-    vectors = [at for at in chosen if table.holds_vectors(at)] if wanted is None else []
+    chosen = table.select(wanted.features, reserved)
+    vectors = [at for at in chosen if table.holds_vectors(at)] if wanted.features is None else []
     if len(vectors) > 1:
         raise InputError(
             f"{table.source} has several columns of vectors "
-            f"({listing(table.names[at] for at in vectors)}); choose with --feature-columns."
+            f"({listing(table.names[at] for at in vectors)}); choose with {wanted.features_flag}."
         )
     if vectors and len(chosen) > 1:
         table.notes.append(
             f"The features are the vectors in column {table.names[vectors[0]]!r} of "
-            f"{table.source}; --feature-columns chooses others."
+            f"{table.source}; {wanted.features_flag} chooses others."
         )
     return vectors or chosen

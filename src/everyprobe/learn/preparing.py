@@ -39,6 +39,12 @@ class Whitening:
         )
 
     @classmethod
+    def by_column(cls, x: Floats) -> "Whitening":
+        """Standardized, and no more: whitening would blow up the faint directions of wide rows."""
+        deviation = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+        return cls(x.mean(axis=0), np.diag(1 / deviation), np.diag(x.std(axis=0)))
+
+    @classmethod
     def none(cls, channels: int) -> "Whitening":
         return cls(np.zeros(channels), np.eye(channels), np.eye(channels))
 

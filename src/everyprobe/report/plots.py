@@ -28,7 +28,7 @@ _WIDTH, _DPI = 10.0, 120
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    kind: Literal["line", "marked", "dashed", "points", "rings", "band", "ranges", "bars"]
+    kind: Literal["line", "marked", "dashed", "points", "rings", "band", "ranges"]
     x: ArrayLike
     y: ArrayLike  # for a band or ranges, the low end
     label: str = ""
@@ -45,6 +45,7 @@ class Panel:
     logarithmic: Literal["", "x", "xy"] = ""
     ticks: dict[float, str] = field(default_factory=dict)
     y_ticks: dict[float, str] = field(default_factory=dict)
+    y_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,8 @@ def _draw(axes: Any, panel: Panel, labels_y: bool) -> dict[str, Any]:
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
         axis.set_minor_formatter(NullFormatter())
     axes.minorticks_off()
+    if panel.y_range:
+        axes.set_ylim(panel.y_range)
     if panel.ticks:
         slanted = sum(map(len, panel.ticks.values())) > 30
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
@@ -108,8 +111,6 @@ def _series(axes: Any, series: Series) -> Any:
             return axes.fill_between(x, y, series.high, color=colour, alpha=0.3, linewidth=0.5)
         case "ranges":
             return axes.vlines(x, y, series.high, color=colour, alpha=0.45, linewidth=3)
-        case "bars":
-            return axes.bar(x, y, width=series.high, color=colour)
         case "points":
             return axes.plot(x, y, "o", color=colour, markersize=3.5, alpha=0.85)[0]
         case "rings":

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from everyprobe.study.plan import Fit
+from everyprobe.study.store import Job
 
 
 class Clock:
-    def __init__(self, todo: Sequence[Fit], n_workers: int) -> None:
+    def __init__(self, todo: Sequence[Job], n_workers: int) -> None:
         self._left, self._n_workers = Counter(map(_kind, todo)), n_workers
         self._seconds: dict[object, list[float]] = defaultdict(list)
 
-    def left_after(self, fit: Fit, seconds: float) -> float:
+    def left_after(self, fit: Job, seconds: float) -> float:
         """A fit takes as long as others of its learner and size, or of its learner, or any."""
         self._left[_kind(fit)] -= 1
         for key in (_kind(fit), fit.name, None):
@@ -31,5 +31,5 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6_000 else f"{seconds / 3_600:.1f} h"
 
 
-def _kind(fit: Fit) -> tuple[str, int]:
-    return fit.name, fit.cell.segments * fit.cell.segment_length
+def _kind(fit: Job) -> tuple[str, int]:
+    return fit.name, fit.n_rows

@@ -3,15 +3,22 @@
 import hashlib
 import inspect
 import pkgutil
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
+
 from everyprobe.core.errors import InputError, MissingExtra, suggestion
+from everyprobe.study.provenance import machine
 from everyprobe.study.spec import LearnerSpec
 
 
-def check_estimator(name: str, learner: LearnerSpec) -> None:
-    """That it can be imported and built, and has the two methods."""
+def check_estimator(name: str, learner: LearnerSpec, needed: str) -> None:
+    """That it can be imported and built, and has `fit` and the needed method."""
     where = f"Learner {name!r}"
     try:
         maker = pkgutil.resolve_name(learner.estimator)
@@ -34,10 +41,10 @@ def check_estimator(name: str, learner: LearnerSpec) -> None:
         estimator = build(learner, seed=0)
     except Exception as error:
         raise InputError(f"{where} cannot be built ({error}); mend its settings.") from error
-    for method in ("fit", "transform"):
+    for method in ("fit", needed):
         if not hasattr(estimator, method):
             raise InputError(
-                f"{where}: {learner.estimator} has no {method} method; name a transformer."
+                f"{where}: {learner.estimator} has no {method} method; name one that has."
             )
 
 
@@ -46,6 +53,23 @@ def build(learner: LearnerSpec, seed: int) -> Any:
     offered = {"random_state": seed, "progress": False}
     parameters = inspect.signature(maker).parameters
     return maker(**{key: offered[key] for key in offered if key in parameters} | learner.settings)
+
+
+@contextmanager
+def watching() -> Iterator[dict[str, Any]]:
+    """Once the block ends, the mapping says how the fit within it went."""
+    facts: dict[str, Any] = {}
+    start = time.perf_counter()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield facts
+    warned = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+    facts |= {
+        "status": "unconverged" if warned else "ok",
+        "seconds": round(time.perf_counter() - start, 1),
+        "note": " ".join(dict.fromkeys(str(each.message) for each in caught)),
+        "machine": machine(),
+    }
 
 
 def source_digest(learner: LearnerSpec) -> str:

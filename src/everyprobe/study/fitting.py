@@ -1,14 +1,13 @@
 """One fit, from its cell to its record. This is what a worker runs."""
 
-import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.decomposition import FastICA
-from sklearn.exceptions import ConvergenceWarning
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
@@ -16,11 +15,11 @@ from everyprobe.io.arrays import as_columns
 from everyprobe.metrics import mcc
 from everyprobe.study import store
 from everyprobe.study.datasets import Dataset, Rows, dataset
-from everyprobe.study.estimators import build
+from everyprobe.study.estimators import build, watching
 from everyprobe.study.plan import Fit
-from everyprobe.study.provenance import machine
-from everyprobe.study.scoring import Features, Record, score
+from everyprobe.study.scoring import Features, score
 from everyprobe.study.spec import SENSORS
+from everyprobe.study.store import Record
 
 _ICA_ROWS = 100_000
 _HEARD_SEGMENTS, _DRAWN_SEGMENTS, _DRAWN_CHANNELS, _DRAWN_POINTS = 4, 8, 10, 512
@@ -28,29 +27,16 @@ _HEARD_SEGMENTS, _DRAWN_SEGMENTS, _DRAWN_CHANNELS, _DRAWN_POINTS = 4, 8, 10, 512
 
 def run_fit(fit: Fit, folder: Path) -> None:
     data = dataset(fit.cell, fit.seed, fit.sound)
-    estimator, start = build(fit.learner, fit.seed), time.perf_counter()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    estimator = build(fit.learner, fit.seed)
+    with watching() as facts:
         estimator.fit(*_inputs(fit, data.train))
-    seconds = time.perf_counter() - start
-    if fit.learner.estimator.startswith("everyprobe."):
+    if fit.learner.estimator.startswith("everyprobe.learn."):
         estimator.save(store.learner_path(folder, fit))
-    record = scored(fit, data, estimator)
-    warned = any(issubclass(each.category, ConvergenceWarning) for each in caught)
-    history = getattr(estimator, "history_", None)
-    record.facts = {
-        "status": "ok" if getattr(estimator, "converged_", True) and not warned else "unconverged",
-        "steps": int(history["step"][-1])
-        if isinstance(history, dict) and "step" in history
-        else None,
-        "seconds": round(seconds, 1),
-        "note": " ".join(dict.fromkeys(str(each.message) for each in caught)),
-        "machine": machine(),
-    }
-    store.write(folder, fit, record)
+        facts["steps"] = int(estimator.history_["step"][-1])
+    store.write(folder, fit, replace(_scored(fit, data, estimator), facts=facts))
 
 
-def scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
+def _scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
     first = _transformed(estimator, data.train.x)
     finish = _ica(first, fit.seed) if fit.learner.ica else np.asarray
 

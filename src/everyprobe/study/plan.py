@@ -1,15 +1,12 @@
 """From a study to its fits. Everything that can be checked beforehand is checked here."""
 
-import hashlib
 import itertools
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from everyprobe._version import __version__
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.limits import check_fit_count, check_simulation_size
 from everyprobe.core.types import Floats
@@ -17,6 +14,7 @@ from everyprobe.simulate.scenes import MOST_MICROPHONES, RATE, SceneMixing
 from everyprobe.simulate.sources import Distribution
 from everyprobe.study.estimators import check_estimator, source_digest
 from everyprobe.study.spec import SENSORS, Grid, LearnerSpec, Sources, Study, Sweep
+from everyprobe.study.store import key_of
 
 _RAW = LearnerSpec(estimator="sklearn.preprocessing.FunctionTransformer")
 _LINEAR = ("microphones", "linear")
@@ -67,18 +65,11 @@ class Fit:
 
     @cached_property
     def key(self) -> str:
-        """Of all that decides the result. Names do not, so equal fits are done once."""
-        facts = [
-            asdict(self.cell),
-            self.learner.model_dump(exclude_none=True),
-            self.seed,
-            self.code,
-            __version__,
-        ]
-        digest = hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode())
-        for each in self.sound:
-            digest.update(each.tobytes())
-        return digest.hexdigest()[:20]
+        return key_of(asdict(self.cell), self.learner, self.seed, self.code, self.sound)
+
+    @property
+    def n_rows(self) -> int:
+        return self.cell.segments * self.cell.segment_length
 
     def __str__(self) -> str:
         return f"{self.name} on {self.cell}, seed {self.seed}"
@@ -96,7 +87,7 @@ def plan(study: Study, sound: Mapping[str, Floats]) -> list[Fit]:
     for title, sweep in study.sweeps.items():
         cells = list(dict.fromkeys(_cells(title, sweep, list(sound))))
         for name, learner in lineups[title].items():
-            check_estimator(name, _filled(learner, cells[0]))
+            check_estimator(name, _filled(learner, cells[0]), "transform")
         codes = {name: source_digest(learner) for name, learner in lineups[title].items()}
         for cell, (name, learner), seed in itertools.product(cells, lineups[title].items(), seeds):
             clips = [sound[each] for each in cell.instruments]

@@ -10,7 +10,8 @@ import numpy as np
 from everyprobe.core.types import AnyArray
 from everyprobe.study.datasets import splits_of, targets_of
 from everyprobe.study.plan import Fit
-from everyprobe.study.scoring import INTERVALS, PROBE_SCORES, Record
+from everyprobe.study.scoring import INTERVALS, PROBE_SCORES
+from everyprobe.study.store import Record
 
 _CELL = ("sweep", "sources", "instruments", "sound", "n_sources", "mixing", "layers", "segments")
 _FIT = (*_CELL, "noise", "split", "learner", "seed")
@@ -56,12 +57,23 @@ class Table:
             found.setdefault(tuple(row.get(each) for each in columns), []).append(row)
         return {key: Table(rows) for key, rows in found.items()}
 
+    def one_per(self, column: str) -> "Table":
+        return Table([own.rows[0] for own in self.groups(column).values()])
+
     def values(self, column: str) -> AnyArray:
         return np.array([row[column] for row in self.having(column)])
 
     def median(self, column: str) -> float:
         values = self.values(column)
         return float(np.median(values)) if len(values) else math.nan
+
+    def set_names(self) -> dict[str, str]:
+        """For each set of instruments, their initials, where those tell them apart."""
+        sets = {row["instruments"]: row["cell"].instruments for row in self}
+        names = {name for each in sets.values() for name in each}
+        if len({name[0].upper() for name in names}) < len(names):
+            return {label: label for label in sets}
+        return {label: "".join(name[0].upper() for name in each) for label, each in sets.items()}
 
 
 def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:

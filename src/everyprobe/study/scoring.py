@@ -5,7 +5,7 @@ and is fitted on the test rows that it is scored on.
 """
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
@@ -18,6 +18,7 @@ from everyprobe.metrics import mcc
 from everyprobe.study import theory, windows
 from everyprobe.study.datasets import Rows, targets_of
 from everyprobe.study.plan import Cell
+from everyprobe.study.store import Record
 
 HELD_OUT, THESIS = "held-out", "thesis"
 PROBE_SCORES = ("worst_r2", "mean_r2", "worst_loss", "worst_task_r2", "expected_loss")
@@ -28,16 +29,6 @@ _BINS = 48
 _SPREAD = 4  # deviations of the label that its histogram spans, either way
 
 Pair = tuple[Floats, Floats]
-
-
-@dataclass
-class Record:
-    """All that a study keeps of one fit."""
-
-    facts: dict[str, Any] = field(default_factory=dict)
-    rows: list[dict[str, Any]] = field(default_factory=list)  # one per split and target
-    windows: list[dict[str, Any]] = field(default_factory=list)
-    arrays: dict[str, AnyArray] = field(default_factory=dict)  # for the figures
 
 
 @dataclass(frozen=True, eq=False)

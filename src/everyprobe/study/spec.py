@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.limits import MAX_PRETEXT_ROWS
 from everyprobe.io.paths import check_readable
 from everyprobe.simulate.scenes import SceneMixing
 from everyprobe.simulate.sources import Distribution
 
-PRESETS = ("theory", "depth", "fixed-extractor", "noise", "audio", "learners", "quick")
+PRESETS = ("theory", "depth", "fixed-extractor", "noise", "audio", "learners", "pretext", "quick")
 SENSORS = "sensors"
 
 Sources = Literal["segments", "autocorrelated", "sphere-pairs", "instruments"]
@@ -66,11 +67,19 @@ class Sweep(Grid):
         return self.model_copy(update=self.full.model_dump(exclude_unset=True))
 
 
+class PretextSweep(_Table):
+    examples: Values[Literal["regression", "classification"]] = ["regression", "classification"]
+    dials: Values[Annotated[float, Field(ge=0, le=1)]] = [0.0, 0.5, 1.0]
+    labels: Values[Annotated[int, Field(ge=2, le=MAX_PRETEXT_ROWS)]] = [50, 1_000]
+    pairs: Annotated[int, Field(ge=32, le=MAX_PRETEXT_ROWS)] = 10_000
+
+
 class Study(_Table):
     title: str = "Study"
     seeds: Values[_Seed] = [1]
     learners: dict[str, LearnerSpec] = {}
-    sweeps: Annotated[dict[_FileName, Sweep], Field(min_length=1)]
+    sweeps: dict[_FileName, Sweep] = {}
+    pretext: PretextSweep | None = None
 
 
 def study_text(source: str) -> str:
@@ -89,12 +98,15 @@ def study_text(source: str) -> str:
 
 def read_study(source: str) -> Study:
     try:
-        return Study.model_validate(tomllib.loads(study_text(source)))
+        study = Study.model_validate(tomllib.loads(study_text(source)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{source} is not valid TOML: {error}; mend that line.") from error
     except ValidationError as error:
         problems = " ".join(_problem(each) for each in error.errors()[:5])
         raise InputError(f"In {source}: {problems}") from error
+    if bool(study.sweeps) == bool(study.pretext):
+        raise InputError(f"{source} must hold one kind of study; give [sweeps.NAME] or [pretext].")
+    return study
 
 
 def _problem(error: Any) -> str:
@@ -115,6 +127,8 @@ def _problem(error: Any) -> str:
 def _keys_beside(place: list[str]) -> list[str]:
     if len(place) == 1:
         return list(Study.model_fields)
+    if len(place) == 2:
+        return list(PretextSweep.model_fields)
     if len(place) == 4:
         return list(Grid.model_fields)
     return list((LearnerSpec if place[-3] == "learners" else Sweep).model_fields)

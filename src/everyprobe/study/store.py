@@ -1,27 +1,69 @@
 """Finished fits, a file each, named for all that decides the result."""
 
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
+from everyprobe._version import __version__
 from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray
 from everyprobe.io import saved
-from everyprobe.study.plan import Fit
-from everyprobe.study.scoring import Record
+from everyprobe.study.spec import LearnerSpec
 
 
-def record_path(folder: Path, fit: Fit) -> Path:
+class Job(Protocol):
+    """A fit of any kind."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def n_rows(self) -> int: ...
+
+
+@dataclass
+class Record:
+    """All that a study keeps of one fit."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    windows: list[dict[str, Any]] = field(default_factory=list)
+    arrays: dict[str, AnyArray] = field(default_factory=dict)  # for the figures
+
+
+def key_of(
+    cell: dict[str, Any],
+    learner: LearnerSpec,
+    seed: int,
+    code: str,
+    arrays: Iterable[AnyArray] = (),
+) -> str:
+    """Names play no part, so equal fits are done once."""
+    facts = [cell, learner.model_dump(exclude_none=True), seed, code, __version__]
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode())
+    for each in arrays:
+        digest.update(each.tobytes())
+    return digest.hexdigest()[:20]
+
+
+def record_path(folder: Path, fit: Job) -> Path:
     return folder / "fits" / f"{fit.key}.safetensors"
 
 
-def learner_path(folder: Path, fit: Fit) -> Path:
+def learner_path(folder: Path, fit: Job) -> Path:
     return folder / "fits" / f"{fit.key}.learner.safetensors"
 
 
-def write(folder: Path, fit: Fit, record: Record) -> None:
+def write(folder: Path, fit: Job, record: Record) -> None:
     header = {"facts": record.facts, "rows": record.rows, "windows": record.windows}
     saved.write(record_path(folder, fit), "fit", header, record.arrays)
 
 
-def read(folder: Path, fit: Fit) -> Record | None:
+def read(folder: Path, fit: Job) -> Record | None:
     """None for a fit that is still to do."""
     path = record_path(folder, fit)
     if not path.exists():

@@ -1,6 +1,6 @@
 """The tables that people read: medians over seeds, with their spread."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,18 +55,17 @@ def overview(rows: Table) -> Summary:
     return Summary(f"Medians over {scope}", ["Learner", *columns, "Converged"], lines)
 
 
-def by_cell(rows: Table, thesis_probe: bool = False, spread: bool = True) -> list[Summary]:
+def by_cell(rows: Table, thesis_probe: bool = False) -> list[Summary]:
     """A table like the thesis's 5.1 for each learner, split and target."""
     scores = {
         title: name.format("thesis_" if thesis_probe else "") for title, name in _SCORES.items()
     }
-    summaries = []
+    summaries, initials = [], rows.set_names()
     for (learner, split, target), own in rows.groups("learner", "split", "target").items():
         shown = {title: name for title, name in scores.items() if own.having(name)}
         lines = [
-            [f"{cell} {MARK}" if seeds.where(status="unconverged") else str(cell)]
-            + [_figure(seeds, name, spread) for name in shown.values()]
-            for (cell,), seeds in own.groups("cell").items()
+            [_label(seeds, initials)] + [with_spread(seeds, name) for name in shown.values()]
+            for seeds in own.groups("cell").values()
         ]
         where = f", {_SPLITS[split]}" if own.having("sound") else ""
         probe = ", with the thesis's probe" if thesis_probe else ""
@@ -74,27 +73,34 @@ def by_cell(rows: Table, thesis_probe: bool = False, spread: bool = True) -> lis
     return summaries
 
 
+def _label(seeds: Table, set_names: Mapping[str, str]) -> str:
+    names, cell = seeds.rows[0]["instruments"], str(seeds.rows[0]["cell"])
+    mark = f" {MARK}" if seeds.where(status="unconverged") else ""
+    return set_names[names] + cell.removeprefix(names) + mark
+
+
 def verdict(results: Table, claims: Table, sound: str) -> Verdict:
     subjects = {sweep: own.rows[0]["learner"] for (sweep,), own in results.groups("sweep").items()}
     rulings = [row["verdict"] for row in claims if row["learner"] == subjects[row["sweep"]]]
     hold, fail, unclear = (rulings.count(each) for each in ("holds", "does not hold", "unclear"))
-    fits = [own.rows[0] for own in results.groups("key").values()]
-    failed, doubtful = (sum(row["status"] == s for row in fits) for s in ("failed", "unconverged"))
     names = " and ".join(dict.fromkeys(subjects.values()))
     tested = f"{counted(len(rulings), 'test')} of the thesis's claims on {names}"
     headline = f"{tested}: {hold} held, {fail} did not hold, {unclear} unclear."
-    points = {"Fits": f"{len(fits):,} in all; {failed:,} failed and {doubtful:,} did not converge."}
-    if sound:
-        points["Sound"] = sound
+    untested = "This study tests none of the thesis's claims."
+    return of_fits(results, headline if rulings else untested, {"Sound": sound} if sound else {})
+
+
+def of_fits(results: Table, headline: str, points: dict[str, str]) -> Verdict:
+    fits = results.one_per("key")
+    failed, doubtful = (len(fits.where(status=each)) for each in ("failed", "unconverged"))
+    count = f"{len(fits):,} in all; {failed:,} failed and {doubtful:,} did not converge."
     return Verdict(
-        "poor" if failed else "fair" if doubtful else "good",
-        headline if rulings else "This study tests none of the thesis's claims.",
-        points,
+        "poor" if failed else "fair" if doubtful else "good", headline, {"Fits": count} | points
     )
 
 
-def _figure(seeds: Table, column: str, spread: bool) -> str:
+def with_spread(seeds: Table, column: str) -> str:
     if not len(values := seeds.values(column)):
         return "failed"
-    reach = f" ±{fixed(np.ptp(values) / 2)}" if spread and len(values) > 1 else ""
+    reach = f" ±{fixed(np.ptp(values) / 2)}" if len(values) > 1 else ""
     return fixed(float(np.median(values)), 3) + reach

@@ -24,7 +24,7 @@ def ascent(matrix: Floats, rng: np.random.Generator) -> Floats:
     for _ in range(ASCENT_STEPS[-1]):
         losses.append(_losses(matrix, tasks))
         tasks = _on_sphere(tasks + rate * 2 * tasks @ matrix)
-    return np.take(losses, ASCENT_STEPS - 1, axis=0)
+    return np.asarray(np.take(losses, ASCENT_STEPS - 1, axis=0))
 
 
 def running_mean(matrix: Floats, rng: np.random.Generator) -> Floats:

@@ -6,27 +6,26 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from everyprobe.study.fitting import run_fit
-from everyprobe.study.plan import Fit
+from everyprobe.study.store import Job
 
 _FITS_PER_PROCESS = 24  # compiled programs pile up
 
-Ended = tuple[Fit, float, str | None]  # with its seconds, and what went wrong if anything
+Work = Callable[[Any], None]  # does one fit, and stores its record
+Ended = tuple[Job, float, str | None]  # with its seconds, and what went wrong if anything
 
 
-def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Generator[Ended, None, None]:
+def run_fits(fits: Sequence[Job], work: Work, n_workers: int) -> Generator[Ended, None, None]:
     """Each fit as it ends."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     n_workers = min(n_workers, len(fits))
-    workers = [_Worker(cores[at::n_workers] or cores, folder) for at in range(n_workers)]
+    workers = [_Worker(cores[at::n_workers] or cores, work) for at in range(n_workers)]
     waiting = deque(fits)
     try:
         busy = {worker.start(waiting.popleft()): worker for worker in workers}
@@ -43,11 +42,11 @@ def run_fits(fits: Sequence[Fit], folder: Path, n_workers: int) -> Generator[End
 
 
 class _Worker:
-    def __init__(self, cores: list[int], folder: Path) -> None:
-        self._arguments, self._left = (cores, folder), 0
+    def __init__(self, cores: list[int], work: Work) -> None:
+        self._arguments, self._left = (cores, work), 0
         self._process: Any = None
 
-    def start(self, fit: Fit) -> Any:
+    def start(self, fit: Job) -> Any:
         if not self._left:
             self.stop()
             context = multiprocessing.get_context("spawn")  # JAX does not survive a fork
@@ -79,7 +78,7 @@ class _Worker:
             self._process.join()
 
 
-def _serve(pipe: Connection, cores: list[int], folder: Path) -> None:
+def _serve(pipe: Connection, cores: list[int], work: Work) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     if cores:
         os.sched_setaffinity(0, cores)
@@ -88,12 +87,12 @@ def _serve(pipe: Connection, cores: list[int], folder: Path) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(_attempt(pipe.recv(), folder))
+            pipe.send(_attempt(pipe.recv(), work))
 
 
-def _attempt(fit: Fit, folder: Path) -> str | None:
+def _attempt(fit: Job, work: Work) -> str | None:
     try:
-        run_fit(fit, folder)
+        work(fit)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return None

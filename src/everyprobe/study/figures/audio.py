@@ -50,18 +50,9 @@ def _scenes(rows: Table) -> list[tuple[str, Table]]:
     return spaced([(f"{mixing}, {count} segments", own) for (mixing, count), own in groups], 4)
 
 
-def _set_names(rows: Table) -> dict[str, str]:
-    """Initials, as in the thesis, where they tell the instruments apart."""
-    sets = {row["instruments"]: row["cell"].instruments for row in rows}
-    names = {name for each in sets.values() for name in each}
-    if len({name[0].upper() for name in names}) < len(names):
-        return {label: label for label in sets}
-    return {label: "".join(name[0].upper() for name in each) for label, each in sets.items()}
-
-
 def _by_set(scores: dict[str, tuple[Table, str]]) -> list[list[Panel]]:
     def panel(title: str, scene: Table, y_label: str, rows: Table, column: str) -> Panel:
-        sets, learners, series = _set_names(rows), rows.distinct("learner"), []
+        sets, learners, series = rows.set_names(), rows.distinct("learner"), []
         for colour, learner in enumerate(learners):
             places = {
                 at + offset(colour, len(learners)): scene.where(instruments=name, learner=learner)
@@ -77,7 +68,7 @@ def _by_set(scores: dict[str, tuple[Table, str]]) -> list[list[Panel]]:
 
 
 def _intervals(title: str, probe: str, tasks: Table) -> Panel:
-    sets, series = _set_names(tasks), []
+    sets, series = tasks.set_names(), []
     for at, name in enumerate(sets):
         own = tasks.where(instruments=name)
         own = own.where(seed=own.rows[0]["seed"])

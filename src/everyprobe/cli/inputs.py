@@ -1,0 +1,40 @@
+"""The files that a command reads, and the names that it gives them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from everyprobe.cli import terminal
+from everyprobe.core.errors import InputError
+from everyprobe.io.delimited import TextOptions
+from everyprobe.io.sources import Source
+from everyprobe.io.tables import Table
+
+
+@dataclass
+class Files:
+    """Reads each file once, however many parts it plays."""
+
+    text: TextOptions
+    _tables: dict[object, Table] = field(default_factory=dict)
+
+    def table(self, path: Path) -> Table:
+        source = Source.of(path)
+        key = tuple(file.resolve() for file in source.files), source.key
+        if key not in self._tables:
+            self._tables[key] = source.read(self.text)
+        return self._tables[key]
+
+    def tell_notes(self) -> None:
+        for table in self._tables.values():
+            for note in dict.fromkeys(table.notes):
+                terminal.aside("Note: ", note)
+
+
+def names_for(plural: str, choices: Sequence[list[str]], given: str | None) -> list[str]:
+    """Those of --names, or else the first choice whose names all differ."""
+    count = len(choices[0])
+    for names in choices if given is None else [[name.strip() for name in given.split(",")]]:
+        if len(set(names)) == len(names) == count and all(names):
+            return names
+    raise InputError(f"{count} {plural} need {count} different names; give them with --names.")

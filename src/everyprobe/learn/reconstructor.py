@@ -1,0 +1,93 @@
+"""A network that predicts one part of the data from another: a model for a pretext task."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from everyprobe.core.columns import check_same_rows
+from everyprobe.core.errors import InputError
+from everyprobe.core.types import Floats
+from everyprobe.io.arrays import as_columns
+from everyprobe.io.paths import PathLike
+from everyprobe.learn.contrastive import Contrastive
+from everyprobe.learn.descent import Arrays, Optimiser
+from everyprobe.learn.networks import Extractor
+from everyprobe.learn.preparing import Whitening
+from everyprobe.learn.training import Recipe
+
+_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class SquaredLoss:
+    extractor: Extractor
+
+    def __call__(self, weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
+        return jnp.mean((self.extractor(weights, batch["x"], key) - batch["y"]) ** 2)
+
+
+class Reconstructor(RegressorMixin, Contrastive):  # type: ignore[misc]
+    """A maxout network, fitted by least squares. Its prediction is also its features."""
+
+    _RECIPE = Recipe(8_000, 5e-3, Optimiser(128, decay=0.05))
+
+    def __init__(
+        self,
+        *,
+        n_layers: int = 2,
+        width: int | None = None,
+        max_steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float = 0.15,
+        random_state: int = 0,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.n_layers = n_layers
+        self.width = width
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+        self.progress = progress
+
+    def fit(self, x: Any, y: Any) -> Self:
+        inputs, targets = self._begin(x), as_columns(y, "y")
+        check_same_rows(inputs, targets)
+        targets.check_finite()
+        values, wanted = (np.asarray(each.values, np.float64) for each in (inputs, targets))
+        if not np.ptp(wanted, axis=0).any():
+            raise InputError("Every column of y is constant; give at least one that varies.")
+        # Scattered rows: a stretch of a table that is sorted by class would hold out a class.
+        held = self._rng().permutation(self._hold_out(np.zeros(len(values), int)))
+        self._whitening, self.n_components_ = Whitening.by_column(values), wanted.shape[1]
+        centre, size = wanted.mean(axis=0), wanted.std(axis=0)
+        scaled = ((wanted - centre) / np.where(size > 0, size, 1)).astype(np.float32)
+        rows = {"x": self._whitening(values), "y": scaled}
+        chance = float(np.mean(scaled[held] ** 2))
+        outcome = self._train(SquaredLoss(self._extractor()), {}, rows, held, chance)
+        self._weights |= {"target.centre": centre, "target.size": size}
+        return self._conclude(*outcome)
+
+    def predict(self, x: Any) -> Floats:
+        """As `transform`, but a vector where there is one target."""
+        predictions = self.transform(x)
+        return predictions[:, 0] if self.n_components_ == 1 else predictions
+
+    def _default_width(self) -> int:
+        return _WIDTH
+
+    def _finish(self, outputs: Floats) -> Floats:
+        return np.asarray(outputs * self._weights["target.size"] + self._weights["target.centre"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,156 @@
+"""`check`: will pretraining on this target serve this label?"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, get_args, overload
+
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.settings import Missing, check_choice, whole_number
+from everyprobe.core.types import Floats
+from everyprobe.io.arrays import as_columns
+from everyprobe.pretext.gap import left_out_r2, match_gap
+from everyprobe.pretext.inputs import Label, Task, discretise
+from everyprobe.pretext.results import Check, Ranking
+from everyprobe.pretext.ridge import Ridge, total
+from everyprobe.pretext.rows import Rows
+from everyprobe.pretext.screen import MOST_DIRECTIONS, Screen
+from everyprobe.pretext.structure import LEAST_CLASS_ROWS, ByClass, Structure, structure
+from everyprobe.pretext.waves import FREQUENCY, Standard, Waves
+
+_FREQUENCIES = (FREQUENCY, FREQUENCY / 2, FREQUENCY / 4)
+_CHOOSING_ROWS = 2_000
+_NEAR_TIE = 0.01  # R²
+
+
+@overload
+def check(
+    x1: Any,
+    x2: Mapping[str, Any],
+    y: Any,
+    *,
+    unlabelled: tuple[Any, Any] | None = ...,
+    task: Task = ...,
+    n_bins: int | None = ...,
+    missing: Missing = ...,
+    random_state: int = ...,
+) -> Ranking: ...
+@overload
+def check(
+    x1: Any,
+    x2: Any,
+    y: Any,
+    *,
+    unlabelled: tuple[Any, Any] | None = ...,
+    task: Task = ...,
+    n_bins: int | None = ...,
+    missing: Missing = ...,
+    random_state: int = ...,
+) -> Check: ...
+def check(
+    x1: Any,
+    x2: Any,
+    y: Any,
+    *,
+    unlabelled: tuple[Any, Any] | None = None,
+    task: Task = "auto",
+    n_bins: int | None = None,
+    missing: Missing = "error",
+    random_state: int = 0,
+) -> Check | Ranking:
+    """How much of the label would a linear probe lose, on features that predict x2 from x1?
+
+    Args:
+        x2: The pretext target, or a mapping from names to several, which are then ranked.
+        unlabelled: More pairs (x1, x2), in the same form. They may include the labelled rows.
+        task: "auto" takes text, categories, one-hot rows and up to 20 whole numbers as classes.
+        n_bins: Cut a continuous label into this many classes first.
+        missing: With "drop", a row that lacks only its label serves as an unlabelled pair.
+    """
+    check_choice("task", task, get_args(Task))
+    check_choice("missing", missing, get_args(Missing))
+    seed = whole_number("random_state", random_state, least=0)
+    several = isinstance(x2, Mapping)
+    targets = {str(name): each for name, each in x2.items()} if several else {"": x2}
+    if several and (not targets or len(targets) != len(x2) or "" in targets):
+        raise InputError("x2 is a mapping; give it one or more targets, each with its own name.")
+    if n_bins is not None and task == "regression":
+        raise InputError("n_bins makes classes of the label; leave the task at 'auto'.")
+    rows = Rows.of(x1, targets, y, unlabelled, missing)
+    columns = rows.label
+    if n_bins is not None:
+        columns, task = as_columns(discretise(columns, n_bins), "the label"), "classification"
+    checker = _Checker(rows, Label.of(columns, task), seed)
+    checks = {name: checker(target) for name, target in rows.targets.items()}
+    if not several:
+        return checks[""]
+    return Ranking(dict(sorted(checks.items(), key=lambda item: _rank(item[1]))))
+
+
+def _rank(result: Check) -> tuple[float, float]:
+    return np.nan_to_num(result.gap, nan=1.0), -result.probe_r2
+
+
+def _suited_waves(x1: Floats, label: Floats, seed: int) -> Waves:
+    """Waves that suit four inputs are too fine for forty. Finer ones win a near tie."""
+    sample = np.random.default_rng(seed).permutation(len(label))[:_CHOOSING_ROWS]
+    choices = [Waves.of(x1, seed, frequency=each) for each in _FREQUENCIES]
+    scores = np.array([left_out_r2(waves(x1[sample]), label[sample]) for waves in choices])
+    return choices[int(np.argmax(scores >= scores.max() - _NEAR_TIE))]
+
+
+class _Checker:
+    """Holds the factorisations that all the targets share. A target's result is its own."""
+
+    def __init__(self, rows: Rows, label: Label, seed: int) -> None:
+        self._rows, self._label, self._seed, self._n = rows, label, seed, len(label.values)
+        self._waves = _suited_waves(rows.x1, label.values, seed)(rows.x1)
+        self._screen = Screen(self._waves, self._rng(0))
+        self._of_pairs = Ridge(self._waves)
+        unlabelled = len(self._waves) > self._n
+        self._of_labelled = Ridge(self._waves[: self._n]) if unlabelled else self._of_pairs
+
+    def __call__(self, raw: Floats) -> Check:
+        target = Standard.of(raw)(raw)
+        kept = target @ self._screen.directions(target)
+        rest = self._of_pairs.residuals(kept, penalty_each=True)
+        gap = match_gap(
+            self._of_labelled, (kept - rest)[: self._n], self._label.values, self._rng(1)
+        )
+        unscreened = target - self._of_pairs.residuals(target)
+        classes = self._label.classes
+        result = Check(
+            _gap=gap,
+            task="regression" if classes is None else "classification",
+            n_classes=None if classes is None else int(classes.max()) + 1,
+            n_rows=self._n,
+            n_unlabelled=len(raw) - self._n,
+            n_dropped=self._rows.n_dropped,
+            n_columns=raw.shape[1],
+            n_directions=kept.shape[1],
+            target_r2=max(total(kept) - total(rest), 0) / (total(target) or 1),
+            unscreened_r2=left_out_r2(unscreened[: self._n], self._label.values),
+            random_state=self._seed,
+            inputs=self._rows.inputs,
+        )
+        narrow = target if raw.shape[1] <= MOST_DIRECTIONS else kept
+        return replace(result, _structure=self._structure(narrow[: self._n]))
+
+    def _structure(self, target: Floats) -> Structure | None:
+        if not (target.any() and self._by_class):
+            return None
+        return structure(
+            self._of_labelled, self._by_class, target, self._label.values, self._rng(2)
+        )
+
+    @cached_property
+    def _by_class(self) -> ByClass | None:
+        classes = self._label.classes
+        if classes is None or np.bincount(classes).min() < LEAST_CLASS_ROWS:
+            return None
+        return ByClass(self._waves[: self._n], classes)
+
+    def _rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, 1, stream])

@@ -1,0 +1,178 @@
+"""The two-step learner: predict the target from the input, then probe that prediction."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from everyprobe.core.columns import Columns, check_same_rows
+from everyprobe.core.errors import InputError
+from everyprobe.core.limits import check_level_count, check_pretext_size
+from everyprobe.core.settings import real_number, whole_number
+from everyprobe.core.types import AnyArray, Floats
+from everyprobe.io.arrays import as_columns, as_labels, to_numpy
+from everyprobe.pretext.inputs import as_pair, matrix
+from everyprobe.pretext.ridge import Fitted, Ridge
+from everyprobe.pretext.waves import COUNT, FREQUENCY, Standard, Waves
+
+
+class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Ridge regression on random Fourier features, with one penalty chosen by leave-one-out.
+
+    Args:
+        frequency: Of the waves, on standardized inputs. Lower is smoother.
+    """
+
+    def __init__(
+        self, n_waves: int = COUNT, *, frequency: float = FREQUENCY, random_state: int = 0
+    ) -> None:
+        self.n_waves = n_waves
+        self.frequency = frequency
+        self.random_state = random_state
+
+    def fit(self, x: Any, y: Any) -> Self:
+        inputs, targets = as_columns(x, "x"), as_columns(y, "y")
+        _check_pairs(inputs, targets)
+        rows, count = matrix(inputs, "x"), whole_number("n_waves", self.n_waves, least=1)
+        check_pretext_size("the smoother's waves", len(rows), count, False)
+        seed = whole_number("random_state", self.random_state, least=0)
+        self._waves = Waves.of(rows, seed, count, real_number("frequency", self.frequency, 0))
+        self._probe = Ridge(self._waves(rows)).fit(matrix(targets, "y"))
+        self._schema, self._flat = inputs.schema, to_numpy(y, "y").ndim == 1
+        self.ridge_, self.n_features_in_ = float(self._probe.penalties[0]), rows.shape[1]
+        return self
+
+    def predict(self, x: Any) -> Floats:
+        check_is_fitted(self)
+        waves = self._waves(matrix(as_columns(x, "x").aligned_to(self._schema), "x"))
+        predictions = _predicted(self._probe, waves)
+        return predictions[:, 0] if self._flat else predictions
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class _TwoStep(BaseEstimator):  # type: ignore[misc]
+    def __init__(self, pretext: Any = "smoother", *, random_state: int = 0) -> None:
+        self.pretext = pretext
+        self.random_state = random_state
+
+    def pretrain(self, x1: Any, x2: Any) -> Self:
+        """The first step alone. `transform` then works, and `fit` needs no more pairs."""
+        inputs, targets = as_columns(x1, "x1"), as_columns(x2, "x2")
+        _check_pairs(inputs, targets)
+        values = matrix(targets, "x2")
+        standard = Standard.of(values)
+        model = self._new_model(values.shape[1])
+        scaled = standard(values) if values.shape[1] > 1 else standard(values)[:, 0]
+        self.pretext_ = model.fit(matrix(inputs, "x1"), scaled)
+        self._schema, self._standard = inputs.schema, standard
+        self.n_features_in_ = len(inputs.schema.names)
+        if hasattr(self, "ridge_"):
+            del self.ridge_  # a probe of the old features would be wrong on these
+        return self
+
+    def transform(self, x1: Any) -> Floats:
+        """The predicted target, in its own units. These are the features."""
+        features = self._features(x1)
+        return self._standard.undo(features)
+
+    def _features(self, x1: Any) -> Floats:
+        check_is_fitted(self, "pretext_")
+        rows = matrix(as_columns(x1, "x1").aligned_to(self._schema), "x1")
+        return matrix(self.pretext_.predict(rows), "the pretext model's predictions")
+
+    def _fit(self, x1: Any, labels: Floats, unlabelled: tuple[Any, Any] | None) -> Self:
+        _check_pairs(as_columns(x1, "x1"), as_columns(labels, "y"))
+        if unlabelled is not None:
+            self.pretrain(*as_pair(unlabelled))
+        elif not hasattr(self, "pretext_"):
+            raise InputError(
+                "There is nothing to pretrain on; pass unlabelled=(x1, x2), or call pretrain first."
+            )
+        self._probe = Ridge(self._features(x1)).fit(labels)
+        self.ridge_ = float(self._probe.penalties[0])
+        return self
+
+    def _scores(self, x1: Any) -> Floats:
+        check_is_fitted(self, "ridge_")
+        return _predicted(self._probe, self._features(x1))
+
+    def _new_model(self, n_targets: int) -> Any:
+        if self.pretext == "smoother":
+            return Smoother(random_state=self.random_state)
+        if self.pretext == "network":
+            from everyprobe.learn import Reconstructor  # needs JAX
+
+            return Reconstructor(random_state=self.random_state)
+        if not (isinstance(self.pretext, BaseEstimator) and hasattr(self.pretext, "predict")):
+            raise InputError(
+                f"pretext is {self.pretext!r}; give 'smoother', 'network' or a scikit-learn "
+                "regressor, such as Ridge()."
+            )
+        model = clone(self.pretext)
+        suits = n_targets == 1 or get_tags(model).target_tags.multi_output
+        return model if suits else MultiOutputRegressor(model)
+
+
+class TwoStepRegressor(RegressorMixin, _TwoStep):  # type: ignore[misc]
+    """Predicts x2 from x1, and then y from that prediction by ridge regression.
+
+    Args:
+        pretext: "smoother", "network", or any scikit-learn regressor. It sees x2 standardized.
+    """
+
+    def fit(self, x1: Any, y: Any, unlabelled: tuple[Any, Any] | None = None) -> Self:
+        """`unlabelled` is the pair (x1, x2) to pretrain on. It may include the labelled rows."""
+        self._fit(x1, matrix(y, "y"), unlabelled)
+        self._flat = to_numpy(y, "y").ndim == 1
+        return self
+
+    def predict(self, x1: Any) -> Floats:
+        scores = self._scores(x1)
+        return scores[:, 0] if self._flat else scores
+
+
+class TwoStepClassifier(ClassifierMixin, _TwoStep):  # type: ignore[misc]
+    """The same two steps, with one-hot classes as the label."""
+
+    def fit(self, x1: Any, y: Any, unlabelled: tuple[Any, Any] | None = None) -> Self:
+        """`unlabelled` is the pair (x1, x2) to pretrain on. It may include the labelled rows."""
+        labels = as_labels(y, "y")
+        check_classification_targets(labels)
+        if labels.ndim != 1:
+            raise InputError(f"y has shape {labels.shape}; give one class per row.")
+        classes, codes = np.unique(labels, return_inverse=True)
+        check_level_count("y", len(classes), len(codes))
+        self._fit(x1, np.eye(len(classes))[codes], unlabelled)
+        self.classes_ = classes
+        return self
+
+    def class_scores(self, x1: Any) -> Floats:
+        """The estimate of f, (rows, classes). A row sums to 1, but may leave the range 0 to 1."""
+        return self._scores(x1)
+
+    def decision_function(self, x1: Any) -> Floats:
+        """The class scores. For two classes, the second's lead, as scikit-learn expects."""
+        scores = self._scores(x1)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, x1: Any) -> AnyArray:
+        best = self._scores(x1).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+def _predicted(probe: Fitted, features: Floats) -> Floats:
+    return np.asarray(features @ probe.weights + probe.intercept)
+
+
+def _check_pairs(inputs: Columns, targets: Columns) -> None:
+    check_same_rows(inputs, targets)
+    if len(inputs) < 2:
+        raise InputError(f"Leaving one row out takes two rows of {inputs.role}; give more.")

@@ -1,0 +1,44 @@
+"""The directions of a target that the input predicts.
+
+Fits to many columns of noise act as random features of the input, and would hide a mismatch.
+"""
+
+import numpy as np
+
+from everyprobe.core.types import Floats
+from everyprobe.pretext.ridge import Ridge
+
+MOST_DIRECTIONS = 64
+_LEAST_R2 = 0.02
+
+
+class Screen:
+    """One half of the rows proposes directions, and the other half tests them."""
+
+    def __init__(self, waves: Floats, rng: np.random.Generator) -> None:
+        self._halves = np.array_split(rng.permutation(len(waves)), 2)
+        self._smoothers = [Ridge(waves[rows]) for rows in self._halves]
+
+    def directions(self, target: Floats) -> Floats:
+        """Orthonormal columns, for a standardized target."""
+        proposing, testing = (target[rows] - target[rows].mean(axis=0) for rows in self._halves)
+        residuals = self._smoothers[0].residuals(proposing, penalty_each=True)
+        proposed = _leading(proposing, residuals)
+        projections = testing @ proposed
+        left = (self._smoothers[1].residuals(projections, penalty_each=True) ** 2).sum(axis=0)
+        variance = (projections**2).sum(axis=0)
+        # With few rows, the best of several noise columns would pass the fixed share.
+        least = max(_LEAST_R2, 2 * np.log1p(proposed.shape[1]) / len(testing))
+        return np.asarray(
+            proposed[:, (left < (1 - least) * variance) & (variance > 1e-12 * len(testing))]
+        )
+
+
+def _leading(target: Floats, residuals: Floats) -> Floats:
+    """The eigenvectors of what is explained, largest first."""
+    basis = None
+    if target.shape[1] > 2 * len(target):  # all of it lies in the span of the rows
+        basis = np.linalg.qr(np.vstack([target, residuals]).T)[0]
+        target, residuals = target @ basis, residuals @ basis
+    vectors = np.linalg.eigh(target.T @ target - residuals.T @ residuals)[1][:, ::-1]
+    return vectors[:, :MOST_DIRECTIONS] if basis is None else basis @ vectors[:, :MOST_DIRECTIONS]

@@ -1,0 +1,132 @@
+"""When a linear probe on psi(x) = E[X2 | X1 = x] reproduces f(x) = E[Y | X1 = x].
+
+Functions of x come as their values on a sample of X1, a row each.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.settings import whole_number
+from everyprobe.core.types import Floats
+from everyprobe.io.arrays import as_numbers, to_numpy
+from everyprobe.pretext.inputs import matrix
+from everyprobe.pretext.ridge import total
+from everyprobe.pretext.waves import Standard
+
+_RANK_CUTOFF = 1e-10  # of the largest singular value
+_EXACT = 1e-16  # relative squared error
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """The affine map `psi @ weights.T + intercept`, and how far it misses."""
+
+    weights: Floats  # (labels, targets)
+    intercept: Floats
+    error: float  # as a share of the variance
+
+    @property
+    def exact(self) -> bool:
+        return self.error < _EXACT
+
+
+def best_decoder(f: Any, psi: Any) -> Decoder:
+    """The best affine map from psi to f. Cov(psi) may be singular."""
+    wanted, given = _same_rows(f, psi, "psi")
+    if len(given) <= given.shape[1] + 1:
+        raise InputError(
+            f"Any f fits {len(given)} rows of {given.shape[1]} columns exactly; give more rows."
+        )
+    # Rounding leaves a constant column a tiny spread, which must not be scaled up into a feature.
+    steady = np.ptp(given, axis=0) <= 1e-14 * np.abs(given).max(axis=0)
+    standard = Standard(given.mean(axis=0), np.where(steady, np.inf, given.std(axis=0)))
+    scaled = np.linalg.lstsq(standard(given), wanted - wanted.mean(axis=0), _RANK_CUTOFF)[0]
+    weights = scaled.T / standard.size
+    intercept = wanted.mean(axis=0) - weights @ standard.centre
+    error = excess_risk(wanted, standard(given) @ scaled + wanted.mean(axis=0))
+    return Decoder(weights, intercept, error)
+
+
+def approximation_error(f: Any, psi: Any, *, relative: bool = True) -> float:
+    """Definition 2.1: the least E|f - beta psi - b|². `relative` divides by trace Cov(f)."""
+    return best_decoder(f, psi).error * (1 if relative else float(matrix(f, "f").var(0).sum()))
+
+
+def excess_risk(f: Any, predictions: Any, *, relative: bool = True) -> float:
+    """E|f - predictions|². `relative` divides by trace Cov(f)."""
+    wanted, given = _same_rows(f, predictions, "the predictions")
+    if wanted.shape != given.shape:
+        raise InputError(
+            f"f has shape {wanted.shape} and the predictions {given.shape}; for classes, pass "
+            "class_scores."
+        )
+    if relative and not np.ptp(wanted, axis=0).any():
+        raise InputError("f is constant, so a relative error means nothing; give one that varies.")
+    return total(wanted - given) / (total(wanted - wanted.mean(axis=0)) if relative else len(given))
+
+
+def exact_match_weights(a: Any, b: Any = None) -> Floats:
+    """beta with beta psi = f, for X2 = A Y + B a(X1) + noise (Lemma 3.2).
+
+    Without `b` this is conditional mean independence (Proposition 3.1), and beta is A's
+    pseudoinverse.
+    """
+    encoder = matrix(a, "A")
+    nuisance = np.empty((len(encoder), 0)) if b is None else _same_rows(encoder, b, "B")[1]
+    both = np.hstack([encoder, nuisance])
+    lengths = np.linalg.norm(both, axis=0)
+    unit = both / np.where(lengths > 0, lengths, 1)
+    if (rank := np.linalg.matrix_rank(unit, rtol=_RANK_CUTOFF)) < both.shape[1]:
+        raise InputError(
+            f"{'A' if b is None else '[A B]'} has rank {rank} and an exact match needs "
+            f"{both.shape[1]}; add target columns, or drop columns that depend on the others."
+        )
+    # These rows of the pseudoinverse equal (QA)+ Q, with Q the projection off B's columns.
+    return np.asarray((np.linalg.pinv(unit, _RANK_CUTOFF) / lengths[:, None])[: encoder.shape[1]])
+
+
+def linear_encoding(encoding: Any, f: Any = None) -> Decoder:
+    """Lemma 3.3, for C(x) as (rows, targets, classes). The condition holds if `.exact`.
+
+    Without `f`: beta C(x) + b 1' = Id, which is sufficient for an exact match. With it:
+    (beta C(x) + b 1' - Id) f(x) = 0, which is necessary too.
+    """
+    matrices = _matrices(encoding)
+    if f is not None:
+        return best_decoder(f, _encoded(matrices, f))
+    n_rows, n_targets, n_classes = matrices.shape
+    columns = matrices.transpose(0, 2, 1).reshape(-1, n_targets)
+    return best_decoder(np.tile(np.eye(n_classes), (n_rows, 1)), columns)
+
+
+def redundancy_error(encoding: Any, f: Any, rank: int) -> float:
+    """Definition 3.7's eps_s: what `rank` directions leave of (C(x) - E[C]) f(x), per target."""
+    matrices = _matrices(encoding)
+    sizes = np.linalg.svd(_encoded(matrices - matrices.mean(axis=0), f), compute_uv=False)
+    return total(sizes[whole_number("rank", rank, least=0) :]) / matrices[:, :, 0].size
+
+
+def _matrices(encoding: Any) -> Floats:
+    values = as_numbers(to_numpy(encoding, "the encoding"), "the encoding").astype(np.float64)
+    if values.ndim != 3 or not values.size or not np.isfinite(values).all():
+        raise InputError(
+            f"The encoding has shape {values.shape}; give finite numbers, (rows, targets, classes)."
+        )
+    return values
+
+
+def _encoded(matrices: Floats, f: Any) -> Floats:
+    shares, shape = matrix(f, "f"), matrices[:, 0].shape
+    if shares.shape != shape or not np.allclose(shares.sum(axis=1), 1):
+        raise InputError(f"f must hold the probabilities of all the classes, {shape}; check it.")
+    return np.asarray(np.einsum("ntk,nk->nt", matrices, shares))
+
+
+def _same_rows(f: Any, other: Any, role: str) -> tuple[Floats, Floats]:
+    first, second = matrix(f, "f"), matrix(other, role)
+    if len(first) != len(second):
+        raise InputError(f"Found {len(second):,} rows in {role}; give {len(first):,}.")
+    return first, second

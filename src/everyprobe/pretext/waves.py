@@ -1,0 +1,45 @@
+"""Random Fourier features: ridge regression on them is the smoother."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.types import Floats
+
+COUNT = 400
+FREQUENCY = 2.0  # its root mean square, along a standardized input
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    centre: Floats
+    size: Floats  # infinite for a constant column, which so becomes 0
+
+    @classmethod
+    def of(cls, values: Floats) -> "Standard":
+        varies = np.ptp(values, axis=0) > 0
+        return cls(values.mean(axis=0), np.where(varies, values.std(axis=0), np.inf))
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.asarray((values - self.centre) / self.size)
+
+    def undo(self, values: Floats) -> Floats:
+        return np.asarray(values * np.where(np.isinf(self.size), 0, self.size) + self.centre)
+
+
+@dataclass(frozen=True, eq=False)
+class Waves:
+    standard: Standard
+    directions: Floats
+    phases: Floats
+
+    @classmethod
+    def of(cls, x: Floats, seed: int, count: int = COUNT, frequency: float = FREQUENCY) -> "Waves":
+        rng, standard = np.random.default_rng(seed), Standard.of(x)
+        width = max(np.isfinite(standard.size).sum(), 1)
+        directions = rng.normal(0, frequency / np.sqrt(width), (x.shape[1], count))
+        return cls(standard, directions, rng.uniform(0, 2 * np.pi, count))
+
+    def __call__(self, x: Floats) -> Floats:
+        angles = self.standard(x) @ self.directions + self.phases
+        return np.asarray(np.sqrt(2 / len(self.phases)) * np.cos(angles))

@@ -1,0 +1,141 @@
+"""A check in plain words, the same in the terminal, the JSON and the report."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from everyprobe._version import __version__
+from everyprobe.core.errors import counted, listing
+from everyprobe.pretext.gap import LEAST_LABEL_R2, MATCH_BELOW, MISMATCH_FROM, Gap
+from everyprobe.pretext.structure import (
+    LEAST_CLASS_ROWS,
+    NONSEPARABLE_ABOVE,
+    RETAINED_ABOVE,
+    Structure,
+)
+from everyprobe.report import pages
+from everyprobe.report.charts import Axis, Bar, Bars
+from everyprobe.report.phrases import fixed, span
+from everyprobe.report.verdict import Tone, Verdict
+
+if TYPE_CHECKING:
+    from everyprobe.pretext.results import Check
+
+_BY_ACCIDENT = 0.05  # R²
+_TONES: dict[str, Tone] = {"no mismatch": "good", "mismatch": "poor"}
+
+
+def gap_of(result: "Check") -> str:
+    return f"gap {fixed(result.gap)} ({span(result.gap_ci)})"
+
+
+def of_check(result: "Check") -> Verdict:
+    loses = f"loses {result.gap:.0%} of what the input can tell about the label"
+    headline = {
+        "no mismatch": f"No mismatch found: pretraining on this target {loses}.",
+        "partial": f"A partial match: pretraining on this target {loses}.",
+        "mismatch": f"A mismatch: pretraining on this target {loses}.",
+        "undetermined": f"Undetermined: {_doubt(result._gap)}",
+    }[result.verdict]
+    points = {
+        "Match gap": f"{fixed(result.gap)}, with a 95% interval of {span(result.gap_ci)}. Up to "
+        f"{MATCH_BELOW} is a match, and from {MISMATCH_FROM} a mismatch.",
+        "Label": _label(result),
+        "Target": _target(result),
+    }
+    if result.unscreened_r2 > result.probe_r2 + _BY_ACCIDENT:
+        points["By accident"] = (
+            f"With the columns that the input does not predict, the probe reaches R² "
+            f"{fixed(result.unscreened_r2)}. Fits to those are random features, which an untrained "
+            "model gives too."
+        )
+    if result._structure:
+        points["Why"] = _why(result._structure, result.verdict)
+    elif result.n_classes and result.n_directions:
+        points["Why"] = f"Not examined; that takes {LEAST_CLASS_ROWS} rows of every class."
+    return Verdict(_TONES.get(result.verdict, "fair"), headline, points)
+
+
+def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
+    (name, best), *others = checks.items()
+    if not others:
+        return of_check(best)
+    headline = {
+        "no mismatch": f"Pretrain on {name!r}: no mismatch was found.",
+        "partial": f"{name!r} is the best of these targets, and a partial match.",
+        "mismatch": f"Every target is a mismatch; {name!r} loses the least.",
+        "undetermined": f"{name!r} ranks first, but is undetermined: {_doubt(best._gap)}",
+    }[best.verdict]
+    points = {"The best": f"It has a {gap_of(best)}.", "Label": _label(best)}
+    if close := [other for other, each in others if each.gap_ci[0] <= best.gap_ci[1]]:
+        points["Close to it"] = f"Its interval overlaps with that of {listing(close)}."
+    return Verdict(_TONES.get(best.verdict, "fair"), headline, points)
+
+
+def page(checks: Mapping[str, "Check"]) -> str:
+    first = next(iter(checks.values()))
+    bars = [Bar(name, each.gap, fixed(each.gap), each.gap_ci) for name, each in checks.items()]
+    rows = (
+        f"{first.n_rows:,} labelled, {first.n_unlabelled:,} unlabelled, {first.n_dropped:,} dropped"
+    )
+    return pages.render(
+        "pretext.html",
+        verdict=of_ranking(checks),
+        gaps=Bars(Axis(0, 1), bars),
+        checks=checks,
+        verdicts={name: of_check(each) for name, each in checks.items()},
+        settings={
+            **first.inputs,
+            "rows": rows,
+            "seed": first.random_state,
+            "everyprobe": __version__,
+        },
+    )
+
+
+def _doubt(gap: Gap) -> str:
+    if gap.best_r2 < LEAST_LABEL_R2:
+        return (
+            "the smoother predicts too little of the label to judge; label more rows, or give an "
+            "input with fewer columns."
+        )
+    if gap.blind:
+        return "the smoother is too weak to see what the target might miss; label more rows."
+    return "the gap's interval spans both a match and a mismatch; label more rows."
+
+
+def _label(result: "Check") -> str:
+    kind = f"{result.n_classes:,} classes" if result.n_classes else "Numbers"
+    return (
+        f"{kind}, in {counted(result.n_rows, 'row')}. R² is {fixed(result.probe_r2)} from the "
+        f"predicted target, and {fixed(result.smoother_r2)} from the smoother without pretraining."
+    )
+
+
+def _target(result: "Check") -> str:
+    pairs = counted(result.n_rows + result.n_unlabelled, "pair")
+    if not result.n_directions:
+        return f"The input predicts none of it, as far as {pairs} show."
+    return (
+        f"The input predicts {result.target_r2:.0%} of its variance, in {result.n_directions} of "
+        f"{counted(result.n_columns, 'direction')}, from {pairs}."
+    )
+
+
+def _why(found: Structure, ruling: str) -> str:
+    if not found.redundancy_rank:
+        within = "Within a class, the target shows no dependence on the input."
+    else:
+        directions = counted(found.redundancy_rank, "direction")
+        within = f"Within a class, the target depends on the input in {directions}."
+    retention = f"(label retention {fixed(found.label_retention)})"
+    if found.label_retention > RETAINED_ABOVE:
+        classes = f"Every contrast between classes is left to read linearly {retention}."
+    else:
+        classes = f"Some contrast between classes is absent, or tangled with the input {retention}."
+        if ruling == "no mismatch":
+            classes += " A target can match all the same."
+    how = "interact" if found.nonseparability > NONSEPARABLE_ABOVE else "act on it separately"
+    return (
+        f"{within} {classes} Class and input {how} (non-separability "
+        f"{fixed(found.nonseparability)})."
+    )
