@@ -31,8 +31,9 @@ def test_links_lead_somewhere():
 
 
 def test_public_names_are_listed():
-    results = (ep.Audit, ep.Comparison, ep.Accumulator)
-    names = [name for module in (ep, ep.learn, ep.metrics, ep.simulate) for name in module.__all__]
+    results = (ep.Audit, ep.Comparison, ep.Accumulator, ep.pretext.Check, ep.pretext.Ranking)
+    modules = (ep, ep.learn, ep.metrics, ep.pretext, ep.simulate)
+    names = [name for module in modules for name in module.__all__]
     names += [name for kind in results for name in dir(kind) if name[0] != "_"]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", TEXT["reference.md"])] == []
 

@@ -1,5 +1,6 @@
 """The rows of a cell: those to train on, and those to test on."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -71,7 +72,9 @@ def dataset(cell: Cell, seed: int, sound: Sequence[Floats]) -> Dataset:
 
 def _played(cell: Cell, seed: int, second: Floats) -> Rows:
     sound = (second - second.mean(axis=0)) / second.std(axis=0)
-    made = scene(sound, cell.segments, cell.mixing, cell.layers, seed)
+    # With one draw for all the cells, a sweep would try one mixing many times over.
+    own_seed = zlib.crc32(repr((seed, cell.instruments, cell.segments)).encode())
+    made = scene(sound, cell.segments, cell.mixing, cell.layers, own_seed)
     return Rows(made.x, made.sources, made.segments, window_labels=window_labels(made.sources))
 
 

@@ -238,11 +238,11 @@ def _at_noise(rows: Table, noise: float, target: str) -> Table:
 
 def _contest(ours: Sequence[float], theirs: Sequence[float], noun: str) -> Outcome:
     wins = [own < other for own, other in zip(ours, theirs, strict=True)]
-    ratio = np.median(np.divide(ours, np.maximum(theirs, 1e-12)))
+    own, other = (_short(float(np.median(each))) for each in (ours, theirs))
     return Outcome(
         _most(wins),
-        f"Lower in {sum(wins)} of {len(wins)} {noun}; the median loss is {fixed(ratio)} times the "
-        "sensors'.",
+        f"Lower in {sum(wins)} of {len(wins)} {noun}. The median loss is {own}, and the sensors' "
+        f"{other}.",
     )
 
 
