@@ -150,3 +150,16 @@ def test_a_claim_is_judged_on_the_median_seed():
         for seed, power in enumerate((-1, -1, 3))
     ]
     assert verdict("The worst loss falls", Table([r for each in seeds for r in each])) == "holds"
+
+
+def test_converged_fits_get_their_own_verdict_and_compare_like_with_like():
+    def change(row):
+        stuck = (row["segments"], row["noise"]) == (8, 0.1)
+        return {
+            "status": "unconverged" if stuck else "ok",
+            "worst_task_r2": float(row["segments"] == 8),
+        }
+
+    found = judge(planted(change, noises=(0.01, 0.1, 1)), Table([])).where(learner="mine")
+    (row,) = (each for each in found if "clean sources" in each["claim"])
+    assert (row["verdict"], row["on_converged_fits"]) == ("unclear", "does not hold")

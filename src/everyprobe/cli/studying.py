@@ -105,5 +105,7 @@ def _show(report: Report) -> None:
         for learner, claims in [*section.claims.items()][:1]:
             console.print(terminal.text(f"{section.name}: the claims, on {learner}", "bold"))
             for claim in claims:
-                console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}"))
+                firm = claim.get("on_converged_fits")
+                aside = f" (Converged fits alone: {firm}.)" if firm else ""
+                console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}{aside}"))
             console.print()

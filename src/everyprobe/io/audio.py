@@ -13,7 +13,7 @@ from everyprobe.io.paths import check_readable, replacing
 SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
 
 
-def read_audio(path: Path) -> tuple[AnyArray, int]:
+def read_audio(path: Path, most_seconds: int | None = None) -> tuple[AnyArray, int]:
     """The samples, (frames, channels), and their rate."""
     require_extra("learn", "soundfile")
     import soundfile
@@ -21,8 +21,11 @@ def read_audio(path: Path) -> tuple[AnyArray, int]:
     check_readable(path)
     try:
         with soundfile.SoundFile(path) as file:
-            check_unpacked_size(path, 8 * file.frames * file.channels)
-            return file.read(always_2d=True), file.samplerate
+            frames = (
+                min(file.frames, most_seconds * file.samplerate) if most_seconds else file.frames
+            )
+            check_unpacked_size(path, 8 * frames * file.channels)
+            return file.read(frames, always_2d=True), file.samplerate
     except soundfile.SoundFileError as error:
         raise InputError(f"{path} is not a whole sound file; save it again as WAV.") from error
 

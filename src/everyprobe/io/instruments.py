@@ -10,6 +10,7 @@ from everyprobe.io.audio import SUFFIXES, read_audio
 from everyprobe.io.natural import natural_key
 
 _FRAME_SECONDS = 0.02
+_SEARCHED_SECONDS = 300
 _SILENCE = 0.05  # of the loudest frame's size: 26 dB down
 
 
@@ -51,7 +52,7 @@ def _instrument(folder: Path, rate: int, n_samples: int) -> Floats:
 def _audible(path: Path, rate: int, most: int) -> Floats:
     from scipy.signal import resample_poly  # slow to import
 
-    samples, own_rate = read_audio(path)
+    samples, own_rate = read_audio(path, _SEARCHED_SECONDS)
     if not np.isfinite(samples).all():
         raise InputError(f"{path} holds samples that are not numbers; save it again as WAV.")
     mono, size = samples.mean(axis=1), max(round(_FRAME_SECONDS * own_rate), 2)

@@ -74,6 +74,10 @@ def png(figure: Figure, stamp: str = "") -> bytes:
                 spare.set_axis_off()
         canvas.suptitle(f"{figure.title} ({stamp})" if stamp else figure.title, fontweight="bold")
         if legend:
+            neutral = {
+                s.label for row in figure.panels for p in row for s in p.series if s.colour is None
+            }
+            legend = dict(sorted(legend.items(), key=lambda item: item[0] in neutral))
             columns = math.ceil(len(legend) / math.ceil(len(legend) / 6))
             canvas.legend(legend.values(), legend, loc="outside lower center", ncols=columns)
         file = io.BytesIO()

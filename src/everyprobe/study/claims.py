@@ -1,7 +1,7 @@
 """The thesis's claims, and the verdict that a study gives each."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from everyprobe.core.errors import counted
 from everyprobe.study import rules
@@ -11,7 +11,16 @@ from everyprobe.study.rules import Evidence, Outcome, Rule
 from everyprobe.study.scoring import HELD_OUT, PROBE_SCORES, THESIS
 from everyprobe.study.spec import SENSORS
 
-CLAIM_COLUMNS = ("sweep", "sound", "learner", "claim", "thesis", "verdict", "figure")
+CLAIM_COLUMNS = (
+    "sweep",
+    "sound",
+    "learner",
+    "claim",
+    "thesis",
+    "verdict",
+    "on_converged_fits",
+    "figure",
+)
 
 
 @dataclass(frozen=True)
@@ -86,51 +95,43 @@ CLAIMS = (
 
 def judge(results: Table, windows: Table) -> Table:
     """A row for each claim that a sweep and a learner can test. The sensors serve as a control."""
-    return Table(
-        list(_verdicts(results.where(split=THESIS_SPLIT), windows.where(split=THESIS_SPLIT)))
-    )
+    verdicts = []
+    for (sweep,), rows in results.where(split=THESIS_SPLIT).groups("sweep").items():
+        tasks = windows.where(split=THESIS_SPLIT, sweep=sweep)
+        for learner, claim in product(rows.distinct("learner"), CLAIMS):
+            if found := _verdict(claim, rows.where(learner=learner), rows, tasks):
+                about = {"sweep": sweep, "sound": rows.rows[0]["sound"], "learner": learner}
+                verdicts.append(about | {"claim": claim.text, "thesis": claim.place} | found)
+    return Table(verdicts)
 
 
-def _verdicts(results: Table, windows: Table) -> Iterator[dict[str, str]]:
-    for (sweep, learner), own in results.groups("sweep", "learner").items():
-        for claim in CLAIMS:
-            outcome = _outcome(
-                claim, results.where(sweep=sweep), windows.where(sweep=sweep), learner
-            )
-            if outcome:
-                yield {
-                    "sweep": sweep,
-                    "sound": own.rows[0]["sound"],
-                    "learner": learner,
-                    "claim": claim.text,
-                    "thesis": claim.place,
-                    "verdict": outcome.ruling,
-                    "figure": outcome.figure,
-                }
-
-
-def _outcome(claim: Claim, results: Table, windows: Table, learner: str) -> Outcome | None:
-    own = results.where(learner=learner)
-    scored, sound = own.having("worst_r2"), own.where(status="ok")
-    used = sound if claim.cell_by_cell and sound else scored
-    if not used:
+def _verdict(claim: Claim, own: Table, results: Table, windows: Table) -> dict[str, str] | None:
+    scored, converged = own.having("worst_r2"), own.where(status="ok")
+    firm = _outcome(claim, converged, results, windows)
+    if len(converged) == len(own) or (firm and claim.cell_by_cell):
+        return {"verdict": firm.ruling, "figure": firm.figure} if firm else None
+    if not (found := _outcome(claim, scored, results, windows)):
         return None
-    found = claim.rule(_evidence(used, results, windows, HELD_OUT))
+    doubtful = len(own.groups("cell", "seed")) - len(converged.groups("cell", "seed"))
+    return {
+        "verdict": "unclear",
+        "figure": f"It rests on {counted(doubtful, 'fit')} that failed or did not converge. "
+        + found.figure,
+        "on_converged_fits": firm.ruling if firm else "",
+    }
+
+
+def _outcome(claim: Claim, used: Table, results: Table, windows: Table) -> Outcome | None:
+    found = claim.rule(_evidence(used, results, windows, HELD_OUT)) if used else None
     if found and claim.both_probes:
         other = claim.rule(_evidence(used, results, windows, THESIS))
         if other and other.ruling != found.ruling:
-            found = Outcome(
+            return Outcome(
                 "unclear",
                 f"It depends on the probe. Held out, {found.ruling}: {found.figure} With the "
                 f"thesis's, {other.ruling}: {other.figure}",
             )
-    if not found or used is sound or len(sound) == len(own):
-        return found
-    doubtful = len(own.groups("cell", "seed")) - len(sound.groups("cell", "seed"))
-    return Outcome(
-        "unclear",
-        f"It rests on {counted(doubtful, 'fit')} that failed or did not converge. {found.figure}",
-    )
+    return found
 
 
 def _evidence(used: Table, results: Table, windows: Table, probe: str) -> Evidence:
@@ -148,4 +149,6 @@ def _evidence(used: Table, results: Table, windows: Table, probe: str) -> Eviden
 
     tasks = windows.where(probe=probe)
     sensors = under_probe(of_sensors(results.having("worst_r2")))
-    return Evidence(under_probe(used), tasks.where(learner=learner), sensors, of_sensors(tasks))
+    fits = used.groups("cell", "seed")
+    own = Table([row for row in tasks.where(learner=learner) if (row["cell"], row["seed"]) in fits])
+    return Evidence(under_probe(used), own, sensors, of_sensors(tasks))

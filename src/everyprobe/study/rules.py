@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from everyprobe.core.types import Floats
 from everyprobe.report.phrases import fixed
 from everyprobe.study.results import Table
 from everyprobe.study.scoring import INTERVALS
@@ -18,7 +19,7 @@ Ruling = Literal["holds", "does not hold", "unclear"]
 _AXES = ("sources", "instruments", "n_sources", "mixing", "layers", "segments", "noise")
 _NEAR_ZERO = 0.1  # R²
 _CLEAR_LEAD = 0.1  # R²
-_LEAST_DROP = 0.02  # R² or MCC
+_LEAST_DROP = 0.02  # of R² or MCC, and as a share of a loss
 _INTERVAL_NAMES = {"exact": "exact", "gaussian": "Gaussian", "subgaussian": "sub-Gaussian"}
 
 
@@ -46,25 +47,32 @@ Rule = Callable[[Evidence], Outcome | None]
 
 
 def worst_loss_falls(evidence: Evidence) -> Outcome | None:
-    return _trend(evidence.z, "segments", "worst_loss", lambda line: line[-1] < line[0])
+    return _trend(evidence.z, "segments", "worst_loss", _falls)
 
 
 def worst_r2_vanishes(evidence: Evidence) -> Outcome | None:
-    return _trend(
-        evidence.z, "segments", "worst_task_r2", lambda line: line[-1] < min(line[0], _NEAR_ZERO)
-    )
+    def vanishes(line: Floats) -> bool:
+        return bool(line[-1] < min(line[0] - _LEAST_DROP, _NEAR_ZERO))
+
+    return _trend(evidence.z, "segments", "worst_task_r2", vanishes)
 
 
 def mcc_peaks_midway(evidence: Evidence) -> Outcome | None:
-    return _trend(evidence.z, "layers", "mcc", lambda line: 0 < line.argmax() < len(line) - 1, 3)
+    def peaks(line: Floats) -> bool:
+        return bool(line.max() > max(line[0], line[-1]) + _LEAST_DROP)
+
+    return _trend(evidence.z, "layers", "mcc", peaks, least=3)
 
 
 def mcc_declines(evidence: Evidence) -> Outcome | None:
-    return _trend(evidence.z, "segments", "mcc", lambda line: line[-1] < line[:-1].max(), 3)
+    def declines(line: Floats) -> bool:
+        return bool(line[-1] < line.max() - _LEAST_DROP)
+
+    return _trend(evidence.z, "segments", "mcc", declines, least=3)
 
 
 def depth_lowers_loss(evidence: Evidence) -> Outcome | None:
-    return _trend(evidence.z, "layers", "expected_loss", lambda line: line[-1] < line[0])
+    return _trend(evidence.z, "layers", "expected_loss", _falls)
 
 
 def ica_changes_nothing(evidence: Evidence) -> Outcome | None:
@@ -96,11 +104,12 @@ def closed_forms_match(evidence: Evidence) -> Outcome | None:
 
 def only_middling_noise_ruins(target: str) -> Rule:
     def rule(evidence: Evidence) -> Outcome | None:
-        levels = sorted(evidence.rows.distinct("noise"))
+        rows = _at_every_noise(evidence.rows)
+        levels = sorted(rows.distinct("noise"))
         if not ({0.1, 1} <= set(levels) and levels[0] < 0.1):
             return None
         slight, middling, loud = (
-            float(np.mean(_by_cell(_at_noise(evidence.rows, noise, target), "worst_task_r2")))
+            float(np.mean(_by_cell(_at_noise(rows, noise, target), "worst_task_r2")))
             for noise in (levels[0], 0.1, 1)
         )
         ruined = [each < min(slight / 2, slight - _LEAST_DROP) for each in (middling, loud)]
@@ -114,7 +123,7 @@ def only_middling_noise_ruins(target: str) -> Rule:
 
 
 def segments_offset_noise(evidence: Evidence) -> Outcome | None:
-    rows = evidence.z
+    rows = _at_every_noise(evidence.z)
     levels, counts = (sorted(rows.distinct(axis)) for axis in ("noise", "segments"))
     if min(len(levels), len(counts)) < 2:
         return None
@@ -201,7 +210,7 @@ def variances_explain_the_fall(evidence: Evidence) -> Outcome | None:
     for (label, line), r2 in zip(raw.items(), lowest.values(), strict=True):
         # Above 1, a whitened loss shows only that the test rows are few.
         first, last = np.clip(1 - r2[[0, -1]], 1e-300, 1)
-        verdicts.append(line[-1] < line[0] and last / first > (line[-1] / line[0]) ** 0.1)
+        verdicts.append(_falls(line) and last / first > (line[-1] / line[0]) ** 0.1)
         parts.append(f"{label}raw ×{line[-1] / line[0]:.2f}, whitened ×{last / first:.2f}")
     return Outcome(_every(verdicts), f"From the fewest segments to the most: {'; '.join(parts)}.")
 
@@ -232,6 +241,17 @@ def _by_cell(rows: Table, column: str, *keys: str) -> list[float]:
     return [each.median(column) for _, each in sorted(rows.groups(*_AXES, *keys).items())]
 
 
+def _falls(losses: Floats) -> bool:
+    return bool(losses[-1] < (1 - _LEAST_DROP) * losses[0])
+
+
+def _at_every_noise(rows: Table) -> Table:
+    """The settings that have all the levels, so that like is compared with like."""
+    settings = rows.groups(*(each for each in _AXES if each != "noise")).values()
+    count = len(rows.distinct("noise"))
+    return Table([row for own in settings if len(own.distinct("noise")) == count for row in own])
+
+
 def _at_noise(rows: Table, noise: float, target: str) -> Table:
     return rows.where(noise=noise, target=target if noise else "z")
 
@@ -246,7 +266,7 @@ def _contest(ours: Sequence[float], theirs: Sequence[float], noun: str) -> Outco
     )
 
 
-def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, np.ndarray]:
+def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, Floats]:
     """The medians along one axis, for each setting of the others. None for instruments."""
     others = [each for each in _AXES if each != axis]
     varying = [each for each in others if len(rows.distinct(each)) > 1]
@@ -260,7 +280,7 @@ def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, np.ndar
 
 
 def _trend(
-    rows: Table, axis: str, column: str, test: Callable[[np.ndarray], object], least: int = 2
+    rows: Table, axis: str, column: str, test: Callable[[Floats], object], least: int = 2
 ) -> Outcome | None:
     if not (lines := _lines(rows, axis, column, least)):
         return None
