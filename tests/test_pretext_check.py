@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pretext_verdicts import CASES
+from sklearn.datasets import load_digits
 
 import everyprobe as ep
 from everyprobe.pretext import check, classification_example, regression_example
@@ -36,6 +37,14 @@ def test_verdicts_on_known_cases(name):
     if name in explained:
         found = result.nonseparability > 0.02, result.redundancy_rank, result.label_retention > 0.1
         assert found == explained[name]
+
+
+def test_no_match_is_claimed_where_the_smoother_alone_does_far_better():
+    pixels, digit = load_digits(return_X_y=True)
+    x1, x2 = pixels[:, :24], pixels[:, 24:]
+    result = check(x1[:300], x2[:300], digit[:300], unlabelled=(x1, x2))
+    assert result.probe_r2 < 0.85 * result.smoother_r2
+    assert result.verdict == "partial"
 
 
 def test_a_label_that_the_smoother_cannot_fit_is_undetermined():

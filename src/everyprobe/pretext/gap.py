@@ -14,6 +14,7 @@ Ruling = Literal["no mismatch", "partial", "mismatch", "undetermined"]
 MATCH_BELOW, MISMATCH_FROM = 0.1, 0.3
 LEAST_LABEL_R2 = 0.1
 _LEAST_SIGHT = 0.5  # of the predictable label, that the smoother must find without the target
+_ALLOWANCE = 0.05  # of the gap: the direct fit wins this much even at a match, as psi is estimated
 _RESAMPLES = 400
 
 
@@ -49,10 +50,9 @@ def match_gap(smoother: Ridge, psi: Floats, label: Floats, rng: np.random.Genera
     losses = np.array([(each**2).sum(axis=1) for each in rests])
     totals = losses.sum(axis=1)
     drawn = np.array([losses[:, rng.integers(n, size=n)].sum(axis=1) for _ in range(_RESAMPLES)])
-    value = float(_gaps(totals[None, :3])[0])
-    # Refitting what the probe missed finds too little, so the upper end also admits the direct
-    # fit as the best one. A resample in which nothing is predictable supports any gap.
-    low = np.quantile(np.nan_to_num(_gaps(drawn[:, :3]), nan=0), 0.025)
+    value = float(_estimates(totals[None])[0])
+    # The upper end allows nothing. A resample in which nothing is predictable supports any gap.
+    low = np.quantile(np.nan_to_num(_estimates(drawn), nan=0), 0.025)
     high = np.quantile(np.nan_to_num(_gaps(drawn), nan=1), 0.975)
     interval = (0, 1) if math.isnan(value) else (min(low, value), max(high, value))
     probe, direct, best = 1 - np.array([totals[1], totals[3], totals[1:].min()]) / totals[0]
@@ -65,6 +65,11 @@ def left_out_r2(features: Floats, label: Floats) -> float:
 
 def _about_the_mean(label: Floats) -> Floats:
     return np.asarray((label - label.mean(axis=0)) * len(label) / (len(label) - 1))
+
+
+def _estimates(totals: Floats) -> Floats:
+    """Refitting what the probe missed can find too little, so the direct fit counts as well."""
+    return np.asarray(np.fmax(_gaps(totals[:, :3]), _gaps(totals) - _ALLOWANCE))
 
 
 def _gaps(totals: Floats) -> Floats:

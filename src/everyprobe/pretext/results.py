@@ -123,6 +123,7 @@ class Ranking:
 
     def __str__(self) -> str:
         lines = (
-            f"{name}: {wording.gap_of(each)}, {each.verdict}" for name, each in self.checks.items()
+            f"{name}: gap {wording.gap_of(each)}, {each.verdict}"
+            for name, each in self.checks.items()
         )
         return "\n".join([self.explanation, *lines])

@@ -31,7 +31,8 @@ class Rows:
     ) -> "Rows":
         parts, label = _parts(x1, targets, ""), as_factors(y, "the label")
         check_same_rows(parts[0], label)
-        inputs = {each.role: each.describe() for each in (*parts, label)}
+        roles = ["input", *(f"target {name}".strip() for name in targets), "label"]
+        inputs = {role: each.describe() for role, each in zip(roles, [*parts, label], strict=True)}
         more = [] if unlabelled is None else _more(unlabelled, parts, list(targets))
         n_given = len(label) + (len(more[0]) if more else 0)
         for each in parts:

@@ -25,7 +25,7 @@ _TONES: dict[str, Tone] = {"no mismatch": "good", "mismatch": "poor"}
 
 
 def gap_of(result: "Check") -> str:
-    return f"gap {fixed(result.gap)} ({span(result.gap_ci)})"
+    return f"{fixed(result.gap)} ({span(result.gap_ci)})"
 
 
 def of_check(result: "Check") -> Verdict:
@@ -65,7 +65,7 @@ def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
         "mismatch": f"Every target is a mismatch; {name!r} loses the least.",
         "undetermined": f"{name!r} ranks first, but is undetermined: {_doubt(best._gap)}",
     }[best.verdict]
-    points = {"The best": f"It has a {gap_of(best)}.", "Label": _label(best)}
+    points = {"The best": f"Its gap is {gap_of(best)}.", "Label": _label(best)}
     if close := [other for other, each in others if each.gap_ci[0] <= best.gap_ci[1]]:
         points["Close to it"] = f"Its interval overlaps with that of {listing(close)}."
     return Verdict(_TONES.get(best.verdict, "fair"), headline, points)
