@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from everyprobe.api.accumulator import Accumulator
     from everyprobe.api.auditing import assign_folds, audit
     from everyprobe.api.comparing import Comparison, compare
+    from everyprobe.api.curves import LearningCurve, learning_curve
     from everyprobe.api.loading import load
     from everyprobe.api.result import Audit
+    from everyprobe.api.windows import WindowPooler
     from everyprobe.core.errors import InputError, TrainingError
 
 __all__ = [
@@ -20,11 +22,14 @@ __all__ = [
     "Audit",
     "Comparison",
     "InputError",
+    "LearningCurve",
     "TrainingError",
+    "WindowPooler",
     "__version__",
     "assign_folds",
     "audit",
     "compare",
+    "learning_curve",
     "load",
     "metrics",
     "pretext",
@@ -38,6 +43,9 @@ _HOMES = {
     "Comparison": "api.comparing",
     "InputError": "core.errors",
     "TrainingError": "core.errors",
+    "LearningCurve": "api.curves",
+    "WindowPooler": "api.windows",
+    "learning_curve": "api.curves",
     "assign_folds": "api.auditing",
     "audit": "api.auditing",
     "compare": "api.comparing",

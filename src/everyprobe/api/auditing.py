@@ -8,7 +8,10 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.folds import lay_out
 from everyprobe.core.settings import (
     DEFAULT_FOLDS,
+    Bandwidth,
+    FactorMap,
     Missing,
+    ProbeKind,
     Ridge,
     Scale,
     Settings,
@@ -34,6 +37,10 @@ def audit(
     missing: Missing = "error",
     random_state: int = 0,
     ids: Any = None,
+    probe: ProbeKind = "linear",
+    bandwidth: Bandwidth = "auto",
+    n_landmarks: int | None = None,
+    factor_map: FactorMap | None = None,
 ) -> Audit:
     """Score the linear probe of every task `factors @ b`, in one pass over the rows.
 
@@ -50,6 +57,10 @@ def audit(
         missing: "drop" leaves out the rows that lack a value, and says how many.
         random_state: The seed of the shuffled and grouped folds.
         ids: A name for each scored row, shown in the report.
+        probe: "rbf" is kernel ridge regression. The result then holds the linear audit too.
+        bandwidth: The kernel's, on standardized features. "auto" chooses it on training folds.
+        n_landmarks: The rows that stand in for the kernel. Default: at least 1,024.
+        factor_map: Also score the factors' "squares", or with "quadratic" their products too.
     """
     settings = Settings(
         split=split,
@@ -58,6 +69,10 @@ def audit(
         scale=scale,
         missing=missing,
         random_state=random_state,
+        probe=probe,
+        bandwidth=bandwidth,
+        n_landmarks=n_landmarks,
+        factor_map=factor_map,
     )
     check_test_pair(test)
     held = None if test is None else ({"": test[0]}, test[1])

@@ -11,7 +11,10 @@ from everyprobe.core.comparison import Difference, difference
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.settings import (
     DEFAULT_FOLDS,
+    Bandwidth,
+    FactorMap,
     Missing,
+    ProbeKind,
     Ridge,
     Scale,
     Settings,
@@ -98,6 +101,10 @@ def compare(
     missing: Missing = "error",
     random_state: int = 0,
     ids: Any = None,
+    probe: ProbeKind = "linear",
+    bandwidth: Bandwidth = "auto",
+    n_landmarks: int | None = None,
+    factor_map: FactorMap | None = None,
 ) -> Comparison:
     """Audit two or more named representations on the same folds, and rank them.
 
@@ -123,6 +130,10 @@ def compare(
         scale=scale,
         missing=missing,
         random_state=random_state,
+        probe=probe,
+        bandwidth=bandwidth,
+        n_landmarks=n_landmarks,
+        factor_map=factor_map,
     )
     columns = {name: as_columns(x, f"the features {name!r}") for name, x in representations.items()}
     plan = Plan.of(columns, factors, test, settings, cv, groups, ids)

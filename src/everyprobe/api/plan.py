@@ -11,9 +11,11 @@ from everyprobe.api.result import Audit
 from everyprobe.api.sample import Sample
 from everyprobe.core.columns import Columns
 from everyprobe.core.errors import InputError
+from everyprobe.core.factor_maps import expanded
 from everyprobe.core.findings import Finding, respelled_labels
 from everyprobe.core.folds import Layout, lay_out, lay_out_test
 from everyprobe.core.gather import Form, gather_checked
+from everyprobe.core.kernel_solve import Side, solve_rbf
 from everyprobe.core.limits import MAX_QR_COLUMNS, check_factor_count
 from everyprobe.core.neighbours import dependent_rows
 from everyprobe.core.outliers import dominant_rows
@@ -56,7 +58,7 @@ class Plan:
         check_factor_count(len(schema.names))
         layout = lay_out(len(train.factors), settings, train.codes("cv"), train.codes("groups"))
         if test is None:
-            return cls(train, None, settings, layout, layout)
+            return cls(_mapped(train, train, settings), None, settings, layout, layout)
         held = {
             name: as_columns(test[0][name], "the test features").aligned_to(own.schema)
             for name, own in features.items()
@@ -64,6 +66,7 @@ class Plan:
         scored = Sample.of(held, as_factors(test[1], "the test factors", schema), missing, ids=ids)
         _check_some_left(scored)
         scored = replace(scored, factors=scored.factors.aligned_to(schema))
+        train, scored = (_mapped(each, train, settings) for each in (train, scored))
         return cls(train, scored, settings, layout, lay_out_test(len(scored.factors), settings))
 
     def run(self, name: str) -> Audit:
@@ -71,6 +74,13 @@ class Plan:
         solution, fold_probes = self._solve(name, "smallest")
         if _needs_qr(solution, x) and sum(solution.probe.weights.shape) <= MAX_QR_COLUMNS:
             solution, fold_probes = self._solve(name, "qr")
+        linear = None
+        if self.settings.probe == "rbf":
+            held = Side(scored.features[name].values, scored.factors.values, self.scored_layout)
+            linear, train = solution, Side(x.values, z.values, self.layout)
+            solution, fold_probes = solve_rbf(train, held if self.test else None, self.settings)
+            # What is amiss with the features is told of the user's, and not of the kernel's.
+            solution = replace(solution, diagnostics=linear.diagnostics)
         inputs = {"features": x.describe(), "factors": z.describe()}
         if self.test:
             inputs["test features"] = self.test.features[name].describe()
@@ -82,9 +92,19 @@ class Plan:
             fold_probes,
             scored.labels.get("ids"),
             scored.kept,
+            (x.values, z.values) if self.test else None,
         )
         n_dropped = self.train.n_dropped + (self.test.n_dropped if self.test else 0)
-        result = Audit(solution, x.schema, z.schema, self.settings, inputs, n_dropped, _rows=rows)
+        result = Audit(
+            solution,
+            x.schema,
+            z.schema,
+            self.settings,
+            inputs,
+            n_dropped,
+            _linear=linear,
+            _rows=rows,
+        )
         return replace(result, _row_findings=tuple(self._examine(result, rows, x)))
 
     def _solve(self, name: str, form: Form) -> tuple[Solution, dict[int, Probe]]:
@@ -93,7 +113,7 @@ class Plan:
         if self.test:
             held = self.test.features[name], self.test.factors
             test = gather_checked(*held, self.scored_layout, form)
-        return solve(train, test, len(x.schema.names), self.settings)
+        return solve(train, test, len(x.schema.names), self.settings.as_linear())
 
     def _examine(self, result: Audit, rows: ScoredRows, x: Columns) -> Iterator[Finding]:
         yield from respelled_labels(self.train.factors.respelled)
@@ -104,6 +124,12 @@ class Plan:
                 rows.features, rows.factors, result.n_features / result.n_rows
             )
         yield from dominant_rows(result, rows)
+
+
+def _mapped(sample: Sample, train: Sample, settings: Settings) -> Sample:
+    if settings.factor_map is None:
+        return sample
+    return replace(sample, factors=expanded(sample.factors, settings.factor_map, train.factors))
 
 
 def with_folds(settings: Settings, cv: Any, groups: Any) -> Settings:

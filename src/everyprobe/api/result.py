@@ -1,18 +1,28 @@
 """The result of an audit."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, get_args
 
+import numpy as np
+
+from everyprobe.api import classifying
+from everyprobe.api.classifying import Classifier
 from everyprobe.core.bound import loss_bounds
+from everyprobe.core.classes import ClassScores, ThresholdErrors, threshold_errors
 from everyprobe.core.columns import Columns, check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.rows import Predictions, ScoredRows, predict_rows
 from everyprobe.core.scores import Scores
+from everyprobe.core.settings import check_choice
+from everyprobe.core.tasks import Task, task_weights
 from everyprobe.core.types import Floats
 from everyprobe.io import records, saved
 from everyprobe.io.arrays import as_columns, as_factors, to_numpy
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.report import export, pages, verdict
+from everyprobe.report.classification import Classification
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,11 +44,48 @@ class Audit(Scores):
 
     def predictions(self) -> Predictions:
         """Each scored row's held-out predictions and worst-task error. Takes a second pass."""
+        return predict_rows(self, self._held_rows())
+
+    @property
+    def linear(self) -> Self:
+        """The audit of the linear probe on the same folds, without rows if it is another."""
+        return self if self._linear is None else super().linear.without_rows()
+
+    def classify(self, factor: str | None = None, probe: Classifier = "ridge") -> ClassScores:
+        """Accuracy and confusion for a category. "ridge" is this audit's own probe."""
+        check_choice("probe", probe, get_args(Classifier))
+        name, predicted = classifying.chosen_category(self, factor), self.predictions().values
+        return classifying.class_scores(
+            self, self._held_rows(), name, predicted if probe == "ridge" else None
+        )
+
+    def threshold_errors(self, tasks: Sequence[Task] | None = None) -> ThresholdErrors:
+        """The error in telling whether a label is above its mean, implied and measured.
+
+        By default, for the worst task and then for 200 sampled ones.
+        """
+        if tasks is None:
+            weights = classifying.worst_and_sampled(self)
+        elif isinstance(tasks, str | Mapping) or not len(tasks):
+            raise InputError("tasks must list one or more tasks; put a single one in a list.")
+        else:
+            weights = np.array([task_weights(each, self.factor_names) for each in tasks])
+        return threshold_errors(self._held_rows().factors, self.predictions().values, weights)
+
+    @cached_property
+    def _classification(self) -> Classification:
+        classes = {
+            name: {probe: self.classify(name, probe) for probe in get_args(Classifier)}
+            for name in classifying.category_names(self)
+        }
+        return Classification(classes, self.threshold_errors())
+
+    def _held_rows(self) -> ScoredRows:
         if self._rows is None:
             raise InputError(
                 "This result does not hold its rows; use one that comes straight from audit()."
             )
-        return predict_rows(self, self._rows)
+        return self._rows
 
     def loss_bound(self, labels: Any, factors: Any = None) -> float | Floats:
         """An upper bound on the in-sample loss of any label, linear in the factors or not.
@@ -46,6 +93,8 @@ class Audit(Scores):
         `labels` is a vector, or a matrix with a label in each column. `factors` is needed only
         where the result does not hold its rows.
         """
+        if self.settings.probe != "linear" or (factors is not None and self.settings.factor_map):
+            raise InputError("This bound is for linear probes of the factors as given; audit so.")
         if factors is None and self._rows is None:
             raise InputError("This result does not hold its rows; pass the factors as well.")
         given = self._rows.factors if factors is None and self._rows else factors
@@ -60,18 +109,22 @@ class Audit(Scores):
         """This result without its references to the input, so that the input can be freed."""
         return replace(self, _rows=None)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, classification: bool = False) -> dict[str, Any]:
         """What `--json` writes: plain types, with None in place of NaN."""
-        return export.of_audit(self)
+        more = self._classification.fields() if classification else {}
+        return export.of_audit(self) | export.document(**more)
 
     def save(self, path: PathLike) -> None:
         """Write everything but the rows to a file that `load` opens."""
         saved.write(path, "audit", *records.pack_scores(self))
 
-    def report(self, path: PathLike, *, recovery: bool = False) -> None:
+    def report(
+        self, path: PathLike, *, recovery: bool = False, classification: bool = False
+    ) -> None:
         """Write the report: one HTML file that opens offline.
 
         `recovery` adds the scores of `ep.metrics`, which take far longer than the audit.
+        `classification` adds `classify` for each category, and `threshold_errors`.
         """
         rows = self.predictions() if self._rows or recovery else None
         scores = None
@@ -82,7 +135,10 @@ class Audit(Scores):
             scores = metrics.recovery(
                 self._rows.features, factors, random_state=self.settings.random_state
             )
-        write_text(path, pages.audit_page(self, rows, scores))
+        write_text(
+            path,
+            pages.audit_page(self, rows, scores, self._classification if classification else None),
+        )
 
     def __repr__(self) -> str:
         return (

@@ -52,12 +52,20 @@ def audit(
     scale: options.Scale = "whitened",
     seed: options.Seed = 0,
     no_intercept: options.NoIntercept = False,
+    probe: options.Probe = "linear",
+    bandwidth: options.Bandwidth = "auto",
+    landmarks: options.Landmarks = None,
+    factor_map: options.FactorMap = None,
+    window: options.Window = None,
+    hop: options.Hop = None,
+    pool_factors: options.PoolFactors = None,
     test_features: options.TestFeatures = None,
     test_factors: options.TestFactors = None,
     json_path: options.Json = None,
     report: options.Report = None,
     predictions: options.Predictions = None,
     recovery: options.Recovery = False,
+    classification: options.Classification = False,
     fail_below: options.FailBelow = None,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
@@ -93,6 +101,13 @@ def compare(
     scale: options.Scale = "whitened",
     seed: options.Seed = 0,
     no_intercept: options.NoIntercept = False,
+    probe: options.Probe = "linear",
+    bandwidth: options.Bandwidth = "auto",
+    landmarks: options.Landmarks = None,
+    factor_map: options.FactorMap = None,
+    window: options.Window = None,
+    hop: options.Hop = None,
+    pool_factors: options.PoolFactors = None,
     test_features: options.TestFeatureList = None,
     test_factors: options.TestFactors = None,
     json_path: options.Json = None,
@@ -106,6 +121,40 @@ def compare(
     from everyprobe.cli.auditing import Request, run_compare
 
     return run_compare(Request.of(locals()), files, names, test_features or [])
+
+
+@app.command()
+def curve(
+    features: Annotated[Path, typer.Argument(help="The representation.")],
+    factors: Annotated[Path | None, typer.Argument(help="Default: the same file.")] = None,
+    raw: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The input to train on from scratch.")
+    ] = None,
+    raw_columns: Annotated[str | None, typer.Option(metavar="A,B", help="Its columns.")] = None,
+    r2: Annotated[float | None, typer.Option("--r2", metavar="R2", help="The goal.")] = None,
+    sizes: Annotated[
+        str | None, typer.Option(metavar="10,100", help="The counts of labelled rows.")
+    ] = None,
+    resamples: Annotated[int, typer.Option(metavar="N", min=1, help="Draws of those rows.")] = 10,
+    factor_columns: options.FactorColumns = None,
+    feature_columns: options.FeatureColumns = None,
+    groups: options.Groups = None,
+    id_column: options.Id = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = "error",
+    split: options.Split = "shuffled",
+    ridge: options.Ridge = "auto",
+    seed: options.Seed = 0,
+    json_path: options.Json = None,
+    report: options.Report = None,
+    encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+) -> int:
+    """Say how many labels a representation needs, and how many it saves."""
+    from everyprobe.cli.curves import run_curve
+
+    return run_curve(locals())
 
 
 @app.command()

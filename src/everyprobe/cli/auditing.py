@@ -8,8 +8,9 @@ from typing import Any
 from everyprobe.api.auditing import audit
 from everyprobe.api.comparing import compare
 from everyprobe.cli import terminal
-from everyprobe.cli.inputs import Files, names_for
+from everyprobe.cli.inputs import Files, names_for, number_or_word
 from everyprobe.cli.outputs import Outputs
+from everyprobe.cli.windows import Windows
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.settings import Settings
 from everyprobe.io.dataset import Dataset, Selection, assemble
@@ -26,45 +27,51 @@ class Request:
     files: Files
     outputs: Outputs
     test_factors: Path | None
+    windows: Windows | None
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> "Request":
         keywords = {
-            "cv": _number_or_word("--cv", flags["cv"], int, "none", None),
-            "ridge": _number_or_word("--ridge", flags["ridge"], float, "auto", "auto"),
+            "cv": number_or_word("--cv", flags["cv"], int, "none", None),
+            "ridge": number_or_word("--ridge", flags["ridge"], float, "auto", "auto"),
             "split": flags["split"],
             "scale": flags["scale"],
             "missing": flags["missing"],
             "intercept": not flags["no_intercept"],
             "random_state": flags["seed"],
+            "probe": flags["probe"],
+            "bandwidth": number_or_word("--bandwidth", flags["bandwidth"], float, "auto", "auto"),
+            "n_landmarks": flags["landmarks"],
+            "factor_map": flags["factor_map"],
         }
         Settings(**keywords)  # a bad value is refused before any file is read
         return cls(
             keywords,
-            Selection(
-                flags["feature_columns"],
-                flags["factor_columns"],
-                flags["groups"],
-                flags["id_column"],
-                flags["categorical"],
-                drop=flags["missing"] == "drop",
-            ),
-            Files(TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"])),
+            Selection.of(flags),
+            Files(TextOptions.of(flags)),
             Outputs(
                 flags["json_path"],
                 flags["report"],
                 flags.get("predictions"),
                 flags["fail_below"],
                 flags.get("recovery", False),
+                flags.get("classification", False),
             ),
             flags["test_factors"],
+            Windows.of(flags, keywords["cv"]),
         )
 
     def check_outputs(self, inputs: Sequence[Path | None]) -> None:
         self.outputs.check(file for path in inputs if path for file in Source.of(path).files)
 
     def read(self, features: Path, factors: Path, like: Dataset | None = None) -> Dataset:
-        return assemble(self.files.table(features), self.files.table(factors), self.selection, like)
+        data = assemble(self.files.table(features), self.files.table(factors), self.selection, like)
+        if self.windows:
+            data, folds = self.windows.pooled(data, is_test=like is not None)
+            if like is None:
+                # Overlapping test windows must not be dealt into blocks at random.
+                self.keywords |= {"cv": folds, "split": "blocked"}
+        return data
 
 
 def run_audit(
@@ -131,13 +138,3 @@ def _check_test_files(features: Sequence[Path], factors: Path | None, needed: in
             "The test set is incomplete; give --test-features once per representation, and "
             "--test-factors."
         )
-
-
-def _number_or_word(flag: str, value: str, kind: type, word: str, meaning: object) -> Any:
-    if value.strip().lower() == word:
-        return meaning
-    try:
-        return kind(value)
-    except ValueError:
-        noun = "a whole number" if kind is int else "a number"
-        raise InputError(f"{flag} is {value!r}; give {noun} or '{word}'.") from None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError
@@ -38,3 +39,13 @@ def names_for(plural: str, choices: Sequence[list[str]], given: str | None) -> l
         if len(set(names)) == len(names) == count and all(names):
             return names
     raise InputError(f"{count} {plural} need {count} different names; give them with --names.")
+
+
+def number_or_word(flag: str, value: str, kind: type, word: str, meaning: object) -> Any:
+    if value.strip().lower() == word:
+        return meaning
+    try:
+        return kind(value)
+    except ValueError:
+        noun = "a whole number" if kind is int else "a number"
+        raise InputError(f"{flag} is {value!r}; give {noun} or '{word}'.") from None

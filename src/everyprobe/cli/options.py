@@ -61,6 +61,44 @@ Scale = Annotated[
     Literal["whitened", "standardized", "raw"],
     _option("--scale", "NAME", _PROBES, "whitened, standardized or raw.", case_sensitive=False),
 ]
+Probe = Annotated[
+    Literal["linear", "rbf"],
+    _option(
+        "--probe", "linear|rbf", _PROBES, "rbf tells missing from nonlinear.", case_sensitive=False
+    ),
+]
+Bandwidth = Annotated[
+    str, _option("--bandwidth", "X|auto", _PROBES, "The kernel's, on standardized features.")
+]
+Landmarks = Annotated[
+    int | None, _option("--landmarks", "N", _PROBES, "The rows that stand in for the kernel.")
+]
+FactorMap = Annotated[
+    Literal["squares", "quadratic"] | None,
+    _option(
+        "--factor-map",
+        "NAME",
+        _COLUMNS,
+        "Also score squares, or quadratic: products too.",
+        case_sensitive=False,
+    ),
+]
+Window = Annotated[
+    int | None, _option("--window", "N", _COLUMNS, "Pool the rows over windows this long.", min=1)
+]
+Hop = Annotated[
+    int | None,
+    _option("--hop", "N", _COLUMNS, "Rows between windows. Default: their length.", min=1),
+]
+PoolFactors = Annotated[
+    str | None,
+    _option(
+        "--pool-factors", "A,B", _COLUMNS, "Of mean, spread, min, max and energy. Default: mean."
+    ),
+]
+Classification = Annotated[
+    bool, _option("--classification", None, _OUTPUT, "Add accuracies and threshold errors.")
+]
 Seed = Annotated[int, _option("--seed", "N", _PROBES, "The seed of the folds.", min=0)]
 NoIntercept = Annotated[bool, _option("--no-intercept", None, _PROBES, "Fit no constant term.")]
 TestFeatures = Annotated[

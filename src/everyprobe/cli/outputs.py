@@ -40,6 +40,7 @@ class Outputs:
     predictions: Path | None = None
     fail_below: float | None = None
     recovery: bool = False
+    classification: bool = False
 
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
@@ -53,18 +54,17 @@ class Outputs:
         check_destinations(self._files(), inputs)
 
     def deliver(self, result: Audit | Comparison) -> int:
-        if self.report and self.recovery and isinstance(result, Audit):
-            with terminal.working("Scoring recovery"):
-                result.report(self.report, recovery=True)
-        elif self.report:
-            result.report(self.report)
+        more = {"classification": True} if self.classification else {}
+        if self.report:
+            with terminal.working("Writing the report"):
+                result.report(self.report, **more, **({"recovery": True} if self.recovery else {}))
         if self.predictions and isinstance(result, Audit):
             predictions.write_predictions(
                 self.predictions, result.predictions(), result.factor_names
             )
-        console = self.write_json(result.to_dict() if self.json_path else {})
+        console = self.write_json(result.to_dict(**more) if self.json_path else {})
         if isinstance(result, Audit):
-            summaries.show_audit(console, result)
+            summaries.show_audit(console, result, self.classification)
             audits = {"": result}
         else:
             summaries.show_comparison(console, result)

@@ -33,14 +33,8 @@ def run_pretext(flags: Mapping[str, Any]) -> int:
         )
     outputs = Outputs(flags["json_path"], flags["report"])
     outputs.check(file for path in (*paths, *more) for file in Source.of(path).files)
-    files = Files(TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"]))
-    wanted = Selection(
-        flags["feature_columns"],
-        flags["factor_columns"],
-        id=flags["id_column"],
-        categorical=flags["categorical"],
-        drop=flags["missing"] == "drop",
-    )
+    files = Files(TextOptions.of(flags))
+    wanted = Selection.of(flags)
     with terminal.working("Checking"):
         labels = files.table(paths[-1])
         data = assemble(files.table(paths[0]), labels, wanted)

@@ -27,7 +27,7 @@ def run_separate(flags: Mapping[str, Any]) -> int:
     if out.suffix.lower() != ".npy":
         raise InputError(f"--out is {out}; end the name in .npy.")
     report, model = flags["report"] or out.with_suffix(".html"), flags["model"]
-    text = TextOptions(flags["encoding"], flags["decimal"], flags["skip_rows"])
+    text = TextOptions.of(flags)
     source = Source.of(path)
     recording = read_recording(source, flags["columns"], text)
     x, rate = recording.channels, flags["sample_rate"] or recording.sample_rate

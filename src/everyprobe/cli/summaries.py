@@ -9,12 +9,13 @@ from everyprobe.api.result import Audit
 from everyprobe.cli import terminal
 from everyprobe.core.errors import counted
 from everyprobe.report import phrases, verdict
+from everyprobe.report.classification import ASSUMPTION
 from everyprobe.report.phrases import figure, fixed, span
 
 _MOST_FACTORS = 12
 
 
-def show_audit(console: Console, result: Audit) -> None:
+def show_audit(console: Console, result: Audit, classification: bool) -> None:
     terminal.show_verdict(console, verdict.of_audit(result))
     r2, intervals = result.r2, result.r2_ci
     names = sorted(r2, key=lambda name: math.inf if math.isnan(r2[name]) else r2[name])
@@ -32,6 +33,14 @@ def show_audit(console: Console, result: Audit) -> None:
         rest = counted(len(names) - _MOST_FACTORS, "more factor")
         console.print(terminal.text(f"... and {rest}; --report and --json list them all."))
     console.print()
+    if result.settings.probe == "rbf":
+        header, spots = phrases.blind_spot_table(result)
+        console.print(terminal.table(header, spots[:_MOST_FACTORS]), "")
+    if classification:
+        found = result._classification
+        if found.classes:
+            console.print(terminal.table(*found.class_table()), "")
+        console.print(terminal.table(*found.threshold_table()), terminal.text(ASSUMPTION), "")
     console.print(
         terminal.text(
             f"Worst loss {figure(result.worst_loss)}, expected loss {figure(result.expected_loss)} "

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments import Factored, Moments, dense
+from everyprobe.core.settings import Settings
 from everyprobe.core.types import Floats, Ints
 
 EPSILON = float(np.finfo(float).eps)
@@ -35,7 +36,8 @@ class Equations:
     centre: Floats  # (d + n,)
 
     @classmethod
-    def of(cls, train: Moments, d: int, intercept: bool, penalised: bool) -> "Equations":
+    def of(cls, train: Moments, d: int, settings: Settings, penalised: bool) -> "Equations":
+        intercept = settings.intercept
         centre = train.mean if intercept else np.zeros_like(train.mean)
         squares = train.squares[:d]
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[:d])
@@ -43,6 +45,8 @@ class Equations:
         # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
         # no penalty its unit is free, and its own size conditions the problem best.
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))
+        if settings.probe == "rbf":  # the sizes of a kernel's features are what defines it
+            unit = np.ones_like(unit)
         if isinstance(train, Factored) and not train.qr and COLUMNS_PER_ROW * train.count > d:
             train = dense(train)  # with this many rows, an SVD is the slower way
         return cls(train, d, intercept, live, unit, centre)

@@ -173,7 +173,7 @@ def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:
             "The features are so nearly collinear that rounding can change the losses; use a "
             "larger ridge, decorrelate the features, or give an Accumulator qr=True.",
         )
-    if _live_features(scores) < directions:
+    if _live_features(scores) < directions and scores.settings.probe == "linear":
         yield Finding(
             "fewer_features_than_factors",
             f"With {counted(_live_features(scores), 'usable feature')} for {directions} "

@@ -8,6 +8,7 @@ import numpy as np
 
 from everyprobe.core.columns import DROP_REMEDY, LARGEST_VALUE, Columns
 from everyprobe.core.folds import Block, Layout
+from everyprobe.core.kernel import Mapped
 from everyprobe.core.limits import check_moment_memory, check_root_memory
 from everyprobe.core.moments import Dense, Moments, dense, of_root, pool
 from everyprobe.core.threads import workers
@@ -33,7 +34,9 @@ def gather_checked(features: Columns, factors: Columns, layout: Layout, form: Fo
     return moments
 
 
-def gather(features: AnyArray, factors: AnyArray, layout: Layout, form: Form) -> BlockMoments:
+def gather(
+    features: AnyArray | Mapped, factors: AnyArray, layout: Layout, form: Form
+) -> BlockMoments:
     n_columns = features.shape[1] + factors.shape[1]
     rows_by_block = layout.rows_by_block()
     wide = form == "smallest" and n_columns >= _WIDE
@@ -71,7 +74,7 @@ def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _of_rows(features: AnyArray, factors: AnyArray, rows: Ints) -> Moments:
+def _of_rows(features: AnyArray | Mapped, factors: AnyArray, rows: Ints) -> Moments:
     d = features.shape[1]
     # Shifting by one of the rows removes any large offset, and makes constant columns exactly 0.
     origin = np.concatenate([features[rows[0]], factors[rows[0]]], dtype=np.float64)
@@ -96,7 +99,7 @@ def _of_rows(features: AnyArray, factors: AnyArray, rows: Ints) -> Moments:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _root_of_rows(features: AnyArray, factors: AnyArray, rows: Ints, qr: bool) -> Moments:
+def _root_of_rows(features: AnyArray | Mapped, factors: AnyArray, rows: Ints, qr: bool) -> Moments:
     root = np.concatenate([features[rows], factors[rows]], axis=1, dtype=np.float64)
     origin = root[0].copy()
     root -= origin

@@ -6,6 +6,7 @@ import numpy as np
 
 from everyprobe.core.equations import Equations
 from everyprobe.core.moments import Moments
+from everyprobe.core.settings import Settings
 from everyprobe.core.types import Floats
 
 _STEPS_PER_DECADE = 4
@@ -22,14 +23,14 @@ def penalty_grid(n_rows: int) -> Floats:
 
 
 def penalty_losses(
-    train: Moments, scored: Moments, d: int, intercept: bool, grid: Floats, factor_weight: Floats
+    train: Moments, scored: Moments, d: int, settings: Settings, grid: Floats, factor_weight: Floats
 ) -> tuple[Floats, int]:
     """One fold's weighted squared error at each penalty, up to a constant, and `Basis.lost`.
 
     The error is a quadratic form in the scales that a penalty gives the basis, so each further
     penalty costs d² operations.
     """
-    equations = Equations.of(train, d, intercept, penalised=True)
+    equations = Equations.of(train, d, settings, penalised=True)
     basis, centre = equations.basis(), equations.centre
     values, lost, fitted = basis.values, basis.lost, basis.cross * factor_weight
     rank, n = fitted.shape
@@ -43,6 +44,6 @@ def penalty_losses(
     quadratic *= products[:rank, :rank]
     scales = 1 / (values + grid[:, None])  # (penalties, rank)
     losses: Floats = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
-    if rank >= train.count - intercept:
+    if rank >= train.count - settings.intercept:
         losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
     return losses, lost

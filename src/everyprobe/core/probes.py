@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.equations import EPSILON, TRUSTED_CONDITION, Equations
+from everyprobe.core.kernel import Kernel
 from everyprobe.core.moments import Moments
+from everyprobe.core.settings import Settings
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
@@ -16,6 +18,7 @@ _PREDICT_ROWS = 4_096
 class Probe:
     weights: Floats  # (d, n)
     centre: Floats  # (d + n,): the training means, or zeros without an intercept
+    kernel: Kernel | None = None  # where there is one, the d features are its own
 
     def predict(self, features: AnyArray, rows: Ints | None = None) -> Floats:
         rows = np.arange(len(features)) if rows is None else rows
@@ -23,7 +26,8 @@ class Probe:
         predicted = np.empty((len(rows), n))
         for start in range(0, len(rows), _PREDICT_ROWS):
             span = slice(start, start + _PREDICT_ROWS)
-            predicted[span] = (features[rows[span]] - self.centre[:d]) @ self.weights
+            own = self.kernel(features[rows[span]]) if self.kernel else features[rows[span]]
+            predicted[span] = (own - self.centre[:d]) @ self.weights
         predicted += self.centre[d:]
         return predicted
 
@@ -41,9 +45,9 @@ class Fit:
     well_conditioned: bool
 
 
-def fit(train: Moments, d: int, ridge: float, intercept: bool) -> Fit:
+def fit(train: Moments, d: int, ridge: float, settings: Settings) -> Fit:
     """StandardScaler, then Ridge. At ridge 0, the least-squares solution of smallest norm."""
-    equations = Equations.of(train, d, intercept, penalised=ridge > 0)
+    equations = Equations.of(train, d, settings, penalised=ridge > 0)
     dropped, stable = 0, True
     solution = equations.by_cholesky(ridge)
     if solution is None:

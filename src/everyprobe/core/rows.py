@@ -22,6 +22,7 @@ class ScoredRows:
     fold_probes: Mapping[int, Probe]  # empty in sample and on a test set
     ids: AnyArray | None
     kept: Ints | None  # each row's place in the input, where some were dropped
+    training: tuple[AnyArray, AnyArray] | None = None  # features and factors, beside a test set
 
     def number(self, row: int) -> int:
         return int(row if self.kept is None else self.kept[row])

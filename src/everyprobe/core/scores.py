@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from everyprobe.core import distribution, uncertainty
+from everyprobe.core.blind_spots import BlindSpot, blind_spots
 from everyprobe.core.errors import InputError
 from everyprobe.core.findings import Finding, examine
 from everyprobe.core.residuals import Residuals
@@ -31,6 +32,7 @@ class Scores:
     inputs: Mapping[str, str]
     n_dropped: int = 0
     _row_findings: tuple[Finding, ...] = ()  # those that the moments cannot tell
+    _linear: Solution | None = None  # beside a nonlinear probe
 
     @property
     def scale(self) -> Scale:
@@ -40,6 +42,28 @@ class Scores:
     def ridge(self) -> float:
         """The penalty that was used."""
         return self._solution.ridge
+
+    @property
+    def bandwidth(self) -> float | None:
+        """That of the nonlinear probe which `predict` uses."""
+        kernel = self._solution.probe.kernel
+        return kernel.bandwidth if kernel else None
+
+    @property
+    def linear(self) -> Self:
+        """The audit of the linear probe on the same folds."""
+        if self._linear is None:
+            return self
+        return replace(
+            self, _solution=self._linear, _linear=None, settings=self.settings.as_linear()
+        )
+
+    @property
+    def blind_spots(self) -> tuple[BlindSpot, ...]:
+        """The linear probe's weakest tasks, each as missing or as only not linear."""
+        if self._linear is None:
+            raise InputError("Telling them apart takes a nonlinear probe; audit with probe='rbf'.")
+        return blind_spots(self._linear.residuals, self._residuals, self.factor_names)
 
     @property
     def n_rows(self) -> int:

@@ -1,18 +1,21 @@
 """The choices that define an audit, checked once."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Literal, get_args
 
 import numpy as np
 
 from everyprobe.core.errors import InputError, listing
-from everyprobe.core.limits import check_fold_count
+from everyprobe.core.limits import MAX_LANDMARKS, check_fold_count
 
 Scale = Literal["whitened", "standardized", "raw"]
 Split = Literal["shuffled", "blocked"]
 Missing = Literal["error", "drop"]
+ProbeKind = Literal["linear", "rbf"]
+FactorMap = Literal["squares", "quadratic"]
+Bandwidth = float | Literal["auto"]
 Ridge = float | Literal["auto"]
 
 DEFAULT_FOLDS = 5
@@ -29,11 +32,18 @@ class Settings:
     scale: Scale = "whitened"
     random_state: int = 0
     missing: Missing = "error"
+    probe: ProbeKind = "linear"
+    bandwidth: Bandwidth = "auto"
+    n_landmarks: int | None = None
+    factor_map: FactorMap | None = None
 
     def __post_init__(self) -> None:
         check_choice("split", self.split, get_args(Split))
         check_choice("scale", self.scale, get_args(Scale))
         check_choice("missing", self.missing, get_args(Missing))
+        check_choice("probe", self.probe, get_args(ProbeKind))
+        if self.factor_map is not None:
+            check_choice("factor_map", self.factor_map, get_args(FactorMap))
         # NumPy scalars become plain ones, so that the settings can be written as JSON.
         plain: dict[str, object] = {
             "intercept": true_or_false("intercept", self.intercept),
@@ -43,8 +53,23 @@ class Settings:
         if self.cv not in (None, "labels"):
             plain["cv"] = n_folds = whole_number("cv", self.cv, least=2)
             check_fold_count(n_folds)
-        for name, value in plain.items():
+        for name, value in (plain | self._kernel_settings()).items():
             object.__setattr__(self, name, value)
+
+    def _kernel_settings(self) -> dict[str, object]:
+        given: dict[str, object] = {}
+        if not (isinstance(self.bandwidth, str) and self.bandwidth == "auto"):
+            given["bandwidth"] = real_number("bandwidth", self.bandwidth, least=1e-6)
+        if self.n_landmarks is not None:
+            given["n_landmarks"] = count = whole_number("n_landmarks", self.n_landmarks, least=1)
+            if count > MAX_LANDMARKS:
+                raise InputError(f"n_landmarks is {count:,}; give at most {MAX_LANDMARKS:,}.")
+        if given and self.probe != "rbf":
+            raise InputError(f"{next(iter(given))} belongs to the rbf probe; set probe to 'rbf'.")
+        return given
+
+    def as_linear(self) -> "Settings":
+        return replace(self, probe="linear", bandwidth="auto", n_landmarks=None)
 
     @property
     def in_sample(self) -> bool:

@@ -59,10 +59,10 @@ def solve(
             "labels or groups."
         )
     with workers(len(next(iter(train.values())).mean)) as executor:
-        folds = _Folds(list(by_fold.values()), d, settings.intercept, executor)
+        folds = _Folds(list(by_fold.values()), d, settings, executor)
         _check_factors_vary(folds.whole, d, "")
         ridge, unsearched = folds.best_ridge() if settings.ridge == "auto" else (settings.ridge, 0)
-        final = executor.submit(fit, folds.whole, d, ridge, settings.intercept)
+        final = executor.submit(fit, folds.whole, d, ridge, settings)
         held_out, fold_fits = None, list[Fit]()
         if test is None and len(by_fold) > 1:
             held_out, fold_fits = folds.cross_validate(ridge)
@@ -95,9 +95,9 @@ class _Folds:
     """The work that is done once per fold."""
 
     def __init__(
-        self, blocks: Sequence[Sequence[Moments]], d: int, intercept: bool, executor: Executor
+        self, blocks: Sequence[Sequence[Moments]], d: int, settings: Settings, executor: Executor
     ) -> None:
-        self._blocks, self._d, self._intercept, self._executor = blocks, d, intercept, executor
+        self._blocks, self._d, self._settings, self._executor = blocks, d, settings, executor
         self._pooled = list(executor.map(pool, blocks))
         self._others = Complements(self._pooled)
         self.whole = pool(self._pooled)
@@ -109,7 +109,7 @@ class _Folds:
 
         def search(fold: int) -> tuple[Floats, int]:
             train, scored = self._others.without(fold), self._pooled[fold]
-            return penalty_losses(train, scored, self._d, self._intercept, grid, weight)
+            return penalty_losses(train, scored, self._d, self._settings, grid, weight)
 
         losses, lost = zip(*self._executor.map(search, range(len(self._blocks))), strict=True)
         total = np.sum(losses, axis=0)
@@ -118,7 +118,7 @@ class _Folds:
 
     def cross_validate(self, ridge: float) -> tuple[Residuals, list[Fit]]:
         def fit_and_score(fold: int) -> tuple[Fit, list[Floats]]:
-            fitted = fit(self._others.without(fold), self._d, ridge, self._intercept)
+            fitted = fit(self._others.without(fold), self._d, ridge, self._settings)
             return fitted, [fitted.probe.residual_products(part) for part in self._blocks[fold]]
 
         done = list(self._executor.map(fit_and_score, range(len(self._blocks))))

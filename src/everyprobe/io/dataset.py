@@ -1,7 +1,9 @@
 """Features, factors, groups and ids, taken from files and lined up row by row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,11 @@ class Selection:
     categorical: str | None = None
     drop: bool = False
     features_flag: str = "--feature-columns"  # for messages
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Selection":
+        parts = flags["feature_columns"], flags["factor_columns"], flags.get("groups")
+        return cls(*parts, flags["id_column"], flags["categorical"], flags["missing"] == "drop")
 
     @property
     def reading(self) -> Reading:

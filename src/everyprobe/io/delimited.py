@@ -3,6 +3,7 @@
 import codecs
 import csv
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
@@ -30,6 +31,10 @@ class TextOptions:
     encoding: str = "utf-8"
     decimal: str | None = None
     skip_rows: int | None = None
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "TextOptions":
+        return cls(flags["encoding"], flags["decimal"], flags["skip_rows"])
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

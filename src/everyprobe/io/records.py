@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.findings import Finding
+from everyprobe.core.kernel import Kernel, Scaling
 from everyprobe.core.moments import Dense, Factored, Moments
 from everyprobe.core.probes import Probe
 from everyprobe.core.residuals import Residuals
@@ -23,47 +24,67 @@ _STREAM_COUNTERS = ("next_row", "n_rows", "n_dropped", "qr", "labelled", "bucket
 
 
 def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
-    solution = scores._solution
-    header = {
+    header, arrays = _pack_solution(scores._solution)
+    header |= {
         "features": asdict(scores._features),
         "factors": asdict(scores._factors),
         "settings": asdict(scores.settings),
         "inputs": dict(scores.inputs),
-        "ridge": solution.ridge,
-        "diagnostics": asdict(solution.diagnostics),
         "n_dropped": scores.n_dropped,
         "row_findings": [asdict(finding) for finding in scores._row_findings],
     }
-    arrays: Arrays = {}
-    for name in ("residuals", "held_out", "probe"):
-        if part := getattr(solution, name):
-            arrays |= prefixed(name, asdict(part))
+    if scores._linear:
+        header["linear"], own = _pack_solution(scores._linear)
+        arrays |= prefixed("linear", own)
     return header, arrays
 
 
 def unpack_scores(header: Header, arrays: Arrays) -> dict[str, Any]:
     """The arguments that rebuild a `Scores`."""
-    held_out, diagnostics = under("held_out", arrays), header["diagnostics"]
-    sequences = {
-        "dead_features": tuple(diagnostics["dead_features"]),
-        "copies": tuple(map(tuple, diagnostics.get("copies", ()))),
-    }
-    solution = Solution(
-        residuals=Residuals(**under("residuals", arrays)),
-        held_out=Residuals(**held_out) if held_out else None,
-        ridge=header["ridge"],
-        probe=Probe(**under("probe", arrays)),
-        diagnostics=Diagnostics(**diagnostics | sequences),
-    )
+    linear = header.get("linear")
     return {
-        "_solution": solution,
+        "_solution": _unpack_solution(header, arrays),
         "_features": _schema(header["features"]),
         "_factors": _schema(header["factors"]),
         "settings": Settings(**header["settings"]),
         "inputs": header["inputs"],
         "n_dropped": header.get("n_dropped", 0),
         "_row_findings": tuple(Finding(**each) for each in header.get("row_findings", ())),
+        "_linear": _unpack_solution(linear, under("linear", arrays)) if linear else None,
     }
+
+
+def _pack_solution(solution: Solution) -> tuple[Header, Arrays]:
+    probe = solution.probe
+    arrays = prefixed("probe", {"weights": probe.weights, "centre": probe.centre})
+    for name in ("residuals", "held_out"):
+        if part := getattr(solution, name):
+            arrays |= prefixed(name, asdict(part))
+    if probe.kernel:
+        own = asdict(probe.kernel)
+        arrays |= prefixed("scaling", own.pop("scaling")) | prefixed("kernel", own)
+    return {"ridge": solution.ridge, "diagnostics": asdict(solution.diagnostics)}, arrays
+
+
+def _unpack_solution(header: Header, arrays: Arrays) -> Solution:
+    held_out, diagnostics = under("held_out", arrays), header["diagnostics"]
+    sequences = {
+        "dead_features": tuple(diagnostics["dead_features"]),
+        "copies": tuple(map(tuple, diagnostics.get("copies", ()))),
+    }
+    stored = under("kernel", arrays)
+    kernel = None
+    if stored:
+        kernel = Kernel(
+            Scaling(**under("scaling", arrays)), float(stored.pop("bandwidth")), **stored
+        )
+    return Solution(
+        residuals=Residuals(**under("residuals", arrays)),
+        held_out=Residuals(**held_out) if held_out else None,
+        ridge=header["ridge"],
+        probe=Probe(**under("probe", arrays), kernel=kernel),
+        diagnostics=Diagnostics(**diagnostics | sequences),
+    )
 
 
 def pack_stream(stream: Stream) -> tuple[Header, Arrays]:

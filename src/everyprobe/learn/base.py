@@ -1,6 +1,7 @@
 """What every learner shares: checks, preparation, warnings, transform, save and load."""
 
 import hashlib
+import math
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -192,7 +193,8 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 def in_chunks(function: Callable[[Any], jax.Array], rows: AnyArray) -> Floats:
-    chunks = np.split(rows, range(_TRANSFORM_ROWS, len(rows), _TRANSFORM_ROWS))
+    size = _TRANSFORM_ROWS // math.prod(rows.shape[1:-1]) or 1  # a window is many rows
+    chunks = np.split(rows, range(size, len(rows), size))
     # A GPU would otherwise round the products to 10 bits, and disagree with a CPU.
     with jax.default_matmul_precision("highest"):
         return np.concatenate([np.asarray(function(each), np.float64) for each in chunks])

@@ -8,11 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from everyprobe.core.errors import InputError
 from everyprobe.core.settings import check_choice
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
+from everyprobe.io.arrays import to_numpy
 from everyprobe.io.paths import PathLike
 from everyprobe.learn.base import in_chunks
 from everyprobe.learn.contrastive import Contrastive
+from everyprobe.learn.convolution import WindowEncoder
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor, dense
 from everyprobe.learn.preparing import Whitening, known_segments, number_segments, segment_codes
@@ -21,6 +24,7 @@ from everyprobe.learn.training import Recipe
 Preset = Literal["tuned", "thesis", "thesis-audio"]
 
 _TUNED = Recipe(50_000, 1e-2, Optimiser(512, decay=0.015))
+_WINDOWS = Recipe(3_000, 5e-3, Optimiser(64, decay=0.1))
 # The thesis gives no count of steps.
 _THESIS = Recipe(10_000, 1e-3, Optimiser(4096, (0.9, 0.95), clip=None, l2=1e-4), annealed=False)
 
@@ -42,11 +46,16 @@ class TCL(Contrastive):
         preset: "tuned", the thesis's recipe, or its variant for audio.
         ica: Whether `transform` gives the features after FastICA. It may change after the fit.
 
+    It also takes windows, (windows, rows, channels), and then gives features of whole windows. Its
+    extractor is then convolutional, and `n_components` may exceed the channels.
+
     The other settings are those of every contrastive learner.
     """
 
-    _RESULTS = ("accuracy_", "_segments")
+    _RESULTS = ("accuracy_", "_segments", "window_")
     _WIDTH_PER_CHANNEL = 2
+
+    window_: int = 0  # the length of the windows, or 0 for single rows
 
     def __init__(
         self,
@@ -82,16 +91,9 @@ class TCL(Contrastive):
     def fit(self, x: Any, segments: Any) -> Self:
         """Learn from rows and a segment label for each. Sets `accuracy_`, on validation rows."""
         check_choice("preset", self.preset, get_args(Preset))
-        values = self._begin(x).values
-        codes = segment_codes(segments, "segments", len(values))
-        if self.preset == "tuned":
-            kept = self._without_spikes(values)
-            values, codes = values[kept], codes[kept]
-        self._segments, index = number_segments(codes, "segments")
-        held = self._hold_out(index)
-        self._whiten(values[~held])
-        if self.preset != "tuned":
-            self._whitening = Whitening.none(values.shape[1])
+        values, index, held = (
+            self._of_windows(x, segments) if _are_windows(x) else self._of_rows(x, segments)
+        )
         rows = {"x": self._whitening(values), "segment": index}
         shares = np.bincount(index) / len(index)
         head = {
@@ -103,6 +105,47 @@ class TCL(Contrastive):
         self._fit_ica(rows["x"][~held])
         self.accuracy_ = self._accuracy(rows["x"][held], index[held])
         return self._conclude(*outcome)
+
+    def _of_rows(self, x: Any, segments: Any) -> tuple[AnyArray, Ints, Mask]:
+        values, self.window_ = self._begin(x).values, 0
+        codes = segment_codes(segments, "segments", len(values))
+        if self.preset == "tuned":
+            kept = self._without_spikes(values)
+            values, codes = values[kept], codes[kept]
+        self._segments, index = number_segments(codes, "segments")
+        held = self._hold_out(index)
+        self._whiten(values[~held])
+        if self.preset != "tuned":
+            self._whitening = Whitening.none(values.shape[1])
+        return values, index, held
+
+    def _of_windows(self, x: Any, segments: Any) -> tuple[AnyArray, Ints, Mask]:
+        if self.preset != "tuned":
+            raise InputError(
+                "The thesis's presets take single rows; use preset='tuned' for windows."
+            )
+        windows = to_numpy(x, "x")
+        values = self._begin(_end_to_end(windows)).values.reshape(windows.shape)
+        self.window_ = windows.shape[1]
+        self._segments, index = number_segments(
+            segment_codes(segments, "segments", len(values)), "segments"
+        )
+        held = self._hold_out(index)
+        self._whitening = Whitening.of(_end_to_end(values[~held]))
+        self.n_components_ = int(self.n_components or self._whitening.rank)
+        return values, index, held
+
+    def _whitened(self, x: Any) -> AnyArray:
+        self._check_fitted()
+        if not self.window_:
+            return super()._whitened(x)
+        windows = to_numpy(x, "x")
+        if windows.ndim != 3 or windows.shape[1] != self.window_:
+            raise InputError(
+                f"x has shape {windows.shape}; give windows as in the fit, (windows, "
+                f"{self.window_}, {self.n_features_in_})."
+            )
+        return super()._whitened(_end_to_end(windows)).reshape(*windows.shape[:2], -1)
 
     def score(self, x: Any, segments: Any) -> float:
         """The share of rows whose segment the classifier gets right."""
@@ -116,6 +159,8 @@ class TCL(Contrastive):
         return float(np.mean(in_chunks(predict, whitened) == index))
 
     def _extractor(self) -> Extractor:
+        if self.window_:
+            return WindowEncoder(self.n_layers, "linear", length=self.window_)
         if self.preset == "tuned":
             return Extractor(self.n_layers, "abs")
         if self.preset == "thesis":
@@ -123,6 +168,8 @@ class TCL(Contrastive):
         return Extractor(self.n_layers - 1, "prelu", 0.2, batch_norm=True, starts_linear=False)
 
     def _default_recipe(self) -> Recipe:
+        if self.window_:
+            return _WINDOWS
         return _TUNED if self.preset == "tuned" else _THESIS
 
     def _default_width(self) -> int:
@@ -130,3 +177,11 @@ class TCL(Contrastive):
 
     def _finish(self, outputs: Floats) -> Floats:
         return self._after_ica(outputs) if self.ica else outputs
+
+
+def _are_windows(x: Any) -> bool:
+    return bool(np.ndim(x) == 3 if isinstance(x, list) else getattr(x, "ndim", None) == 3)
+
+
+def _end_to_end(windows: AnyArray) -> AnyArray:
+    return windows.reshape(-1, windows.shape[2])

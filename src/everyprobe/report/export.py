@@ -50,7 +50,13 @@ def of_audit(scores: Scores) -> dict[str, Any]:
         verdict=str(verdict.of_audit(scores)),
         **{name: getattr(scores, name) for name in _FIELDS},
         task_interval={"level": TASK_LEVEL, **intervals},
+        **(_nonlinear(scores) if scores.settings.probe == "rbf" else {}),
     )
+
+
+def _nonlinear(scores: Scores) -> dict[str, Any]:
+    linear = of_audit(scores.linear)
+    return {"bandwidth": scores.bandwidth, "blind_spots": scores.blind_spots, "linear": linear}
 
 
 def of_comparison(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> dict[str, Any]:

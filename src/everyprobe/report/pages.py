@@ -13,6 +13,7 @@ from everyprobe.core.scores import Scores
 from everyprobe.core.spectrum import FACTOR_CUTOFF, standardized
 from everyprobe.report import charts, phrases, verdict
 from everyprobe.report.charts import Axis, Bar, Bars
+from everyprobe.report.classification import ASSUMPTION, Classification
 from everyprobe.report.export import TASK_LEVEL
 
 if TYPE_CHECKING:
@@ -24,7 +25,12 @@ _WORST_ROWS = 10
 _CURVE_POINTS = 60
 
 
-def audit_page(scores: Scores, rows: Predictions | None, recovery: "Recovery | None") -> str:
+def audit_page(
+    scores: Scores,
+    rows: Predictions | None,
+    recovery: "Recovery | None",
+    classification: Classification | None,
+) -> str:
     return render(
         "audit.html",
         scores=scores,
@@ -32,6 +38,9 @@ def audit_page(scores: Scores, rows: Predictions | None, recovery: "Recovery | N
         weights=_weight_bars(scores.worst_task_standardized),
         failures=_failures(rows) if rows else None,
         recovery=recovery,
+        classification=classification,
+        assumption=ASSUMPTION,
+        both_spectra=Axis.around([0, 1, 1 - scores.worst_r2, 1 - scores.linear.worst_r2]),
         r2=_r2_bars(scores.r2, scores.r2_ci),
         levels=_r2_bars(scores.level_r2, {}) if scores.level_r2 else None,
         spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),

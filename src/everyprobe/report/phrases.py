@@ -82,7 +82,18 @@ def evaluation(scores: Scores) -> str:
 
 
 def penalty(scores: Scores) -> str:
-    return f"{scores.ridge:g}{' (auto)' if scores.settings.ridge == 'auto' else ''}"
+    kernel = ""
+    if own := scores._solution.probe.kernel:
+        kernel = f", rbf bandwidth {own.bandwidth:.3g}{' on normal scores' * bool(own.scaling.knots.size)}"
+    return f"{scores.ridge:g}{' (auto)' if scores.settings.ridge == 'auto' else ''}{kernel}"
+
+
+def blind_spot_table(scores: Scores) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [task(spot.task), fixed(spot.linear_r2), fixed(spot.nonlinear_r2), spot.kind]
+        for spot in scores.blind_spots
+    ]
+    return ["Task", "Linear R²", "Nonlinear R²", "Kind"], rows
 
 
 def provenance(scores: Scores) -> dict[str, str]:
@@ -90,6 +101,7 @@ def provenance(scores: Scores) -> dict[str, str]:
     return {
         "scored on": evaluation(scores),
         "intercept": "yes" if scores.settings.intercept else "no",
+        "probe": scores.settings.probe,
         "scale": scores.scale,
         "seed": str(scores.settings.random_state),
         "everyprobe": __version__,

@@ -1,6 +1,7 @@
 """The verdict in plain words, the same in the terminal, the JSON and the report."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -34,6 +35,8 @@ def of_audit(scores: Scores) -> Verdict:
     points = {"How good": _how_good(scores)}
     if "no_skill" not in codes:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
+    if scores.settings.probe == "rbf":
+        points["Nonlinear"] = _nonlinear(scores)
     points["How sure"] = _how_sure(whitened)
     if scores.scale != "whitened":
         points[f"{scores.scale.capitalize()} scale"] = (
@@ -101,6 +104,16 @@ def _blind_spot(scores: Scores, unstable: bool) -> str:
     if scores.worst_r2 >= _GOOD_R2:
         task = f"None to speak of. The weakest task is {task}"
     return f"{task} Other directions are about as weak." if unstable else task
+
+
+def _nonlinear(scores: Scores) -> str:
+    kinds = Counter(spot.kind for spot in scores.blind_spots)
+    found = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    linear = scores.linear
+    return (
+        f"These figures are a kernel's. A linear probe's worst R² is {fixed(linear.worst_r2)} and "
+        f"its mean {fixed(linear.mean_r2)}. Its weakest directions: {found}."
+    )
 
 
 def _how_sure(scores: Scores) -> str:

@@ -1,0 +1,91 @@
+"""Classes and thresholds, from the rows that an audit scored."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from everyprobe.core.classes import ClassScores
+from everyprobe.core.errors import InputError, suggestion
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.rows import ScoredRows
+from everyprobe.core.scores import Scores
+from everyprobe.core.spectrum import spectrum_of
+from everyprobe.core.types import AnyArray, Floats, Ints
+
+Classifier = Literal["ridge", "logistic"]
+
+SAMPLED_TASKS = 200
+_MOST_STEPS = 1_000
+
+
+def category_names(scores: Scores) -> list[str]:
+    return list(dict.fromkeys(scores._factors.categories.values()))
+
+
+def class_scores(
+    scores: Scores, rows: ScoredRows, factor: str, predicted: Floats | None
+) -> ClassScores:
+    """With `predicted`, each row's largest level. Without, a logistic probe on the same folds."""
+    members = scores._factors.members[factor]
+    levels = [scores.factor_names[at][len(factor) + 1 :] for at in members]
+    true = rows.factors[:, members].argmax(axis=1)
+    if predicted is not None:
+        return ClassScores.of(levels, true, predicted[:, members].argmax(axis=1), True)
+    guesses, converged = np.empty_like(true), True
+    check_unpacked_size("A logistic probe's input", 8 * (rows.training or (rows.features,))[0].size)
+    for x, z, held in _splits(rows):
+        guesses[held], ended = _logistic(x, z[:, members].argmax(axis=1), rows.features[held])
+        converged &= ended
+    return ClassScores.of(levels, true, guesses, converged)
+
+
+def chosen_category(scores: Scores, factor: str | None) -> str:
+    names = category_names(scores)
+    if not names:
+        raise InputError(
+            "No factor is a category; give the classes as text or with a categorical dtype "
+            "(--categorical)."
+        )
+    if factor is None and len(names) == 1:
+        return names[0]
+    if factor not in names:
+        raise InputError(f"{factor!r} is not one of the categories; {suggestion(factor, names)}")
+    return str(factor)
+
+
+def worst_and_sampled(scores: Scores) -> Floats:
+    """The worst task, and then tasks drawn evenly from the unit sphere of the scale."""
+    basis = spectrum_of(scores._residuals, scores.scale).tasks
+    draws = np.random.default_rng(scores.settings.random_state).normal(
+        size=(SAMPLED_TASKS, basis.shape[1])
+    )
+    return np.vstack([basis[:, 0], draws / np.linalg.norm(draws, axis=1, keepdims=True) @ basis.T])
+
+
+def _splits(rows: ScoredRows) -> Iterator[tuple[AnyArray, AnyArray, Ints]]:
+    if not rows.fold_probes:
+        yield *(rows.training or (rows.features, rows.factors)), np.arange(len(rows.factors))
+    folds = rows.layout.folds
+    for fold in rows.fold_probes:
+        yield (
+            rows.features[folds != fold],
+            rows.factors[folds != fold],
+            np.flatnonzero(folds == fold),
+        )
+
+
+def _logistic(x: AnyArray, classes: Ints, scored: AnyArray) -> tuple[Ints, bool]:
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if not np.ptp(classes):
+        return np.full(len(scored), classes[0]), True
+    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=_MOST_STEPS))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the result carries it
+        model.fit(x.astype(np.float64), classes)
+    return model.predict(scored.astype(np.float64)), bool(model[-1].n_iter_.max() < _MOST_STEPS)

@@ -1,0 +1,52 @@
+"""Whether what a linear probe misses is absent from the features, or only not linear in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from everyprobe.core.residuals import Residuals
+from everyprobe.core.spectrum import spectrum_of, standardized
+
+Kind = Literal["missing", "partly nonlinear", "nonlinear"]
+
+BLIND_BELOW = 0.5  # linear R²
+_LITTLE, _MOST = 0.15, 0.5  # of the linear loss, that the nonlinear probe removes
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    task: dict[str, float]  # weights on standardized factors
+    linear_r2: float
+    nonlinear_r2: float
+    kind: Kind
+
+
+def blind_spots(
+    linear: Residuals, nonlinear: Residuals, names: Sequence[str]
+) -> tuple[BlindSpot, ...]:
+    """Among the blind directions, or along the worst if there is none; the most missing first."""
+    spectrum = spectrum_of(linear, "whitened")
+    blind = spectrum.tasks[:, : max(int((spectrum.losses > 1 - BLIND_BELOW).sum()), 1)]
+    # Two equally blind directions can be any blend of a missing one and a nonlinear one. The
+    # nonlinear probe's own directions part them.
+    losses, turn = np.linalg.eigh(blind.T @ nonlinear.matrix @ blind)
+    spots = []
+    for task, loss in zip((blind @ turn).T[::-1], losses[::-1].tolist(), strict=True):
+        before, weights = float(task @ linear.matrix @ task), standardized(task, linear)
+        weights *= np.sign(weights[np.abs(weights).argmax()])
+        kept = loss / min(before, 1) if before > 0 else 1
+        kind: Kind = (
+            "missing"
+            if kept > 1 - _LITTLE
+            else "nonlinear"
+            if kept < 1 - _MOST
+            else "partly nonlinear"
+        )
+        spots.append(
+            BlindSpot(
+                dict(zip(names, (weights + 0.0).tolist(), strict=True)), 1 - before, 1 - loss, kind
+            )
+        )
+    return tuple(spots)

@@ -1,0 +1,89 @@
+"""Nyström features: ridge regression on them is kernel ridge regression with a Gaussian kernel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from everyprobe.core.types import AnyArray, Floats
+
+_CUTOFF = 1e-12  # of the landmarks' largest eigenvalue
+_NORMAL_SCORES = np.linspace(-3.5, 3.5, 141)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Standardized features or, with knots, their normal scores, which no monotone warp changes."""
+
+    centre: Floats  # (d,)
+    unit: Floats  # (d,): 1 over the deviation, and 0 for a constant feature
+    knots: Floats  # (d, 0), or each feature's value at the normal scores
+
+    @classmethod
+    def of(cls, x: AnyArray) -> "Scaling":
+        """In chunks, and about the first row, so that a constant column comes out exactly so."""
+        origin, step = x[0].astype(np.float64), 2**21 // x.shape[1] + 1
+        chunks = [x[at : at + step] for at in range(0, len(x), step)]
+        shift = sum((each - origin).sum(axis=0) for each in chunks) / len(x)
+        size = np.sqrt(sum(((each - origin - shift) ** 2).sum(axis=0) for each in chunks) / len(x))
+        unit = np.divide(1, size, out=np.zeros_like(origin), where=size > 0)
+        return cls(origin + shift, unit, np.empty((len(unit), 0)))
+
+    def by_rank(self, sample: AnyArray) -> "Scaling":
+        knots = np.quantile(sample.astype(np.float64), ndtr(_NORMAL_SCORES), axis=0).T
+        return Scaling(self.centre, self.unit, knots)
+
+    def __call__(self, rows: AnyArray) -> Floats:
+        if not self.knots.size:
+            return np.asarray((rows - self.centre) * self.unit)
+        scores = np.empty(rows.shape)
+        for at, knots in enumerate(self.knots):
+            column = rows[:, at].astype(np.float64)
+            # From both sides, so that tied values get the middle of their ranks.
+            scores[:, at] = np.interp(column, knots, _NORMAL_SCORES)
+            scores[:, at] -= np.interp(-column, -knots[::-1], _NORMAL_SCORES)
+        return scores / 2 * (self.unit > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """exp(-|a - b|² / (2 bandwidth²)), on scaled features."""
+
+    scaling: Scaling
+    bandwidth: float
+    landmarks: Floats  # (m, d), scaled
+    mixing: Floats  # (m, rank)
+
+    @classmethod
+    def of(cls, rows: AnyArray, scaling: Scaling, bandwidth: float) -> "Kernel":
+        landmarks = scaling(rows)
+        values, vectors = np.linalg.eigh(_similarities(landmarks, landmarks, bandwidth))
+        kept = values > _CUTOFF * values[-1]
+        return cls(scaling, bandwidth, landmarks, vectors[:, kept] / np.sqrt(values[kept]))
+
+    def __call__(self, rows: AnyArray) -> Floats:
+        return _similarities(self.scaling(rows), self.landmarks, self.bandwidth) @ self.mixing
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    """The kernel's features of a matrix, made as rows are asked for and never held whole."""
+
+    kernel: Kernel
+    rows: AnyArray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.kernel.mixing.shape[1]
+
+    def __getitem__(self, chosen: Any) -> Floats:
+        rows = self.rows[chosen]
+        return self.kernel(rows) if rows.ndim == 2 else np.asarray(self.kernel(rows[None])[0])
+
+
+def _similarities(rows: Floats, landmarks: Floats, bandwidth: float) -> Floats:
+    exponent = rows @ landmarks.T
+    exponent -= np.einsum("ij,ij->i", rows, rows)[:, None] / 2
+    exponent -= np.einsum("ij,ij->i", landmarks, landmarks) / 2
+    return np.asarray(np.exp(np.minimum(exponent, 0) / bandwidth**2))

@@ -1,0 +1,85 @@
+"""Learning curves in words, as a table and as a page."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+
+from everyprobe._version import __version__
+from everyprobe.core.curves import Curve, Which
+from everyprobe.report.charts import Axis, polyline
+from everyprobe.report.pages import render
+from everyprobe.report.phrases import fixed
+from everyprobe.report.verdict import Tone, Verdict
+
+_SUBJECTS = {"probe": "a probe on the features", "supervised": "a model trained from scratch"}
+_LOSSES = Axis(0, 1.5)
+
+
+def verdict(curves: Mapping[str, Curve], r2: float) -> Verdict:
+    def needs(task: Which) -> str:
+        parts = (f"{_SUBJECTS[name]} {_needs(each, r2, task)}" for name, each in curves.items())
+        return ", and ".join(parts)
+
+    ours, *others = (each.labels_for(r2) for each in curves.values())
+    points = {"The worst task": f"For the same R², {needs('worst')}."}
+    tone: Tone = "fair" if ours else "poor"
+    if ours and others:
+        theirs, smallest = others[0], curves["probe"].sizes[0]
+        if theirs is None:
+            tone = "good"
+        elif smallest not in (ours, theirs):
+            tone = "good" if theirs > ours else "poor"
+            change = "save" if theirs >= ours else "cost"
+            points = {"Saving": f"The features {change} {abs(theirs - ours):,} labels."} | points
+    return Verdict(tone, f"To reach R² {r2:g} on the average task, {needs('expected')}.", points)
+
+
+def table(curves: Mapping[str, Curve]) -> tuple[list[str], list[list[str]]]:
+    columns = {
+        f"{name.capitalize()}: {task} loss": each.band(task)[1]
+        for name, each in curves.items()
+        for task in get_args(Which)
+    }
+    rows = [
+        [f"{size:,}", *(fixed(each[at], 3) for each in columns.values())]
+        for at, size in enumerate(curves["probe"].sizes)
+    ]
+    return ["Labels", *columns], rows
+
+
+def fields(curve: Curve, r2: float) -> dict[str, Any]:
+    return asdict(curve) | {"labels_needed": {t: curve.labels_for(r2, t) for t in get_args(Which)}}
+
+
+def page(curves: Mapping[str, Curve], r2: float, n_test: int, inputs: Mapping[str, str]) -> str:
+    sizes = curves["probe"].sizes
+    across, x = Axis.around(np.log(sizes)), np.log(sizes)
+
+    def drawn(curve: Curve, task: Which) -> dict[str, str]:
+        low, middle, high = curve.band(task)
+        band = polyline([*x, *x[::-1]], [*low, *high[::-1]], across, _LOSSES)
+        return {"band": band, "line": polyline(x, middle, across, _LOSSES)}
+
+    return render(
+        "curve.html",
+        verdict=verdict(curves, r2),
+        plots={
+            task: {_SUBJECTS[k]: drawn(c, task) for k, c in curves.items()}
+            for task in get_args(Which)
+        },
+        losses=_LOSSES,
+        goal=_LOSSES.at(1 - r2),
+        ticks=[(across.at(math.log(n)), f"{n:,}") for n in sizes[:: len(sizes) // 9 + 1]],
+        table=table(curves),
+        settings={**inputs, "test rows": f"{n_test:,}", "everyprobe": __version__},
+    )
+
+
+def _needs(curve: Curve, r2: float, task: Which) -> str:
+    count = curve.labels_for(r2, task)
+    if count is None:
+        return f"falls short with {curve.sizes[-1]:,} labels"
+    return f"needs {'at most' if count == curve.sizes[0] else 'about'} {count:,} labels"
