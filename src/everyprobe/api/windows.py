@@ -34,7 +34,7 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         window: Its length, in rows.
         hop: The rows from one window's start to the next. Default: the length.
-        statistics: Of "mean", "spread" (the deviation), "min", "max" and "energy" (the mean square).
+        statistics: Of "mean", "spread" (a deviation), "min", "max" and "energy" (a mean square).
         cv: The count of stretches. With 1, the windows run through.
     """
 

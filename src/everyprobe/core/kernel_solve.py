@@ -83,7 +83,7 @@ def _choose(
     shares = min(len(folds), _MOST_CHOICES)
     allowed = [~np.isin(fold_of_row, folds[at::shares]) for at in range(shares)]
     splits = [_inner_split(np.flatnonzero(each), block) for each in (*allowed, block >= 0)]
-    size, ranked = float(np.sqrt(max(np.count_nonzero(scaling.unit), 1))), scaling.by_rank(x)
+    size, ranked = (int(np.count_nonzero(scaling.unit)) or 1) ** 0.5, scaling.by_rank(x)
     choices = [(scaling, size * each) for each in _WIDTHS]
     choices += [(ranked, size * each) for each in _RANKED_WIDTHS]
     landmarks, losses = train.features[np.sort(order[:_CHOOSING_LANDMARKS])], []

@@ -84,7 +84,8 @@ def evaluation(scores: Scores) -> str:
 def penalty(scores: Scores) -> str:
     kernel = ""
     if own := scores._solution.probe.kernel:
-        kernel = f", rbf bandwidth {own.bandwidth:.3g}{' on normal scores' * bool(own.scaling.knots.size)}"
+        ranked = " on normal scores" if own.scaling.knots.size else ""
+        kernel = f", rbf bandwidth {own.bandwidth:.3g}{ranked}"
     return f"{scores.ridge:g}{' (auto)' if scores.settings.ridge == 'auto' else ''}{kernel}"
 
 

@@ -1,0 +1,80 @@
+"""Learning curves, against the known excess loss of least squares."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+
+import everyprobe as ep
+from everyprobe.core.curves import Curve
+
+RNG = np.random.default_rng(0)
+RAW = RNG.normal(size=(6_000, 30))
+X = RAW[:, :3]
+Z = X[:, :2] + RNG.normal(size=(6_000, 2)) * [0.5, 1]
+
+
+def test_curves_follow_the_theory_and_count_the_saving():
+    sizes = np.array([40, 80, 400])
+    found = ep.learning_curve(
+        X, Z, raw=RAW, supervised=LinearRegression(), ridge=0, sizes=sizes, n_resamples=40, r2=0.5
+    )
+    for curve, d in ((found.probe, 3), (found.supervised, 30)):
+        excess = (1 + 1 / sizes) * (sizes - 2) / (sizes - d - 2)
+        assert curve.expected_loss.mean(axis=1) == pytest.approx(0.35 * excess, rel=0.15)
+    assert found.probe.worst_loss[-1].mean() == pytest.approx(0.5, abs=0.04)
+    assert found.probe.labels_for(0.5) == 40
+    assert 85 < found.supervised.labels_for(0.5) < 260
+    assert found.probe.labels_for(0.6, "worst") is None
+
+
+def test_the_probe_and_the_same_model_from_scratch_agree():
+    found = ep.learning_curve(
+        X, Z, raw=X, supervised=LinearRegression(), ridge=0, sizes=[10, 50], n_resamples=2
+    )
+    assert found.probe.worst_loss == pytest.approx(found.supervised.worst_loss)
+
+
+def test_labels_are_read_from_the_last_crossing():
+    losses = np.array([[0.4], [0.9], [0.1]])
+    assert Curve(np.array([10, 100, 10_000]), losses, losses).labels_for(0.5) == 1_000
+
+
+def test_groups_stay_out_of_the_test_rows():
+    subjects = np.arange(600) // 20
+    x, z = np.eye(30)[subjects], RNG.normal(size=30)[subjects]
+    leaky, apart = (
+        ep.learning_curve(x, z, groups=g, sizes=[400], n_resamples=1) for g in (None, subjects)
+    )
+    assert leaky.probe.expected_loss < 0.05 < 0.9 < apart.probe.expected_loss
+
+
+def test_the_command_trains_a_network_from_scratch(cli, open_page, tmp_path):
+    for name, array in {"x": X, "z": Z, "raw": RAW}.items():
+        np.save(f"{name}.npy", array[:900])
+    done = cli(
+        "curve",
+        "x.npy",
+        "z.npy",
+        "--raw",
+        "raw.npy",
+        "--sizes",
+        "10,40,160",
+        "--resamples",
+        2,
+        "--r2",
+        0.4,
+        "--json",
+        "-",
+        "--report",
+        "r.html",
+    )
+    document = json.loads(done.out)
+    assert (
+        document["probe"]["labels_needed"]["expected"]
+        < 40
+        < (document["supervised"]["labels_needed"]["expected"] or 160)
+    )
+    assert "To reach R² 0.4" in open_page(tmp_path / "r.html").inner_text("h1")
+    assert "more than the 720 rows" in cli("curve", "x.npy", "z.npy", "--sizes", "800").err
