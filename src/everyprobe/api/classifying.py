@@ -45,7 +45,7 @@ def chosen_category(scores: Scores, factor: str | None) -> str:
     names = category_names(scores)
     if not names:
         raise InputError(
-            "No factor is a category; give the classes as text or with a categorical dtype "
+            "No factor is a category; give the classes as words, or with a categorical dtype "
             "(--categorical)."
         )
     if factor is None and len(names) == 1:

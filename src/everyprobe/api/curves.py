@@ -178,7 +178,9 @@ def _from_scratch(x: AnyArray, z: AnyArray, test: Ints, model: Any, seed: int) -
 
     def network(n_rows: int) -> Any:
         method = {"solver": "lbfgs"} if n_rows <= _FULL_BATCH_ROWS else {"early_stopping": True}
-        own = MLPRegressor((64,), alpha=1.0, max_iter=150, random_state=seed, **method)
+        own = MLPRegressor(
+            hidden_layer_sizes=(64,), alpha=1.0, max_iter=150, random_state=seed, **method
+        )
         return TransformedTargetRegressor(
             make_pipeline(StandardScaler(), own), transformer=StandardScaler()
         )
