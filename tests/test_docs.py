@@ -31,7 +31,14 @@ def test_links_lead_somewhere():
 
 
 def test_public_names_are_listed():
-    results = (ep.Audit, ep.Comparison, ep.Accumulator, ep.pretext.Check, ep.pretext.Ranking)
+    results = (
+        ep.Audit,
+        ep.Comparison,
+        ep.Accumulator,
+        ep.LearningCurve,
+        ep.pretext.Check,
+        ep.pretext.Ranking,
+    )
     modules = (ep, ep.learn, ep.metrics, ep.pretext, ep.simulate)
     names = [name for module in modules for name in module.__all__]
     names += [name for kind in results for name in dir(kind) if name[0] != "_"]
