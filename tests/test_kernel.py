@@ -103,3 +103,10 @@ def test_a_factor_map_equals_polynomial_features():
 def test_bad_settings_are_named(keywords, message):
     with pytest.raises(ep.InputError, match=message):
         ep.audit(X, Z[:150], **keywords)
+
+
+def test_linear_features_have_no_blind_spot_and_no_false_alarm():
+    result = ep.audit(Z[:400, :2] @ [[1, 1], [1, -1]], Z[:400, :2], probe="rbf", n_landmarks=20)
+    assert result.blind_spots == ()
+    assert "dominant_rows" not in {each.code for each in result.warnings}
+    assert "blind spots: none" in result.verdict

@@ -74,13 +74,6 @@ class Plan:
         solution, fold_probes = self._solve(name, "smallest")
         if _needs_qr(solution, x) and sum(solution.probe.weights.shape) <= MAX_QR_COLUMNS:
             solution, fold_probes = self._solve(name, "qr")
-        linear = None
-        if self.settings.probe == "rbf":
-            held = Side(scored.features[name].values, scored.factors.values, self.scored_layout)
-            linear, train = solution, Side(x.values, z.values, self.layout)
-            solution, fold_probes = solve_rbf(train, held if self.test else None, self.settings)
-            # What is amiss with the features is told of the user's, and not of the kernel's.
-            solution = replace(solution, diagnostics=linear.diagnostics)
         inputs = {"features": x.describe(), "factors": z.describe()}
         if self.test:
             inputs["test features"] = self.test.features[name].describe()
@@ -95,17 +88,23 @@ class Plan:
             (x.values, z.values) if self.test else None,
         )
         n_dropped = self.train.n_dropped + (self.test.n_dropped if self.test else 0)
-        result = Audit(
-            solution,
-            x.schema,
-            z.schema,
-            self.settings,
-            inputs,
-            n_dropped,
-            _linear=linear,
-            _rows=rows,
+        settings = self.settings.as_linear()
+        result = Audit(solution, x.schema, z.schema, settings, inputs, n_dropped, _rows=rows)
+        result = replace(result, _row_findings=tuple(self._examine(result, rows, x)))
+        return self._with_kernel(result, rows, x) if self.settings.probe == "rbf" else result
+
+    def _with_kernel(self, linear: Audit, rows: ScoredRows, x: Columns) -> Audit:
+        """What is amiss with the rows and features stays as the linear probe found it."""
+        test = Side(rows.features, rows.factors, rows.layout) if self.test else None
+        train = Side(x.values, self.train.factors.values, self.layout)
+        solution, fold_probes = solve_rbf(train, test, self.settings)
+        return replace(
+            linear,
+            _solution=replace(solution, diagnostics=linear._solution.diagnostics),
+            _linear=linear._solution,
+            _rows=replace(rows, fold_probes=fold_probes),
+            settings=self.settings,
         )
-        return replace(result, _row_findings=tuple(self._examine(result, rows, x)))
 
     def _solve(self, name: str, form: Form) -> tuple[Solution, dict[int, Probe]]:
         x, test = self.train.features[name], None

@@ -33,7 +33,7 @@ def show_audit(console: Console, result: Audit, classification: bool) -> None:
         rest = counted(len(names) - _MOST_FACTORS, "more factor")
         console.print(terminal.text(f"... and {rest}; --report and --json list them all."))
     console.print()
-    if result.settings.probe == "rbf":
+    if result.settings.probe == "rbf" and result.blind_spots:
         header, spots = phrases.blind_spot_table(result)
         console.print(terminal.table(header, spots[:_MOST_FACTORS]), "")
     if classification:

@@ -11,7 +11,7 @@ from everyprobe.core.spectrum import spectrum_of, standardized
 
 Kind = Literal["missing", "partly nonlinear", "nonlinear"]
 
-BLIND_BELOW = 0.5  # linear R²
+_BLIND_BELOW, _WEAK_BELOW = 0.5, 0.9  # linear R²; the second is for the worst direction
 _LITTLE, _MOST = 0.15, 0.5  # of the linear loss, that the nonlinear probe removes
 
 
@@ -26,9 +26,10 @@ class BlindSpot:
 def blind_spots(
     linear: Residuals, nonlinear: Residuals, names: Sequence[str]
 ) -> tuple[BlindSpot, ...]:
-    """Among the blind directions, or along the worst if there is none; the most missing first."""
+    """The most missing first."""
     spectrum = spectrum_of(linear, "whitened")
-    blind = spectrum.tasks[:, : max(int((spectrum.losses > 1 - BLIND_BELOW).sum()), 1)]
+    count = max((spectrum.losses > 1 - _BLIND_BELOW).sum(), spectrum.losses[0] > 1 - _WEAK_BELOW)
+    blind = spectrum.tasks[:, : int(count)]
     # Two equally blind directions can be any blend of a missing one and a nonlinear one. The
     # nonlinear probe's own directions part them.
     losses, turn = np.linalg.eigh(blind.T @ nonlinear.matrix @ blind)
@@ -36,7 +37,7 @@ def blind_spots(
     for task, loss in zip((blind @ turn).T[::-1], losses[::-1].tolist(), strict=True):
         before, weights = float(task @ linear.matrix @ task), standardized(task, linear)
         weights *= np.sign(weights[np.abs(weights).argmax()])
-        kept = loss / min(before, 1) if before > 0 else 1
+        kept = loss / min(before, 1)
         kind: Kind = (
             "missing"
             if kept > 1 - _LITTLE

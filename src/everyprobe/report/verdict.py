@@ -112,7 +112,7 @@ def _nonlinear(scores: Scores) -> str:
     linear = scores.linear
     return (
         f"These figures are a kernel's. A linear probe's worst R² is {fixed(linear.worst_r2)} and "
-        f"its mean {fixed(linear.mean_r2)}. Its weakest directions: {found}."
+        f"its mean {fixed(linear.mean_r2)}. Its blind spots: {found or 'none'}."
     )
 
 
