@@ -8,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/everyprobe demo sources
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from everyprobe.cli.app import run
 
@@ -27,6 +28,13 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data is absent")
     return folder
+
+
+@pytest.fixture
+def one_thread():
+    """Many small factorisations crawl while BLAS's threads wait for the other test process."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import everyprobe as ep
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RNG = np.random.default_rng(0)
 CODES = RNG.choice(4, 500, p=[0.4, 0.3, 0.2, 0.1])
 NAMES = np.array(["<b>", "ant", "bee", "wasp"])[CODES]

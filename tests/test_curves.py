@@ -9,6 +9,8 @@ from sklearn.linear_model import LinearRegression
 import everyprobe as ep
 from everyprobe.core.curves import Curve
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RNG = np.random.default_rng(0)
 RAW = RNG.normal(size=(6_000, 30))
 X = RAW[:, :3]

@@ -11,6 +11,8 @@ from sklearn.preprocessing import PolynomialFeatures, scale
 
 import everyprobe as ep
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(1_500, 3))
 X = np.column_stack([np.sin(2 * Z[:150]), 50 * Z[:150, 0] + 3, np.ones(150)])

@@ -13,6 +13,8 @@ from sklearn.datasets import load_digits
 import everyprobe as ep
 from everyprobe.pretext import check, classification_example, regression_example
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 X1, X2, Y = regression_example().sample(300, 3)
 USELESS = np.cos(3 * X1[:, 3:]) + 0.1 * np.random.default_rng(0).normal(size=(300, 1))
 

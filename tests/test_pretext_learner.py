@@ -21,6 +21,8 @@ from everyprobe.pretext import (
 )
 from everyprobe.pretext.ridge import PENALTIES, Ridge
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.mark.parametrize("width", [3, 30])
 def test_left_out_residuals_equal_refits(width):

@@ -16,6 +16,8 @@ from everyprobe.pretext import (
     remark_example,
 )
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (4_000, 4))
 Q = RNG.uniform(0.1, 0.9, 4_000)
