@@ -180,7 +180,7 @@ class TCL(Contrastive):
 
 
 def _are_windows(x: Any) -> bool:
-    return bool(np.ndim(x) == 3 if isinstance(x, list) else getattr(x, "ndim", None) == 3)
+    return getattr(to_numpy(x, "x") if isinstance(x, list) else x, "ndim", None) == 3
 
 
 def _end_to_end(windows: AnyArray) -> AnyArray:
