@@ -79,4 +79,4 @@ def test_the_command_trains_a_network_from_scratch(cli, open_page, tmp_path):
         < (document["supervised"]["labels_needed"]["expected"] or 160)
     )
     assert "To reach R² 0.4" in open_page(tmp_path / "r.html").inner_text("h1")
-    assert "more than the 720 rows" in cli("curve", "x.npy", "z.npy", "--sizes", "800").err
+    assert "rows outside the test set" in cli("curve", "x.npy", "z.npy", "--sizes", "800").err

@@ -5,6 +5,8 @@ from oracles import codes, planted
 
 import everyprobe as ep
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.mark.parametrize("name", ["tied at 0.5", "spread, 0.8 to 0.1"])
 def test_the_interval_holds_the_true_worst_loss(name):
