@@ -11,7 +11,6 @@ from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.rows import ScoredRows
 from everyprobe.core.scores import Scores
-from everyprobe.core.spectrum import spectrum_of
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 Classifier = Literal["ridge", "logistic"]
@@ -25,13 +24,13 @@ def category_names(scores: Scores) -> list[str]:
 
 
 def class_scores(
-    scores: Scores, rows: ScoredRows, factor: str, predicted: Floats | None
+    scores: Scores, rows: ScoredRows, factor: str, probe: Classifier, predicted: Floats
 ) -> ClassScores:
-    """With `predicted`, each row's largest level. Without, a logistic probe on the same folds."""
+    """The ridge probe takes each row's largest `predicted` level. The other is fitted anew."""
     members = scores._factors.members[factor]
     levels = [scores.factor_names[at][len(factor) + 1 :] for at in members]
     true = rows.factors[:, members].argmax(axis=1)
-    if predicted is not None:
+    if probe == "ridge":
         return ClassScores.of(levels, true, predicted[:, members].argmax(axis=1), True)
     guesses, converged = np.empty_like(true), True
     check_unpacked_size("A logistic probe's input", 8 * (rows.training or (rows.features,))[0].size)
@@ -57,7 +56,7 @@ def chosen_category(scores: Scores, factor: str | None) -> str:
 
 def worst_and_sampled(scores: Scores) -> Floats:
     """The worst task, and then tasks drawn evenly from the unit sphere of the scale."""
-    basis = spectrum_of(scores._residuals, scores.scale).tasks
+    basis = scores._spectrum.tasks
     draws = np.random.default_rng(scores.settings.random_state).normal(
         size=(SAMPLED_TASKS, basis.shape[1])
     )

@@ -55,9 +55,7 @@ class Audit(Scores):
         """Accuracy and confusion for a category. "ridge" is this audit's own probe."""
         check_choice("probe", probe, get_args(Classifier))
         name, predicted = classifying.chosen_category(self, factor), self.predictions().values
-        return classifying.class_scores(
-            self, self._held_rows(), name, predicted if probe == "ridge" else None
-        )
+        return classifying.class_scores(self, self._held_rows(), name, probe, predicted)
 
     def threshold_errors(self, tasks: Sequence[Task] | None = None) -> ThresholdErrors:
         """The error in telling whether a label is above its mean, implied and measured.
@@ -74,11 +72,16 @@ class Audit(Scores):
 
     @cached_property
     def _classification(self) -> Classification:
+        rows, predicted = self._held_rows(), self.predictions().values
         classes = {
-            name: {probe: self.classify(name, probe) for probe in get_args(Classifier)}
+            name: {
+                probe: classifying.class_scores(self, rows, name, probe, predicted)
+                for probe in get_args(Classifier)
+            }
             for name in classifying.category_names(self)
         }
-        return Classification(classes, self.threshold_errors())
+        tasks = classifying.worst_and_sampled(self)
+        return Classification(classes, threshold_errors(rows.factors, predicted, tasks))
 
     def _held_rows(self) -> ScoredRows:
         if self._rows is None:

@@ -61,9 +61,6 @@ class Request:
             Windows.of(flags, keywords["cv"]),
         )
 
-    def check_outputs(self, inputs: Sequence[Path | None]) -> None:
-        self.outputs.check(file for path in inputs if path for file in Source.of(path).files)
-
     def read(self, features: Path, factors: Path, like: Dataset | None = None) -> Dataset:
         data = assemble(self.files.table(features), self.files.table(factors), self.selection, like)
         if self.windows:
@@ -79,7 +76,7 @@ def run_audit(
 ) -> int:
     test_factors = request.test_factors or (None if factors else test_features)
     _check_test_files([test_features] if test_features else [], test_factors, 1)
-    request.check_outputs([features, factors, test_features, test_factors])
+    request.outputs.check([features, factors, test_features, test_factors])
     with terminal.working("Auditing"):
         data = scored = request.read(features, factors or features)
         test = None
@@ -110,7 +107,7 @@ def run_compare(
     choices = [[Source.of(path).name for path in features], [str(path) for path in features]]
     labels = names_for("representations", choices, names)
     _check_test_files(test_features, request.test_factors, len(features))
-    request.check_outputs([*files, *test_features, request.test_factors])
+    request.outputs.check([*files, *test_features, request.test_factors])
     with terminal.working("Comparing"):
         sets = [request.read(path, factors) for path in features]
         test = None

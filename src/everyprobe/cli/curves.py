@@ -11,7 +11,6 @@ from everyprobe.cli.outputs import Outputs
 from everyprobe.core.errors import InputError
 from everyprobe.io.dataset import Selection, assemble
 from everyprobe.io.delimited import TextOptions
-from everyprobe.io.sources import Source
 from everyprobe.report import curves
 
 
@@ -23,9 +22,7 @@ def run_curve(flags: Mapping[str, Any]) -> int:
     except ValueError:
         raise InputError(f"--sizes is {flags['sizes']!r}; give counts, such as 10,100.") from None
     outputs = Outputs(flags["json_path"], flags["report"])
-    outputs.check(
-        file for path in (features, factors, raw) if path for file in Source.of(path).files
-    )
+    outputs.check([features, factors, raw])
     if raw == features and not (flags["raw_columns"] and flags["feature_columns"]):
         raise InputError(
             "The raw input and the features share a file; name both, with --raw-columns and "

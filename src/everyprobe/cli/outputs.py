@@ -15,6 +15,7 @@ from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
+from everyprobe.io.sources import Source
 
 BELOW_THRESHOLD = 1
 _STDOUT = Path("-")
@@ -51,7 +52,8 @@ class Outputs:
             raise InputError("--recovery adds its scores to the report; give --report too.")
         if self.report == _STDOUT:
             raise InputError("The report cannot go to standard output; give --report a file name.")
-        check_destinations(self._files(), inputs)
+        read = (file for path in inputs if path for file in Source.of(path).files)
+        check_destinations(self._files(), read)
 
     def deliver(self, result: Audit | Comparison) -> int:
         more = {"classification": True} if self.classification else {}

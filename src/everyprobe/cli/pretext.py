@@ -32,7 +32,7 @@ def run_pretext(flags: Mapping[str, Any]) -> int:
             f"file and once for each target's, {n_paired} in all."
         )
     outputs = Outputs(flags["json_path"], flags["report"])
-    outputs.check(file for path in (*paths, *more) for file in Source.of(path).files)
+    outputs.check([*paths, *more])
     files = Files(TextOptions.of(flags))
     wanted = Selection.of(flags)
     with terminal.working("Checking"):

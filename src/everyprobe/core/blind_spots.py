@@ -37,17 +37,12 @@ def blind_spots(
     for task, loss in zip((blind @ turn).T[::-1], losses[::-1].tolist(), strict=True):
         before, weights = float(task @ linear.matrix @ task), standardized(task, linear)
         weights *= np.sign(weights[np.abs(weights).argmax()])
-        kept = loss / min(before, 1)
-        kind: Kind = (
-            "missing"
-            if kept > 1 - _LITTLE
-            else "nonlinear"
-            if kept < 1 - _MOST
-            else "partly nonlinear"
-        )
-        spots.append(
-            BlindSpot(
-                dict(zip(names, (weights + 0.0).tolist(), strict=True)), 1 - before, 1 - loss, kind
-            )
-        )
+        named = dict(zip(names, (weights + 0.0).tolist(), strict=True))
+        spots.append(BlindSpot(named, 1 - before, 1 - loss, _kind(loss / min(before, 1))))
     return tuple(spots)
+
+
+def _kind(share_of_loss_left: float) -> Kind:
+    if share_of_loss_left > 1 - _LITTLE:
+        return "missing"
+    return "nonlinear" if share_of_loss_left < 1 - _MOST else "partly nonlinear"

@@ -1,18 +1,17 @@
 """The nonlinear probe: choose bandwidths, and hand the kernel's features to the one solver."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from everyprobe.core.folds import Layout
-from everyprobe.core.gather import gather, moments_of
+from everyprobe.core.gather import BlockMoments, gather, moments_of
 from everyprobe.core.kernel import Kernel, Mapped, Scaling
 from everyprobe.core.limits import MAX_LANDMARKS
 from everyprobe.core.penalty import penalty_grid, penalty_losses
 from everyprobe.core.probes import Probe
 from everyprobe.core.settings import Settings
-from everyprobe.core.solve import Solution, solve
+from everyprobe.core.solve import Solution, inverse_lengths, solve
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 # Bandwidths, as multiples of the root of the count of features.
@@ -64,7 +63,7 @@ def solve_rbf(
 def _solve_with(
     kernel: Kernel, train: Side, test: Side | None, settings: Settings
 ) -> tuple[Solution, dict[int, Probe]]:
-    def moments(side: Side) -> Any:
+    def moments(side: Side) -> BlockMoments:
         return gather(Mapped(kernel, side.features), side.factors, side.layout, "smallest")
 
     scored = moments(test) if test else None
@@ -106,7 +105,6 @@ def _least_loss(mapped: Floats, z: Floats, fitted: Ints, held: Ints, settings: S
         return 0  # with nothing to choose by, the widest is taken
     train, scored = (moments_of(mapped[rows], z[rows]) for rows in (fitted, held))
     d = mapped.shape[1]
-    lengths = np.sqrt(train.squares[d:])
-    weight = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    weight = inverse_lengths(train)[d:]
     grid = penalty_grid(train.count) if settings.ridge == "auto" else np.array([settings.ridge])
     return float(penalty_losses(train, scored, d, settings, grid, weight)[0].min())

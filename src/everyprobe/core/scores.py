@@ -58,7 +58,7 @@ class Scores:
             self, _solution=self._linear, _linear=None, settings=self.settings.as_linear()
         )
 
-    @property
+    @cached_property
     def blind_spots(self) -> tuple[BlindSpot, ...]:
         """The linear probe's weakest tasks, each as missing or as only not linear."""
         if self._linear is None:

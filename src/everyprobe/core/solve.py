@@ -105,7 +105,7 @@ class _Folds:
     def best_ridge(self) -> tuple[float, int]:
         """The penalty, and the most directions that a fold lost in rounding."""
         grid = penalty_grid(self.whole.count)
-        weight = _inverse_lengths(self.whole)[self._d :]
+        weight = inverse_lengths(self.whole)[self._d :]
 
         def search(fold: int) -> tuple[Floats, int]:
             train, scored = self._others.without(fold), self._pooled[fold]
@@ -127,7 +127,7 @@ class _Folds:
         return Residuals.of(blocks, errors, self._d), [fitted for fitted, _ in done]
 
 
-def _inverse_lengths(moments: Moments) -> Floats:
+def inverse_lengths(moments: Moments) -> Floats:
     lengths: Floats = np.sqrt(moments.squares)
     return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
 
@@ -135,7 +135,7 @@ def _inverse_lengths(moments: Moments) -> Floats:
 def _copies(moments: Moments, d: int) -> tuple[tuple[int, int], ...]:
     if moments.count < _LEAST_ROWS_FOR_A_COPY:
         return ()
-    unit = _inverse_lengths(moments)
+    unit = inverse_lengths(moments)
     shared = (moments.cross(d) * unit[:d, None] * unit[d:]) ** 2
     copied = np.flatnonzero(shared.max(axis=0) > 1 - _COPY_LOSS)
     return tuple((int(shared[:, factor].argmax()), int(factor)) for factor in copied)

@@ -7,6 +7,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.gather import moments_of
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.arrays import as_label_codes
 
@@ -41,8 +42,8 @@ class Whitening:
     @classmethod
     def by_column(cls, x: Floats) -> "Whitening":
         """Standardized, and no more: whitening would blow up the faint directions of wide rows."""
-        deviation = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
-        return cls(x.mean(axis=0), np.diag(1 / deviation), np.diag(x.std(axis=0)))
+        standard = Standard.of(x)
+        return cls(standard.centre, np.diag(1 / standard.size), np.diag(x.std(axis=0)))
 
     @classmethod
     def none(cls, channels: int) -> "Whitening":

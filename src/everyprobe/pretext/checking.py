@@ -1,7 +1,6 @@
 """`check`: will pretraining on this target serve this label?"""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, get_args, overload
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.settings import Missing, check_choice, whole_number
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import Floats
 from everyprobe.io.arrays import as_columns
 from everyprobe.pretext.gap import left_out_r2, match_gap
@@ -18,7 +18,7 @@ from everyprobe.pretext.ridge import Ridge, total
 from everyprobe.pretext.rows import Rows
 from everyprobe.pretext.screen import MOST_DIRECTIONS, Screen
 from everyprobe.pretext.structure import LEAST_CLASS_ROWS, ByClass, Structure, structure
-from everyprobe.pretext.waves import FREQUENCY, Standard, Waves
+from everyprobe.pretext.waves import FREQUENCY, Waves
 
 _FREQUENCIES = (FREQUENCY, FREQUENCY / 2, FREQUENCY / 4)
 _CHOOSING_ROWS = 2_000
@@ -121,9 +121,9 @@ class _Checker:
         )
         unscreened = target - self._of_pairs.residuals(target)
         classes = self._label.classes
-        result = Check(
+        narrow = target if raw.shape[1] <= MOST_DIRECTIONS else kept
+        return Check(
             _gap=gap,
-            task="regression" if classes is None else "classification",
             n_classes=None if classes is None else int(classes.max()) + 1,
             n_rows=self._n,
             n_unlabelled=len(raw) - self._n,
@@ -134,9 +134,8 @@ class _Checker:
             unscreened_r2=left_out_r2(unscreened[: self._n], self._label.values),
             random_state=self._seed,
             inputs=self._rows.inputs,
+            _structure=self._structure(narrow[: self._n]),
         )
-        narrow = target if raw.shape[1] <= MOST_DIRECTIONS else kept
-        return replace(result, _structure=self._structure(narrow[: self._n]))
 
     def _structure(self, target: Floats) -> Structure | None:
         if not (target.any() and self._by_class):

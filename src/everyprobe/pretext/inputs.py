@@ -9,9 +9,9 @@ from everyprobe.core.columns import Columns
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.settings import whole_number
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import Floats, Ints
 from everyprobe.io.arrays import as_columns
-from everyprobe.pretext.waves import Standard
 
 Task = Literal["auto", "classification", "regression"]
 

@@ -23,7 +23,6 @@ class Check:
     """One target against one label."""
 
     _gap: Gap
-    task: str
     n_classes: int | None
     n_rows: int  # labelled
     n_unlabelled: int
@@ -34,7 +33,11 @@ class Check:
     unscreened_r2: float  # as probe_r2, but with the columns that the input does not predict
     random_state: int
     inputs: Mapping[str, str]
-    _structure: Structure | None = None
+    _structure: Structure | None
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.n_classes is None else "classification"
 
     @property
     def gap(self) -> float:

@@ -10,11 +10,11 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.settings import whole_number
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import Floats
 from everyprobe.io.arrays import as_numbers, to_numpy
 from everyprobe.pretext.inputs import matrix
 from everyprobe.pretext.ridge import total
-from everyprobe.pretext.waves import Standard
 
 _RANK_CUTOFF = 1e-10  # of the largest singular value
 _EXACT = 1e-16  # relative squared error

@@ -4,27 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import Floats
 
 COUNT = 400
 FREQUENCY = 2.0  # its root mean square, along a standardized input
-
-
-@dataclass(frozen=True, eq=False)
-class Standard:
-    centre: Floats
-    size: Floats  # infinite for a constant column, which so becomes 0
-
-    @classmethod
-    def of(cls, values: Floats) -> "Standard":
-        varies = np.ptp(values, axis=0) > 0
-        return cls(values.mean(axis=0), np.where(varies, values.std(axis=0), np.inf))
-
-    def __call__(self, values: Floats) -> Floats:
-        return np.asarray((values - self.centre) / self.size)
-
-    def undo(self, values: Floats) -> Floats:
-        return np.asarray(values * np.where(np.isinf(self.size), 0, self.size) + self.centre)
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,7 @@ def png(figure: Figure, stamp: str = "") -> bytes:
 
 
 def _draw(axes: Any, panel: Panel, labels_y: bool) -> dict[str, Any]:
-    from matplotlib.ticker import NullFormatter, StrMethodFormatter
+    from matplotlib.ticker import StrMethodFormatter
 
     drawn = {each.label: _series(axes, each) for each in panel.series}
     axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label if labels_y else "")
@@ -94,7 +94,6 @@ def _draw(axes: Any, panel: Panel, labels_y: bool) -> dict[str, Any]:
         axes.set(**{f"{name}scale": "log"})
         axis = getattr(axes, f"{name}axis")
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-        axis.set_minor_formatter(NullFormatter())
     axes.minorticks_off()
     if panel.y_range:
         axes.set_ylim(panel.y_range)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe import simulate
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import Floats, Ints, Mask
 from everyprobe.simulate.scenes import scene
 from everyprobe.study.plan import Cell
@@ -71,7 +72,7 @@ def dataset(cell: Cell, seed: int, sound: Sequence[Floats]) -> Dataset:
 
 
 def _played(cell: Cell, seed: int, second: Floats) -> Rows:
-    sound = (second - second.mean(axis=0)) / second.std(axis=0)
+    sound = Standard.of(second)(second)
     # With one draw for all the cells, a sweep would try one mixing many times over.
     own_seed = zlib.crc32(repr((seed, cell.instruments, cell.segments)).encode())
     made = scene(sound, cell.segments, cell.mixing, cell.layers, own_seed)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 
 from everyprobe.core.errors import InputError
+from everyprobe.core.standard import Standard
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.arrays import as_columns
 from everyprobe.metrics import mcc
@@ -88,16 +89,16 @@ def _transformed(estimator: Any, x: Floats) -> Floats:
 
 def _ica(features: Floats, seed: int) -> Callable[[Floats], Floats]:
     sample = features[np.random.default_rng(seed).permutation(len(features))[:_ICA_ROWS]]
-    live = np.ptp(sample, axis=0) > 0
+    standard = Standard.of(sample)
+    live = np.isfinite(standard.size)
     if not live.any():
         return np.copy
-    centre, size = sample.mean(axis=0), np.where(live, sample.std(axis=0), np.inf)
-    standard = (sample - centre) / size
-    ica = FastICA(int(np.linalg.matrix_rank(standard)), max_iter=1000, random_state=seed)
+    scaled = standard(sample)
+    ica = FastICA(int(np.linalg.matrix_rank(scaled)), max_iter=1000, random_state=seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # near-Gaussian features have no preferred rotation
-        ica.fit(standard[:, live])
-    return lambda rows: ica.transform(((rows - centre) / size)[:, live])
+        ica.fit(scaled[:, live])
+    return lambda rows: ica.transform(standard(rows)[:, live])
 
 
 def _outline(signals: Floats) -> Floats:

@@ -57,6 +57,10 @@ class Table:
             found.setdefault(tuple(row.get(each) for each in columns), []).append(row)
         return {key: Table(rows) for key, rows in found.items()}
 
+    def along(self, column: str) -> dict[float, "Table"]:
+        """The rows at each value of a numeric column, in rising order."""
+        return {place: own for (place,), own in sorted(self.groups(column).items())}
+
     def one_per(self, column: str) -> "Table":
         return Table([own.rows[0] for own in self.groups(column).values()])
 

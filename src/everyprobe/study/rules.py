@@ -272,7 +272,7 @@ def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, Floats]
     varying = [each for each in others if len(rows.distinct(each)) > 1]
     lines = {}
     for own in rows.where(instruments="").groups(*others).values():
-        line = [each.median(column) for _, each in sorted(own.groups(axis).items())]
+        line = [each.median(column) for each in own.along(axis).values()]
         label = ", ".join(f"{each} {own.rows[0][each]}" for each in varying)
         if len(line) >= least and not any(map(math.isnan, line)):
             lines[f"{label}: " if label else ""] = np.array(line)

@@ -15,6 +15,7 @@ from everyprobe.api.result import Audit
 from everyprobe.core.distribution import IntervalMethod
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.metrics import mcc
+from everyprobe.report.export import TASK_LEVEL
 from everyprobe.study import theory, windows
 from everyprobe.study.datasets import Rows, targets_of
 from everyprobe.study.plan import Cell
@@ -24,7 +25,6 @@ HELD_OUT, THESIS = "held-out", "thesis"
 PROBE_SCORES = ("worst_r2", "mean_r2", "worst_loss", "worst_task_r2", "expected_loss")
 INTERVALS: tuple[IntervalMethod, ...] = get_args(IntervalMethod)
 
-_LEVEL = 0.99
 _BINS = 48
 _SPREAD = 4  # deviations of the label that its histogram spans, either way
 
@@ -110,7 +110,9 @@ def _window_tasks(
     for probe, linear in on_sources.items():
         limits = {"expected_loss": linear.expected_loss, "worst_loss": linear.worst_loss}
         for method in INTERVALS:
-            limits[f"{method}_low"], limits[f"{method}_high"] = linear.task_interval(_LEVEL, method)
+            limits[f"{method}_low"], limits[f"{method}_high"] = linear.task_interval(
+                TASK_LEVEL, method
+            )
         names = itertools.product(windows.TASKS, cell.instruments)
         for (task, instrument), weights, bound in zip(
             names, np.eye(len(bounds)), bounds, strict=True

@@ -80,7 +80,7 @@ def _label(seeds: Table, set_names: Mapping[str, str]) -> str:
 
 
 def verdict(results: Table, claims: Table, sound: str) -> Verdict:
-    subjects = {sweep: own.rows[0]["learner"] for (sweep,), own in results.groups("sweep").items()}
+    subjects = {row["sweep"]: row["learner"] for row in results.one_per("sweep")}
     rulings = [row["verdict"] for row in claims if row["learner"] == subjects[row["sweep"]]]
     hold, fail, unclear = (rulings.count(each) for each in ("holds", "does not hold", "unclear"))
     names = " and ".join(dict.fromkeys(subjects.values()))

@@ -6,7 +6,7 @@ import numpy as np
 
 from everyprobe.report.plots import Figure, Panel, Series
 from everyprobe.study.datasets import THESIS_SPLIT, UNSEEN_SPLIT
-from everyprobe.study.figures.marks import LABELS, offset, over_seeds, spaced
+from everyprobe.study.figures.marks import LABELS, SPREAD, offset, over_seeds, spaced
 from everyprobe.study.results import Table
 from everyprobe.study.scoring import HELD_OUT, INTERVALS, THESIS
 from everyprobe.study.spec import SENSORS
@@ -24,10 +24,9 @@ def figures(rows: Table, windows: Table) -> Iterator[Figure]:
         "Mean R² on z": (thesis.where(target="z"), "mean_r2"),
         "Mean R² on abs(z)": (thesis.where(target="abs(z)"), "mean_r2"),
     }
-    note = "Points are medians over seeds, and bars span the seeds."
-    yield Figure("recovery", "How well the instruments are recovered", note, _by_set(recovery))
+    yield Figure("recovery", "How well the instruments are recovered", SPREAD, _by_set(recovery))
     losses = {LABELS[k]: (thesis.where(target="z"), k) for k in ("expected_loss", "worst_loss")}
-    yield Figure("losses", "Expected and worst loss on z", note, _by_set(losses))
+    yield Figure("losses", "Expected and worst loss on z", SPREAD, _by_set(losses))
     tasks = windows.where(split=THESIS_SPLIT)
     for at, ((learner,), own) in enumerate(tasks.groups("learner").items(), 1):
         yield Figure(

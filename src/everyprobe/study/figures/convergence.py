@@ -14,7 +14,7 @@ _FEWEST_TASKS = 10  # with fewer, the band dwarfs the rest
 
 def figures(rows: Table) -> Iterator[Figure]:
     for (target,), own in rows.groups("target").items():
-        firsts = [each.rows[0] for each in own.groups("learner").values()]
+        firsts = own.one_per("learner")
         yield Figure(
             f"closed-forms-{file_name(target)}",
             f"Brute force against the closed forms, on {target}",

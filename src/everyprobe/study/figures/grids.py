@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from everyprobe.report.plots import Figure, Panel, Series
-from everyprobe.study.figures.marks import LABELS, file_name, offset, over_seeds, spaced
+from everyprobe.study.figures.marks import LABELS, SPREAD, file_name, offset, over_seeds, spaced
 from everyprobe.study.results import Row, Table, array_of
 
 _SETTINGS = {
@@ -15,7 +15,6 @@ _SETTINGS = {
     "noise": "noise {:g}",
 }
 _SPLIT = {"label_variance": "label", "prediction_variance": "prediction", "worst_loss": "loss"}
-_SPREAD = "Points are medians over seeds, and bars span the seeds."
 
 
 def figures(rows: Table) -> Iterator[Figure]:
@@ -24,7 +23,7 @@ def figures(rows: Table) -> Iterator[Figure]:
         return
     targets = rows.distinct("target")
     scores = [(each, "mcc_pearson" if each.startswith("abs") else "mcc") for each in targets]
-    note = f"RDC counts any relation to a source, abs(z) included. {_SPREAD}"
+    note = f"RDC counts any relation to a source, abs(z) included. {SPREAD}"
     yield Figure("mcc", "Mean correlation coefficient", note, _curves(rows, scores))
     for target in targets:
         yield Figure(
@@ -53,10 +52,6 @@ def _settings(rows: Table) -> dict[str, Table]:
     }
 
 
-def _by_segments(rows: Table) -> dict[float, Table]:
-    return {count: own for (count,), own in sorted(rows.groups("segments").items())}
-
-
 def _over_segments(title: str, y_label: str, series: list[Series], rows: Table) -> Panel:
     ticks = {count: str(count) for count in rows.distinct("segments")}
     return Panel(title, "Segments", y_label, series, "x", ticks)
@@ -67,8 +62,8 @@ def _curves(rows: Table, scores: Sequence[tuple[str, str]]) -> list[list[Panel]]
         series = []
         for colour, (label, setting) in enumerate(_settings(rows).items()):
             own = setting.where(learner=learner, target=target)
-            series += over_seeds(_by_segments(own), column, "marked", label, colour)
-            if before := _by_segments(own.having(f"{column}_before_ica")):
+            series += over_seeds(own.along("segments"), column, "marked", label, colour)
+            if before := own.having(f"{column}_before_ica").along("segments"):
                 middles = [each.median(f"{column}_before_ica") for each in before.values()]
                 series.append(Series("dashed", [*before], middles, "before ICA"))
         return _over_segments(f"{learner}, on {target}", LABELS[column], series, rows)
@@ -92,7 +87,7 @@ def _by_learner(rows: Table) -> Figure:
 
     settings = spaced([*_settings(rows).items()], 4)
     panels = [[panel(*each, name) for each in settings] for name in ("worst_r2", "mean_r2", "mcc")]
-    return Figure("learners", "The learners under one audit", _SPREAD, panels, row_height=2.4)
+    return Figure("learners", "The learners under one audit", SPREAD, panels, row_height=2.4)
 
 
 def _labels(rows: Table) -> Figure:
@@ -124,7 +119,7 @@ def _variance_split(rows: Table) -> Figure:
         series = [
             each
             for colour, (column, name) in enumerate(_SPLIT.items())
-            for each in over_seeds(_by_segments(own), column, "marked", name, colour)
+            for each in over_seeds(own.along("segments"), column, "marked", name, colour)
         ]
         return _over_segments(title, "Variance", series, rows)
 
@@ -148,7 +143,7 @@ def _single_sources(rows: Table) -> Figure:
         return Series("line", places, values, f"{count} segments", counts.index(count))
 
     def panel(title: str, own: Table, name: str, y_label: str) -> Panel:
-        firsts = [each.rows[0] for count, each in _by_segments(own).items() if count in counts]
+        firsts = [each.rows[0] for count, each in own.along("segments").items() if count in counts]
         return Panel(title, "Sources, by rising loss", y_label, [line(r, name) for r in firsts])
 
     panels = [

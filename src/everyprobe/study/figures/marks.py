@@ -17,6 +17,7 @@ LABELS = {
     "mcc": "MCC by RDC",
     "mcc_pearson": "MCC by Pearson",
 }
+SPREAD = "Points are medians over seeds, and bars span the seeds."
 
 _T = TypeVar("_T")
 

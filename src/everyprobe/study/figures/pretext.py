@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from everyprobe.report.plots import Figure, Panel, Series
-from everyprobe.study.figures.marks import over_seeds, spaced
+from everyprobe.study.figures.marks import SPREAD, over_seeds, spaced
 from everyprobe.study.results import Table
 
 _TOP = 1.5
-_NOTE = f"Points are medians over seeds, and bars span the seeds. Errors above {_TOP} are cut off."
+_NOTE = f"{SPREAD} Errors above {_TOP} are cut off."
 
 
 def figures(rows: Table) -> Iterator[Figure]:
@@ -28,14 +28,13 @@ def figures(rows: Table) -> Iterator[Figure]:
 
 
 def _panel(title: str, rows: Table, axis: str) -> Panel:
-    def along(own: Table) -> dict[float, Table]:
-        return {place: each for (place,), each in sorted(own.groups(axis).items())}
-
-    places = along(rows)
+    places = rows.along(axis)
     series = over_seeds(places, "supervised_error", "marked", "supervised", 1)
     for at, ((name,), own) in enumerate(rows.groups("learner").items()):
         label = f"self-supervised: {name}"
-        series += over_seeds(along(own), "self_supervised_error", "marked", label, at + bool(at))
+        series += over_seeds(
+            own.along(axis), "self_supervised_error", "marked", label, at + bool(at)
+        )
     floor = [each.median("population_error") for each in places.values()]
     series.append(Series("dashed", [*places], floor, "population error"))
     if axis == "dial":
