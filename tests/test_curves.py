@@ -80,3 +80,14 @@ def test_the_command_trains_a_network_from_scratch(cli, open_page, tmp_path):
     )
     assert "To reach R² 0.4" in open_page(tmp_path / "r.html").inner_text("h1")
     assert "rows outside the test set" in cli("curve", "x.npy", "z.npy", "--sizes", "800").err
+
+
+def test_groups_may_stand_beside_the_features_and_not_the_raw_input(cli):
+    groups = np.arange(200) // 5
+    table = np.column_stack([X[:200], groups])
+    np.savetxt("x.csv", table, "%.17g", ",", header="a,b,c,who", comments="")
+    np.save("z.npy", Z[:200]), np.save("raw.npy", X[:200])
+    flags = "--groups", "who", "--raw", "raw.npy", "--sizes", 20, "--resamples", 1, "--json", "-"
+    found = json.loads(cli("curve", "x.csv", "z.npy", *flags).out)["probe"]["worst_loss"]
+    expected = ep.learning_curve(X[:200], Z[:200], groups=groups, sizes=[20], n_resamples=1)
+    assert found == pytest.approx(expected.probe.worst_loss)

@@ -32,10 +32,12 @@ def run_curve(flags: Mapping[str, Any]) -> int:
     with terminal.working("Fitting"):
         data = assemble(files.table(features), files.table(factors), wanted)
         own = replace(wanted, features=flags["raw_columns"], features_flag="--raw-columns")
+        # Read like the features, since the groups may stand in their file alone.
+        inputs = assemble(files.table(raw), files.table(factors), own, like=data) if raw else None
         result = learning_curve(
             data.features,
             data.factors,
-            raw=assemble(files.table(raw), files.table(factors), own).features if raw else None,
+            raw=inputs.features if inputs else None,
             r2=flags["r2"],
             sizes=sizes,
             n_resamples=flags["resamples"],
