@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -25,7 +26,9 @@ def run_fits(fits: Sequence[Job], work: Work, n_workers: int) -> Generator[Ended
     """Each fit as it ends."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     n_workers = min(n_workers, len(fits))
-    workers = [_Worker(cores[at::n_workers] or cores, work) for at in range(n_workers)]
+    compiled = TemporaryDirectory(prefix="everyprobe-")
+    shares = [cores[at::n_workers] or cores for at in range(n_workers)]
+    workers = [_Worker(share, work, compiled.name) for share in shares]
     waiting = deque(fits)
     try:
         busy = {worker.start(waiting.popleft()): worker for worker in workers}
@@ -39,11 +42,12 @@ def run_fits(fits: Sequence[Job], work: Work, n_workers: int) -> Generator[Ended
     finally:
         for worker in workers:
             worker.stop()
+        compiled.cleanup()
 
 
 class _Worker:
-    def __init__(self, cores: list[int], work: Work) -> None:
-        self._arguments, self._left = (cores, work), 0
+    def __init__(self, cores: list[int], work: Work, compiled: str) -> None:
+        self._arguments, self._left = (cores, work, compiled), 0
         self._process: Any = None
 
     def start(self, fit: Job) -> Any:
@@ -78,11 +82,14 @@ class _Worker:
             self._process.join()
 
 
-def _serve(pipe: Connection, cores: list[int], work: Work) -> None:
+def _serve(pipe: Connection, cores: list[int], work: Work, compiled: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     if cores:
         os.sched_setaffinity(0, cores)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
+    # Compiling takes longer than a short fit, so workers share what each has compiled.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", compiled)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     threadpool_limits(1)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
