@@ -41,6 +41,12 @@ def test_verdicts_on_known_cases(name):
         assert found == explained[name]
 
 
+@pytest.mark.parametrize("seed", [104, 120])
+def test_a_weak_direction_is_kept_among_hundreds_of_noise_columns(seed):
+    *data, _ = CASES["classes, a match among 512"][1](2_000, seed)
+    assert check(*data).verdict == "no mismatch"
+
+
 def test_no_match_is_claimed_where_the_smoother_alone_does_far_better():
     pixels, digit = load_digits(return_X_y=True)
     x1, x2 = pixels[:, :24], pixels[:, 24:]

@@ -23,15 +23,35 @@ class Screen:
         """Orthonormal columns, for a standardized target."""
         proposing, testing = (target[rows] - target[rows].mean(axis=0) for rows in self._halves)
         residuals = self._smoothers[0].residuals(proposing, penalty_each=True)
-        proposed = _leading(proposing, residuals)
+        proposed = _proposed(proposing, residuals)
         projections = testing @ proposed
         left = (self._smoothers[1].residuals(projections, penalty_each=True) ** 2).sum(axis=0)
         variance = (projections**2).sum(axis=0)
-        # With few rows, the best of several noise columns would pass the fixed share.
-        least = max(_LEAST_R2, 2 * np.log1p(proposed.shape[1]) / len(testing))
-        return np.asarray(
-            proposed[:, (left < (1 - least) * variance) & (variance > 1e-12 * len(testing))]
-        )
+        least = _least_r2(len(testing), proposed.shape[1])
+        kept = (left < (1 - least) * variance) & (variance > 1e-12 * len(testing))
+        return np.asarray(proposed[:, kept][:, :MOST_DIRECTIONS])
+
+
+def _least_r2(n_rows: int, n_candidates: int) -> float:
+    """With few rows, the best of several noise columns would pass the fixed share."""
+    return max(_LEAST_R2, 2 * float(np.log1p(n_candidates)) / n_rows)
+
+
+def _proposed(target: Floats, residuals: Floats) -> Floats:
+    """In a wide target, columns that are predicted on their own get their own directions.
+
+    Taken together with hundreds of noise columns, a weak mix of them would drown.
+    """
+    width = target.shape[1]
+    if width <= MOST_DIRECTIONS:
+        return _leading(target, residuals)
+    clear = (residuals**2).sum(axis=0) < (1 - _least_r2(len(target), width)) * (target**2).sum(0)
+    groups = []
+    for columns in filter(np.any, (clear, ~clear)):
+        own = _leading(target[:, columns], residuals[:, columns])
+        groups.append(np.zeros((width, own.shape[1])))
+        groups[-1][columns] = own
+    return np.hstack(groups)
 
 
 def _leading(target: Floats, residuals: Floats) -> Floats:
