@@ -7,6 +7,7 @@ from everyprobe.api.result import Audit
 from everyprobe.api.sample import Sample
 from everyprobe.core.errors import InputError
 from everyprobe.core.folds import check_test_row_count
+from everyprobe.core.lazy import Lazy
 from everyprobe.core.neighbours import Opening
 from everyprobe.core.settings import (
     DEFAULT_FOLDS,
@@ -20,7 +21,7 @@ from everyprobe.core.settings import (
 from everyprobe.core.solve import solve
 from everyprobe.core.stream import Stream
 from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_columns, as_factors
+from everyprobe.io.arrays import as_factors, as_features
 from everyprobe.io.paths import PathLike
 
 
@@ -59,8 +60,9 @@ class Accumulator:
     def update(self, features: Any, factors: Any, folds: Any = None, groups: Any = None) -> Self:
         """Add a batch of rows, with a fold label or a group label for each if you have them."""
         stream = self._stream
-        x = as_columns(features, "the features")
-        z = as_factors(factors, "the factors", stream.schemas[1] if stream.schemas else None)
+        x, like = as_features(features, "the features"), stream.schemas and stream.schemas[1]
+        z = as_factors(factors, "the factors", like, in_place=True)
+        x, z = (each.in_memory() if isinstance(each.values, Lazy) else each for each in (x, z))
         batch = Sample.of({"": x}, z, stream.settings.missing, folds=folds, groups=groups)
         x, z = batch.features[""], batch.factors
         if stream.schemas and len(x):

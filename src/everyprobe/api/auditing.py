@@ -11,6 +11,7 @@ from everyprobe.core.settings import (
     Bandwidth,
     FactorMap,
     Missing,
+    Precision,
     ProbeKind,
     Ridge,
     Scale,
@@ -20,7 +21,7 @@ from everyprobe.core.settings import (
     whole_number,
 )
 from everyprobe.core.types import Ints
-from everyprobe.io.arrays import as_columns, as_label_codes
+from everyprobe.io.arrays import as_features, as_label_codes
 
 
 def audit(
@@ -41,11 +42,12 @@ def audit(
     bandwidth: Bandwidth = "auto",
     n_landmarks: int | None = None,
     factor_map: FactorMap | None = None,
+    precision: Precision = "exact",
 ) -> Audit:
     """Score the linear probe of every task `factors @ b`, in one pass over the rows.
 
     Args:
-        features: The representation: an array, data frame or tensor whose rows are samples.
+        features: The representation: an array, data frame, tensor or Dask array. Rows are samples.
         factors: What it should encode, for the same rows. Text and categories become one-hot.
         cv: A count of folds, one fold label per row, or None to score in sample.
         split: "blocked" keeps neighbouring rows together, as time series need.
@@ -61,6 +63,7 @@ def audit(
         bandwidth: The kernel's, on standardized features. "auto" chooses it on training folds.
         n_landmarks: The rows that stand in for the kernel. Default: at least 1,024.
         factor_map: Also score the factors' "squares", or with "quadratic" their products too.
+        precision: "fast" multiplies in float32, and falls back on float64 where that is too coarse.
     """
     settings = Settings(
         split=split,
@@ -73,10 +76,11 @@ def audit(
         bandwidth=bandwidth,
         n_landmarks=n_landmarks,
         factor_map=factor_map,
+        precision=precision,
     )
     check_test_pair(test)
     held = None if test is None else ({"": test[0]}, test[1])
-    x = as_columns(features, "the features")
+    x = as_features(features, "the features")
     return Plan.of({"": x}, factors, held, settings, cv, groups, ids).run("")
 
 

@@ -14,6 +14,7 @@ from everyprobe.core.settings import (
     Bandwidth,
     FactorMap,
     Missing,
+    Precision,
     ProbeKind,
     Ridge,
     Scale,
@@ -22,7 +23,7 @@ from everyprobe.core.settings import (
     check_test_pair,
 )
 from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.arrays import as_features
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.report import export, pages, verdict
 
@@ -105,6 +106,7 @@ def compare(
     bandwidth: Bandwidth = "auto",
     n_landmarks: int | None = None,
     factor_map: FactorMap | None = None,
+    precision: Precision = "exact",
 ) -> Comparison:
     """Audit two or more named representations on the same folds, and rank them.
 
@@ -134,7 +136,10 @@ def compare(
         bandwidth=bandwidth,
         n_landmarks=n_landmarks,
         factor_map=factor_map,
+        precision=precision,
     )
-    columns = {name: as_columns(x, f"the features {name!r}") for name, x in representations.items()}
+    columns = {
+        name: as_features(x, f"the features {name!r}") for name, x in representations.items()
+    }
     plan = Plan.of(columns, factors, test, settings, cv, groups, ids)
     return Comparison({name: plan.run(name) for name in columns})

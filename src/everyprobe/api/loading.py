@@ -44,6 +44,10 @@ def _checkpoint(header: saved.Header, arrays: saved.Arrays) -> NoReturn:
     raise InputError("This file is an unfinished fit; pass it as checkpoint= to the same fit.")
 
 
+def _pass(header: saved.Header, arrays: saved.Arrays) -> NoReturn:
+    raise InputError("This file is an unfinished audit; run the same command to finish it.")
+
+
 def _fit(header: saved.Header, arrays: saved.Arrays) -> NoReturn:
     raise InputError("This file holds a study's scores of one fit; read the study's results.csv.")
 
@@ -54,5 +58,6 @@ _LOADERS = {
     "accumulator": _accumulator,
     "learner": _learner,
     "checkpoint": _checkpoint,
+    "pass": _pass,
     "fit": _fit,
 }

@@ -1,30 +1,36 @@
 """From rows to an audit, for one representation or for several on the same folds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from everyprobe.api.course import Course
 from everyprobe.api.result import Audit
 from everyprobe.api.sample import Sample
 from everyprobe.core.columns import Columns
+from everyprobe.core.device import OnDevice
 from everyprobe.core.errors import InputError
 from everyprobe.core.factor_maps import expanded
 from everyprobe.core.findings import Finding, respelled_labels
 from everyprobe.core.folds import Layout, lay_out, lay_out_test
-from everyprobe.core.gather import Form, gather_checked
+from everyprobe.core.gather import Form
 from everyprobe.core.kernel_solve import Side, solve_rbf
+from everyprobe.core.lazy import OPENING_ROWS, any_lazy, opening
 from everyprobe.core.limits import MAX_QR_COLUMNS, check_factor_count
+from everyprobe.core.moments import pool
 from everyprobe.core.neighbours import dependent_rows
 from everyprobe.core.outliers import dominant_rows
+from everyprobe.core.precision import fell_back, single_precision_error
 from everyprobe.core.probes import Probe
 from everyprobe.core.rows import ScoredRows
 from everyprobe.core.settings import Settings, whole_number
 from everyprobe.core.solve import Solution, solve
-from everyprobe.core.twins import duplicate_rows
-from everyprobe.io.arrays import as_columns, as_factors
+from everyprobe.core.sweep import Digest
+from everyprobe.core.twins import duplicate_rows, sampled_duplicates
+from everyprobe.io.arrays import as_factors, as_features
 
 _WANTED_ROUNDING = 1e-10  # in R²
 
@@ -36,6 +42,7 @@ class Plan:
     settings: Settings
     layout: Layout
     scored_layout: Layout
+    course: Course = field(default_factory=Course)
 
     @classmethod
     def of(
@@ -49,7 +56,7 @@ class Plan:
         ids: Any,
     ) -> "Plan":
         settings = with_folds(replace(settings, test_set=test is not None), cv, groups)
-        z, missing = as_factors(factors, "the factors"), settings.missing
+        z, missing = as_factors(factors, "the factors", in_place=True), settings.missing
         folds = cv if settings.cv == "labels" else None
         train = Sample.of(features, z, missing, cv=folds, groups=groups, ids=None if test else ids)
         _check_some_left(train)
@@ -58,22 +65,23 @@ class Plan:
         check_factor_count(len(schema.names))
         layout = lay_out(len(train.factors), settings, train.codes("cv"), train.codes("groups"))
         if test is None:
+            train = _loaded(train, settings)
             return cls(_mapped(train, train, settings), None, settings, layout, layout)
         held = {
-            name: as_columns(test[0][name], "the test features").aligned_to(own.schema)
+            name: as_features(test[0][name], "the test features").aligned_to(own.schema)
             for name, own in features.items()
         }
-        scored = Sample.of(held, as_factors(test[1], "the test factors", schema), missing, ids=ids)
+        z = as_factors(test[1], "the test factors", schema, in_place=True)
+        scored = Sample.of(held, z, missing, ids=ids)
         _check_some_left(scored)
         scored = replace(scored, factors=scored.factors.aligned_to(schema))
+        train, scored = _loaded(train, settings), _loaded(scored, settings)
         train, scored = (_mapped(each, train, settings) for each in (train, scored))
         return cls(train, scored, settings, layout, lay_out_test(len(scored.factors), settings))
 
     def run(self, name: str) -> Audit:
         x, z, scored = self.train.features[name], self.train.factors, self.test or self.train
-        solution, fold_probes = self._solve(name, "smallest")
-        if _needs_qr(solution, x) and sum(solution.probe.weights.shape) <= MAX_QR_COLUMNS:
-            solution, fold_probes = self._solve(name, "qr")
+        solution, fold_probes, digests, findings = self._solve_well(name)
         inputs = {"features": x.describe(), "factors": z.describe()}
         if self.test:
             inputs["test features"] = self.test.features[name].describe()
@@ -90,7 +98,8 @@ class Plan:
         n_dropped = self.train.n_dropped + (self.test.n_dropped if self.test else 0)
         settings = self.settings.as_linear()
         result = Audit(solution, x.schema, z.schema, settings, inputs, n_dropped, _rows=rows)
-        result = replace(result, _row_findings=tuple(self._examine(result, rows, x)))
+        findings += self._examine(result, rows, digests)
+        result = replace(result, _row_findings=tuple(findings))
         return self._with_kernel(result, rows, x) if self.settings.probe == "rbf" else result
 
     def _with_kernel(self, linear: Audit, rows: ScoredRows, x: Columns) -> Audit:
@@ -106,23 +115,60 @@ class Plan:
             settings=self.settings,
         )
 
-    def _solve(self, name: str, form: Form) -> tuple[Solution, dict[int, Probe]]:
-        x, test = self.train.features[name], None
-        train = gather_checked(x, self.train.factors, self.layout, form)
-        if self.test:
-            held = self.test.features[name], self.test.factors
-            test = gather_checked(*held, self.scored_layout, form)
-        return solve(train, test, len(x.schema.names), self.settings.as_linear())
+    def _solve_well(
+        self, name: str
+    ) -> tuple[Solution, dict[int, Probe], list[Digest], list[Finding]]:
+        """In the cheapest arithmetic that carries the answer."""
+        x, findings = self.train.features[name], list[Finding]()
+        if self.settings.precision == "fast" and not isinstance(x.values, OnDevice):
+            solution, probes, digests = self._solve(name, "single")
+            whole = pool(list(digests[0].moments.values()))
+            every = [solution.probe, *probes.values()]
+            error = single_precision_error(whole, solution, every, self.settings)
+            if not (findings := list(fell_back(error))):
+                found = replace(solution.diagnostics, rounding=error)
+                return replace(solution, diagnostics=found), probes, digests, []
+        solved = self._solve(name, "smallest")
+        if _needs_qr(solved[0], x) and sum(solved[0].probe.weights.shape) <= MAX_QR_COLUMNS:
+            solved = self._solve(name, "qr")
+        return *solved, findings
 
-    def _examine(self, result: Audit, rows: ScoredRows, x: Columns) -> Iterator[Finding]:
+    def _solve(self, name: str, form: Form) -> tuple[Solution, dict[int, Probe], list[Digest]]:
+        sides = [(self.train.features[name], self.train.factors, self.layout)]
+        if self.test:
+            sides.append((self.test.features[name], self.test.factors, self.scored_layout))
+        digests = self.course.digest(sides, form)
+        train, test = digests[0].moments, digests[1].moments if self.test else None
+        d = len(sides[0][0].schema.names)
+        return *solve(train, test, d, self.settings.as_linear()), digests
+
+    def _examine(self, result: Audit, rows: ScoredRows, digests: list[Digest]) -> Iterator[Finding]:
         yield from respelled_labels(self.train.factors.respelled)
-        if not self.settings.in_sample:
-            yield from duplicate_rows(rows, x.values if self.test else None)
-        if self.settings.cross_validated and self.layout.parts_neighbours:
-            yield from dependent_rows(
-                rows.features, rows.factors, result.n_features / result.n_rows
-            )
-        yield from dominant_rows(result, rows)
+        rows, training = rows.in_stored_order(), rows.training and rows.training[0]
+        streamed = any_lazy(rows.features, rows.factors, *(rows.training or ()))
+        if streamed and not self.settings.in_sample:
+            fitted = (training, digests[0].hashes) if self.test else None
+            yield from sampled_duplicates(rows, digests[-1].hashes, fitted)
+        elif not self.settings.in_sample:
+            yield from duplicate_rows(rows, training)
+        if self.settings.cross_validated:
+            x, z, layout = rows.features, rows.factors, rows.layout
+            if streamed:
+                x, z, layout = opening(x), opening(z), layout.cut(0, OPENING_ROWS)
+            if layout.parts_neighbours:
+                yield from dependent_rows(x, z, result.n_features / result.n_rows)
+        if not self.course.is_remote(rows.features):
+            yield from dominant_rows(result, rows)
+
+
+def _loaded(sample: Sample, settings: Settings) -> Sample:
+    """Kernels and factor maps go through the rows many times, and in any order."""
+    if settings.probe == "rbf":
+        features = {name: each.in_memory() for name, each in sample.features.items()}
+        sample = replace(sample, features=features)
+    if settings.probe == "rbf" or settings.factor_map:
+        sample = replace(sample, factors=sample.factors.in_memory())
+    return sample
 
 
 def _mapped(sample: Sample, train: Sample, settings: Settings) -> Sample:

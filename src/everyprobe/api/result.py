@@ -13,7 +13,7 @@ from everyprobe.core.bound import loss_bounds
 from everyprobe.core.classes import ClassScores, ThresholdErrors, threshold_errors
 from everyprobe.core.columns import Columns, check_same_rows
 from everyprobe.core.errors import InputError
-from everyprobe.core.rows import Predictions, ScoredRows, predict_rows
+from everyprobe.core.rows import Predictions, ScoredRows, predict_rows, worst_rows
 from everyprobe.core.scores import Scores
 from everyprobe.core.settings import check_choice
 from everyprobe.core.tasks import Task, task_weights
@@ -55,7 +55,8 @@ class Audit(Scores):
         """Accuracy and confusion for a category. "ridge" is this audit's own probe."""
         check_choice("probe", probe, get_args(Classifier))
         name, predicted = classifying.chosen_category(self, factor), self.predictions().values
-        return classifying.class_scores(self, self._held_rows(), name, probe, predicted)
+        rows = self._held_rows().in_memory()
+        return classifying.class_scores(self, rows, name, probe, predicted)
 
     def threshold_errors(self, tasks: Sequence[Task] | None = None) -> ThresholdErrors:
         """The error in telling whether a label is above its mean, implied and measured.
@@ -68,11 +69,12 @@ class Audit(Scores):
             raise InputError("tasks must list one or more tasks; put a single one in a list.")
         else:
             weights = np.array([task_weights(each, self.factor_names) for each in tasks])
-        return threshold_errors(self._held_rows().factors, self.predictions().values, weights)
+        factors = np.asarray(self._held_rows().factors)
+        return threshold_errors(factors, self.predictions().values, weights)
 
     @cached_property
     def _classification(self) -> Classification:
-        rows, predicted = self._held_rows(), self.predictions().values
+        rows, predicted = self._held_rows().in_memory(), self.predictions().values
         classes = {
             name: {
                 probe: classifying.class_scores(self, rows, name, probe, predicted)
@@ -100,7 +102,7 @@ class Audit(Scores):
             raise InputError("This bound is for linear probes of the factors as given; audit so.")
         if factors is None and self._rows is None:
             raise InputError("This result does not hold its rows; pass the factors as well.")
-        given = self._rows.factors if factors is None and self._rows else factors
+        given = np.asarray(self._rows.factors) if factors is None and self._rows else factors
         z = as_factors(given, "the factors", self._factors).aligned_to(self._factors)
         y = as_columns(labels, "the labels")
         check_same_rows(y, z)
@@ -129,15 +131,14 @@ class Audit(Scores):
         `recovery` adds the scores of `ep.metrics`, which take far longer than the audit.
         `classification` adds `classify` for each category, and `threshold_errors`.
         """
-        rows = self.predictions() if self._rows or recovery else None
+        rows = worst_rows(self, self._held_rows()) if self._rows or recovery else None
         scores = None
         if recovery and self._rows:
             from everyprobe import metrics  # slow to import
 
-            factors = Columns(self._rows.factors, self._factors, "the factors", "")
-            scores = metrics.recovery(
-                self._rows.features, factors, random_state=self.settings.random_state
-            )
+            held, seed = self._rows.in_memory(), self.settings.random_state
+            factors = Columns(held.factors, self._factors, "the factors", "")
+            scores = metrics.recovery(held.features, factors, random_state=seed)
         write_text(
             path,
             pages.audit_page(self, rows, scores, self._classification if classification else None),

@@ -1,54 +1,76 @@
 """The work of `everyprobe audit` and `everyprobe compare`."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from everyprobe.api.auditing import audit
-from everyprobe.api.comparing import compare
+from everyprobe.api.comparing import Comparison
+from everyprobe.api.connection import check_address
+from everyprobe.api.plan import Plan
+from everyprobe.api.result import Audit
 from everyprobe.cli import terminal
 from everyprobe.cli.inputs import Files, names_for, number_or_word
 from everyprobe.cli.outputs import Outputs
+from everyprobe.cli.passes import checkpointing, running
 from everyprobe.cli.windows import Windows
 from everyprobe.core.errors import InputError, counted
+from everyprobe.core.lazy import any_lazy
 from everyprobe.core.settings import Settings
+from everyprobe.io.checkpoints import Checkpoints
 from everyprobe.io.dataset import Dataset, Selection, assemble
 from everyprobe.io.delimited import TextOptions
+from everyprobe.io.paths import check_folder
 from everyprobe.io.sources import Source
+
+STREAM_ABOVE = 128 * 2**20  # bytes
 
 
 @dataclass
 class Request:
     """The flags that the two commands share, checked."""
 
-    keywords: dict[str, Any]
+    settings: Settings
+    cv: Any  # as `audit` takes it
     selection: Selection
     files: Files
     outputs: Outputs
     test_factors: Path | None
     windows: Windows | None
+    cluster: str | None
+    checkpoint: Path
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> "Request":
-        keywords = {
-            "cv": number_or_word("--cv", flags["cv"], int, "none", None),
-            "ridge": number_or_word("--ridge", flags["ridge"], float, "auto", "auto"),
-            "split": flags["split"],
-            "scale": flags["scale"],
-            "missing": flags["missing"],
-            "intercept": not flags["no_intercept"],
-            "random_state": flags["seed"],
-            "probe": flags["probe"],
-            "bandwidth": number_or_word("--bandwidth", flags["bandwidth"], float, "auto", "auto"),
-            "n_landmarks": flags["landmarks"],
-            "factor_map": flags["factor_map"],
-        }
-        Settings(**keywords)  # a bad value is refused before any file is read
+        cv = number_or_word("--cv", flags["cv"], int, "none", None)
+        settings = Settings(
+            cv=cv,
+            ridge=number_or_word("--ridge", flags["ridge"], float, "auto", "auto"),
+            split=flags["split"],
+            scale=flags["scale"],
+            missing=flags["missing"],
+            intercept=not flags["no_intercept"],
+            random_state=flags["seed"],
+            probe=flags["probe"],
+            bandwidth=number_or_word("--bandwidth", flags["bandwidth"], float, "auto", "auto"),
+            n_landmarks=flags["landmarks"],
+            factor_map=flags["factor_map"],
+            precision=flags["precision"],
+        )
+        windows, cluster = Windows.of(flags, cv), flags["cluster"]
+        stream_above = math.inf if windows or settings.probe == "rbf" else STREAM_ABOVE
+        if cluster is not None:
+            check_address(cluster)
+            if stream_above == math.inf:
+                raise InputError("--probe rbf and --window need one machine; leave out --cluster.")
+            stream_above = 0
+        check_folder(flags["checkpoint"])
         return cls(
-            keywords,
+            settings,
+            cv,
             Selection.of(flags),
-            Files(TextOptions.of(flags)),
+            Files(TextOptions.of(flags), stream_above),
             Outputs(
                 flags["json_path"],
                 flags["report"],
@@ -58,7 +80,9 @@ class Request:
                 flags.get("classification", False),
             ),
             flags["test_factors"],
-            Windows.of(flags, keywords["cv"]),
+            windows,
+            cluster,
+            flags["checkpoint"],
         )
 
     def read(self, features: Path, factors: Path, like: Dataset | None = None) -> Dataset:
@@ -67,32 +91,51 @@ class Request:
             data, folds = self.windows.pooled(data, is_test=like is not None)
             if like is None:
                 # Overlapping test windows must not be dealt into blocks at random.
-                self.keywords |= {"cv": folds, "split": "blocked"}
+                self.cv, self.settings = folds, replace(self.settings, split="blocked")
         return data
+
+    def audits(
+        self,
+        features: Mapping[str, Path],
+        factors: Path,
+        test: tuple[Sequence[Path], Path] | None,
+        checkpoints: Checkpoints,
+    ) -> dict[str, Audit]:
+        with terminal.working("Reading"):
+            sets = {name: self.read(path, factors) for name, path in features.items()}
+            first = scored = next(iter(sets.values()))
+            held = None
+            if test:
+                tests = [self.read(path, test[1], first) for path in test[0]]
+                scored = tests[0]
+                held = (
+                    dict(zip(sets, (each.features for each in tests), strict=True)),
+                    scored.factors,
+                )
+            columns = {name: each.features for name, each in sets.items()}
+            settings, cv = self.settings, self.cv
+            plan = Plan.of(columns, first.factors, held, settings, cv, first.groups, scored.ids)
+        cluster = self.cluster
+        if cluster and not any_lazy(*(each.values for each in columns.values())):
+            terminal.aside("Note: ", "Workers cannot read such features, so no cluster is used.")
+            cluster = None
+        with running("Auditing", cluster, checkpoints) as course:
+            audits = {name: replace(plan, course=course).run(name) for name in columns}
+        self.files.tell_notes()
+        if cluster and not self.outputs.need_rows:  # the report would read them all here
+            return {name: each.without_rows() for name, each in audits.items()}
+        return audits
 
 
 def run_audit(
     request: Request, features: Path, factors: Path | None, test_features: Path | None
 ) -> int:
     test_factors = request.test_factors or (None if factors else test_features)
-    _check_test_files([test_features] if test_features else [], test_factors, 1)
+    test = _test_files([test_features] if test_features else [], test_factors, 1)
     request.outputs.check([features, factors, test_features, test_factors])
-    with terminal.working("Auditing"):
-        data = scored = request.read(features, factors or features)
-        test = None
-        if test_features and test_factors:
-            scored = request.read(test_features, test_factors, like=data)
-            test = scored.features, scored.factors
-        result = audit(
-            data.features,
-            data.factors,
-            groups=data.groups,
-            test=test,
-            ids=scored.ids,
-            **request.keywords,
-        )
-    request.files.tell_notes()
-    return request.outputs.deliver(result)
+    with checkpointing(request.checkpoint) as checkpoints:
+        audits = request.audits({"": features}, factors or features, test, checkpoints)
+        return request.outputs.deliver(audits[""])
 
 
 def run_compare(
@@ -106,32 +149,21 @@ def run_compare(
         )
     choices = [[Source.of(path).name for path in features], [str(path) for path in features]]
     labels = names_for("representations", choices, names)
-    _check_test_files(test_features, request.test_factors, len(features))
+    test = _test_files(test_features, request.test_factors, len(features))
     request.outputs.check([*files, *test_features, request.test_factors])
-    with terminal.working("Comparing"):
-        sets = [request.read(path, factors) for path in features]
-        test = None
-        if request.test_factors:
-            held = [request.read(path, request.test_factors, sets[0]) for path in test_features]
-            test = _named_features(labels, held), held[0].factors
-        result = compare(
-            _named_features(labels, sets),
-            sets[0].factors,
-            groups=sets[0].groups,
-            test=test,
-            **request.keywords,
+    with checkpointing(request.checkpoint) as checkpoints:
+        named = dict(zip(labels, features, strict=True))
+        return request.outputs.deliver(
+            Comparison(request.audits(named, factors, test, checkpoints))
         )
-    request.files.tell_notes()
-    return request.outputs.deliver(result)
 
 
-def _named_features(names: Sequence[str], sets: Sequence[Dataset]) -> dict[str, Any]:
-    return {name: data.features for name, data in zip(names, sets, strict=True)}
-
-
-def _check_test_files(features: Sequence[Path], factors: Path | None, needed: int) -> None:
+def _test_files(
+    features: Sequence[Path], factors: Path | None, needed: int
+) -> tuple[Sequence[Path], Path] | None:
     if (features or factors) and (len(features) != needed or not factors):
         raise InputError(
             "The test set is incomplete; give --test-features once per representation, and "
             "--test-factors."
         )
+    return (features, factors) if factors else None

@@ -1,5 +1,6 @@
 """The files that a command reads, and the names that it gives them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,13 +18,14 @@ class Files:
     """Reads each file once, however many parts it plays."""
 
     text: TextOptions
+    stream_above: float = math.inf  # bytes
     _tables: dict[object, Table] = field(default_factory=dict)
 
     def table(self, path: Path) -> Table:
         source = Source.of(path)
         key = tuple(file.resolve() for file in source.files), source.key
         if key not in self._tables:
-            self._tables[key] = source.read(self.text)
+            self._tables[key] = source.read(self.text, self.stream_above)
         return self._tables[key]
 
     def tell_notes(self) -> None:

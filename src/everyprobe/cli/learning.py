@@ -94,6 +94,7 @@ def study(
     ] = None,
     full: Annotated[bool, Option("--full", help="The thesis's whole grids, not a cut.")] = False,
     jobs: Annotated[int | None, _count("Fits at a time. Default: one a core.")] = None,
+    cluster: options.Cluster = None,
     show: Annotated[
         bool, Option("--print", help="Print the study's file, and run nothing.")
     ] = False,
@@ -110,4 +111,4 @@ def study(
     require_extra("learn", "jax", "matplotlib", "soundfile")
     from everyprobe.cli.studying import run_study
 
-    return run_study(source, out, audio, seeds, full, jobs)
+    return run_study(source, out, audio, seeds, full, jobs, cluster)

@@ -5,12 +5,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-_COLUMNS, _PROBES, _OUTPUT, _TEXT = (
-    "Columns",
-    "Folds and probes",
-    "Output",
-    "Reading text and sheets",
-)
+_COLUMNS, _PROBES, _OUTPUT = "Columns", "Folds and probes", "Output"
+_TEXT, _SCALE = "Reading text and sheets", "Large inputs"
 
 
 def _option(name: str, metavar: str | None, panel: str, text: str, **more: Any) -> Any:
@@ -127,6 +123,20 @@ FailBelow = Annotated[
     float | None,
     _option("--fail-below", "R2", _OUTPUT, "Exit with status 1 if a worst R² is below this."),
 ]
+Precision = Annotated[
+    Literal["exact", "fast"],
+    _option(
+        "--precision", "exact|fast", _SCALE, "fast multiplies in float32.", case_sensitive=False
+    ),
+]
+Cluster = Annotated[
+    str | None,
+    _option("--cluster", "local|ADDRESS", _SCALE, "Share the work out among Dask workers."),
+]
+Checkpoint = Annotated[
+    Path, _option("--checkpoint", "DIR", _SCALE, "Where a long run keeps its progress.")
+]
+CHECKPOINTS = Path(".everyprobe-checkpoints")
 Encoding = Annotated[str, _option("--encoding", "NAME", _TEXT, "The text encoding.")]
 Decimal = Annotated[
     str | None, _option("--decimal", ".|,", _TEXT, "The decimal mark, where it is ambiguous.")

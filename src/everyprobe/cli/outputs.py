@@ -13,6 +13,7 @@ from everyprobe.api.comparing import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
+from everyprobe.core.rows import predict_batches
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources import Source
@@ -43,6 +44,10 @@ class Outputs:
     recovery: bool = False
     classification: bool = False
 
+    @property
+    def need_rows(self) -> bool:
+        return bool(self.predictions or self.recovery or self.classification)
+
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
             raise InputError(f"--fail-below is {self.fail_below}; give an R² of at most 1.")
@@ -61,9 +66,9 @@ class Outputs:
             with terminal.working("Writing the report"):
                 result.report(self.report, **more, **({"recovery": True} if self.recovery else {}))
         if self.predictions and isinstance(result, Audit):
-            predictions.write_predictions(
-                self.predictions, result.predictions(), result.factor_names
-            )
+            with terminal.working("Writing the predictions"):
+                batches = predict_batches(result, result._held_rows())
+                predictions.write_predictions(self.predictions, batches, result.factor_names)
         console = self.write_json(result.to_dict(**more) if self.json_path else {})
         if isinstance(result, Audit):
             summaries.show_audit(console, result, self.classification)

@@ -1,14 +1,14 @@
 """The work of `everyprobe study`."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import partial
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 from joblib import cpu_count
 
+from everyprobe.api.connection import check_address, connected
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, counted
 from everyprobe.io.paths import check_folder
@@ -20,18 +20,29 @@ from everyprobe.study.page import Report
 from everyprobe.study.plan import plan
 from everyprobe.study.sound import sound_for
 from everyprobe.study.spec import PRESETS, Study, read_study, study_text
-from everyprobe.study.workers import Work, run_fits
+from everyprobe.study.workers import Ended, run_fits
 
 SOME_FAILED, INTERRUPTED = 1, 130
 
 
 def run_study(
-    source: str, out: Path, audio: Path | None, seeds: str | None, full: bool, jobs: int | None
+    source: str,
+    out: Path,
+    audio: Path | None,
+    seeds: str | None,
+    full: bool,
+    jobs: int | None,
+    cluster: str | None,
 ) -> int:
+    if cluster is not None:
+        check_address(cluster)
+        if jobs and cluster.lower() != "local":
+            raise InputError("A cluster fits one at a time on each worker; leave out --jobs.")
     check_folder(out)
     study, text = _adjusted(read_study(source), seeds, full), study_text(source)
-    if source not in PRESETS:
-        sys.path.append(str(Path(source).resolve().parent))  # estimators may lie beside the file
+    beside = None if source in PRESETS else str(Path(source).resolve().parent)
+    if beside:
+        sys.path.append(beside)  # estimators may lie beside the file
     sound = sound_for(study, audio)
     fits: Sequence[Any] = (
         pretext.plan(study, study.pretext) if study.pretext else plan(study, sound.clips)
@@ -44,8 +55,16 @@ def run_study(
     if sound.clips:
         terminal.aside("Sound: ", sound.description)
     try:
-        work = partial(pretext.run_fit if study.pretext else run_fit, folder=out)
-        failures = dict(_with_progress(todo, work, out, jobs or cpu_count()))
+        work, n_workers = pretext.run_fit if study.pretext else run_fit, jobs or cpu_count()
+        with connected(cluster, jobs) if cluster and todo else nullcontext() as client:
+            if client:
+                from everyprobe.study.cluster import run_fits as run_on_cluster
+
+                ended = run_on_cluster(todo, work, out, client, beside)
+                n_workers = len(client.nthreads())
+            else:
+                ended = run_fits(todo, work, out, n_workers)
+            failures = dict(_with_progress(ended, Clock(todo, n_workers), out, len(todo)))
     except KeyboardInterrupt:
         terminal.aside("Stopped. ", "The same command goes on from the fits that are done.")
         return INTERRUPTED
@@ -78,18 +97,17 @@ def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
 
 
 def _with_progress(
-    todo: Sequence[store.Job], work: Work, out: Path, n_workers: int
+    ended: Generator[Ended, None, None], clock: Clock, out: Path, total: int
 ) -> Iterator[tuple[str, str]]:
     """Run the fits with a line for each. Yields the key and the cause of those that fail."""
-    clock = Clock(todo, n_workers)
-    with closing(run_fits(todo, work, n_workers)) as ended, terminal.working("Fitting"):
+    with closing(ended), terminal.working("Fitting"):
         for count, (fit, seconds, failure) in enumerate(ended, 1):
             record = None if failure else store.read(out, fit)
             doubt = ", unconverged" if record and record.facts["status"] != "ok" else ""
             outcome = f"failed. {failure}" if failure else f"{duration(seconds)}{doubt}."
             left = clock.left_after(fit, seconds)
             forecast = f" About {duration(left)} left." if left else ""
-            terminal.aside(f"[{count}/{len(todo)}] ", f"{fit}: {outcome}{forecast}")
+            terminal.aside(f"[{count}/{total}] ", f"{fit}: {outcome}{forecast}")
             if failure:
                 yield fit.key, failure
 

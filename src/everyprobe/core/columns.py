@@ -1,14 +1,15 @@
 """A checked matrix of rows, with the names of its columns."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from everyprobe.core.device import OnDevice
 from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.lazy import Lazy, cut
 from everyprobe.core.schema import Schema, positions_in
-from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.core.types import AnyArray, Ints, Mask, Matrix
 
 _SCAN_VALUES = 2**21
 # Sums of squares of larger values can overflow float64.
@@ -22,7 +23,9 @@ def row_number(row: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    values: AnyArray  # (N, columns), in the caller's own dtype and memory. NaN is a missing value
+    # (N, columns), in the caller's own dtype and memory. NaN is a missing value. An audit, and
+    # nothing else, may get a `Lazy` or an `OnDevice` here.
+    values: AnyArray
     schema: Schema
     role: str  # what messages call it, such as "the features"
     origin: str  # where it came from, for the report
@@ -32,8 +35,7 @@ class Columns:
     def __post_init__(self) -> None:
         if not self.schema.names:
             raise InputError(f"There are no columns in {self.role}; give at least one.")
-        repeated = [name for name, count in Counter(self.schema.names).items() if count > 1]
-        if repeated:
+        if repeated := self.schema.repeated:
             raise InputError(
                 f"Column names repeat in {self.role} ({listing(repeated)}); give each column "
                 "its own name."
@@ -49,7 +51,19 @@ class Columns:
 
     def take(self, rows: Ints) -> "Columns":
         place = self.place
-        return replace(self, values=self.values[rows], place=lambda row: place(int(rows[row])))
+        values: Matrix = self.values
+        if isinstance(values, OnDevice):
+            values = values.part(rows)
+        else:
+            values = values.take(rows) if isinstance(values, Lazy) else values[rows]
+        return replace(self, values=values, place=lambda row: place(int(rows[row])))
+
+    def cut(self, start: int, stop: int) -> "Columns":
+        place, values = self.place, cut(self.values, start, stop)
+        return replace(self, values=values, place=lambda row: place(start + row))
+
+    def in_memory(self) -> "Columns":
+        return replace(self, values=np.asarray(self.values))
 
     def without_empty_levels(self) -> "Columns":
         levels = self.schema.categories
@@ -73,9 +87,9 @@ class Columns:
             )
         if own.names == schema.names or not by_name:
             return self
-        targets = positions_in(schema.names, own.names)
+        targets, given = positions_in(schema.names, own.names), np.asarray(self.values)
         for at, name in enumerate(own.names):
-            if targets[at] is None and name in own.categories and (self.values[:, at] == 1).any():
+            if targets[at] is None and name in own.categories and (given[:, at] == 1).any():
                 raise InputError(
                     f"Level {name!r} of {self.role} did not occur before; leave its rows out, or "
                     "give every batch a categorical dtype that lists all the levels."
@@ -86,20 +100,26 @@ class Columns:
                 f"There is no column {listing(absent)} in {self.role}; pass the same columns "
                 "each time."
             )
-        values = np.zeros((len(self), len(schema.names)), self.values.dtype, order="F")
+        values = np.zeros((len(self), len(schema.names)), given.dtype, order="F")
         for at, target in enumerate(targets):
             if target is not None:
-                values[:, target] += self.values[:, at]
+                values[:, target] += given[:, at]
         return replace(self, values=values, schema=schema)
 
     def incomplete(self) -> Mask:
         """The rows that lack a value."""
+        values: Matrix = self.values
+        if isinstance(values, Lazy | OnDevice):
+            return values.incomplete()
         lacking = np.zeros(len(self), dtype=bool)
         for start, chunk in self._chunks():
             lacking[start : start + len(chunk)] = np.isnan(chunk).any(axis=1)
         return lacking
 
     def check_finite(self, if_missing: str = "fill or drop such rows") -> None:
+        values: Matrix = self.values
+        if isinstance(values, OnDevice) and values.all_below(LARGEST_VALUE):
+            return
         for start, chunk in self._chunks():
             usable = np.isfinite(chunk)
             if chunk.dtype.itemsize >= 8:
@@ -114,8 +134,11 @@ class Columns:
                 raise InputError(f"{where} is {value} {place}; {remedy}.")
 
     def _chunks(self) -> Iterator[tuple[int, AnyArray]]:
-        step = _SCAN_VALUES // self.values.shape[1] + 1
-        return ((at, self.values[at : at + step]) for at in range(0, len(self), step))
+        values: Matrix = self.values
+        start, step = 0, _SCAN_VALUES // values.shape[1] + 1
+        for piece in values.pieces() if isinstance(values, Lazy) else [values]:
+            yield from ((start + at, piece[at : at + step]) for at in range(0, len(piece), step))
+            start += len(piece)
 
 
 def check_same_rows(first: Columns, second: Columns) -> None:

@@ -5,8 +5,9 @@ taken as independent, and the spread between them gives the sampling uncertainty
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,10 +25,16 @@ _BUCKETS_PER_FOLD = 4
 _LONGEST_RUN = 64  # rows per fold
 
 
-@dataclass(frozen=True, eq=False)
 class Layout:
-    blocks: list[Block]  # some may hold no rows
-    index: Ints  # (N,): each row's place in `blocks`
+    def __init__(self, blocks: list[Block], index: Ints) -> None:
+        self.blocks = blocks  # some may hold no rows
+        self.index = index  # (N,): each row's place in `blocks`
+
+    def cut(self, start: int, stop: int) -> "Layout":
+        return Layout(self.blocks, self.index[start:stop])
+
+    def take(self, rows: Ints) -> "Layout":
+        return Layout(self.blocks, self.index[rows])
 
     @property
     def folds(self) -> Ints:
@@ -44,6 +51,34 @@ class Layout:
         sizes = np.bincount(self.index, minlength=len(self.blocks))
         pieces = np.split(order, np.cumsum(sizes)[:-1])
         return {block: rows for block, rows in zip(self.blocks, pieces, strict=True) if len(rows)}
+
+
+class _ByPlace(Layout):
+    """A layout that follows from the rows' places. It takes no room until it is looked at."""
+
+    def __init__(self, blocks: list[Block], rule: Callable[[int, int], Ints], rows: range) -> None:
+        self.blocks, self._rule, self._rows = blocks, rule, rows
+
+    @cached_property
+    def index(self) -> Ints:  # type: ignore[override]
+        return self._rule(self._rows.start, self._rows.stop)
+
+    def cut(self, start: int, stop: int) -> Layout:
+        return _ByPlace(self.blocks, self._rule, self._rows[start:stop])
+
+
+def joined(layouts: Sequence[Layout]) -> Layout:
+    """The layouts of consecutive batches, as one."""
+    placed = [each for each in layouts if isinstance(each, _ByPlace)]
+    if len(placed) == len(layouts) and all(
+        a._rows.stop == b._rows.start for a, b in pairwise(placed)
+    ):
+        rows = range(placed[0]._rows.start, placed[-1]._rows.stop)
+        return _ByPlace(placed[0].blocks, placed[0]._rule, rows)
+    blocks = sorted({block for each in layouts for block in each.blocks})
+    place = {block: at for at, block in enumerate(blocks)}
+    parts = [np.array([place[block] for block in each.blocks])[each.index] for each in layouts]
+    return Layout(blocks, np.concatenate(parts))
 
 
 def lay_out(n_rows: int, settings: Settings, folds: Ints | None, groups: Ints | None) -> Layout:
@@ -85,14 +120,19 @@ def check_folds_filled(count: int, noun: str, settings: Settings) -> None:
 
 
 def shuffled(first_row: int, n_rows: int, settings: Settings) -> Layout:
+    k = settings.n_folds
+    rule = partial(_shuffled_blocks, k, settings.random_state)
+    return _ByPlace(_grid(range(k), _parts_per_fold(k)), rule, range(first_row, first_row + n_rows))
+
+
+def _shuffled_blocks(k: int, seed: int, first_row: int, stop: int) -> Ints:
     """Shuffle each run of rows, and deal it evenly to the k folds.
 
     A row's fold then depends only on the seed and its place, and the folds are near equal in
     size. Runs double from k rows to 64k: short ones fill every fold of a small input, but they
     part neighbours more often than chance, which flatters an audit of related rows.
     """
-    k, seed = settings.n_folds, settings.random_state
-    longest = _LONGEST_RUN * k
+    longest, n_rows = _LONGEST_RUN * k, stop - first_row
     lead = first_row % longest
     places = first_row - lead + np.arange(longest * math.ceil((lead + n_rows) / longest))
     keys = scramble(places, seed, "fold") >> np.uint64(4)
@@ -107,7 +147,7 @@ def shuffled(first_row: int, n_rows: int, settings: Settings) -> Layout:
     # Parts are drawn freely: dealt evenly, the blocks of sorted rows would agree too well.
     parts = _parts_per_fold(k)
     part = (scramble(places[wanted], seed, "part") % np.uint64(parts)).astype(np.int64)
-    return Layout(_grid(list(range(k)), parts), fold * parts + part)
+    return np.asarray(fold * parts + part)
 
 
 def labelled(folds: Ints, groups: Ints | None, seed: int) -> Layout:
@@ -158,7 +198,11 @@ def _grouped(groups: Ints, settings: Settings) -> Layout:
 def _blocked(n_rows: int, n_folds: int) -> Layout:
     parts = _parts_per_fold(n_folds)
     sizes = [size for fold in _shares(n_rows, n_folds) for size in _shares(fold, parts)]
-    return Layout(_grid(list(range(n_folds)), parts), np.repeat(np.arange(len(sizes)), sizes))
+    return _ByPlace(_grid(range(n_folds), parts), partial(_runs, np.cumsum(sizes)), range(n_rows))
+
+
+def _runs(ends: Ints, start: int, stop: int) -> Ints:
+    return np.searchsorted(ends, np.arange(start, stop), side="right")
 
 
 def _shares(total: int, count: int) -> list[int]:
@@ -170,7 +214,7 @@ def _parts_per_fold(n_folds: int) -> int:
     return math.ceil(TARGET_BLOCKS / n_folds)
 
 
-def _grid(folds: list[int], parts: int) -> list[Block]:
+def _grid(folds: Iterable[int], parts: int) -> list[Block]:
     return [(fold, part) for fold in folds for part in range(parts)]
 
 

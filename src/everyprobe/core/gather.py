@@ -1,65 +1,84 @@
 """The one pass: rows in, moments per block out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.columns import DROP_REMEDY, LARGEST_VALUE, Columns
+from everyprobe.core.columns import LARGEST_VALUE
+from everyprobe.core.device import DeviceMoments, OnDevice
 from everyprobe.core.folds import Block, Layout
-from everyprobe.core.kernel import Mapped
 from everyprobe.core.limits import check_moment_memory, check_root_memory
-from everyprobe.core.moments import Dense, Moments, dense, of_root, pool
+from everyprobe.core.moments import Dense, Moments, dense, pool
+from everyprobe.core.products import dense_of_rows, root_of_rows
 from everyprobe.core.threads import workers
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Ints, Matrix
 
 BlockMoments = dict[Block, Moments]
-Form = Literal["dense", "smallest", "qr"]
+# "smallest" keeps a block of few wide rows as those rows. So does "single", in which the other
+# blocks' products are in float32.
+Form = Literal["dense", "smallest", "single", "qr"]
 
 _JOB_ROWS = 16_384
-_PRODUCT_ROWS = 2_048
-_COPY_ROWS = 128
 _WIDE = 1_024  # columns; below it, a square per block costs too little to matter
 
 
-def gather_checked(features: Columns, factors: Columns, layout: Layout, form: Form) -> BlockMoments:
-    """Like `gather`, for rows that nobody has scanned. A bad value shows in the moments."""
-    moments = gather(features.values, factors.values, layout, form)
-    with np.errstate(invalid="ignore", over="ignore"):
-        sizes = [np.abs(m.mean) + np.sqrt(np.abs(m.squares)) for m in moments.values()]
-    if not all((size < LARGEST_VALUE).all() for size in sizes):
-        features.check_finite(DROP_REMEDY)
-        factors.check_finite(DROP_REMEDY)
-    return moments
-
-
 def gather(
-    features: AnyArray | Mapped, factors: AnyArray, layout: Layout, form: Form
+    features: Matrix,
+    factors: Matrix,
+    layout: Layout,
+    form: Form,
+    before: Mapping[Block, Moments] | None = None,
 ) -> BlockMoments:
-    n_columns = features.shape[1] + factors.shape[1]
+    """The moments of these rows, together with any from before."""
+    n_columns, moments = features.shape[1] + factors.shape[1], dict(before or {})
     rows_by_block = layout.rows_by_block()
-    wide = form == "smallest" and n_columns >= _WIDE
-    if wide or form == "qr":
-        check_root_memory(n_columns, [len(rows) for rows in rows_by_block.values()])
-    else:
-        check_moment_memory(n_columns, len(rows_by_block))
-    jobs = [
-        (block, piece)
+    sizes = {
+        block: len(rows) + (moments[block].count if block in moments else 0)
         for block, rows in rows_by_block.items()
-        for piece in _even_pieces(rows, _JOB_ROWS)
+    }
+    check_room(n_columns, list(sizes.values()), form)
+    as_roots = {block for block, size in sizes.items() if _stays_root(n_columns, size, form)}
+    if isinstance(features, OnDevice) and len(as_roots) < len(sizes):
+        on_device = DeviceMoments(features)
+        on_device.add(features, factors, layout)
+        absorb(moments, on_device.on_host())
+        return moments
+    factors = np.asarray(factors)
+    # A block's first job goes on from the moments that it has.
+    jobs = [
+        (block, piece, moments.pop(block, None))
+        for block, rows in rows_by_block.items()
+        for piece in np.array_split(rows, math.ceil(len(rows) / _JOB_ROWS))
     ]
 
-    def work(job: tuple[Block, Ints]) -> Moments:
-        if form == "qr" or (wide and len(rows_by_block[job[0]]) < n_columns):
-            return _root_of_rows(features, factors, job[1], form == "qr")
-        return _of_rows(features, factors, job[1])
+    @np.errstate(invalid="ignore", over="ignore")
+    def work(job: tuple[Block, Ints, Moments | None]) -> Moments:
+        block, rows, earlier = job
+        if block not in as_roots:
+            start = dense(earlier) if earlier else None
+            return dense_of_rows(features, factors, rows, start, form == "single")
+        part = root_of_rows(features, factors, rows, form == "qr")
+        return pool([earlier, part]) if earlier else part
 
-    moments: BlockMoments = {}
     with workers(n_columns) as executor, np.errstate(invalid="ignore", over="ignore"):
-        for (block, _), part in zip(jobs, executor.map(work, jobs), strict=True):
+        for (block, *_), part in zip(jobs, executor.map(work, jobs), strict=True):
             absorb(moments, {block: part})
     return moments
+
+
+def check_room(n_columns: int, block_sizes: Sequence[int], form: Form) -> None:
+    if _stays_root(n_columns, 1, form):
+        check_root_memory(n_columns, block_sizes)
+    else:
+        check_moment_memory(n_columns, len(block_sizes))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def all_usable(moments: Iterable[Moments]) -> bool:
+    """Nobody scans the rows for a bad value, since it shows in the moments."""
+    return all((np.abs(m.mean) + np.sqrt(np.abs(m.squares)) < LARGEST_VALUE).all() for m in moments)
 
 
 def moments_of(first: AnyArray, second: AnyArray | None = None) -> Dense:
@@ -73,40 +92,5 @@ def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
         into[block] = pool([into[block], part]) if block in into else part
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def _of_rows(features: AnyArray | Mapped, factors: AnyArray, rows: Ints) -> Moments:
-    d = features.shape[1]
-    # Shifting by one of the rows removes any large offset, and makes constant columns exactly 0.
-    origin = np.concatenate([features[rows[0]], factors[rows[0]]], dtype=np.float64)
-    pieces = _even_pieces(rows, _PRODUCT_ROWS)
-    # A last column of ones makes the same product give the column sums.
-    buffer = np.empty((len(pieces[0]), len(origin) + 1))
-    buffer[:, -1] = 1
-    shift = np.append(origin, 0)
-    products = np.zeros((len(shift), len(shift)))
-    for piece in pieces:
-        shifted = buffer[: len(piece)]
-        for start in range(0, len(piece), _COPY_ROWS):  # few enough rows to stay in cache
-            span = slice(start, start + _COPY_ROWS)
-            shifted[span, :d] = features[piece[span]]
-            shifted[span, d:-1] = factors[piece[span]]
-            shifted[span] -= shift
-        products += shifted.T @ shifted
-    sums = products[-1, :-1]
-    scatter = np.outer(sums / -len(rows), sums)
-    scatter += products[:-1, :-1]
-    return Dense(len(rows), origin + sums / len(rows), scatter)
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def _root_of_rows(features: AnyArray | Mapped, factors: AnyArray, rows: Ints, qr: bool) -> Moments:
-    root = np.concatenate([features[rows], factors[rows]], axis=1, dtype=np.float64)
-    origin = root[0].copy()
-    root -= origin
-    shift = root.mean(axis=0)
-    root -= shift
-    return of_root(len(rows), origin + shift, root, qr)
-
-
-def _even_pieces(rows: Ints, most: int) -> list[Ints]:
-    return np.array_split(rows, math.ceil(len(rows) / most))
+def _stays_root(n_columns: int, n_rows: int, form: Form) -> bool:
+    return form == "qr" or (form != "dense" and n_columns >= _WIDE and n_rows < n_columns)

@@ -1,12 +1,11 @@
 """Nyström features: ridge regression on them is kernel ridge regression with a Gaussian kernel."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from everyprobe.core.types import AnyArray, Floats
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 _CUTOFF = 1e-12  # of the landmarks' largest eigenvalue
 _NORMAL_SCORES = np.linspace(-3.5, 3.5, 141)
@@ -77,9 +76,8 @@ class Mapped:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), self.kernel.mixing.shape[1]
 
-    def __getitem__(self, chosen: Any) -> Floats:
-        rows = self.rows[chosen]
-        return self.kernel(rows) if rows.ndim == 2 else np.asarray(self.kernel(rows[None])[0])
+    def __getitem__(self, chosen: Ints) -> Floats:
+        return self.kernel(self.rows[chosen])
 
 
 def _similarities(rows: Floats, landmarks: Floats, bandwidth: float) -> Floats:

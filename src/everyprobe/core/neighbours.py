@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from everyprobe.core.device import OnDevice
 from everyprobe.core.findings import Finding
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints, Matrix
 
 _SAMPLE_ROWS = 2_048
 _SAMPLE_FEATURES = 32
@@ -19,14 +20,15 @@ class Opening:
     """The first rows of a stream, in a few of their features: all that this check needs."""
 
     def __init__(self) -> None:
-        self._batches: list[tuple[AnyArray, AnyArray]] = []
+        self._batches: list[tuple[Matrix, Matrix]] = []
         self._count = self._d = 0
 
-    def add(self, features: AnyArray, factors: AnyArray) -> None:
+    def add(self, features: Matrix, factors: Matrix) -> None:
         if count := min(len(features), _SAMPLE_ROWS - self._count):
             self._count, self._d = self._count + count, features.shape[1]
-            sample = features[:count, _spread(self._d, _SAMPLE_FEATURES)]
-            self._batches.append((sample, factors[:count].copy()))
+            columns = _spread(self._d, _SAMPLE_FEATURES), np.arange(factors.shape[1])
+            sample = _copied(features, count, columns[0]), _copied(factors, count, columns[1])
+            self._batches.append(sample)
 
     def adopt(self, other: "Opening") -> None:
         if other._count > self._count:
@@ -65,6 +67,11 @@ def dependent_rows(
             'but seen; use blocked folds (split="blocked", --split blocked) for a time series, '
             "or groups (--groups) for repeated subjects.",
         )
+
+
+def _copied(values: Matrix, n_rows: int, columns: Ints) -> Matrix:
+    chosen = slice(n_rows), columns
+    return values.part(chosen) if isinstance(values, OnDevice) else values[chosen]
 
 
 def _correlations(features: AnyArray, factors: AnyArray, lag: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from everyprobe.core.errors import counted, listing
 from everyprobe.core.findings import NEGLIGIBLE_LOSS, Finding
 from everyprobe.core.rows import ScoredRows
 from everyprobe.core.scores import Scores
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Ints
 
 _FEW = 10
 _EXTREME = 30  # times the mean squared error: 5.5 deviations
@@ -33,18 +33,29 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
         felt &= (by_block / residuals.counts[:, None] > _UNEVEN * totals / scores.n_rows).any(0)
     if not felt.any():
         return
-    errors = rows.predicted(scores._solution.probe)
-    errors -= rows.factors
-    subjects = ["the worst task", *(f"factor {names[at]!r}" for at in plain)]
-    for place in np.flatnonzero(felt):
-        squared: Floats = (errors[:, plain[place - 1]] if place else errors @ worst) ** 2
-        extreme = np.flatnonzero(squared > _EXTREME * squared.mean())
-        extreme = extreme[np.argsort(-squared[extreme])[:_FEW]]
-        if len(extreme) and (share := squared[extreme].sum() / squared.sum()) > _LARGE_SHARE:
+    tasks = np.column_stack([worst, np.eye(len(names))[:, plain]])[:, felt]
+    subjects = np.array(["the worst task", *(f"factor {names[at]!r}" for at in plain)])[felt]
+    for subject, total, squared, places in zip(
+        subjects, totals[felt], *_largest_errors(scores, rows, tasks), strict=True
+    ):
+        extreme = places[far := squared > _EXTREME * total / scores.n_rows]
+        if (share := squared[far].sum() / total) > _LARGE_SHARE:
             yield Finding(
                 "dominant_rows",
-                f"{share:.0%} of the loss on {subjects[place]} falls on "
+                f"{share:.0%} of the loss on {subject} falls on "
                 f"{counted(len(extreme), 'row')} ({listing(map(rows.number, extreme.tolist()))}, "
                 "counting from 0); look there for a typing error, a spike or a code such as -999.",
             )
             return
+
+
+def _largest_errors(scores: Scores, rows: ScoredRows, tasks: Floats) -> tuple[Floats, Ints]:
+    """For each task, its few largest squared errors and their rows."""
+    largest, places = np.empty((tasks.shape[1], 0)), np.empty((tasks.shape[1], 0), np.int64)
+    for span, factors, values in rows.predicted(scores._solution.probe):
+        squared = (tasks.T @ (values - factors).T) ** 2
+        own = np.argpartition(-squared, min(_FEW, len(factors) - 1))[:, :_FEW]
+        largest = np.hstack([largest, np.take_along_axis(squared, own, 1)])
+        places = np.hstack([places, span.start + own])
+    kept = np.argsort(-largest)[:, :_FEW]
+    return np.take_along_axis(largest, kept, 1), np.take_along_axis(places, kept, 1)

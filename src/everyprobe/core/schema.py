@@ -1,5 +1,6 @@
 """The names of a matrix's columns, and which of them are the levels of a category."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +21,10 @@ class Schema:
         for at, name in enumerate(self.names):
             members.setdefault(self.own_name(name), []).append(at)
         return members
+
+    @cached_property
+    def repeated(self) -> list[str]:
+        return [name for name, count in Counter(self.names).items() if count > 1]
 
     def own_name(self, name: str) -> str:
         return self.categories.get(name, name)

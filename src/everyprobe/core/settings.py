@@ -15,6 +15,7 @@ Split = Literal["shuffled", "blocked"]
 Missing = Literal["error", "drop"]
 ProbeKind = Literal["linear", "rbf"]
 FactorMap = Literal["squares", "quadratic"]
+Precision = Literal["exact", "fast"]
 Bandwidth = float | Literal["auto"]
 Ridge = float | Literal["auto"]
 
@@ -36,12 +37,16 @@ class Settings:
     bandwidth: Bandwidth = "auto"
     n_landmarks: int | None = None
     factor_map: FactorMap | None = None
+    precision: Precision = "exact"
 
     def __post_init__(self) -> None:
         check_choice("split", self.split, get_args(Split))
         check_choice("scale", self.scale, get_args(Scale))
         check_choice("missing", self.missing, get_args(Missing))
         check_choice("probe", self.probe, get_args(ProbeKind))
+        check_choice("precision", self.precision, get_args(Precision))
+        if self.precision == "fast" and self.probe == "rbf":
+            raise InputError("The rbf probe needs float64; leave precision at 'exact'.")
         if self.factor_map is not None:
             check_choice("factor_map", self.factor_map, get_args(FactorMap))
         # NumPy scalars become plain ones, so that the settings can be written as JSON.

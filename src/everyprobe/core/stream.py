@@ -8,14 +8,12 @@ from everyprobe.core import folds as folding
 from everyprobe.core.columns import DROP_REMEDY, Columns
 from everyprobe.core.errors import InputError
 from everyprobe.core.folds import Block, Layout
-from everyprobe.core.gather import BlockMoments, Form, absorb, gather
+from everyprobe.core.gather import BlockMoments, absorb
 from everyprobe.core.limits import check_factor_count, check_fold_count, check_moment_memory
 from everyprobe.core.schema import Schema
 from everyprobe.core.settings import Settings
-from everyprobe.core.types import AnyArray, Floats, Ints
-
-_WAITING_ROWS = 8_192
-_WAITING_BYTES = 32 * 2**20
+from everyprobe.core.types import Ints
+from everyprobe.core.waiting import Waiting
 
 
 @dataclass(eq=False)
@@ -31,13 +29,12 @@ class Stream:
     bucketed: bool = False
     schemas: tuple[Schema, Schema] | None = None  # of the features and the factors
     moments: BlockMoments = field(default_factory=dict)
-    # Small batches wait here, since each product costs (d + n)² per block however few its rows.
-    _waiting: Floats = field(default_factory=lambda: np.empty((0, 0)), init=False)
-    _waiting_blocks: list[Block] = field(default_factory=list, init=False)
+    _waiting: Waiting = field(init=False)
     _known: set[Block] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         self._known = set(self.moments)
+        self._waiting = Waiting(self.moments, "qr" if self.qr else "dense")
 
     def update(
         self, features: Columns, factors: Columns, folds: Ints | None, groups: Ints | None
@@ -52,11 +49,15 @@ class Stream:
         features.check_finite(DROP_REMEDY)
         factors.check_finite(DROP_REMEDY)
         layout = self._lay_out(len(features), folds, groups)
-        used = {layout.blocks[place] for place in np.unique(layout.index)}
-        self._admit(used, schemas, folds is not None, groups is not None)
+        if folds is None and groups is None:
+            if not self.schemas or not self._known.issuperset(layout.blocks):
+                self._admit(set(layout.blocks), schemas, False, False)
+        else:
+            used = {layout.blocks[place] for place in np.unique(layout.index)}
+            self._admit(used, schemas, folds is not None, groups is not None)
         if self.bucketed:
             layout = self._in_buckets(layout)
-        self._add(features.values, factors.values, layout)
+        self._waiting.add(features.values, factors.values, layout)
         self.n_rows += len(features)
         self.next_row += len(features)
 
@@ -100,14 +101,8 @@ class Stream:
                 )
 
     def flush(self) -> None:
-        if self.schemas is None or not self._waiting_blocks:
-            return
-        blocks = sorted(set(self._waiting_blocks))
-        place = {block: at for at, block in enumerate(blocks)}
-        layout = Layout(blocks, np.array([place[block] for block in self._waiting_blocks]))
-        rows, d = self._waiting[: len(layout.index)], len(self.schemas[0].names)
-        absorb(self.moments, gather(rows[:, :d], rows[:, d:], layout, self._form))
-        self._waiting_blocks = []
+        """Bring `moments` up to date."""
+        self._waiting.flush()
 
     def finished(self, settings: Settings) -> tuple[BlockMoments, Settings]:
         """The blocks that a whole-input audit would have made, and the settings it would record."""
@@ -122,10 +117,6 @@ class Stream:
         sizes = {key: part.count for (_, key), part in self.moments.items()}
         dealt = folding.deal_buckets(sizes, settings)
         return {dealt[key]: part for (_, key), part in self.moments.items()}, settings
-
-    @property
-    def _form(self) -> Form:
-        return "qr" if self.qr else "dense"
 
     def _lay_out(self, n_rows: int, folds: Ints | None, groups: Ints | None) -> Layout:
         seed = self.settings.random_state
@@ -154,26 +145,12 @@ class Stream:
         check_moment_memory(sum(len(schema.names) for schema in schemas), len(known))
         if bucketed and not self.bucketed:
             self.flush()
-            by_group, self.moments = self.moments, {}
+            by_group = self.moments.copy()
+            self.moments.clear()
             for block, part in by_group.items():
                 absorb(self.moments, {self._bucket(block): part})
         self._known, self.schemas, self.labelled, self.bucketed = known, schemas, labelled, bucketed
         self.settings = replace(self.settings, grouped=grouped)
-
-    def _add(self, features: AnyArray, factors: AnyArray, layout: Layout) -> None:
-        n_rows, d = features.shape
-        n_columns = d + factors.shape[1]
-        capacity = min(_WAITING_ROWS, _WAITING_BYTES // (8 * n_columns))
-        if n_rows > capacity:
-            absorb(self.moments, gather(features, factors, layout, self._form))
-            return
-        if len(self._waiting_blocks) + n_rows > capacity:
-            self.flush()
-        if not self._waiting.size:
-            self._waiting = np.empty((capacity, n_columns))
-        free = self._waiting[len(self._waiting_blocks) :][:n_rows]
-        free[:, :d], free[:, d:] = features, factors
-        self._waiting_blocks += [layout.blocks[place] for place in layout.index.tolist()]
 
     def _bucket(self, block: Block) -> Block:
         return 0, block[1] % folding.bucket_count(self.settings.n_folds)

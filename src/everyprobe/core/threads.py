@@ -6,7 +6,7 @@ Products of a few hundred columns are too small for BLAS to share well between c
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -28,13 +28,19 @@ def _blas() -> Any:
 @contextmanager
 def workers(n_columns: int) -> Iterator[ThreadPoolExecutor]:
     """A pool of as many threads as BLAS may use, or fewer where their matrices are large."""
-    with _exclusive:
-        cores = min((library["num_threads"] for library in _blas().info()), default=1)
+    # With one core there is no limit to set, so a cluster worker's threads need not queue.
+    several = _cores() > 1
+    with _exclusive if several else nullcontext():
+        cores = _cores() if several else 1
         affordable = _SCRATCH_BYTES // (_MATRICES_PER_JOB * 8 * n_columns**2)
         count = max(1, min(cores, affordable))
-        with _blas().limit(limits=cores // count):
+        with _blas().limit(limits=cores // count) if count > 1 else nullcontext():
             executor = ThreadPoolExecutor(count)
             try:
                 yield executor
             finally:
                 executor.shutdown(cancel_futures=True)
+
+
+def _cores() -> int:
+    return int(min((library.num_threads for library in _blas().lib_controllers), default=1))

@@ -6,12 +6,14 @@ import numpy as np
 
 from everyprobe.core.findings import Finding
 from everyprobe.core.labels import scramble
+from everyprobe.core.lazy import opening
 from everyprobe.core.rows import ScoredRows
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Ints, Matrix
 
 _SCREEN_COLUMNS = 4
 _HASH_VALUES = 2**18
 _SAMPLE = 512
+_HASHED_ROWS = 16_384  # of rows that are streamed
 _LEAST_SHARE = 0.005
 _TIMES_CHANCE = 10
 
@@ -22,35 +24,73 @@ def duplicate_rows(scored: ScoredRows, training: AnyArray | None) -> Iterator[Fi
     if training is not None:
         parts.append(training)
     rows, keys = _equal_rows(parts)
-    if not len(rows):
-        return
-    side = scored.layout.folds[rows] if training is None else (rows >= n_rows).astype(np.int64)
+    if len(rows):
+        side = scored.layout.folds[rows] if training is None else rows >= n_rows
+        yield from _finding(scored, rows, keys, side, n_rows, parts[-1], len(parts[-1]))
+
+
+def sampled_duplicates(
+    scored: ScoredRows, hashes: Ints, training: tuple[Matrix, Ints] | None
+) -> Iterator[Finding]:
+    """The same from a `Digest`'s hashes."""
+    rows, side, keys = hashes.T
+    features = scored.features
+    if training is not None:
+        features, theirs = training
+        rows = np.concatenate([rows, theirs[:, 0] + len(scored.features)])
+        keys, side = np.concatenate([keys, theirs[:, 2]]), rows >= len(scored.features)
+    if len(np.unique(keys)) < len(keys):
+        yield from _finding(scored, rows, keys, side, len(hashes), opening(features), len(features))
+
+
+def stride_for(n_rows: int) -> int:
+    return n_rows // _HASHED_ROWS + 1
+
+
+def sampled_hashes(features: AnyArray, stride: int) -> tuple[Ints, Ints]:
+    """Some rows and their hashes. Their values choose them, so twins are chosen together."""
+    rows = np.arange(len(features))
+    keys = _screen(features)
+    if 2 * len(np.unique(keys[:_SAMPLE])) < len(keys[:_SAMPLE]):  # these columns say too little
+        keys = _hashes(features, rows)
+    rows = rows[scramble(keys, 0, "sample") % np.uint64(stride) == 0]
+    return rows, _hashes(features, rows).view(np.int64)
+
+
+def _finding(
+    scored: ScoredRows,
+    rows: Ints,
+    keys: AnyArray,
+    side: AnyArray,  # the fold or, beside a test set, whether the row is a training row
+    n_checked: int,
+    typical: AnyArray,
+    n_fitted: int,
+) -> Iterator[Finding]:
+    n_rows = len(scored.features)
     _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
     parted = np.bincount(kind, side != side[first][kind]) > 0
     leaked = np.flatnonzero(parted[kind] & (rows < n_rows))
-    share = len(leaked) / n_rows
-    if share < _LEAST_SHARE or share < _TIMES_CHANCE * _chance_of_a_twin(parts[-1]):
+    share = len(leaked) / max(n_checked, 1)
+    if share < _LEAST_SHARE or share < _TIMES_CHANCE * n_fitted * _chance_of_a_twin(typical):
         return
     one = leaked[0]
     other = int(rows[(kind == kind[one]) & (side != side[one])][0])
     where, remedy = "the training rows", "take them out of one of the two sets"
     example = f"row {scored.number(rows[one])}"
-    if training is None:
+    if side.dtype != bool:
         where, remedy = "another fold", "remove the copies, or keep them together with groups"
         example = f"rows {scored.number(rows[one])} and {scored.number(other)}"
     yield Finding(
         "duplicate_rows",
-        f"{len(leaked):,} of {n_rows:,} scored rows have the same features as one in {where} "
+        f"{len(leaked):,} of {n_checked:,} {'scored' if n_checked == n_rows else 'sampled'} rows "
+        f"have the same features as one in {where} "
         f"(such as {example}, counting from 0), so they are not really held out; {remedy}.",
     )
 
 
 def _equal_rows(parts: Sequence[AnyArray]) -> tuple[Ints, AnyArray]:
     """The rows, counted through all the parts, that may have a twin, and a hash of each."""
-    # A few adjacent columns are quick to read, and tell nearly all rows apart.
-    middle = parts[0].shape[1] // 2
-    span = slice(middle, middle + _SCREEN_COLUMNS)
-    keys = np.concatenate([_hashes(part[:, span], np.arange(len(part))) for part in parts])
+    keys = np.concatenate([_screen(part) for part in parts])
     ordered = np.sort(keys)
     rows = np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
     hashes, start = [], 0
@@ -58,6 +98,12 @@ def _equal_rows(parts: Sequence[AnyArray]) -> tuple[Ints, AnyArray]:
         hashes.append(_hashes(part, rows[(start <= rows) & (rows < start + len(part))] - start))
         start += len(part)
     return rows, np.concatenate(hashes)
+
+
+def _screen(features: AnyArray) -> AnyArray:
+    """A few adjacent columns are quick to read, and tell nearly all rows apart."""
+    middle = features.shape[1] // 2
+    return _hashes(features[:, middle : middle + _SCREEN_COLUMNS], np.arange(len(features)))
 
 
 def _hashes(values: AnyArray, rows: Ints) -> AnyArray:
@@ -73,7 +119,7 @@ def _hashes(values: AnyArray, rows: Ints) -> AnyArray:
 
 
 def _chance_of_a_twin(features: AnyArray) -> float:
-    """Were the columns independent. Features with few values repeat without any copying."""
+    """For one pair, were the columns independent. Few values repeat without any copying."""
     rows = np.random.default_rng(0).choice(len(features), min(len(features), _SAMPLE), False)
     counts = (np.unique(column, return_counts=True)[1] for column in features[rows].T)
-    return float(len(features) * np.exp(sum(np.log(n @ n / len(rows) ** 2) for n in counts)))
+    return float(np.exp(sum(np.log(n @ n / len(rows) ** 2) for n in counts)))

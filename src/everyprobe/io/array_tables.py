@@ -1,11 +1,13 @@
 """One stored array as a table. Vectors stored beside it, such as ids, are further columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.lazy import Part, Parts
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.schema import positions_in
 from everyprobe.core.types import AnyArray
@@ -30,12 +32,18 @@ class ArrayTable(Table):
         self.offered, self.n_bytes = self.offered[: self._width], array.n_bytes
 
     def matrix(self, positions: Sequence[int]) -> AnyArray | None:
-        if self._array.dtype.kind in "US" or max(positions, default=0) >= self._width:
+        if not self._is_numeric(positions):
             return None
-        values = self._values()
-        if list(positions) != list(range(self._width)):
-            values = values[:, positions]
-        return as_numbers(values, self.source)
+        return _chosen(self._values(), self._subset(positions), self.source)
+
+    def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
+        array = self._array
+        if not (array.read and self._is_numeric(positions)):
+            return None
+        read = partial(_read, array.read, self._subset(positions), self.source)
+        kind = as_numbers(_as_matrix(np.empty((1, 1), array.dtype)), self.source).dtype
+        part = Part(read, 0, self.n_rows, None if array.seekable else (0,))
+        return Parts([part], len(positions), kind.newbyteorder("="), self.source)
 
     def column(self, position: int) -> Column:
         if position >= self._width:
@@ -45,13 +53,38 @@ class ArrayTable(Table):
     def holds_vectors(self, position: int) -> bool:
         return False
 
-    def _values(self) -> AnyArray:
-        values = self._array.load().reshape(self.n_rows, self._width)
-        if values.dtype.str == "|V2":  # NumPy saves bfloat16 as two plain bytes
-            import ml_dtypes
+    def _is_numeric(self, positions: Sequence[int]) -> bool:
+        return self._array.dtype.kind not in "US" and max(positions, default=0) < self._width
 
-            values = values.view(ml_dtypes.bfloat16)
-        return values
+    def _subset(self, positions: Sequence[int]) -> list[int] | None:
+        return None if list(positions) == list(range(self._width)) else list(positions)
+
+    def _values(self) -> AnyArray:
+        if not self._array.mapped:
+            check_unpacked_size(self.source, self.n_bytes)
+        return _as_matrix(self._array.load())
+
+
+def _as_matrix(values: AnyArray) -> AnyArray:
+    if values.dtype.str == "|V2":  # NumPy saves bfloat16 as two plain bytes
+        import ml_dtypes
+
+        values = values.view(ml_dtypes.bfloat16)
+    return values if values.ndim == 2 else values[:, None]
+
+
+def _chosen(values: AnyArray, positions: list[int] | None, source: str) -> AnyArray:
+    return as_numbers(values if positions is None else values[:, positions], source)
+
+
+def _read(
+    read: Callable[[int, int], Iterator[AnyArray]],
+    positions: list[int] | None,
+    source: str,
+    start: int,
+    stop: int,
+) -> Iterator[AnyArray]:
+    return (_chosen(_as_matrix(piece), positions, source) for piece in read(start, stop))
 
 
 def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -> Table:

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -13,7 +14,8 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.labels import label_codes
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.schema import Schema
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Ints, Matrix
+from everyprobe.io import elsewhere
 
 if TYPE_CHECKING:
     from everyprobe.io.tables import Column
@@ -24,9 +26,16 @@ def as_columns(data: Any, role: str) -> Columns:
     return _columns(data, role, None)
 
 
-def as_factors(data: Any, role: str, like: Schema | None = None) -> Columns:
-    """The same, with categories one-hot. What is a category in `like` is one here."""
-    return _columns(data, role, set(like.categories.values()) if like else set())
+def as_features(data: Any, role: str) -> Columns:
+    """The same for an audit, which leaves rows on their accelerator or cluster."""
+    return _in_place(data, role) or as_columns(data, role)
+
+
+def as_factors(data: Any, role: str, like: Schema | None = None, in_place: bool = False) -> Columns:
+    """As `as_columns`, with categories one-hot. What is a category in `like` is one here."""
+    categories = set(like.categories.values()) if like else set()
+    left = _in_place(data, role) if in_place and not categories else None
+    return left or _columns(data, role, categories)
 
 
 def as_labels(labels: Any, name: str) -> AnyArray:
@@ -47,12 +56,14 @@ def check_matrix_shape(shape: tuple[int, ...], role: str) -> None:
 
 def to_numpy(data: Any, role: str) -> AnyArray:
     # A framework's tensors can only exist once it is imported, so none is ever imported here.
-    torch, jax, sparse = (sys.modules.get(name) for name in ("torch", "jax", "scipy.sparse"))
+    torch, jax, cupy, sparse = map(sys.modules.get, ("torch", "jax", "cupy", "scipy.sparse"))
     if (sparse and sparse.issparse(data)) or getattr(data, "is_sparse", False) is True:
         raise InputError(f"Got a sparse matrix for {role}; make it dense, in batches if need be.")
     if torch and isinstance(data, torch.Tensor):
         narrow = data.is_floating_point() and data.element_size() < 4  # NumPy has no bfloat16
         data = (data.detach().float() if narrow else data).numpy(force=True)
+    elif cupy and isinstance(data, cupy.ndarray):
+        data = data.get()
     elif jax and isinstance(data, jax.core.Tracer):
         data = jax.lax.stop_gradient(data)
         if isinstance(data, jax.core.Tracer):
@@ -98,6 +109,21 @@ def array_column(values: AnyArray, role: str) -> "Column":
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
+def _in_place(data: Any, role: str) -> Columns | None:
+    if isinstance(data, np.ndarray | Columns):
+        return None
+    values: Matrix = elsewhere.on_device(data) or elsewhere.in_dask(data, role)
+    if not values:
+        return None
+    check_column_count(role, values.shape[1])
+    return Columns(values, _positions(values.shape[1]), role, type(data).__name__)
+
+
+@lru_cache(8)  # an accumulator asks with every batch
+def _positions(width: int) -> Schema:
+    return Schema(tuple(map(str, range(width))), False)
+
+
 def _columns(data: Any, role: str, categories: set[str] | None) -> Columns:
     if isinstance(data, Columns):
         return data
@@ -112,10 +138,10 @@ def _columns(data: Any, role: str, categories: set[str] | None) -> Columns:
     else:
         width = len(frame.columns)
     check_column_count(role, width)
-    positions = tuple(map(str, range(width)))
-    names = positions if frame is None else tuple(map(str, frame.columns))
-    schema = Schema(names, names != positions)
-    declared = [at for at, name in enumerate(names) if name in (categories or ())]
+    schema = _positions(width)
+    names = schema.names if frame is None else tuple(map(str, frame.columns))
+    schema = schema if names == schema.names else Schema(names, True)
+    declared = [at for at, name in enumerate(names) if name in categories] if categories else []
     if frame is not None:
         plain = all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values())
         values = frame.to_numpy() if plain else np.empty((len(frame), 0), object)

@@ -10,6 +10,7 @@ import numpy as np
 from everyprobe.core.columns import DROP_REMEDY, Columns
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.labels import unlabelled
+from everyprobe.core.lazy import any_lazy
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.decoding import Reading, decode, labels
 from everyprobe.io.joining import check_in_step, join
@@ -97,7 +98,7 @@ def _in_order(x: Columns, order: Ints | None) -> Columns:
     if order is None:
         return x
     x = x.take(order)
-    if (order < 0).any():
+    if (order < 0).any() and not any_lazy(x.values):
         x = replace(x, values=np.where(order[:, None] < 0, np.float16("nan"), x.values))
     return x
 

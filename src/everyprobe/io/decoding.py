@@ -1,7 +1,8 @@
 """A table's columns as a numeric matrix, or as labels."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from everyprobe.core.columns import Columns
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.schema import Schema
-from everyprobe.core.types import AnyArray, Mask
+from everyprobe.core.types import AnyArray, Mask, Matrix
 from everyprobe.io import categories, numbers
 from everyprobe.io.categories import Category
 from everyprobe.io.tables import Column, Table, is_list
@@ -34,11 +35,13 @@ def decode(table: Table, positions: Sequence[int], reading: Reading, origin: str
     names = [table.names[at] for at in positions]
     if not table.n_rows:
         raise InputError(f"{table.source} holds no rows; check it.")
-    if (
-        not set(positions) & set(reading.declared)
-        and (whole := table.matrix(positions)) is not None
-    ):
-        return Columns(whole, Schema(tuple(names), table.named), table.source, origin, table.place)
+    if not set(positions) & set(reading.declared):
+        lengths = [table.vector_length(at) if table.streaming else 0 for at in positions]
+        check_column_count(table.source, sum(lengths))
+        whole: Matrix = table.streaming and positions and table.streamed(positions, lengths)
+        if whole or (whole := table.matrix(positions)) is not None:
+            own = tuple(chain.from_iterable(map(_numbered, names, lengths)))
+            return Columns(whole, Schema(own, table.named), table.source, origin, table.place)
     decoder = _Decoder(table, positions, reading)
     parts = [decoder.decode(at) for at in positions]
     plain = [part for part in parts if not isinstance(part, Category)]
@@ -66,24 +69,53 @@ def decode(table: Table, positions: Sequence[int], reading: Reading, origin: str
 
 def labels(table: Table, position: int) -> AnyArray:
     """Text, with None for an empty cell."""
-    text = _as_text(table, position)
+    text = _as_text(table, position, table.column(position))
     return np.asarray(pc.if_else(pc.equal(text, ""), None, text).to_numpy(zero_copy_only=False))
 
 
 def has_numbers(table: Table, position: int) -> bool:
     column = table.column(position)
     if _is_text(column.type):
-        text = _as_text(table, position)
+        text = _as_text(table, position, column)
         return any(np.isfinite(numbers.parse(text, mark)).any() for mark in ".,")
-    return is_list(column.type) or _is_number(column.type)
+    return is_list(column.type) or is_number(column.type)
+
+
+def as_vectors(column: Column, where: str, place: Callable[[int], str], width: int = 0) -> AnyArray:
+    """A list column. Without a width, it is that of the first vector."""
+    lengths = np.asarray(pc.fill_null(pc.list_value_length(column), 0))
+    present = lengths > 0
+    width = width or int(lengths[present.argmax()])
+    check_column_count(where, width)
+    if (odd := present & (lengths != width)).any():
+        row = int(odd.argmax())
+        raise InputError(
+            f"{where} has a vector of {lengths[row]} values {place(row)}, and the first has "
+            f"{width}; give vectors of one length."
+        )
+    if not width:
+        return np.full(len(column), np.nan)
+    vectors = plain_numbers(pc.list_flatten(column)).reshape(-1, width)
+    if present.all():
+        return vectors
+    values = np.full((len(column), width), np.nan, np.result_type(vectors, np.float16))
+    values[present] = vectors
+    return values
+
+
+def plain_numbers(column: Column) -> AnyArray:
+    kind = column.type
+    if not (pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count)):
+        column = pc.cast(column, pa.float64(), safe=False)
+    return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
 class _Decoder:
     def __init__(self, table: Table, positions: Sequence[int], reading: Reading) -> None:
         self._table, self._reading = table, reading
-        self._columns = {at: table.column(at) for at in positions}
+        self._columns = dict(zip(positions, table.columns(positions), strict=True))
         self._texts = {
-            at: _as_text(table, at)
+            at: _as_text(table, at, column)
             for at, column in self._columns.items()
             if _is_text(column.type) and not self._is_declared(at)
         }
@@ -102,14 +134,22 @@ class _Decoder:
             return self._declared(at)
         if at in self._texts:
             return self._from_text(at)
-        return self._vectors(at) if is_list(column.type) else self._numbers(at, column)
+        kind = column.type.value_type if is_list(column.type) else column.type
+        if not is_number(kind):
+            raise InputError(
+                f"{self._where(at)} is not numeric (it holds {kind}); {self._reading.leave_out}."
+            )
+        if is_list(column.type):
+            return as_vectors(column, self._where(at), self._table.place)
+        return plain_numbers(column)
 
     def _is_declared(self, at: int) -> bool:
         coded = pa.types.is_dictionary(self._columns[at].type)
         return at in self._reading.declared or (coded and self._reading.declare is not None)
 
     def _declared(self, at: int) -> Category:
-        column, text = self._columns[at], _as_text(self._table, at)
+        column = self._columns[at]
+        text = _as_text(self._table, at, column)
         absent = _is_missing_word(text)
         if np.isfinite(numbers.parse(text, self._decimal))[~absent].all():
             text = pc.if_else(absent, "", text)  # among class numbers, NA is no class
@@ -142,39 +182,6 @@ class _Decoder:
         remedies = reading.leave_out, reading.declare
         return categories.inferred(where, pc.if_else(absent, "", text), *remedies)
 
-    def _vectors(self, at: int) -> AnyArray:
-        column = self._columns[at]
-        lengths = np.asarray(pc.fill_null(pc.list_value_length(column), 0))
-        present = lengths > 0
-        width = int(lengths[present.argmax()])
-        check_column_count(self._where(at), width)
-        if (odd := present & (lengths != width)).any():
-            row = int(odd.argmax())
-            raise InputError(
-                f"{self._where(at)} has a vector of {lengths[row]} values "
-                f"{self._table.place(row)}, and the first has {width}; give vectors of one length."
-            )
-        if not width:
-            return np.full(len(column), np.nan)
-        vectors = self._numbers(at, pc.list_flatten(column)).reshape(-1, width)
-        if present.all():
-            return vectors
-        values = np.full((len(column), width), np.nan, np.result_type(vectors, np.float16))
-        values[present] = vectors
-        return values
-
-    def _numbers(self, at: int, column: Column) -> AnyArray:
-        kind = column.type
-        if not _is_number(kind):
-            raise InputError(
-                f"{self._where(at)} is not numeric (it holds {kind}); {self._reading.leave_out}."
-            )
-        if not (
-            pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count)
-        ):
-            column = pc.cast(column, pa.float64(), safe=False)
-        return np.asarray(column.to_numpy(zero_copy_only=False))
-
     def _where(self, at: int) -> str:
         return f"Column {self._table.names[at]!r} of {self._table.source}"
 
@@ -182,10 +189,14 @@ class _Decoder:
 def _titles(name: str, part: AnyArray | Category) -> list[str]:
     if isinstance(part, Category):
         return [f"{name}={level}" for level in part.levels]
-    return [name] if part.ndim == 1 else [f"{name}[{at}]" for at in range(part.shape[1])]
+    return _numbered(name, 0 if part.ndim == 1 else part.shape[1])
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def _numbered(name: str, length: int) -> list[str]:
+    return [f"{name}[{at}]" for at in range(length)] or [name]
+
+
+def is_number(kind: pa.DataType) -> bool:
     types = pa.types
     tests = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null)
     return any(test(kind) for test in tests)
@@ -200,8 +211,7 @@ def _is_missing_word(text: Column) -> Mask:
     return np.asarray(pc.is_in(pc.ascii_lower(text), _MISSING_WORDS))
 
 
-def _as_text(table: Table, position: int) -> Column:
-    column = table.column(position)
+def _as_text(table: Table, position: int, column: Column) -> Column:
     try:
         return _trimmed(column)
     except pa.ArrowException:

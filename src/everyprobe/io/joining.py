@@ -44,11 +44,12 @@ def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> N
         remedy = "give one row per sample in the same order, or join the tables with --id"
         if long.n_rows == len(short.offered):
             remedy = "transpose so that rows are samples"
-        start = str(long.column(long.offered[0])[short.n_rows])[:30] if long.offered else ""
+        first = ""
+        if long.offered and not long.streaming:
+            first = f", and starts with {str(long.column(long.offered[0])[short.n_rows])[:30]!r}"
         raise InputError(
             f"{long.source} has {counted(long.n_rows, 'row')} but {short.source} has "
-            f"{short.n_rows:,} (the first one over is {long.place(short.n_rows)}, and starts "
-            f"with {start!r}); {remedy}."
+            f"{short.n_rows:,} (the first one over is {long.place(short.n_rows)}{first}); {remedy}."
         )
     spare = sorted(set(range(len(features.names))) - set(in_use))
     for at in spare[:_MOST_SHARED_COLUMNS]:

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,32 @@ def parsing(path: object, kind: str) -> Iterator[None]:
     """A damaged file fails in whichever parser meets it, with an error of any class."""
     try:
         yield
-    except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit):
+    except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except BaseException as error:  # a panic in a Rust library is no Exception
         raise InputError(f"{path} is not a whole {kind} file; save it again.") from error
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file as it was found, to be read later and perhaps on another machine."""
+
+    path: Path
+    size: int
+    changed: int  # it tells checkpoints apart, but a worker's copy has a date of its own
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        found = path.stat()
+        return cls(path.absolute(), found.st_size, found.st_mtime_ns)
+
+    def checked(self) -> Path:
+        if not self.path.is_file() or self.path.stat().st_size != self.size:
+            raise InputError(
+                f"{self.path} is missing or has changed; leave the files as they are during an "
+                "audit, and give every worker of a cluster the same files at the same paths."
+            )
+        return self.path
 
 
 def check_writable(path: Path) -> None:

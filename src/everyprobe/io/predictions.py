@@ -1,6 +1,7 @@
 """Row-level output, as CSV or Parquet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,18 @@ def check_format(path: Path) -> None:
         raise InputError(f"Cannot write predictions to {path}; end the name in .csv or .parquet.")
 
 
-def write_predictions(path: Path, rows: Predictions, factor_names: Sequence[str]) -> None:
+def write_predictions(path: Path, batches: Iterable[Predictions], names: Sequence[str]) -> None:
     check_format(path)
     as_csv = path.suffix.lower() == ".csv"
+    tables = (_table(batch, names, as_csv) for batch in batches)
+    first = next(tables)
+    opened = pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter
+    with replacing(path) as draft, opened(str(draft), first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _table(rows: Predictions, factor_names: Sequence[str], as_csv: bool) -> Any:
     columns: dict[str, Any] = {"row": rows.rows}
     if rows.ids is not None:
         ids = pa.array(map(str, rows.ids.tolist()), pa.string())
@@ -32,6 +42,4 @@ def write_predictions(path: Path, rows: Predictions, factor_names: Sequence[str]
     columns |= {f"predicted_{name}": rows.values[:, at] for at, name in enumerate(factor_names)}
     for part in ("label", "prediction", "error"):
         columns[f"worst_task_{part}"] = getattr(rows, f"worst_task_{part}")
-    write = pyarrow.csv.write_csv if as_csv else pyarrow.parquet.write_table
-    with replacing(path) as draft:
-        write(pa.table(columns), str(draft))
+    return pa.table(columns)

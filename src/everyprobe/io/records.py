@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.findings import Finding
+from everyprobe.core.gather import BlockMoments
 from everyprobe.core.kernel import Kernel, Scaling
 from everyprobe.core.moments import Dense, Factored, Moments
 from everyprobe.core.probes import Probe
@@ -93,12 +94,7 @@ def pack_stream(stream: Stream) -> tuple[Header, Arrays]:
         "settings": asdict(stream.settings),
         "schemas": [asdict(schema) for schema in stream.schemas or ()],
     }
-    table = [(*block, part.count) for block, part in stream.moments.items()]
-    arrays: Arrays = {"blocks": np.array(table, dtype=np.int64).reshape(-1, 3)}
-    for place, part in enumerate(stream.moments.values()):
-        spread = {"root": part.root} if isinstance(part, Factored) else {"scatter": part.scatter}
-        arrays |= prefixed(str(place), {"mean": part.mean, **spread})
-    return header, arrays
+    return header, pack_moments(stream.moments)
 
 
 def unpack_stream(header: Header, arrays: Arrays) -> Stream:
@@ -106,17 +102,30 @@ def unpack_stream(header: Header, arrays: Arrays) -> Stream:
     return Stream(
         Settings(**header["settings"]),
         schemas=(schemas[0], schemas[1]) if schemas else None,
-        moments={
-            (fold, part): _moments(count, under(str(place), arrays))
-            for place, (fold, part, count) in enumerate(arrays["blocks"].tolist())
-        },
+        moments=unpack_moments(arrays, qr=True),
         **{name: header[name] for name in _STREAM_COUNTERS if name in header},
     )
 
 
-def _moments(count: int, own: Arrays) -> Moments:
+def pack_moments(moments: BlockMoments) -> Arrays:
+    table = [(*block, part.count) for block, part in moments.items()]
+    arrays: Arrays = {"blocks": np.array(table, dtype=np.int64).reshape(-1, 3)}
+    for place, part in enumerate(moments.values()):
+        spread = {"root": part.root} if isinstance(part, Factored) else {"scatter": part.scatter}
+        arrays |= prefixed(str(place), {"mean": part.mean, **spread})
+    return arrays
+
+
+def unpack_moments(arrays: Arrays, qr: bool) -> BlockMoments:
+    return {
+        (fold, part): _moments(count, under(str(place), arrays), qr)
+        for place, (fold, part, count) in enumerate(arrays["blocks"].tolist())
+    }
+
+
+def _moments(count: int, own: Arrays, qr: bool) -> Moments:
     if "root" in own:
-        return Factored(count, own["mean"], own["root"], qr=True)
+        return Factored(count, own["mean"], own["root"], qr)
     return Dense(count, own["mean"], own["scatter"])
 
 

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.lazy import Parts
+from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.schema import positions_in
 from everyprobe.core.types import AnyArray
 from everyprobe.io.tables import Column, Table, is_list
@@ -36,6 +38,7 @@ class ShardedTable(Table):
             if part is None:
                 return None
             if values is None:
+                check_unpacked_size(self.source, self.n_rows * len(positions) * part.itemsize)
                 values = np.empty((self.n_rows, len(positions)), part.dtype)
             if not np.can_cast(part.dtype, values.dtype):
                 with np.errstate(invalid="ignore"):  # the later rows are not yet set
@@ -43,9 +46,34 @@ class ShardedTable(Table):
             values[start : start + len(part)] = part
         return values
 
-    def column(self, position: int) -> Column:
+    def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
+        found = []
+        for shard, order in zip(self._shards, self._orders, strict=True):
+            if (own := shard.streamed([order[at] for at in positions], lengths)) is None:
+                return None
+            found.append(own)
+        kind = np.result_type(*{each.dtype for each in found})
+        parts = [part for each in found for part in each.parts]
+        return Parts(parts, found[0].shape[1], kind, self.source)
+
+    def vector_length(self, position: int) -> int:
         pairs = zip(self._shards, self._orders, strict=True)
-        parts = [shard.column(order[position]) for shard, order in pairs]
+        return next(filter(None, (shard.vector_length(own[position]) for shard, own in pairs)), 0)
+
+    def column(self, position: int) -> Column:
+        return self.columns([position])[0]
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        by_shard, n_bytes = [], 0
+        for shard, order in zip(self._shards, self._orders, strict=True):
+            by_shard.append(shard.columns([order[at] for at in positions]))
+            n_bytes += sum(column.nbytes for column in by_shard[-1])
+            # What the first shards take tells what all would.
+            share = max(self._starts[len(by_shard)], 1) / max(self.n_rows, 1)
+            check_unpacked_size(self.source, int(n_bytes / share))
+        return [self._joined(at, parts) for at, *parts in zip(positions, *by_shard, strict=True)]
+
+    def _joined(self, position: int, parts: list[Column]) -> Column:
         try:
             if len({part.type for part in parts}) > 1:
                 parts = [_loosened(part) for part in parts]

@@ -1,6 +1,7 @@
 """What the user names as an input: a file, a folder or a pattern, with an optional :KEY."""
 
 import glob
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +35,7 @@ _ARRAY_LISTS = {
     "safetensors": array_files.list_safetensors,
     "HDF5": array_files.list_hdf5,
 }
+_STREAMED = (*_ARRAY_LISTS, "Parquet")
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,17 @@ class Source:
     def __str__(self) -> str:
         return f"{self.path}:{self.key}" if self.key else str(self.path)
 
-    def read(self, options: TextOptions) -> Table:
-        if self.files == (self.path,):
-            table = _read(self.path, self.key, options)
-            if _format(self.path) == ".npy":  # mapped, so any size will do
-                return table
-        else:
+    def read(self, options: TextOptions, stream_above: float = math.inf) -> Table:
+        """A table of more bytes than `stream_above` is streamed, if its format allows it."""
+        kind, sharded = _format(self.files[0]), self.files != (self.path,)
+        may_stream = stream_above < math.inf and kind in _STREAMED
+        if sharded and not may_stream:
             check_unpacked_size(self, sum(path.stat().st_size for path in self.files))
-            table = ShardedTable(str(self), [_read(path, self.key, options) for path in self.files])
-        check_unpacked_size(self, table.n_bytes)
+        shards = [_read(path, self.key, options) for path in self.files]
+        table = ShardedTable(str(self), shards) if sharded else shards[0]
+        table.streaming = may_stream and table.n_bytes > stream_above
+        if not table.streaming and (sharded or kind != ".npy"):  # that is mapped, at any size
+            check_unpacked_size(self, table.n_bytes)
         return table
 
 
@@ -121,10 +125,15 @@ def _read(path: Path, key: str | None, options: TextOptions) -> Table:
         from everyprobe.io.workbooks import read_workbook
 
         return read_workbook(path, key, options)
-    if kind in ("Parquet", "Arrow"):
-        from everyprobe.io import columnar  # slow to import
+    table: Table
+    if kind == "Parquet":
+        from everyprobe.io.parquet import ParquetTable  # slow to import
 
-        table = columnar.ParquetTable(path) if kind == "Parquet" else columnar.read_arrow(path)
+        table = ParquetTable(path)
+    elif kind == "Arrow":
+        from everyprobe.io.columnar import read_arrow
+
+        table = read_arrow(path)
     else:
         table = (read_delimited if kind == "CSV" else read_json_lines)(path, options)
     if key is not None:

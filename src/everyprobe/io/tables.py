@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from everyprobe.core.columns import row_number
 from everyprobe.core.errors import InputError, suggestion
+from everyprobe.core.lazy import Parts
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.schema import folded
 from everyprobe.core.types import AnyArray
@@ -20,6 +21,7 @@ Column = Any  # an Arrow array, chunked or not
 class Table(ABC):
     named = True  # False where the names are only positions
     n_bytes = 0  # the memory that reading it will take
+    streaming = False  # whether numbers are left in the files, wherever the format allows it
     typed_by_hand = False
     decimal: str | None = None  # the mark in its text cells, where the user has named it
     separator = ""
@@ -33,6 +35,20 @@ class Table(ABC):
 
     @abstractmethod
     def column(self, position: int) -> Column: ...
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        return [self.column(at) for at in positions]
+
+    def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
+        """These columns, where they are numbers that can be read in parts.
+
+        `lengths` has each one's `vector_length`.
+        """
+        return None
+
+    def vector_length(self, position: int) -> int:
+        """Of the first vector in a column that can be streamed, and otherwise 0."""
+        return 0
 
     def matrix(self, positions: Sequence[int]) -> AnyArray | None:
         """These columns, where they are already stored as one numeric array."""
@@ -82,7 +98,7 @@ class Table(ABC):
         name = self.names[position]
         if name not in self.index_names:
             return False
-        if any(cell not in (None, "") for cell in self.column(position).to_pylist()):
+        if self.streaming or any(c not in (None, "") for c in self.column(position).to_pylist()):
             self.notes.append(
                 f"Column {name or '(unnamed)'!r} of {self.source} was left out as a row index."
             )

@@ -21,13 +21,12 @@ if TYPE_CHECKING:
 
     from everyprobe.metrics import Recovery
 
-_WORST_ROWS = 10
 _CURVE_POINTS = 60
 
 
 def audit_page(
     scores: Scores,
-    rows: Predictions | None,
+    worst_rows: Predictions | None,
     recovery: "Recovery | None",
     classification: Classification | None,
 ) -> str:
@@ -36,7 +35,7 @@ def audit_page(
         scores=scores,
         verdict=verdict.of_audit(scores),
         weights=_weight_bars(scores.worst_task_standardized),
-        failures=_failures(rows) if rows else None,
+        failures=_failures(scores, worst_rows) if worst_rows else None,
         recovery=recovery,
         classification=classification,
         assumption=ASSUMPTION,
@@ -110,16 +109,10 @@ def _r2_bars(r2: Mapping[str, float], intervals: Mapping[str, tuple[float, float
     return Bars(charts.r2_axis(r2.values()), bars)
 
 
-def _failures(rows: Predictions) -> dict[str, Any]:
-    errors = rows.worst_task_error
-    worst = np.argsort(-np.abs(errors), kind="stable")[:_WORST_ROWS]
-    total = errors @ errors
-    return {
-        "rows": rows,
-        "errors": errors,
-        "worst": worst.tolist(),
-        "share": errors[worst] @ errors[worst] / total if total else 0,
-    }
+def _failures(scores: Scores, rows: Predictions) -> dict[str, Any]:
+    errors, total = rows.worst_task_error, scores.worst_loss * scores.n_rows
+    share = min(errors @ errors / total, 1) if total > 0 else 0
+    return {"rows": rows, "errors": errors, "share": share}
 
 
 def _spread(scores: Scores) -> dict[str, Any]:

@@ -103,6 +103,7 @@ def provenance(scores: Scores) -> dict[str, str]:
         "scored on": evaluation(scores),
         "intercept": "yes" if scores.settings.intercept else "no",
         "probe": scores.settings.probe,
+        "precision": scores.settings.precision,
         "scale": scores.scale,
         "seed": str(scores.settings.random_state),
         "everyprobe": __version__,

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -18,17 +19,19 @@ from everyprobe.study.store import Job
 
 _FITS_PER_PROCESS = 24  # compiled programs pile up
 
-Work = Callable[[Any], None]  # does one fit, and stores its record
+Work = Callable[[Any, Path], None]  # does one fit, and stores its record in the folder
 Ended = tuple[Job, float, str | None]  # with its seconds, and what went wrong if anything
 
 
-def run_fits(fits: Sequence[Job], work: Work, n_workers: int) -> Generator[Ended, None, None]:
+def run_fits(
+    fits: Sequence[Job], work: Work, folder: Path, n_workers: int
+) -> Generator[Ended, None, None]:
     """Each fit as it ends."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     n_workers = min(n_workers, len(fits))
     compiled = TemporaryDirectory(prefix="everyprobe-")
     shares = [cores[at::n_workers] or cores for at in range(n_workers)]
-    workers = [_Worker(share, work, compiled.name) for share in shares]
+    workers = [_Worker(share, work, folder, compiled.name) for share in shares]
     waiting = deque(fits)
     try:
         busy = {worker.start(waiting.popleft()): worker for worker in workers}
@@ -46,8 +49,8 @@ def run_fits(fits: Sequence[Job], work: Work, n_workers: int) -> Generator[Ended
 
 
 class _Worker:
-    def __init__(self, cores: list[int], work: Work, compiled: str) -> None:
-        self._arguments, self._left = (cores, work, compiled), 0
+    def __init__(self, cores: list[int], work: Work, folder: Path, compiled: str) -> None:
+        self._arguments, self._left = (cores, work, folder, compiled), 0
         self._process: Any = None
 
     def start(self, fit: Job) -> Any:
@@ -82,7 +85,7 @@ class _Worker:
             self._process.join()
 
 
-def _serve(pipe: Connection, cores: list[int], work: Work, compiled: str) -> None:
+def _serve(pipe: Connection, cores: list[int], work: Work, folder: Path, compiled: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     if cores:
         os.sched_setaffinity(0, cores)
@@ -94,12 +97,12 @@ def _serve(pipe: Connection, cores: list[int], work: Work, compiled: str) -> Non
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(_attempt(pipe.recv(), work))
+            pipe.send(attempt(pipe.recv(), work, folder))
 
 
-def _attempt(fit: Job, work: Work) -> str | None:
+def attempt(fit: Job, work: Work, folder: Path) -> str | None:
     try:
-        work(fit)
+        work(fit, folder)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return None

@@ -1,0 +1,117 @@
+"""Reaching a Dask cluster, and noticing when it cannot do the work."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from everyprobe._version import __version__
+from everyprobe.core.errors import InputError, require_extra
+
+CONNECT_SECONDS = 4
+WAIT_FOR_WORKERS = 10.0  # seconds at the start, and six times as long once all have died
+_SCHEMES = ("tcp://", "tls://")
+
+
+def check_address(address: str) -> None:
+    if address.lower() != "local" and not address.lower().startswith(_SCHEMES):
+        raise InputError(f"--cluster is {address!r}; give 'local' or tcp://HOST:PORT.")
+    require_extra("cluster", "distributed")
+
+
+@contextmanager
+def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
+    """A client whose workers can run this release. "local" starts one a core."""
+    import distributed
+    from distributed.comm import CommClosedError
+    from joblib import cpu_count
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        target = address
+        if address.lower() == "local":
+            local = distributed.LocalCluster(
+                n_workers=n_workers or cpu_count(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                protocol="tcp://",
+                memory_limit=0,
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            target = stack.enter_context(local)
+        try:
+            client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address}; check the address, or start one with "
+                "`dask scheduler`."
+            ) from error
+        stack.enter_context(client)
+        try:
+            _check_workers(client, address)
+            yield client
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "Several workers died on the same rows; give each more memory, or fewer threads."
+            ) from error
+        except (CancelledError, CommClosedError) as error:
+            raise _lost() from error
+
+
+def count_threads(client: Any) -> int:
+    return max(1, int(sum(client.nthreads().values())))
+
+
+def completed(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
+    """Each as it ends. Dask itself would wait for ever once the last worker has died."""
+    ended: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(ended.put)
+    left, staffed = len(futures), time.monotonic()
+    while left:
+        try:
+            future = ended.get(timeout=1)
+        except Empty:
+            if client.status != "running":
+                raise _lost() from None
+            if client.nthreads():
+                staffed = time.monotonic()
+            elif time.monotonic() - staffed > 6 * WAIT_FOR_WORKERS:
+                raise InputError(
+                    "All the workers have gone; start some, and run the same command again."
+                ) from None
+        else:
+            left -= 1
+            yield future
+
+
+def _lost() -> InputError:
+    return InputError("The scheduler has gone; start it, and run the same command again.")
+
+
+def _check_workers(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
+    except TimeoutError:
+        raise InputError(
+            f"The scheduler at {address} has no workers; start some with `dask worker {address}`."
+        ) from None
+
+    def release_there() -> str | None:  # nested, so that it travels whole and needs no import
+        from importlib import import_module, util
+
+        return import_module("everyprobe").__version__ if util.find_spec("everyprobe") else None
+
+    releases = {f"The worker {at}": own for at, own in client.run(release_there).items()}
+    releases["The scheduler"] = client.run_on_scheduler(release_there)  # it unpacks the tasks
+    for where, release in releases.items():
+        if release != __version__:
+            raise InputError(
+                f"{where} has {f'everyprobe {release}' if release else 'no everyprobe'} and this "
+                f"machine has {__version__}; install the same release on all."
+            )

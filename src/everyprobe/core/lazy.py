@@ -1,0 +1,190 @@
+"""Matrices that stay where they are stored, and are read a chunk at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.types import AnyArray, Ints, Mask, Matrix
+
+# Each chunk costs a few passes over every block's moments, which this many rows repay.
+CHUNK_ROWS = 32_768
+OPENING_ROWS = 2_048
+
+
+class Lazy(ABC):
+    """Rows that are read in order. A cut is small, and can be sent to another process."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    source: str
+
+    @abstractmethod
+    def pieces(self) -> Iterator[AnyArray]:
+        """All the rows, in pieces of any size."""
+
+    @abstractmethod
+    def cut(self, start: int, stop: int) -> "Lazy": ...
+
+    def seams(self) -> Ints | None:
+        """The rows at which reading starts at no cost, unless all do."""
+        return None
+
+    def take(self, rows: Ints) -> "Lazy":
+        """A row at -1 is missing."""
+        return Taken(self, rows)
+
+    def incomplete(self) -> Mask:
+        return np.concatenate([np.isnan(piece).any(axis=1) for piece in self.pieces()])
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> AnyArray:
+        check_unpacked_size(self.source, self.size * self.dtype.itemsize)
+        return next(_refilled(self, len(self)), np.empty(self.shape, self.dtype))
+
+
+@dataclass(frozen=True)
+class Part:
+    read: Callable[[int, int], Iterator[AnyArray]]  # the rows from one place up to another
+    start: int
+    stop: int
+    seams: tuple[int, ...] | None = None
+
+
+class Parts(Lazy):
+    """Stretches of files, one after another."""
+
+    def __init__(self, parts: Sequence[Part], width: int, dtype: Any, source: str) -> None:
+        self.parts, self.dtype, self.source = list(parts), np.dtype(dtype), source
+        self._starts = np.cumsum([0, *(part.stop - part.start for part in parts)])
+        self.shape = int(self._starts[-1]), width
+
+    def pieces(self) -> Iterator[AnyArray]:
+        for part in self.parts:
+            yield from part.read(part.start, part.stop)
+
+    def cut(self, start: int, stop: int) -> "Parts":
+        first = int(np.searchsorted(self._starts, start, side="right")) - 1
+        parts = []
+        for at in range(first, int(np.searchsorted(self._starts, stop))):
+            part = self.parts[at]
+            shift = part.start - int(self._starts[at])
+            own = max(part.start, start + shift), min(part.stop, stop + shift)
+            parts.append(replace(part, start=own[0], stop=own[1]))
+        return Parts(parts, self.shape[1], self.dtype, self.source)
+
+    def seams(self) -> Ints | None:
+        if any(part.seams is None for part in self.parts):
+            return None
+        return np.array(
+            [
+                start + seam - part.start
+                for start, part in zip(self._starts, self.parts, strict=False)
+                for seam in part.seams or ()
+                if part.start <= seam < part.stop
+            ],
+            dtype=np.int64,
+        )
+
+
+class Taken(Lazy):
+    """Chosen rows of another matrix. They are streamed only in the order of `stored_order`."""
+
+    def __init__(self, base: Lazy, rows: Ints) -> None:
+        self._base, self.rows, self.source = base, rows, base.source
+        self.shape = len(rows), base.shape[1]
+        self.dtype = np.result_type(base.dtype, np.float16) if (rows < 0).any() else base.dtype
+
+    def pieces(self) -> Iterator[AnyArray]:
+        if (order := stored_order(self)) is not None:
+            yield np.asarray(self.take(order))[order.argsort()]
+            return
+        rows = self.rows[self.rows >= 0]
+        if absent := len(self) - len(rows):
+            yield np.broadcast_to(np.float16("nan"), (absent, self.shape[1]))
+        if len(rows):
+            start = int(rows[0])
+            for piece in self._base.cut(start, int(rows[-1]) + 1).pieces():
+                low, high = np.searchsorted(rows, [start, start + len(piece)])
+                yield piece if high - low == len(piece) else piece[rows[low:high] - start]
+                start += len(piece)
+
+    def cut(self, start: int, stop: int) -> "Taken":
+        rows = self.rows[start:stop]
+        first = int(rows.min(where=rows >= 0, initial=len(self._base)))
+        base = self._base.cut(first, max(first, int(rows.max(initial=0)) + 1))
+        return Taken(base, np.where(rows < 0, -1, rows - first))
+
+    def seams(self) -> Ints | None:
+        seams = self._base.seams()
+        return None if seams is None else np.searchsorted(self.rows, seams)
+
+    def take(self, rows: Ints) -> "Taken":
+        return Taken(self._base, np.where(rows < 0, -1, self.rows[rows]))
+
+    def incomplete(self) -> Mask:
+        return np.asarray(self._base.incomplete()[self.rows] | (self.rows < 0))
+
+
+def any_lazy(*matrices: Matrix) -> bool:
+    return any(isinstance(each, Lazy) for each in matrices)
+
+
+def stored_order(values: Matrix) -> Ints | None:
+    """The order in which the rows can be streamed, where it is not their own."""
+    if isinstance(values, Taken) and (np.diff(values.rows) < 0).any():
+        return np.argsort(values.rows, kind="stable")
+    return None
+
+
+def cut(values: Matrix, start: int, stop: int) -> Matrix:
+    return values.cut(start, stop) if isinstance(values, Lazy) else values[start:stop]
+
+
+def opening(values: Matrix) -> AnyArray:
+    """The first rows that a stream of them gives."""
+    order = stored_order(values)
+    values = values if order is None else values.take(order)
+    return np.asarray(cut(values, 0, min(len(values), OPENING_ROWS)))
+
+
+def chunks(*matrices: Matrix) -> Iterator[tuple[AnyArray, ...]]:
+    """The same rows of each. The next chunk is read meanwhile, and the last is overwritten."""
+    together = zip(*(_refilled(each, CHUNK_ROWS) for each in matrices), strict=True)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(lambda: next(together, None))
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(lambda: next(together, None))
+            yield chunk
+
+
+def _refilled(values: Matrix, size: int) -> Iterator[AnyArray]:
+    if not isinstance(values, Lazy):
+        yield from (values[at : at + size] for at in range(0, len(values), size))
+        return
+    # Two buffers take turns, since fresh memory costs more to touch than to fill.
+    shape = min(size, len(values)), values.shape[1]
+    buffers = cycle(np.empty(shape, values.dtype) for _ in range(2))
+    filled = 0
+    for piece in values.pieces():
+        while len(piece):
+            if not filled:
+                buffer = next(buffers)
+            count = min(len(piece), size - filled)
+            buffer[filled : filled + count] = piece[:count]
+            piece, filled = piece[count:], (filled + count) % size
+            if not filled:
+                yield buffer
+    if filled:
+        yield buffer[:filled]

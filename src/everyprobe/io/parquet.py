@@ -1,0 +1,147 @@
+"""Parquet files, read by column or streamed by row."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from everyprobe.core.columns import row_number
+from everyprobe.core.lazy import Part, Parts
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.types import AnyArray
+from everyprobe.io.columnar import flat, pandas_index
+from everyprobe.io.decoding import as_vectors, is_number, plain_numbers
+from everyprobe.io.paths import Stamp, parsing
+from everyprobe.io.tables import Column, Table, is_list
+
+_NARROW_TYPES = {"FLOAT": 4, "INT32": 4}
+_BATCH_VALUES = 2**21
+_BUFFER_BYTES = 2**16  # for each column; without one, a whole row group is read at once
+
+
+class ParquetTable(Table):
+    """Nothing but its footer is read until a column is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._stamp = Stamp.of(path)
+        with parsing(path, "Parquet"), _opened(path) as file:
+            self._schema = flat(pa.Table.from_batches([], file.schema_arrow)).schema
+            super().__init__(str(path), self._schema.names, file.metadata.num_rows)
+            self.index_names = [*self.index_names, *pandas_index(file.schema_arrow)]
+            self._seams = _group_starts(file)[:-1]
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            self._sizes: dict[str, int] = {}
+            for chunk in (group.column(at) for group in groups for at in range(group.num_columns)):
+                # Repeated values take next to no room even in the "uncompressed" size.
+                least = chunk.num_values * _NARROW_TYPES.get(chunk.physical_type, 8)
+                size, name = max(chunk.total_uncompressed_size, least), chunk.path_in_schema
+                name = name.split(".list.")[0]
+                self._sizes[name] = self._sizes.get(name, 0) + size
+            self.n_bytes = sum(self._sizes.values())
+
+    def column(self, position: int) -> Column:
+        return self.columns([position])[0]
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        names = self._unique_names(positions)
+        sizes = (self._sizes.get(name, 0) for name in names) if names else [self.n_bytes]
+        check_unpacked_size(self.source, sum(sizes))
+        with parsing(self.source, "Parquet"), _opened(self.source) as file:
+            table = file.read(names)
+            table.validate(full=True)
+            if len(table) != self.n_rows:
+                raise ValueError("The footer counts other rows.")
+            return list(map(flat(table).column, names or positions))
+
+    def holds_vectors(self, position: int) -> bool:
+        return is_list(self._schema.field(position).type)
+
+    def vector_length(self, position: int) -> int:
+        kind, name = self._schema.field(position).type, self.names[position]
+        if not is_list(kind) or isinstance(kind, pa.FixedSizeListType):
+            return int(getattr(kind, "list_size", 0))
+        with parsing(self.source, "Parquet"):
+            for batch in _batches(self._stamp, [name], 64, 0, self.n_rows):
+                lengths = np.asarray(pc.fill_null(pc.list_value_length(batch.column(name)), 0))
+                if lengths.any():
+                    return int(lengths[lengths > 0][0])
+        return 0
+
+    def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
+        names, kinds = self._unique_names(positions), set[np.dtype[Any]]()
+        if names is None:
+            return None
+        for at, length in zip(positions, lengths, strict=True):
+            kind = self._schema.field(at).type
+            cell = kind.value_type if is_list(kind) else kind
+            if not is_number(cell) or is_list(kind) != bool(length):
+                return None
+            # Any whole number may be missing further on.
+            plain = pa.types.is_floating(cell) or pa.types.is_integer(cell)
+            kinds.add(np.result_type(cell.to_pandas_dtype() if plain else float, np.float16))
+        width, dtype = sum(max(length, 1) for length in lengths), np.result_type(*kinds)
+        read = partial(_rows, self._stamp, self.source, names, list(lengths), dtype)
+        return Parts([Part(read, 0, self.n_rows, self._seams)], width, dtype, self.source)
+
+    def _unique_names(self, positions: Sequence[int]) -> list[str] | None:
+        """Parquet is asked for columns by name, so where names repeat, all are read."""
+        unique = len(set(self.names)) == len(self.names)
+        return [self.names[at] for at in positions] if unique and positions else None
+
+
+def _rows(
+    stamp: Stamp,
+    source: str,
+    names: list[str],
+    lengths: list[int],
+    dtype: np.dtype[Any],
+    start: int,
+    stop: int,
+) -> Iterator[AnyArray]:
+    width = sum(max(length, 1) for length in lengths)
+    with parsing(source, "Parquet"):
+        for batch in _batches(stamp, names, _BATCH_VALUES // width, start, stop):
+            place = partial(_place, start)
+            parts = [
+                as_vectors(batch.column(name), f"Column {name!r} of {source}", place, length)
+                if length
+                else plain_numbers(batch.column(name))[:, None]
+                for name, length in zip(names, lengths, strict=True)
+            ]
+            yield parts[0] if len(parts) == 1 else np.vstack([p.T for p in parts], dtype=dtype).T
+            start += len(batch)
+
+
+def _place(first: int, row: int) -> str:
+    return row_number(first + row)
+
+
+def _batches(stamp: Stamp, names: list[str], size: int, start: int, stop: int) -> Iterator[Any]:
+    with _opened(stamp.checked(), buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+        starts = _group_starts(file)
+        for group in range(int(np.searchsorted(starts, start, "right")) - 1, len(starts) - 1):
+            at = starts[group]
+            for batch in file.iter_batches(size, [group], names, use_threads=False):
+                batch.validate(full=True)
+                if at + len(batch) > start:
+                    skipped = max(start - at, 0)
+                    yield flat(pa.Table.from_batches([batch[skipped : stop - at]]))
+                if (at := at + len(batch)) >= stop:
+                    return
+            if at != starts[group + 1]:
+                break
+    raise ValueError("The footer counts other rows.")
+
+
+def _opened(path: object, **options: Any) -> Any:
+    return pyarrow.parquet.ParquetFile(path, page_checksum_verification=True, **options)
+
+
+def _group_starts(file: Any) -> tuple[int, ...]:
+    sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
+    return tuple(np.cumsum([0, *sizes]).tolist())
