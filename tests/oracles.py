@@ -1,5 +1,8 @@
 """The slow ways, and data with a known structure."""
 
+import json
+import time
+
 import numpy as np
 from scipy.linalg import eigh
 from sklearn.linear_model import LinearRegression, Ridge
@@ -43,3 +46,19 @@ def codes(result):
 def assert_same_audit(first, second, tolerance=1e-9, but=None):
     for name in {"spectrum", "worst_loss_ci", "worst_loss_confirmed", "mean_r2", "n_rows"} - {but}:
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), tolerance, 1e-12)
+
+
+def assert_same_json(done, expected, tolerance=1e-10):
+    """A command's `--json -` against an audit of arrays."""
+    assert done.status == 0, done.err
+    document = json.loads(done.out)
+    for name in ("spectrum", "worst_loss_ci", "mean_r2", "ridge", "n_rows"):
+        np.testing.assert_allclose(document[name], getattr(expected, name), tolerance, 0)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found

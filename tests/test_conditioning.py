@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from oracles import assert_same_audit, codes, planted, refit, spectrum
 
 import everyprobe as ep
+from everyprobe.core.penalty import penalty_grid
 
 # Two columns whose tiny difference holds all the signal, and the same span well conditioned.
 RNG = np.random.default_rng(0)
@@ -69,4 +70,25 @@ def test_wide_features(rows, ridge):
     x = z @ rng.normal(size=(2, 1030)) + 9 * rng.normal(size=(rows, 1030)) + 5
     result = ep.audit(x, z, ridge=ridge, cv=3)
     predicted = refit(x, z, ep.assign_folds(rows, cv=3), result.ridge)
+    assert_allclose(result.spectrum, spectrum(z, predicted, "whitened"), 1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "repeated rows", "low rank"])
+def test_the_penalty_for_wide_features_is_the_one_that_refits_choose(kind, intercept, one_thread):
+    rng = np.random.default_rng(1)
+    z = rng.normal(size=(60, 2))
+    x = z @ rng.normal(size=(2, 1030)) + 9 * rng.normal(size=(60, 1030)) + 1
+    if kind == "repeated rows":
+        x[50:] = x[:10]
+    elif kind == "low rank":
+        x = x[:, :20] @ rng.normal(size=(20, 1030))
+    result, folds = ep.audit(x, z, cv=3, intercept=intercept), ep.assign_folds(60, cv=3)
+
+    def loss(ridge):
+        return np.sum((z - refit(x, z, folds, ridge, intercept)) ** 2 / z.var(axis=0))
+
+    losses = {ridge: loss(ridge) for ridge in penalty_grid(60)[17:]}  # from 0.01
+    assert loss(result.ridge) <= min(losses.values()) * (1 + 1e-9)
+    predicted = refit(x, z, folds, result.ridge, intercept)
     assert_allclose(result.spectrum, spectrum(z, predicted, "whitened"), 1e-8)

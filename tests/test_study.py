@@ -4,11 +4,11 @@ import csv
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from oracles import wait_for
 from sklearn.linear_model import LinearRegression
 
 import everyprobe as ep
@@ -47,14 +47,6 @@ nan = { estimator = "study_estimators.Troubled", settings = { trouble = "gives N
 def read(path, without=()):
     with Path(path).open(encoding="utf-8") as file:
         return [{k: v for k, v in row.items() if k not in without} for row in csv.DictReader(file)]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
 
 
 def is_running(pid):

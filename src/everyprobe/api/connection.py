@@ -1,5 +1,6 @@
 """Reaching a Dask cluster, and noticing when it cannot do the work."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -31,8 +32,8 @@ def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        target = address
-        if address.lower() == "local":
+        target = address.lower()
+        if target == "local":
             local = distributed.LocalCluster(
                 n_workers=n_workers or cpu_count(),
                 threads_per_worker=1,
@@ -44,13 +45,12 @@ def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
             target = stack.enter_context(local)
-        try:
-            client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
+        elif not asyncio.run(_is_scheduler(target)):
             raise InputError(
                 f"No Dask scheduler answers at {address}; check the address, or start one with "
                 "`dask scheduler`."
-            ) from error
+            )
+        client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
         stack.enter_context(client)
         try:
             _check_workers(client, address)
@@ -92,6 +92,18 @@ def completed(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
 
 def _lost() -> InputError:
     return InputError("The scheduler has gone; start it, and run the same command again.")
+
+
+async def _is_scheduler(address: str) -> bool:
+    """A client would wait for ever on a port that is open and says nothing."""
+    from distributed import Security, rpc
+
+    try:
+        async with rpc(address, connection_args=Security().get_connection_args("client")) as peer:
+            identity = await asyncio.wait_for(peer.identity(), CONNECT_SECONDS)
+    except Exception:  # whatever else listens there fails in a way of its own
+        return False
+    return bool(identity.get("type") == "Scheduler")
 
 
 def _check_workers(client: Any, address: str) -> None:

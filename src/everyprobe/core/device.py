@@ -51,7 +51,9 @@ class OnDevice:
         if self.dtype.kind != "f" or not self.size:
             return True
         with double_precision():
-            return float(xp.max(xp.abs(self.array))) < limit
+            # Not by the maximum, which in JAX can pass over a NaN.
+            wide = self.dtype.itemsize > 4
+            return bool(xp.all(xp.abs(self.array) < limit if wide else xp.isfinite(self.array)))
 
     def beside(self, other: Matrix) -> Any:
         """A float64 copy of both, side by side on this device."""

@@ -14,6 +14,8 @@ from everyprobe.core.types import Floats, Ints
 EPSILON = float(np.finfo(float).eps)
 # Past this condition number, rounding in the moments can reach a loss's sixth decimal.
 TRUSTED_CONDITION = 1e10
+# Past this one, products of the rows give way to their SVD, which no later pass could improve on.
+_ROW_CONDITION = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +23,14 @@ class Basis:
     """The Gram matrix's eigenbasis, in which a penalty only rescales the coordinates."""
 
     values: Floats  # (rank,)
-    vectors: Floats  # (live, rank)
+    span: Floats  # (live, rank), or (live, rows) where there is a mixing
     cross: Floats  # (rank, n): the feature-factor products along the vectors
     lost: int  # directions that the rows could span, but that vanish in rounding
+    squared: bool = True  # whether the condition number is that of the features, squared
+    mixing: Floats | None = None  # the vectors are span @ mixing, which costs too much to form
+
+    def expand(self, coordinates: Floats) -> Floats:
+        return self.span @ (coordinates if self.mixing is None else self.mixing @ coordinates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,53 +54,74 @@ class Equations:
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))
         if settings.probe == "rbf":  # the sizes of a kernel's features are what defines it
             unit = np.ones_like(unit)
-        if isinstance(train, Factored) and not train.qr and COLUMNS_PER_ROW * train.count > d:
-            train = dense(train)  # with this many rows, an SVD is the slower way
         return cls(train, d, intercept, live, unit, centre)
 
-    @property
-    def squared(self) -> bool:
-        """Whether the condition number is that of the features, squared."""
-        return not isinstance(self.train, Factored)
-
     def basis(self) -> Basis:
-        floor = max(len(self.live), 64) * EPSILON
-        if isinstance(self.train, Factored):
-            features, factors = self._standardized(self.train.root_about(self.centre))
+        if self._few_rows and (basis := self._basis_among_rows()):
+            return basis
+        floor, train = max(len(self.live), 64) * EPSILON, self.train
+        by_svd = isinstance(train, Factored) and (
+            train.qr or COLUMNS_PER_ROW * train.count <= self.d
+        )
+        if by_svd:
+            features, factors = self._rows
             vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
             # A mean is rounded in proportion to its size, which can pose as a direction.
-            offsets = self.train.count**0.5 * self.train.mean[self.live] / self.unit
+            offsets = train.count**0.5 * train.mean[self.live] / self.unit
             blur = 8 * EPSILON * np.sqrt(offsets**2 @ vectors**2)
             kept = sizes > floor * sizes.max(initial=0) + blur
             values, vectors = sizes[kept] ** 2, vectors[:, kept]
             cross = sizes[kept, None] * (left[kept] @ factors)
         else:
-            gram, cross = self._normal
-            values, vectors = np.linalg.eigh(gram)
+            gram, cross = self._normal()
+            # The transpose is the same matrix in LAPACK's order, which saves a copy.
+            values, vectors = np.linalg.eigh(gram.T)
             first = np.searchsorted(values, floor * values.max(initial=0), side="right")
             values, vectors = values[first:], vectors[:, first:]
             cross = vectors.T @ cross
-        most = min(len(self.live), self.train.count - self.intercept)
-        return Basis(values, vectors, cross, max(most - len(values), 0))
+        return Basis(values, vectors, cross, max(self._full_rank - len(values), 0), not by_svd)
 
     def by_cholesky(self, ridge: float) -> Floats | None:
         """The quick way, or None where the system is too near singular for it."""
-        if not (self.squared and len(self.live)):
+        if not len(self.live):
             return None
-        gram, cross = self._normal
-        balance = (gram.diagonal() + ridge) ** -0.5
-        system = gram * balance
-        system *= balance[:, None]
-        np.fill_diagonal(system, 1)
-        norm = np.abs(system).sum(axis=0).max()
-        # The transpose is the same matrix in LAPACK's order, which saves a copy.
-        factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
-        if failed or lapack.dpocon(factor, norm, uplo="L")[0] * TRUSTED_CONDITION < 1:
+        if self._few_rows:
+            features, factors = self._rows
+            dual = _solved(self._kernel.copy(), factors, ridge, _ROW_CONDITION) if ridge else None
+            return None if dual is None else features.T @ dual
+        if isinstance(self.train, Factored):
             return None
-        solution, _ = lapack.dpotrs(factor, cross * balance[:, None], lower=True)
-        return np.asarray(solution * balance[:, None])
+        return _solved(*self._normal(), ridge, TRUSTED_CONDITION)
+
+    @property
+    def _few_rows(self) -> bool:
+        return isinstance(self.train, Factored) and not self.train.qr
+
+    @property
+    def _full_rank(self) -> int:
+        return min(len(self.live), self.train.count - self.intercept)
+
+    def _basis_among_rows(self) -> Basis | None:
+        values, left = np.linalg.eigh(self._kernel)
+        first = len(values) - self._full_rank  # the others are 0, since the rows are centred
+        if not 0 <= first < len(values) or values[first] * _ROW_CONDITION <= values[-1]:
+            return None
+        (features, factors), sizes, left = self._rows, values[first:] ** 0.5, left[:, first:]
+        cross = sizes[:, None] * (left.T @ factors)
+        return Basis(values[first:], features.T, cross, 0, mixing=left / sizes)
 
     @cached_property
+    def _rows(self) -> tuple[Floats, Floats]:
+        """A root of the products, in its features and its factors."""
+        assert isinstance(self.train, Factored)
+        train = self.train
+        return self._standardized(train.root if self.intercept else train.root_about(self.centre))
+
+    @cached_property
+    def _kernel(self) -> Floats:
+        features, _ = self._rows
+        return features @ features.T
+
     def _normal(self) -> tuple[Floats, Floats]:
         """The feature-feature and feature-factor products."""
         train = dense(self.train)
@@ -107,3 +135,17 @@ class Equations:
     def _standardized(self, rows: Floats) -> tuple[Floats, Floats]:
         features = rows[:, : self.d] if len(self.live) == self.d else rows[:, self.live]
         return features / self.unit, rows[:, self.d :]
+
+
+def _solved(gram: Floats, right: Floats, ridge: float, condition: float) -> Floats | None:
+    """It overwrites `gram`."""
+    balance = (gram.diagonal() + ridge) ** -0.5
+    gram *= balance
+    gram *= balance[:, None]
+    np.fill_diagonal(gram, 1)
+    norm = lapack.dlange("1", gram.T)
+    factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
+    if failed or lapack.dpocon(factor, norm, uplo="L")[0] * condition < 1:
+        return None
+    solution, _ = lapack.dpotrs(factor, right * balance[:, None], lower=True)
+    return np.asarray(solution * balance[:, None])

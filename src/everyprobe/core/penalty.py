@@ -33,15 +33,18 @@ def penalty_losses(
     equations = Equations.of(train, d, settings, penalised=True)
     basis, centre = equations.basis(), equations.centre
     values, lost, fitted = basis.values, basis.lost, basis.cross * factor_weight
-    rank, n = fitted.shape
-    directions = np.zeros((d + n, rank + n))
-    directions[equations.live, :rank] = basis.vectors / equations.unit[:, None]
-    directions[d:, rank:] = np.diag(factor_weight)
+    (rank, n), width, mixing = fitted.shape, basis.span.shape[1], basis.mixing
+    directions = np.zeros((d + n, width + n))
+    directions[equations.live, :width] = basis.span / equations.unit[:, None]
+    directions[d:, width:] = np.diag(factor_weight)
     del equations, basis  # each holds a square of the features
     products = scored.products_along(directions, centre)
-    linear = np.einsum("ij,ij->i", fitted, products[:rank, rank:])
+    among, across = products[:width, :width], products[:width, width:]
+    if mixing is not None:
+        among, across = mixing.T @ among @ mixing, mixing.T @ across
+    linear = np.einsum("ij,ij->i", fitted, across)
     quadratic = fitted @ fitted.T
-    quadratic *= products[:rank, :rank]
+    quadratic *= among
     scales = 1 / (values + grid[:, None])  # (penalties, rank)
     losses: Floats = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
     if rank >= train.count - settings.intercept:

@@ -48,13 +48,13 @@ class Fit:
 def fit(train: Moments, d: int, ridge: float, settings: Settings) -> Fit:
     """StandardScaler, then Ridge. At ridge 0, the least-squares solution of smallest norm."""
     equations = Equations.of(train, d, settings, penalised=ridge > 0)
-    dropped, stable = 0, True
+    dropped, stable, squared = 0, True, True
     solution = equations.by_cholesky(ridge)
     if solution is None:
         basis = equations.basis()
-        values, dropped = basis.values + ridge, basis.lost
-        solution = basis.vectors @ (basis.cross / values[:, None])
-        if equations.squared and len(values):
+        values, dropped, squared = basis.values + ridge, basis.lost, basis.squared
+        solution = basis.expand(basis.cross / values[:, None])
+        if squared and len(values):
             stable = bool(values.max() < TRUSTED_CONDITION * values.min())
     weights = np.zeros((d, solution.shape[1]))
     weights[equations.live] = solution / equations.unit[:, None]
@@ -63,6 +63,6 @@ def fit(train: Moments, d: int, ridge: float, settings: Settings) -> Fit:
     terms = np.sum((np.sqrt(np.abs(squares[:d, None])) * weights) ** 2, axis=0)
     labels = squares[d:]
     growth = float(np.max(terms[labels > 0] / labels[labels > 0], initial=0))
-    rounding = EPSILON * (growth if equations.squared else growth**0.5)
+    rounding = EPSILON * (growth if squared else growth**0.5)
     probe = Probe(weights, equations.centre)
     return Fit(probe, dropped, rounding, stable and rounding < _TRUSTED_ROUNDING)

@@ -1,0 +1,171 @@
+"""Files that are streamed give what the same rows give in memory."""
+
+import json
+import tracemalloc
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from oracles import assert_same_json, planted, refit, spectrum
+from safetensors.numpy import save_file
+
+import everyprobe as ep
+from everyprobe.core.lazy import Lazy
+
+X, Z = planted(rows=700)
+IDS = np.array([f"s{row}" for row in range(700)])
+ORDER = np.random.default_rng(0).permutation(700)
+FACTORS = pd.DataFrame(Z, columns=["size", "age", "mood"])
+GROUPS = [f"g{row // 10}" for row in range(700)]
+
+
+@pytest.fixture(autouse=True)
+def files(cli, streaming, monkeypatch):
+    np.save("x.npy", X)
+    np.save("z.npy", Z)
+    whole = Lazy.__array__
+
+    def refuse_all_features(self, *arguments, **keywords):
+        assert self.shape != X.shape, "the features were loaded whole"
+        return whole(self, *arguments, **keywords)
+
+    monkeypatch.setattr("everyprobe.core.lazy.OPENING_ROWS", 256)
+    monkeypatch.setattr("everyprobe.api.plan.OPENING_ROWS", 256)
+    monkeypatch.setattr(Lazy, "__array__", refuse_all_features)
+
+
+def hdf5(path, x, **options):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=x, **options)
+
+
+def vectors(path, x, **columns):
+    pq.write_table(pa.table({"emb": list(x), **columns}), path, row_group_size=130)
+
+
+WRITERS = {
+    "c.npy": np.save,
+    "fortran.npy": lambda path, x: np.save(path, np.asfortranarray(x)),
+    "big-endian.npy": lambda path, x: np.save(path, x.astype(">f8")),
+    "x.npz": np.savez_compressed,
+    "x.safetensors": lambda path, x: save_file({"x": x}, path),
+    "plain.h5": hdf5,
+    "packed.h5": lambda path, x: hdf5(path, x, chunks=(min(len(x), 33), 2), compression="gzip"),
+    "vectors.parquet": vectors,
+    "wide.parquet": lambda path, x: pd.DataFrame(x).add_prefix("e").to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_what_refits_give(cli, name, sharded):
+    Path("in").mkdir()
+    for at, part in enumerate(np.split(X, [1, 250, 251, 600] if sharded else [])):
+        WRITERS[name](f"in/{at}-{name}", part)
+    done = cli("audit", "in" if sharded else f"in/0-{name}", "z.npy", "--ridge", 2, "--json", "-")
+    expected = spectrum(Z, refit(X, Z, ep.assign_folds(700), 2), "whitened")
+    np.testing.assert_allclose(json.loads(done.out)["spectrum"], expected, 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("", {}),
+        ("--split blocked --cv 3", {"split": "blocked", "cv": 3}),
+        ("--cv none --no-intercept", {"cv": None, "intercept": False}),
+        ("--groups who", {"groups": GROUPS}),
+        ("--test-features x.npy --test-factors z.parquet", {"test": (X, Z)}),
+        ("--factor-map squares", {"factor_map": "squares"}),
+    ],
+)
+def test_flags_mean_the_same(cli, flags, keywords):
+    FACTORS.assign(who=GROUPS).to_parquet("z.parquet")
+    chosen = "--factor-columns", "size,age,mood", "--report", "report.html"
+    done = cli("audit", "x.npy", "z.parquet", *chosen, *flags.split(), "--json", "-")
+    assert_same_json(done, ep.audit(X, Z, **keywords))
+
+
+def test_a_comparison_and_categories(cli):
+    np.save("half.npy", X[:, :3])
+    factors = FACTORS.assign(kind=np.where(X[:, 0] > X[:, 1], "up", "down"))
+    factors.to_parquet("z.parquet")
+    done = cli("compare", "x.npy", "half.npy", "z.parquet", "--json", "-")
+    expected = ep.compare({"x": X, "half": X[:, :3]}, factors).to_dict()
+    for name, audit in json.loads(done.out)["audits"].items():
+        assert audit["spectrum"] == pytest.approx(expected["audits"][name]["spectrum"], rel=1e-10)
+
+
+@pytest.mark.parametrize("n_absent", [0, 3, 300])
+def test_joined_rows_keep_their_folds_and_their_predictions(cli, n_absent):
+    x, stored = X.copy(), ORDER[n_absent:]
+    x[stored[:n_absent:2], 4] = np.nan
+    vectors("x.parquet", x[stored], id=IDS[stored])
+    FACTORS.assign(id=IDS).to_parquet("z.parquet")
+    x[ORDER[:n_absent]] = np.nan
+    flags = "--id id --missing drop --predictions p.parquet --report r.html --json -"
+    expected = ep.audit(x, Z, missing="drop", ids=IDS)
+    assert_same_json(cli("audit", "x.parquet", "z.parquet", *flags.split()), expected)
+    written, predicted = pd.read_parquet("p.parquet"), expected.predictions()
+    assert written["id"].tolist() == predicted.ids.tolist()
+    np.testing.assert_allclose(written["worst_task_error"], predicted.worst_task_error, 0, 1e-9)
+
+
+@pytest.mark.parametrize(("value", "words"), [(np.nan, "has no value"), (np.inf, "is inf")])
+def test_a_bad_value_is_found_in_its_shard(cli, value, words):
+    x = X.copy()
+    x[512, 3] = value
+    Path("in").mkdir()
+    np.save("in/0.npy", x[:500])
+    np.save("in/1.npy", x[500:])
+    done = cli("audit", "in", "z.npy")
+    assert done.status == 2
+    said = " ".join(done.err.split())
+    assert f"Column '3' of in {words} in row 12 (counting from 0) of in/1.npy" in said
+
+
+def test_an_absent_id_is_an_error_unless_it_may_be_dropped(cli):
+    vectors("x.parquet", X[1:], id=IDS[1:])
+    FACTORS.assign(id=IDS).to_parquet("z.parquet")
+    assert "lacks 1 of the 700 ids" in cli("audit", "x.parquet", "z.parquet", "--id", "id").err
+
+
+def test_leaks_and_spikes_are_still_found(cli):
+    def warned(x, z):
+        np.save("x.npy", x)
+        np.save("z.npy", z)
+        document = json.loads(cli("audit", "x.npy", "z.npy", "--json", "-").out)
+        return {each["code"] for each in document["warnings"]}
+
+    spiked, twice = Z.copy(), np.tile(np.arange(350), 2)
+    spiked[650, 1] = -999
+    assert not warned(X, Z) & {"duplicate_rows", "dependent_rows", "dominant_rows"}
+    assert "duplicate_rows" in warned(X[twice], Z[twice])
+    assert "dependent_rows" in warned(X.cumsum(axis=0), planted(1, rows=700)[1].cumsum(axis=0))
+    assert "dominant_rows" in warned(X, spiked)
+
+
+def test_nearly_collinear_columns_get_their_second_pass(cli):
+    x = X.copy()
+    x[:, 1] = x[:, 0] + 1e-8 * Z[:, 0]
+    np.save("x.npy", x)
+    document = json.loads(cli("audit", "x.npy", "z.npy", "--ridge", 0, "--json", "-").out)
+    assert document["r2"]["0"] > 1 - 1e-9
+
+
+def test_no_array_of_all_the_rows_is_made(cli, monkeypatch):
+    monkeypatch.setattr("everyprobe.core.lazy.CHUNK_ROWS", 1_000)
+    monkeypatch.setattr("everyprobe.io.array_files._PIECE_VALUES", 2**14)
+    x, z = planted(rows=60_000, d=64)
+    hdf5("x.h5", x)
+    np.save("tall.npy", z)
+    cli("audit", "x.npy", "z.npy")  # imports are not counted
+    tracemalloc.start()
+    done = cli("audit", "x.h5", "tall.npy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert done.status == 0
+    assert peak < x.nbytes / 3
