@@ -4,10 +4,12 @@ import nist
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import assert_same_audit, codes, planted, refit, spectrum
+from oracles import assert_same_audit, codes, planted, probe, refit, spectrum
 
 import everyprobe as ep
-from everyprobe.core.penalty import penalty_grid
+from everyprobe.core import penalty
+from everyprobe.core.gather import moments_of
+from everyprobe.core.settings import Settings
 
 # Two columns whose tiny difference holds all the signal, and the same span well conditioned.
 RNG = np.random.default_rng(0)
@@ -88,7 +90,29 @@ def test_the_penalty_for_wide_features_is_the_one_that_refits_choose(kind, inter
     def loss(ridge):
         return np.sum((z - refit(x, z, folds, ridge, intercept)) ** 2 / z.var(axis=0))
 
-    losses = {ridge: loss(ridge) for ridge in penalty_grid(60)[17:]}  # from 0.01
+    losses = {ridge: loss(ridge) for ridge in penalty.penalty_grid(60)[17:]}  # from 0.01
     assert loss(result.ridge) <= min(losses.values()) * (1 + 1e-9)
     predicted = refit(x, z, folds, result.ridge, intercept)
     assert_allclose(result.spectrum, spectrum(z, predicted, "whitened"), 1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "repeated column", "few rows"])
+def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monkeypatch):
+    x, z = planted(rows=90 if kind == "few rows" else 400, d=100, n=2)
+    x[:, 5] = 0
+    if kind == "repeated column":
+        x[:, 1] = x[:, 0]
+    grid, weight = np.array([0, 0.1, 10, 1e4]), np.array([1, 0.2])
+    parts = moments_of(x[30:], z[30:]), moments_of(x[:30], z[:30])
+    own = np.sum((weight * (z[:30] - intercept * z[30:].mean(axis=0))) ** 2)
+    fits = (probe(ridge, intercept).fit(x[30:], z[30:]) for ridge in grid)
+    expected = [np.sum((weight * (z[:30] - each.predict(x[:30]))) ** 2) for each in fits]
+    if kind == "few rows":
+        expected[0] = np.inf
+    for wide in (1, 10**6):
+        monkeypatch.setattr(penalty, "_WIDE", wide)
+        settings = Settings(intercept=intercept)
+        losses, lost = penalty.penalty_losses(*parts, 100, settings, grid, weight)
+        assert_allclose(losses + own, expected, 1e-5)
+        assert lost == (kind == "repeated column")

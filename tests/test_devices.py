@@ -46,7 +46,7 @@ def test_batches_are_not_copied_to_the_host(placed, copied, monkeypatch):
         stream.update(placed(x[start : start + 100]), placed(z[start : start + 100]))
     assert not copied
     assert_same_audit(stream.audit(), ep.audit(x, z))
-    assert sum(copied) < x.size / 2  # the moments, and the first rows for their dependence
+    assert sum(copied) == 20 * (10 + 10**2) + 2_048 * 10  # the blocks' moments, and the first rows
 
 
 def test_batches_may_change_their_place(placed, tmp_path):

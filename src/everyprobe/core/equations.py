@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
+from everyprobe.core.cholesky import cholesky
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments import Factored, Moments, dense
 from everyprobe.core.settings import Settings
@@ -16,6 +16,7 @@ EPSILON = float(np.finfo(float).eps)
 TRUSTED_CONDITION = 1e10
 # Past this one, products of the rows give way to their SVD, which no later pass could improve on.
 _ROW_CONDITION = 1e7
+_SETTLED = 1e-9  # the share by which refining may still move the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class Equations:
     def basis(self) -> Basis:
         if self._few_rows and (basis := self._basis_among_rows()):
             return basis
-        floor, train = max(len(self.live), 64) * EPSILON, self.train
+        floor, train = self.floor, self.train
         by_svd = isinstance(train, Factored) and (
             train.qr or COLUMNS_PER_ROW * train.count <= self.d
         )
@@ -73,37 +74,68 @@ class Equations:
             values, vectors = sizes[kept] ** 2, vectors[:, kept]
             cross = sizes[kept, None] * (left[kept] @ factors)
         else:
-            gram, cross = self._normal()
+            gram, cross = self.normal()
             # The transpose is the same matrix in LAPACK's order, which saves a copy.
             values, vectors = np.linalg.eigh(gram.T)
             first = np.searchsorted(values, floor * values.max(initial=0), side="right")
             values, vectors = values[first:], vectors[:, first:]
             cross = vectors.T @ cross
-        return Basis(values, vectors, cross, max(self._full_rank - len(values), 0), not by_svd)
+        return Basis(values, vectors, cross, max(self.full_rank - len(values), 0), not by_svd)
 
     def by_cholesky(self, ridge: float) -> Floats | None:
         """The quick way, or None where the system is too near singular for it."""
         if not len(self.live):
             return None
-        if self._few_rows:
-            features, factors = self._rows
-            dual = _solved(self._kernel.copy(), factors, ridge, _ROW_CONDITION) if ridge else None
-            return None if dual is None else features.T @ dual
         if isinstance(self.train, Factored):
-            return None
-        return _solved(*self._normal(), ridge, TRUSTED_CONDITION)
+            return self._solved_among_rows(ridge) if ridge and self._few_rows else None
+        gram, cross = self.normal()
+        solved = cholesky(gram, ridge, TRUSTED_CONDITION)
+        return solved(cross) if solved else None
+
+    def normal(self) -> tuple[Floats, Floats]:
+        """The feature-feature and feature-factor products, fresh each time."""
+        train = dense(self.train)
+        products = train.scatter if self.intercept else train.products_about(self.centre)
+        gram, cross = self._standardized(
+            products[: self.d] if len(self.live) == self.d else products[self.live]
+        )
+        gram /= self.unit[:, None]
+        return gram, cross / self.unit[:, None]
+
+    def in_own_units(self, standardized: Floats, into: Floats) -> None:
+        """Weights on the live, standardized features, as the first rows of a matrix of zeros."""
+        if len(self.live) == self.d:
+            np.divide(standardized, self.unit[:, None], out=into[: self.d])
+        else:
+            into[self.live] = standardized / self.unit[:, None]
+
+    @property
+    def floor(self) -> float:
+        """An eigenvalue below this share of the largest is rounding."""
+        return max(len(self.live), 64) * EPSILON
 
     @property
     def _few_rows(self) -> bool:
         return isinstance(self.train, Factored) and not self.train.qr
 
     @property
-    def _full_rank(self) -> int:
+    def full_rank(self) -> int:
         return min(len(self.live), self.train.count - self.intercept)
+
+    def _solved_among_rows(self, ridge: float) -> Floats | None:
+        """Centred rows are always dependent, so the condition number says nothing here."""
+        (features, factors), solved = self._rows, cholesky(self._kernel.copy(), ridge, None)
+        if solved is None:
+            return None
+        dual = solved(factors)
+        weights = features.T @ dual
+        step = features.T @ solved(factors - features @ weights - ridge * dual)
+        sizes = np.linalg.norm([step, weights], axis=1)
+        return weights + step if (sizes[0] <= _SETTLED * sizes[1]).all() else None
 
     def _basis_among_rows(self) -> Basis | None:
         values, left = np.linalg.eigh(self._kernel)
-        first = len(values) - self._full_rank  # the others are 0, since the rows are centred
+        first = len(values) - self.full_rank  # the others are 0, since the rows are centred
         if not 0 <= first < len(values) or values[first] * _ROW_CONDITION <= values[-1]:
             return None
         (features, factors), sizes, left = self._rows, values[first:] ** 0.5, left[:, first:]
@@ -122,30 +154,6 @@ class Equations:
         features, _ = self._rows
         return features @ features.T
 
-    def _normal(self) -> tuple[Floats, Floats]:
-        """The feature-feature and feature-factor products."""
-        train = dense(self.train)
-        products = train.scatter if self.intercept else train.products_about(self.centre)
-        gram, cross = self._standardized(
-            products[: self.d] if len(self.live) == self.d else products[self.live]
-        )
-        gram /= self.unit[:, None]
-        return gram, cross / self.unit[:, None]
-
     def _standardized(self, rows: Floats) -> tuple[Floats, Floats]:
         features = rows[:, : self.d] if len(self.live) == self.d else rows[:, self.live]
         return features / self.unit, rows[:, self.d :]
-
-
-def _solved(gram: Floats, right: Floats, ridge: float, condition: float) -> Floats | None:
-    """It overwrites `gram`."""
-    balance = (gram.diagonal() + ridge) ** -0.5
-    gram *= balance
-    gram *= balance[:, None]
-    np.fill_diagonal(gram, 1)
-    norm = lapack.dlange("1", gram.T)
-    factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
-    if failed or lapack.dpocon(factor, norm, uplo="L")[0] * condition < 1:
-        return None
-    solution, _ = lapack.dpotrs(factor, right * balance[:, None], lower=True)
-    return np.asarray(solution * balance[:, None])

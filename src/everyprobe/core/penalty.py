@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from everyprobe.core.equations import Equations
-from everyprobe.core.moments import Moments
+from everyprobe.core.moments import Dense, Moments
 from everyprobe.core.settings import Settings
+from everyprobe.core.tridiagonal import ridge_path
 from everyprobe.core.types import Floats
 
 _STEPS_PER_DECADE = 4
 _DECADES_BELOW_ROWS = 8
 _DECADES_ABOVE_ROWS = 4
+_WIDE = 1_024  # features; with fewer, eigenvectors cost too little to matter
 
 
 def penalty_grid(n_rows: int) -> Floats:
@@ -25,20 +27,40 @@ def penalty_grid(n_rows: int) -> Floats:
 def penalty_losses(
     train: Moments, scored: Moments, d: int, settings: Settings, grid: Floats, factor_weight: Floats
 ) -> tuple[Floats, int]:
-    """One fold's weighted squared error at each penalty, up to a constant, and `Basis.lost`.
+    """One fold's weighted squared error at each penalty, less the labels' own squares.
 
-    The error is a quadratic form in the scales that a penalty gives the basis, so each further
-    penalty costs d² operations.
+    The second value is `Basis.lost`.
     """
     equations = Equations.of(train, d, settings, penalised=True)
-    basis, centre = equations.basis(), equations.centre
-    values, lost, fitted = basis.values, basis.lost, basis.cross * factor_weight
-    (rank, n), width, mixing = fitted.shape, basis.span.shape[1], basis.mixing
-    directions = np.zeros((d + n, width + n))
-    directions[equations.live, :width] = basis.span / equations.unit[:, None]
+    both_dense = isinstance(train, Dense) and isinstance(scored, Dense)
+    way = (
+        _one_by_one
+        if both_dense and suits_reduction(len(equations.live), len(grid), len(factor_weight))
+        else _in_basis
+    )
+    losses, rank = way(equations, scored, grid, factor_weight)
+    if rank >= train.count - settings.intercept:
+        losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
+    return losses, max(equations.full_rank - rank, 0)
+
+
+def suits_reduction(d: int, n_penalties: int, n: int) -> bool:
+    """Whether the weights for all the penalties cost less than the eigenvectors."""
+    return d >= max(_WIDE, n_penalties * n)
+
+
+def _in_basis(
+    equations: Equations, scored: Moments, grid: Floats, factor_weight: Floats
+) -> tuple[Floats, int]:
+    """The error is a quadratic form in the scales that a penalty gives the basis."""
+    basis, d = equations.basis(), equations.d
+    values, fitted, mixing = basis.values, basis.cross * factor_weight, basis.mixing
+    (rank, n), width = fitted.shape, basis.span.shape[1]
+    directions = np.zeros_like(basis.span, shape=(d + n, width + n))
+    equations.in_own_units(basis.span, directions[:, :width])
     directions[d:, width:] = np.diag(factor_weight)
-    del equations, basis  # each holds a square of the features
-    products = scored.products_along(directions, centre)
+    del basis  # it holds a square of the features
+    products = scored.products_along(directions, equations.centre)
     among, across = products[:width, :width], products[:width, width:]
     if mixing is not None:
         among, across = mixing.T @ among @ mixing, mixing.T @ across
@@ -46,7 +68,19 @@ def penalty_losses(
     quadratic = fitted @ fitted.T
     quadratic *= among
     scales = 1 / (values + grid[:, None])  # (penalties, rank)
-    losses: Floats = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
-    if rank >= train.count - settings.intercept:
-        losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
-    return losses, lost
+    return np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales), rank
+
+
+def _one_by_one(
+    equations: Equations, scored: Moments, grid: Floats, factor_weight: Floats
+) -> tuple[Floats, int]:
+    gram, cross = equations.normal()
+    weights, rank = ridge_path(gram, cross * factor_weight, grid, equations.floor)
+    d, n = equations.d, len(factor_weight)
+    directions = np.zeros((d + n, weights.shape[1]), order="F")
+    equations.in_own_units(weights, directions)
+    directions[d:] = -np.tile(np.diag(factor_weight), len(grid))
+    errors = np.einsum("ij,ij->j", directions, (directions.T @ scored.scatter).T)
+    errors += scored.count * ((scored.mean - equations.centre) @ directions) ** 2
+    constant = scored.columns_from(d).products_about(equations.centre[d:]).diagonal()
+    return errors.reshape(-1, n).sum(axis=1) - constant @ factor_weight**2, rank

@@ -57,7 +57,7 @@ def fit(train: Moments, d: int, ridge: float, settings: Settings) -> Fit:
         if squared and len(values):
             stable = bool(values.max() < TRUSTED_CONDITION * values.min())
     weights = np.zeros((d, solution.shape[1]))
-    weights[equations.live] = solution / equations.unit[:, None]
+    equations.in_own_units(solution, weights)
     # A prediction whose terms cancel each other magnifies their rounding.
     squares = train.squares
     terms = np.sum((np.sqrt(np.abs(squares[:d, None])) * weights) ** 2, axis=0)

@@ -1,7 +1,6 @@
 """The one solver: moments per block in, the residual matrix out."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -9,12 +8,12 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.folds import Block
-from everyprobe.core.moments import Complements, Moments, pool
-from everyprobe.core.penalty import penalty_grid, penalty_losses
+from everyprobe.core.moments import Complements, Dense, Moments, pool
+from everyprobe.core.penalty import penalty_grid, penalty_losses, suits_reduction
 from everyprobe.core.probes import Fit, Probe, fit
 from everyprobe.core.residuals import Residuals
 from everyprobe.core.settings import Settings
-from everyprobe.core.threads import workers
+from everyprobe.core.threads import Workers, workers
 from everyprobe.core.types import Floats
 
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
@@ -95,10 +94,10 @@ class _Folds:
     """The work that is done once per fold."""
 
     def __init__(
-        self, blocks: Sequence[Sequence[Moments]], d: int, settings: Settings, executor: Executor
+        self, blocks: Sequence[Sequence[Moments]], d: int, settings: Settings, executor: Workers
     ) -> None:
         self._blocks, self._d, self._settings, self._executor = blocks, d, settings, executor
-        self._pooled = list(executor.map(pool, blocks))
+        self._pooled = executor.map_evenly(pool, blocks)
         self._others = Complements(self._pooled)
         self.whole = pool(self._pooled)
 
@@ -111,7 +110,11 @@ class _Folds:
             train, scored = self._others.without(fold), self._pooled[fold]
             return penalty_losses(train, scored, self._d, self._settings, grid, weight)
 
-        losses, lost = zip(*self._executor.map(search, range(len(self._blocks))), strict=True)
+        reduced = isinstance(self._pooled[0], Dense) and suits_reduction(
+            self._d, len(grid), len(weight)
+        )
+        found = self._executor.map_evenly(search, range(len(self._blocks)), in_turn=reduced)
+        losses, lost = zip(*found, strict=True)
         total = np.sum(losses, axis=0)
         # Among penalties that differ only by rounding take the first, whatever the order of sums.
         return float(grid[np.argmax(total <= total.min() + 1e-12 * len(weight))]), max(lost)

@@ -4,17 +4,21 @@ Products of a few hundred columns are too small for BLAS to share well between c
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded for the controller to find it)
 from threadpoolctl import ThreadpoolController
 
 _SCRATCH_BYTES = 2 * 2**30
 _MATRICES_PER_JOB = 6
+_SHARED_WELL = 1_024  # columns
+
+Job = TypeVar("Job")
+Done = TypeVar("Done")
 
 # The BLAS limit is global: two overlapping audits would restore each other's value.
 _exclusive = threading.RLock()
@@ -25,8 +29,28 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class Workers(ThreadPoolExecutor):
+    def __init__(self, count: int, cores_to_lend: int) -> None:
+        super().__init__(count)
+        self._count, self._cores = count, cores_to_lend
+
+    def map_evenly(
+        self, work: Callable[[Job], Done], jobs: Sequence[Job], in_turn: bool = False
+    ) -> list[Done]:
+        """For a few equal jobs: those that would leave cores idle give them to BLAS.
+
+        `in_turn` is for work in SciPy's LAPACK, during which no other thread can run.
+        """
+        if self._count == 1 or not self._cores:
+            return list(self.map(work, jobs))
+        together = 0 if in_turn else len(jobs) - len(jobs) % self._count
+        done, rest = list(self.map(work, jobs[:together])), jobs[together:]
+        with _blas().limit(limits=self._cores // (1 if in_turn else max(len(rest), 1))):
+            return [*done, *(map if in_turn else self.map)(work, rest)]
+
+
 @contextmanager
-def workers(n_columns: int) -> Iterator[ThreadPoolExecutor]:
+def workers(n_columns: int) -> Iterator[Workers]:
     """A pool of as many threads as BLAS may use, or fewer where their matrices are large."""
     # With one core there is no limit to set, so a cluster worker's threads need not queue.
     several = _cores() > 1
@@ -35,7 +59,7 @@ def workers(n_columns: int) -> Iterator[ThreadPoolExecutor]:
         affordable = _SCRATCH_BYTES // (_MATRICES_PER_JOB * 8 * n_columns**2)
         count = max(1, min(cores, affordable))
         with _blas().limit(limits=cores // count) if count > 1 else nullcontext():
-            executor = ThreadPoolExecutor(count)
+            executor = Workers(count, cores if n_columns >= _SHARED_WELL else 0)
             try:
                 yield executor
             finally:
