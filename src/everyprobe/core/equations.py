@@ -30,6 +30,13 @@ class Basis:
     squared: bool = True  # whether the condition number is that of the features, squared
     mixing: Floats | None = None  # the vectors are span @ mixing, which costs too much to form
 
+    @property
+    def vectors(self) -> Floats:
+        return self.span if self.mixing is None else self.span @ self.mixing
+
+    def coordinates(self, rows: Floats) -> Floats:
+        return rows @ self.span if self.mixing is None else rows @ self.span @ self.mixing
+
     def expand(self, coordinates: Floats) -> Floats:
         return self.span @ (coordinates if self.mixing is None else self.mixing @ coordinates)
 
@@ -96,7 +103,7 @@ class Equations:
         """The feature-feature and feature-factor products, fresh each time."""
         train = dense(self.train)
         products = train.scatter if self.intercept else train.products_about(self.centre)
-        gram, cross = self._standardized(
+        gram, cross = self.standardized(
             products[: self.d] if len(self.live) == self.d else products[self.live]
         )
         gram /= self.unit[:, None]
@@ -147,13 +154,13 @@ class Equations:
         """A root of the products, in its features and its factors."""
         assert isinstance(self.train, Factored)
         train = self.train
-        return self._standardized(train.root if self.intercept else train.root_about(self.centre))
+        return self.standardized(train.root if self.intercept else train.root_about(self.centre))
 
     @cached_property
     def _kernel(self) -> Floats:
         features, _ = self._rows
         return features @ features.T
 
-    def _standardized(self, rows: Floats) -> tuple[Floats, Floats]:
+    def standardized(self, rows: Floats) -> tuple[Floats, Floats]:
         features = rows[:, : self.d] if len(self.live) == self.d else rows[:, self.live]
         return features / self.unit, rows[:, self.d :]

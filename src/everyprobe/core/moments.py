@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Factored:
     def scatter(self) -> Floats:
         return self.root.T @ self.root
 
-    @property
+    @cached_property
     def squares(self) -> Floats:
         return np.asarray(np.einsum("ij,ij->j", self.root, self.root))
 
@@ -68,7 +69,8 @@ class Factored:
         return np.vstack([self.root, self.count**0.5 * (self.mean - centre)])
 
     def products_along(self, directions: Floats, centre: Floats) -> Floats:
-        projected = self.root_about(centre) @ directions
+        bias = self.count**0.5 * (self.mean - centre) @ directions
+        projected = np.vstack([self.root @ directions, bias])
         return projected.T @ projected
 
     def columns_from(self, start: int) -> Dense:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from everyprobe.core.equations import Equations
-from everyprobe.core.moments import Dense, Moments
+from everyprobe.core.moments import Dense, Factored, Moments
 from everyprobe.core.settings import Settings
 from everyprobe.core.tridiagonal import ridge_path
 from everyprobe.core.types import Floats
@@ -53,17 +53,20 @@ def _in_basis(
     equations: Equations, scored: Moments, grid: Floats, factor_weight: Floats
 ) -> tuple[Floats, int]:
     """The error is a quadratic form in the scales that a penalty gives the basis."""
-    basis, d = equations.basis(), equations.d
-    values, fitted, mixing = basis.values, basis.cross * factor_weight, basis.mixing
-    (rank, n), width = fitted.shape, basis.span.shape[1]
-    directions = np.zeros_like(basis.span, shape=(d + n, width + n))
-    equations.in_own_units(basis.span, directions[:, :width])
-    directions[d:, width:] = np.diag(factor_weight)
-    del basis  # it holds a square of the features
-    products = scored.products_along(directions, equations.centre)
-    among, across = products[:width, :width], products[:width, width:]
-    if mixing is not None:
-        among, across = mixing.T @ among @ mixing, mixing.T @ across
+    basis = equations.basis()
+    values, fitted, rank = basis.values, basis.cross * factor_weight, len(basis.values)
+    if isinstance(scored, Factored):
+        features, factors = equations.standardized(scored.root_about(equations.centre))
+        along = basis.coordinates(features)
+        among, across = along.T @ along, along.T @ (factors * factor_weight)
+    else:
+        d, n = equations.d, len(factor_weight)
+        directions = np.zeros((d + n, rank + n))
+        equations.in_own_units(basis.vectors, directions[:, :rank])
+        directions[d:, rank:] = np.diag(factor_weight)
+        del basis  # it holds a square of the features
+        products = scored.products_along(directions, equations.centre)
+        among, across = products[:rank, :rank], products[:rank, rank:]
     linear = np.einsum("ij,ij->i", fitted, across)
     quadratic = fitted @ fitted.T
     quadratic *= among

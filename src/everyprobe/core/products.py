@@ -1,8 +1,10 @@
 """The moments of one block's rows. Nearly all of an audit's time is spent here."""
 
 import math
+import threading
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from everyprobe.core.moments import Dense, Moments, of_root
 from everyprobe.core.types import AnyArray, Floats, Ints, Matrix
@@ -12,6 +14,8 @@ _COPY_VALUES = 2**16  # few enough to stay in cache
 _PILOT_ROWS = 64
 # Outside this range of sums of squares, float32 products overflow or lose digits.
 _SINGLE_RANGE = 1e-28, 1e36
+
+_own = threading.local()
 
 
 def dense_of_rows(
@@ -52,15 +56,17 @@ def _in_double(
     """The products and the sums of the rows less an origin, and that origin."""
     pieces = _even_pieces(rows)
     # A last column of ones makes the same product give the column sums.
-    buffer, shift = np.empty((len(pieces[0]), len(origin) + 1)), np.append(origin, 0)
+    shift = np.append(origin, 0)
+    buffer = _scratch("rows", len(pieces[0]), len(shift), np.float64)
     buffer[:, -1] = 1
+    products = _scratch("products", len(shift), len(shift), np.float64)
     for piece in pieces:
         shifted = buffer[: len(piece)]
         _fill(shifted, features, factors, piece, shift)
         if piece is pieces[0]:
-            products = shifted.T @ shifted
+            np.matmul(shifted.T, shifted, out=products)
         else:
-            products += shifted.T @ shifted
+            products += _squared(shifted)
     return products[:-1, :-1], products[-1, :-1], origin
 
 
@@ -68,22 +74,24 @@ def _in_single(
     features: Matrix, factors: AnyArray, rows: Ints, origin: Floats
 ) -> tuple[Floats, Floats, Floats] | None:
     """The same in float32, or None where that cannot hold the values."""
-    d, pieces = features.shape[1], _even_pieces(rows)
-    buffer = np.empty((len(pieces[0]), len(origin) + 1), np.float32)
+    d, width, pieces = features.shape[1], len(origin) + 1, _even_pieces(rows)
+    buffer = _scratch("rows", len(pieces[0]), width, np.float32)
     buffer[:, -1] = 1
     # Rows that float32 holds exactly are shifted in float32, by the nearest origin that it holds.
     narrow = np.can_cast(features.dtype, np.float32)
     own = origin[:d].astype(np.float32) if narrow else origin[:d]
-    products, among_factors = np.zeros((len(origin) + 1,) * 2), 0
+    products, among_factors = _scratch("products", width, width, np.float64), 0
+    products[:] = 0
     step = _COPY_VALUES // d + 1
     for piece in pieces:
         shifted = buffer[: len(piece)]
         for at in range(0, len(piece), step):
-            np.subtract(features[piece[at : at + step]], own, out=shifted[at : at + step, :d])
+            span = slice(at, at + step)
+            np.subtract(_taken(features, piece[span]), own, out=shifted[span, :d])
         # The factors' own products stay exact, since their rank decides which tasks there are.
         exact = np.column_stack([factors[piece] - origin[d:], np.ones(len(piece))])
         shifted[:, d:] = exact
-        products += shifted.T @ shifted
+        products += _squared(shifted)
         among_factors += exact.T @ exact
     squares = products.diagonal()
     faint = np.flatnonzero(squares[:d] < _SINGLE_RANGE[0])
@@ -103,9 +111,31 @@ def _fill(into: Floats, features: Matrix, factors: AnyArray, rows: Ints, shift: 
         step = _PRODUCT_ROWS
     for start in range(0, len(rows), step):
         span = slice(start, start + step)
-        into[span, :d] = features[rows[span]]
+        into[span, :d] = _taken(features, rows[span])
         into[span, d : d + factors.shape[1]] = factors[rows[span]]
         into[span] -= shift
+
+
+def _taken(features: Matrix, rows: Ints) -> AnyArray:
+    if not (
+        isinstance(features, np.ndarray) and features.flags.c_contiguous and features.flags.aligned
+    ):
+        return np.asarray(features[rows])
+    into = _scratch("taken", len(rows), features.shape[1], features.dtype)
+    return np.take(features, rows, axis=0, out=into, mode="clip")  # other modes make a copy
+
+
+def _squared(rows: AnyArray) -> AnyArray:
+    into = _scratch("square", rows.shape[1], rows.shape[1], rows.dtype)
+    return np.asarray(np.matmul(rows.T, rows, out=into))
+
+
+def _scratch(purpose: str, height: int, width: int, dtype: DTypeLike) -> AnyArray:
+    """Memory that a thread keeps until it ends, since fresh pages are slow to touch."""
+    held, size = vars(_own), height * width * np.dtype(dtype).itemsize
+    if len(held.get(purpose, ())) < size:
+        held[purpose] = np.empty(size + size // 8, np.uint8)
+    return np.asarray(held[purpose][:size].view(dtype).reshape(height, width))
 
 
 def _even_pieces(rows: Ints) -> list[Ints]:
