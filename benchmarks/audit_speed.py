@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from planted import N_FACTORS, N_FEATURES, N_ROWS, RIDGE, rows
 from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -15,22 +16,16 @@ from timing import machine, median_seconds
 
 import everyprobe as ep
 
-RIDGE = 100.0
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000)
-    parser.add_argument("--features", type=int, default=512)
-    parser.add_argument("--factors", type=int, default=32)
+    parser.add_argument("--rows", type=int, default=N_ROWS)
+    parser.add_argument("--features", type=int, default=N_FEATURES)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--rival-rounds", type=int, default=1, help="0 skips scikit-learn")
     options = parser.parse_args()
 
-    rng = np.random.default_rng(0)
-    z = rng.standard_normal((options.rows, options.factors), dtype=np.float32)
-    x = rng.standard_normal((options.rows, options.features), dtype=np.float32)
-    x += z @ rng.standard_normal((options.factors, options.features), dtype=np.float32) / 16
+    x, z = rows(options.rows, options.features)
     wide = x.astype(np.float64)  # the floor is not charged for this conversion
     folds = PredefinedSplit(ep.assign_folds(options.rows))
     worst: dict[str, float] = {}
@@ -50,7 +45,7 @@ def main() -> None:
     sides["ridge=100"]()  # imports are not timed
     seconds = median_seconds({"X'X": lambda: wide.T @ wide, **sides}, options.rounds)
     print(f"{machine()}, scikit-learn {sklearn.__version__}")
-    print(f"N = {options.rows:,}, d = {options.features}, n = {options.factors}, float32, 5 folds")
+    print(f"N = {options.rows:,}, d = {options.features}, n = {N_FACTORS}, float32, 5 folds")
     floor = seconds["X'X"]
     print(f"float64 X'X: {floor:.3f} s")
     for name, side in sides.items():

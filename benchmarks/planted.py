@@ -1,5 +1,6 @@
 """The rows that the speed benchmarks audit."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,16 @@ def rows(n_rows: int = N_ROWS, d: int = N_FEATURES, seed: int = 0) -> tuple[np.n
     return x, z
 
 
+def pieces(n_rows: int, d: int = N_FEATURES) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for at, start in enumerate(range(0, n_rows, _SHARD_ROWS)):
+        yield rows(min(_SHARD_ROWS, n_rows - start), d, at)
+
+
 def write_shards(folder: Path, n_rows: int, d: int = N_FEATURES) -> tuple[Path, Path]:
     """Two folders of .npy files: the features and the factors."""
     folders = folder / "x", folder / "z"
-    for at, start in enumerate(range(0, n_rows, _SHARD_ROWS)):
-        for own, part in zip(folders, rows(min(_SHARD_ROWS, n_rows - start), d, at), strict=True):
+    for at, piece in enumerate(pieces(n_rows, d)):
+        for own, part in zip(folders, piece, strict=True):
             own.mkdir(parents=True, exist_ok=True)
             np.save(own / f"{at}.npy", part)
     return folders

@@ -30,8 +30,9 @@ def gather(
     layout: Layout,
     form: Form,
     before: Mapping[Block, Moments] | None = None,
+    overwrite: bool = False,
 ) -> BlockMoments:
-    """The moments of these rows, together with any from before."""
+    """The moments of these rows, together with any from before, which it may overwrite."""
     n_columns, moments = features.shape[1] + factors.shape[1], dict(before or {})
     rows_by_block = layout.rows_by_block()
     sizes = {
@@ -58,7 +59,7 @@ def gather(
         block, rows, earlier = job
         if block not in as_roots:
             start = dense(earlier) if earlier else None
-            return dense_of_rows(features, factors, rows, start, form == "single")
+            return dense_of_rows(features, factors, rows, start, form == "single", overwrite)
         part = root_of_rows(features, factors, rows, form == "qr")
         return pool([earlier, part]) if earlier else part
 

@@ -19,7 +19,12 @@ _own = threading.local()
 
 
 def dense_of_rows(
-    features: Matrix, factors: AnyArray, rows: Ints, before: Dense | None, single: bool
+    features: Matrix,
+    factors: AnyArray,
+    rows: Ints,
+    before: Dense | None,
+    single: bool,
+    overwrite: bool,
 ) -> Dense:
     # Shifting removes any large offset, and makes constant columns exactly 0.
     origin = before.mean if before else _pilot_mean(features, factors, rows[:_PILOT_ROWS])
@@ -29,10 +34,15 @@ def dense_of_rows(
     if before:
         count, earlier = count + before.count, before.count**0.5 * (before.mean - origin)
         sums = sums + before.count**0.5 * earlier
-    scatter = np.array([sums / -count, earlier]).T @ np.array([sums, earlier])
+    recentring = np.array([sums / -count, earlier]).T, np.array([sums, earlier])
+    if before and overwrite:
+        scatter = before.scatter
+        scatter += np.matmul(*recentring, out=_scratch("square", len(sums), len(sums), np.float64))
+    else:
+        scatter = np.matmul(*recentring)
+        if before:
+            scatter += before.scatter
     scatter += products
-    if before:
-        scatter += before.scatter
     return Dense(count, origin + sums / count, scatter)
 
 

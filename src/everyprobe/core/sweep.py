@@ -48,11 +48,11 @@ class Stretch:
 
 
 def sweep(stretch: Stretch, digest: Digest) -> Iterator[Digest]:
-    """The given digest, with one more chunk in it each time."""
+    """The given digest, with one more chunk in it each time. Each overwrites the last."""
     start = 0
     for features, factors in chunks(stretch.features, stretch.factors):
         layout, place = stretch.layout.cut(start, start + len(features)), stretch.start + start
-        moments = gather(features, factors, layout, stretch.form, digest.moments)
+        moments = gather(features, factors, layout, stretch.form, digest.moments, start > 0)
         if not all_usable(moments.values()):
             raise UnusableRows(place, place + len(features))
         rows, keys = sampled_hashes(features, stretch.stride)
