@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 
 import everyprobe as ep
 from everyprobe.core.lazy import Lazy
+from everyprobe.io.parquet import ParquetTable
 
 X, Z = planted(rows=700)
 IDS = np.array([f"s{row}" for row in range(700)])
@@ -69,6 +70,28 @@ def test_every_format_gives_what_refits_give(cli, name, sharded):
     done = cli("audit", "in" if sharded else f"in/0-{name}", "z.npy", "--ridge", 2, "--json", "-")
     expected = spectrum(Z, refit(X, Z, ep.assign_folds(700), 2), "whitened")
     np.testing.assert_allclose(json.loads(done.out)["spectrum"], expected, 1e-10)
+
+
+@pytest.fixture
+def long_columns(monkeypatch):
+    monkeypatch.setattr("everyprobe.io.parquet._OPEN_BYTES", 0)
+    monkeypatch.setattr("everyprobe.io.parquet._BAND_COLUMNS", 2)
+    monkeypatch.setattr("everyprobe.io.bands._PIECE_VALUES", 500)
+    pd.DataFrame(X).add_prefix("e").to_parquet("x.parquet", row_group_size=300)
+
+
+def test_long_parquet_columns_are_read_in_bands(cli, long_columns):
+    assert_same_json(cli("audit", "x.parquet", "z.npy", "--json", "-"), ep.audit(X, Z))
+    rows = ParquetTable(Path("x.parquet")).streamed(range(X.shape[1]), [0] * X.shape[1])
+    np.testing.assert_array_equal(rows.cut(123, 654), X[123:654])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+def test_a_full_temporary_folder_is_named(cli, long_columns, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    done = cli("audit", "x.parquet", "z.npy")
+    assert done.status == 2
+    assert "No space left on device); name another folder in TMPDIR" in done.err
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,17 @@ from everyprobe.core.columns import row_number
 from everyprobe.core.lazy import Part, Parts
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray
+from everyprobe.io.bands import rejoined
 from everyprobe.io.columnar import flat, pandas_index
 from everyprobe.io.decoding import as_vectors, is_number, plain_numbers
 from everyprobe.io.paths import Stamp, parsing
 from everyprobe.io.tables import Column, Table, is_list
 
 _NARROW_TYPES = {"FLOAT": 4, "INT32": 4}
-_BATCH_VALUES = 2**21
+_BATCH_VALUES = 2_000_000  # no power of two, whose columns would contend for one line of cache
 _BUFFER_BYTES = 2**16  # for each column; without one, a whole row group is read at once
+# An open column holds a page and a dictionary, so hundreds of long ones are read in bands.
+_PAGE_BYTES, _OPEN_BYTES, _BAND_COLUMNS = 2**20, 2**27, 32
 
 
 class ParquetTable(Table):
@@ -65,11 +69,12 @@ class ParquetTable(Table):
         kind, name = self._schema.field(position).type, self.names[position]
         if not is_list(kind) or isinstance(kind, pa.FixedSizeListType):
             return int(getattr(kind, "list_size", 0))
-        with parsing(self.source, "Parquet"):
-            for batch in _batches(self._stamp, [name], 64, 0, self.n_rows):
-                lengths = np.asarray(pc.fill_null(pc.list_value_length(batch.column(name)), 0))
-                if lengths.any():
-                    return int(lengths[lengths > 0][0])
+        with parsing(self.source, "Parquet"), _opened_to_stream(self._stamp) as file:
+            for group, count in enumerate(np.diff(_group_starts(file))):
+                for batch in _batches(file, group, [name], 64, 0, count):
+                    lengths = np.asarray(pc.fill_null(pc.list_value_length(batch.column(name)), 0))
+                    if lengths.any():
+                        return int(lengths[lengths > 0][0])
         return 0
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
@@ -103,39 +108,54 @@ def _rows(
     start: int,
     stop: int,
 ) -> Iterator[AnyArray]:
-    width = sum(max(length, 1) for length in lengths)
-    with parsing(source, "Parquet"):
-        for batch in _batches(stamp, names, _BATCH_VALUES // width, start, stop):
-            place = partial(_place, start)
+    widths = [max(length, 1) for length in lengths]
+    bands = [slice(at, at + _BAND_COLUMNS) for at in range(0, len(names), _BAND_COLUMNS)]
+
+    def read(band: slice, file: Any, group: int, first: int, span: range) -> Iterator[AnyArray]:
+        at, size = span.start, _BATCH_VALUES // sum(widths[band])
+        for batch in _batches(file, group, names[band], size, span.start - first, len(span)):
+            place = partial(_place, at)
             parts = [
                 as_vectors(batch.column(name), f"Column {name!r} of {source}", place, length)
                 if length
                 else plain_numbers(batch.column(name))[:, None]
-                for name, length in zip(names, lengths, strict=True)
+                for name, length in zip(names[band], lengths[band], strict=True)
             ]
             yield parts[0] if len(parts) == 1 else np.vstack([p.T for p in parts], dtype=dtype).T
-            start += len(batch)
+            at += len(batch)
+
+    with parsing(source, "Parquet"), _opened_to_stream(stamp) as file:
+        for group, (first, end) in enumerate(pairwise(_group_starts(file))):
+            if not (span := range(max(start, first), min(stop, end))):
+                continue
+            own = partial(read, file=file, group=group, first=first, span=span)
+            if len(names) * min((end - first) * dtype.itemsize, _PAGE_BYTES) <= _OPEN_BYTES:
+                yield from own(slice(None))
+            else:
+                sizes = [sum(widths[band]) for band in bands]
+                yield from rejoined(map(own, bands), sizes, len(span), dtype)
 
 
 def _place(first: int, row: int) -> str:
     return row_number(first + row)
 
 
-def _batches(stamp: Stamp, names: list[str], size: int, start: int, stop: int) -> Iterator[Any]:
-    with _opened(stamp.checked(), buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-        starts = _group_starts(file)
-        for group in range(int(np.searchsorted(starts, start, "right")) - 1, len(starts) - 1):
-            at = starts[group]
-            for batch in file.iter_batches(size, [group], names, use_threads=False):
-                batch.validate(full=True)
-                if at + len(batch) > start:
-                    skipped = max(start - at, 0)
-                    yield flat(pa.Table.from_batches([batch[skipped : stop - at]]))
-                if (at := at + len(batch)) >= stop:
-                    return
-            if at != starts[group + 1]:
-                break
-    raise ValueError("The footer counts other rows.")
+def _batches(
+    file: Any, group: int, names: list[str], size: int, skip: int, count: int
+) -> Iterator[Any]:
+    at = -skip
+    for batch in file.iter_batches(size, [group], names, use_threads=False):
+        batch.validate(full=True)
+        if at + len(batch) > 0:
+            yield flat(pa.Table.from_batches([batch[max(-at, 0) : count - at]]))
+        if (at := at + len(batch)) >= count:
+            return
+    if count:
+        raise ValueError("The footer counts other rows.")
+
+
+def _opened_to_stream(stamp: Stamp) -> Any:
+    return _opened(stamp.checked(), buffer_size=_BUFFER_BYTES, pre_buffer=False)
 
 
 def _opened(path: object, **options: Any) -> Any:
