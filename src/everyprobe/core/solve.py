@@ -8,6 +8,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.folds import Block
+from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments import Complements, Dense, Moments, pool
 from everyprobe.core.penalty import penalty_grid, penalty_losses, suits_reduction
 from everyprobe.core.probes import Fit, Probe, fit
@@ -57,7 +58,11 @@ def solve(
             "All rows fall in one fold, so none can be held out; give at least 2 different fold "
             "labels or groups."
         )
-    with workers(len(next(iter(train.values())).mean)) as executor:
+    n_columns, n_rows = len(next(iter(train.values())).mean), sum(m.count for m in train.values())
+    among_rows = COLUMNS_PER_ROW * n_rows <= d and not any(
+        isinstance(each, Dense) for each in train.values()
+    )
+    with workers(n_columns, n_rows if among_rows else None) as executor:
         folds = _Folds(list(by_fold.values()), d, settings, executor)
         _check_factors_vary(folds.whole, d, "")
         ridge, unsearched = folds.best_ridge() if settings.ridge == "auto" else (settings.ridge, 0)

@@ -50,13 +50,16 @@ class Workers(ThreadPoolExecutor):
 
 
 @contextmanager
-def workers(n_columns: int) -> Iterator[Workers]:
-    """A pool of as many threads as BLAS may use, or fewer where their matrices are large."""
+def workers(n_columns: int, height: int | None = None) -> Iterator[Workers]:
+    """A pool of as many threads as BLAS may use, or fewer where their matrices are large.
+
+    The matrices are square, unless they have a `height`.
+    """
     # With one core there is no limit to set, so a cluster worker's threads need not queue.
     several = _cores() > 1
     with _exclusive if several else nullcontext():
         cores = _cores() if several else 1
-        affordable = _SCRATCH_BYTES // (_MATRICES_PER_JOB * 8 * n_columns**2)
+        affordable = _SCRATCH_BYTES // (_MATRICES_PER_JOB * 8 * n_columns * (height or n_columns))
         count = max(1, min(cores, affordable))
         with _blas().limit(limits=cores // count) if count > 1 else nullcontext():
             executor = Workers(count, cores if n_columns >= _SHARED_WELL else 0)
