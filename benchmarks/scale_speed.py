@@ -1,6 +1,7 @@
 """Each way of auditing against its yardstick, as ratios within one run."""
 
 import argparse
+import compileall
 import io
 import os
 import subprocess
@@ -117,6 +118,7 @@ def startup(rounds: int, words: Path) -> None:
         line = [sys.executable, *map(str, arguments)]
         return partial(subprocess.run, line, check=True, capture_output=True)
 
+    compileall.compile_dir(Path(ep.__file__).parent, quiet=1)  # as pip does on installing
     sides = {"import numpy, scipy.linalg": python("-c", "import numpy, scipy.linalg")}
     sides["--help"] = python("-m", "everyprobe", "--help")
     if words.is_dir():

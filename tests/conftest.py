@@ -1,6 +1,7 @@
 import os
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +20,16 @@ BROWSER_FLAGS = [
     "--disable-quic",
     "--no-first-run",
 ]
+
+
+def pytest_configure(config):
+    """Settings that the test processes, and the commands that they start, inherit."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads sleep, and do not spin
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        compiled = TemporaryDirectory(prefix="everyprobe-")
+        config.add_cleanup(compiled.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = compiled.name
 
 
 @pytest.fixture(scope="session")

@@ -74,13 +74,20 @@ def test_infonce():
 
 @pytest.mark.filterwarnings("ignore:.*raise max_blocks")
 def test_the_flow_serves_every_task_and_inverts():
-    flow = SegmentFlow(3, n_restarts=2, max_steps=600, max_blocks=5).fit(TRAIN.x, TRAIN.segments)
+    flow = SegmentFlow(3, n_restarts=1, max_steps=600, max_blocks=5).fit(TRAIN.x, TRAIN.segments)
     assert worst_r2(flow.transform, TRAIN, TEST) > 0.97 > 0.8 > worst_r2(np.asarray, TRAIN, TEST)
-    assert flow.log_likelihood_ == flow.restart_log_likelihoods_.max() > flow.linear_log_likelihood_
+    assert flow.log_likelihood_ > flow.linear_log_likelihood_
     assert flow.score(TEST.x, TEST.segments) == pytest.approx(flow.log_likelihood_, abs=0.2)
     for symmetric in (True, False):
         components = flow.set_params(symmetric=symmetric).transform(TEST.x)
         assert_allclose(flow.inverse_transform(components), TEST.x, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_flow_keeps_its_best_restart():
+    flow = SegmentFlow(3, n_restarts=3, max_steps=50, max_blocks=0).fit(TRAIN.x, TRAIN.segments)
+    scores = flow.restart_log_likelihoods_
+    assert flow.log_likelihood_ == scores.max() > scores.min()
 
 
 def test_lags_separate_steady_gaussian_sources(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,7 @@ def test_the_sources_demo(cli, monkeypatch):
     small = {"SOURCES": 3, "SEGMENTS": 16, "LAYERS": 1, "TCL_STEPS": 2000, "FLOW_STEPS": 400}
     for name, value in small.items():
         monkeypatch.setattr(chain, name, value)
+    monkeypatch.setattr(chain, "SegmentFlow", partial(chain.SegmentFlow, max_blocks=1))
     audits = json.loads(cli("demo", "sources", "--json", "-").out)["audits"]
     assert audits["z"]["Flow"]["worst_r2"] > 0.97
     assert audits["abs(z)"]["TCL"]["mcc"] > 0.85

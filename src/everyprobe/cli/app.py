@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports its work only when it runs, to keep --help quick."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -254,4 +255,5 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no error
+    gc.set_threshold(50_000)  # imports make many objects, and next to no garbage
     sys.exit(run(sys.argv[1:]))
