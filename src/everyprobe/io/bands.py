@@ -32,7 +32,7 @@ def _written(bands: Iterable[Iterable[AnyArray]], dtype: np.dtype[Any], n_bytes:
     for band in bands:
         for piece in band:
             try:
-                file.write(np.ascontiguousarray(piece, dtype))
+                file.write(np.ascontiguousarray(piece, dtype).data)
                 file.flush()
             except OSError as error:
                 raise InputError(

@@ -70,7 +70,7 @@ class ParquetTable(Table):
         if not is_list(kind) or isinstance(kind, pa.FixedSizeListType):
             return int(getattr(kind, "list_size", 0))
         with parsing(self.source, "Parquet"), _opened_to_stream(self._stamp) as file:
-            for group, count in enumerate(np.diff(_group_starts(file))):
+            for group, count in enumerate(np.diff(_group_starts(file)).tolist()):
                 for batch in _batches(file, group, [name], 64, 0, count):
                     lengths = np.asarray(pc.fill_null(pc.list_value_length(batch.column(name)), 0))
                     if lengths.any():
