@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
 from everyprobe.core.findings import Finding
 from everyprobe.core.moments import Moments
@@ -50,4 +49,8 @@ def _resolved(whole: Moments, d: int, ridge: float) -> bool:
     system = whole.scatter[:d, :d] * unit
     system *= unit[:, None]
     np.fill_diagonal(system, 1 + ridge / whole.count - _RESOLVED * _EPSILON * d**0.5)
-    return not lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)[1]
+    try:  # not in SciPy, whose threads would wait for cores on which NumPy's still spin
+        np.linalg.cholesky(system.T)
+    except np.linalg.LinAlgError:
+        return False
+    return True

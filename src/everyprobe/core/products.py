@@ -10,7 +10,7 @@ from everyprobe.core.moments import Dense, Moments, of_root
 from everyprobe.core.types import AnyArray, Floats, Ints, Matrix
 
 _PRODUCT_ROWS = 2_048
-_COPY_VALUES = 2**16  # few enough to stay in cache
+_COPY_VALUES = 2**17  # few enough to stay in cache
 _PILOT_ROWS = 64
 # Outside this range of sums of squares, float32 products overflow or lose digits.
 _SINGLE_RANGE = 1e-28, 1e36
