@@ -1,6 +1,8 @@
 """The docs' Python examples run, page by page, and the docs list every name, flag and code."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), scope)
     assert "ep" in scope
+
+
+def test_the_readme_runs_without_pandas(tmp_path):
+    (tmp_path / "pandas.py").write_text("raise ImportError")  # a plain install has none
+    script = "".join(EXAMPLES["README.md"])
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert b"Waist" in done.stdout
 
 
 def test_links_lead_somewhere():
