@@ -1,6 +1,7 @@
 """The slow ways, and data with a known structure."""
 
 import json
+import math
 import time
 
 import numpy as np
@@ -43,9 +44,33 @@ def codes(result):
     return {finding.code for finding in result.warnings}
 
 
-def assert_same_audit(first, second, tolerance=1e-9, but=None):
+def assert_same_audit(first, second, tolerance=1e-9, but=None, differing=()):
+    """`but` is a figure, and `differing` the codes of warnings, on which the two must not agree."""
     for name in {"spectrum", "worst_loss_ci", "worst_loss_confirmed", "mean_r2", "n_rows"} - {but}:
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), tolerance, 1e-12)
+    assert codes(first) ^ codes(second) == set(differing)
+
+
+def assert_same_document(found, expected, tolerance):
+    """Two results as `to_dict` gives them: every figure, setting and warning."""
+    assert found["warnings"] == expected["warnings"]
+    assert found["settings"] == expected["settings"]
+    for name in expected.keys() - {"warnings", "settings", "inputs", "verdict"}:
+        _assert_close(found[name], expected[name], tolerance)
+
+
+def _assert_close(found, expected, tolerance):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        for name in expected.keys() - {"inputs", "verdict"}:
+            _assert_close(found[name], expected[name], tolerance)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            _assert_close(*pair, tolerance)
+    elif isinstance(expected, float):
+        assert math.isclose(found, expected, rel_tol=tolerance, abs_tol=tolerance)
+    else:
+        assert found == expected
 
 
 def assert_same_json(done, expected, tolerance=1e-10):
@@ -54,6 +79,7 @@ def assert_same_json(done, expected, tolerance=1e-10):
     document = json.loads(done.out)
     for name in ("spectrum", "worst_loss_ci", "mean_r2", "ridge", "n_rows"):
         np.testing.assert_allclose(document[name], getattr(expected, name), tolerance, 0)
+    assert {each["code"] for each in document["warnings"]} == codes(expected)
 
 
 def wait_for(condition):

@@ -18,6 +18,7 @@ SIZE = X[:, 4] + RNG.normal(size=300)
 ONE_HOT = np.c_[np.eye(3)[CLASS], SIZE]
 FRAME = pd.DataFrame({"colour": COLOUR, "size": SIZE})
 EXPECTED = ep.audit(X, ONE_HOT, ridge=1)
+AGAINST_ONE_HOT = {"but": "mean_r2", "differing": {"collinear_factors"}}
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ EXPECTED = ep.audit(X, ONE_HOT, ridge=1)
 )
 def test_a_category_is_one_hot_under_its_own_name(frame, tmp_path):
     result = ep.audit(X, frame, ridge=1)
-    assert_same_audit(result, EXPECTED, but="mean_r2")
+    assert_same_audit(result, EXPECTED, **AGAINST_ONE_HOT)
     assert result.factor_names == ("colour=blue", "colour=green", "colour=red", "size")
     predicted = refit(X, ONE_HOT, ep.assign_folds(300), 1)
     pooled = r2_score(ONE_HOT[:, :3], predicted[:, :3], multioutput="variance_weighted")
@@ -54,7 +55,7 @@ def test_letter_case_and_spacing():
         colour=[f" {c.upper()}" if at % 9 == 0 else c for at, c in enumerate(COLOUR)]
     )
     result = ep.audit(X, typed, ridge=1)
-    assert_same_audit(result, EXPECTED, but="mean_r2")
+    assert_same_audit(result, ep.audit(X, FRAME, ridge=1), differing={"respelled_labels"})
     assert "respelled_labels" in codes(result)
     assert len(ep.audit(X, typed.astype({"colour": "category"})).level_r2) == 6
 
@@ -82,7 +83,7 @@ def test_what_is_no_category(column, cause):
 def test_a_test_set_may_lack_a_level_but_not_add_one():
     some = CLASS != 1
     found = ep.audit(X, FRAME, test=(X[some], FRAME[some][["size", "colour"]]))
-    assert_same_audit(found, ep.audit(X, ONE_HOT, test=(X[some], ONE_HOT[some])), but="mean_r2")
+    assert_same_audit(found, ep.audit(X, ONE_HOT, test=(X[some], ONE_HOT[some])), **AGAINST_ONE_HOT)
     with pytest.raises(ep.InputError, match=r"'colour=green'.* did not occur"):
         ep.audit(X[some], FRAME[some], test=(X, FRAME))
 

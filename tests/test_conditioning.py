@@ -61,7 +61,7 @@ def test_an_exact_dependency_far_from_the_origin_adds_no_direction():
     x, z = planted()
     x = (x * 64).round()
     result = ep.audit(np.c_[x, x[:, 0] + x[:, 1]] + 1e9, z, ridge=0)
-    assert_same_audit(result, ep.audit(x, z, ridge=0), 1e-6)
+    assert_same_audit(result, ep.audit(x, z, ridge=0), 1e-6, differing={"collinear_features"})
     assert "collinear_features" in codes(result)
 
 

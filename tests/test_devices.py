@@ -45,7 +45,7 @@ def test_batches_are_not_copied_to_the_host(placed, copied, monkeypatch):
     for start in range(0, 6_000, 100):
         stream.update(placed(x[start : start + 100]), placed(z[start : start + 100]))
     assert not copied
-    assert_same_audit(stream.audit(), ep.audit(x, z))
+    assert_same_audit(stream.audit(), ep.audit(x, z), differing={"duplicate_rows"})
     assert sum(copied) == 20 * (10 + 10**2) + 2_048 * 10  # the blocks' moments, and the first rows
 
 

@@ -60,7 +60,8 @@ def test_public_names_are_listed():
 def test_flags_are_listed():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for each in commands for p in each.params for flag in p.opts if flag[0] == "-"}
-    assert [flag for flag in flags if flag not in TEXT["command-line.md"]] == []
+    listed = set(re.findall(r"(?<![\w-])--\w[\w-]*", TEXT["command-line.md"]))
+    assert flags == listed
 
 
 def test_warning_codes_are_listed():

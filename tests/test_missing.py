@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,15 @@ HOLED_X, HOLED_Z = X.copy(), pd.DataFrame(Z, columns=["size", "age", "mood"])
 HOLED_X[[3, 40], 2] = HOLED_Z.loc[[40, 200], "age"] = np.nan
 KEPT = np.delete(np.arange(300), [3, 40, 200])
 
+assert_same_but_dropped = partial(assert_same_audit, differing={"rows_dropped"})
+
 
 @pytest.mark.parametrize("z", [HOLED_Z, HOLED_Z.astype("Float64"), pl.from_pandas(HOLED_Z)])
 def test_an_error_by_default_and_a_count_when_dropped(z, tmp_path):
     with pytest.raises(ep.InputError, match=r"'age' of the factors has no value in row 40.*drop"):
         ep.audit(X, z)
     result = ep.audit(HOLED_X, z, missing="drop", ids=np.arange(300))
-    assert_same_audit(result, ep.audit(X[KEPT], Z[KEPT]))
+    assert_same_but_dropped(result, ep.audit(X[KEPT], Z[KEPT]))
     assert "3 of 300 rows" in str(result)
     assert_array_equal(result.predictions().rows, KEPT)
     assert_array_equal(result.predictions().ids, KEPT)
@@ -32,16 +35,16 @@ def test_groups_test_sets_comparisons_and_batches():
     groups = np.where(np.arange(300) == 7, np.nan, np.arange(300) // 10)
     kept = KEPT[KEPT != 7]
     found = ep.audit(HOLED_X, HOLED_Z, groups=groups, missing="drop")
-    assert_same_audit(found, ep.audit(X[kept], Z[kept], groups=groups[kept]))
+    assert_same_but_dropped(found, ep.audit(X[kept], Z[kept], groups=groups[kept]))
     found = ep.audit(X, Z, test=(HOLED_X, HOLED_Z), missing="drop")
-    assert_same_audit(found, ep.audit(X, Z, test=(X[KEPT], Z[KEPT])))
+    assert_same_but_dropped(found, ep.audit(X, Z, test=(X[KEPT], Z[KEPT])))
     clean = ep.audit(X[KEPT], Z[KEPT])
     pair = ep.compare({"whole": X, "holed": HOLED_X}, HOLED_Z, missing="drop")
-    assert_same_audit(pair.audits["whole"], clean)
+    assert_same_but_dropped(pair.audits["whole"], clean)
     stream = ep.Accumulator(missing="drop")
     for rows in np.split(np.arange(300), [3, 4, 100]):
         stream.update(HOLED_X[rows], HOLED_Z.iloc[rows])
-    assert_same_audit(stream.audit(), clean)
+    assert_same_but_dropped(stream.audit(), clean)
     assert stream.audit().n_dropped == 3
 
 

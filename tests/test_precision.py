@@ -1,5 +1,7 @@
 """precision="fast" is within 1e-5 of the exact audit, or falls back on it."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,6 +61,9 @@ def test_the_flag_and_the_saved_setting(cli, streaming):
         "audit", "x.npy", "z.npy", "--precision", "fast", "--json", "-", "--report", "r.html"
     )
     assert_same_json(done, ep.audit(X, Z), 1e-3)
+    document = json.loads(done.out)
+    assert document["settings"]["precision"] == "fast"
+    assert np.abs(document["spectrum"] - ep.audit(X, Z).spectrum).max() > 1e-13  # float32 was used
     ep.audit(X, Z, precision="fast").save("audit")
     assert ep.load("audit").settings.precision == "fast"
     with pytest.raises(ep.InputError, match="precision"):
