@@ -19,7 +19,7 @@ from timing import machine, median_seconds
 
 import everyprobe as ep
 from everyprobe.cli.app import run
-from everyprobe.core.penalty import penalty_grid
+from everyprobe.core.probes.penalty import penalty_grid
 
 WORD_NORMS = "Arousal,Valence,Dominance,Concreteness,Imageability,Familiarity,AOA,Size,Gender"
 

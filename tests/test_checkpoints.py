@@ -17,8 +17,10 @@ AUDIT = "audit", "x.npy", "z.npy", "--json", "-"
 
 KILLED = """
 import os, signal, sys
-from everyprobe.cli import app, auditing
-from everyprobe.core import lazy, sweep
+from everyprobe.cli import app
+from everyprobe.cli import auditing
+from everyprobe.core.data import lazy
+from everyprobe.core import sweep
 from everyprobe.io import checkpoints
 
 auditing.STREAM_ABOVE, lazy.CHUNK_ROWS = 0, 97

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from oracles import assert_same_audit, codes, planted, probe, refit, spectrum
 
 import everyprobe as ep
-from everyprobe.core import penalty
-from everyprobe.core.gather import moments_of
+from everyprobe.core.moments.accumulate import moments_of
+from everyprobe.core.probes import penalty
 from everyprobe.core.settings import Settings
 
 # Two columns whose tiny difference holds all the signal, and the same span well conditioned.

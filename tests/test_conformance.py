@@ -264,7 +264,18 @@ UNSUPPORTED = {
     ("dask", "spike"): "naming the rows would compute the whole array again",
     (".xlsx", "nearly collinear"): "a sheet keeps 15 digits, which is fewer than this case needs",
 }
-BUILT_WAYS = "list pandas polars arrow tensor device dask compare accumulator command".split()
+BUILT_WAYS = [
+    "list",
+    "pandas",
+    "polars",
+    "arrow",
+    "tensor",
+    "device",
+    "dask",
+    "compare",
+    "accumulator",
+    "command",
+]
 UNBUILT_CASES = "splitter", "splitter with groups", "windows", "chosen columns", "categorical"
 FORKS = [("accumulator", each) for each in ("text", "respelled text", "series", "copied rows")]
 

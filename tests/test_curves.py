@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import everyprobe as ep
-from everyprobe.core.curves import Curve
+from everyprobe.core.scores.learning_curves import Curve
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -14,7 +14,7 @@ from oracles import assert_same_json, planted, refit, spectrum
 from safetensors.numpy import save_file
 
 import everyprobe as ep
-from everyprobe.core.lazy import Lazy
+from everyprobe.core.data.lazy import Lazy
 from everyprobe.io.parquet import ParquetTable
 
 X, Z = planted(rows=700)
@@ -34,7 +34,7 @@ def files(cli, streaming, monkeypatch):
         assert self.shape != X.shape, "the features were loaded whole"
         return whole(self, *arguments, **keywords)
 
-    monkeypatch.setattr("everyprobe.core.lazy.OPENING_ROWS", 256)
+    monkeypatch.setattr("everyprobe.core.data.lazy.OPENING_ROWS", 256)
     monkeypatch.setattr("everyprobe.api.plan.OPENING_ROWS", 256)
     monkeypatch.setattr(Lazy, "__array__", refuse_all_features)
 
@@ -180,7 +180,7 @@ def test_nearly_collinear_columns_get_their_second_pass(cli):
 
 
 def test_no_array_of_all_the_rows_is_made(cli, monkeypatch):
-    monkeypatch.setattr("everyprobe.core.lazy.CHUNK_ROWS", 1_000)
+    monkeypatch.setattr("everyprobe.core.data.lazy.CHUNK_ROWS", 1_000)
     monkeypatch.setattr("everyprobe.io.array_files._PIECE_VALUES", 2**14)
     x, z = planted(rows=60_000, d=64)
     hdf5("x.h5", x)

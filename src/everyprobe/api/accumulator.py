@@ -5,10 +5,11 @@ from typing import Any, Self
 
 from everyprobe.api.result import Audit
 from everyprobe.api.sample import Sample
+from everyprobe.core.data.folds import check_test_row_count
+from everyprobe.core.data.lazy import Lazy
+from everyprobe.core.diagnostics.serial_correlation import Opening
 from everyprobe.core.errors import InputError
-from everyprobe.core.folds import check_test_row_count
-from everyprobe.core.lazy import Lazy
-from everyprobe.core.neighbours import Opening
+from everyprobe.core.probes.cross_validation import solve
 from everyprobe.core.settings import (
     DEFAULT_FOLDS,
     Missing,
@@ -18,8 +19,7 @@ from everyprobe.core.settings import (
     true_or_false,
     whole_number,
 )
-from everyprobe.core.solve import solve
-from everyprobe.core.stream import Stream
+from everyprobe.core.state import Stream
 from everyprobe.io import records, saved
 from everyprobe.io.arrays import as_factors, as_features
 from everyprobe.io.paths import PathLike

@@ -4,8 +4,8 @@ from typing import Any
 
 from everyprobe.api.plan import Plan, with_folds
 from everyprobe.api.result import Audit
+from everyprobe.core.data.folds import lay_out
 from everyprobe.core.errors import InputError
-from everyprobe.core.folds import lay_out
 from everyprobe.core.settings import (
     DEFAULT_FOLDS,
     Bandwidth,

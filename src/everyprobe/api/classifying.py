@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.classes import ClassScores
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.rows import ScoredRows
-from everyprobe.core.scores import Scores
+from everyprobe.core.scores.classification import ClassScores
+from everyprobe.core.scores.predictions import ScoredRows
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 Classifier = Literal["ridge", "logistic"]

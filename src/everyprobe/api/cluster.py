@@ -11,7 +11,7 @@ import numpy as np
 from dask import delayed
 
 from everyprobe.api.connection import completed, count_threads
-from everyprobe.core.lazy import CHUNK_ROWS, Lazy
+from everyprobe.core.data.lazy import CHUNK_ROWS, Lazy
 from everyprobe.core.sweep import Digest, Stretch, merged, sweep
 from everyprobe.core.types import Ints, Matrix
 from everyprobe.io.elsewhere import DaskRows

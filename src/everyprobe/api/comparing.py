@@ -7,8 +7,8 @@ from typing import Any
 
 from everyprobe.api.plan import Plan
 from everyprobe.api.result import Audit
-from everyprobe.core.comparison import Difference, difference
 from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.scores.comparison import Difference, difference
 from everyprobe.core.settings import (
     DEFAULT_FOLDS,
     Bandwidth,

@@ -5,13 +5,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from everyprobe.core.columns import DROP_REMEDY, Columns
+from everyprobe.core.data.columns import DROP_REMEDY, Columns
+from everyprobe.core.data.folds import Layout
+from everyprobe.core.data.lazy import any_lazy, stored_order
+from everyprobe.core.diagnostics.duplicate_rows import stride_for
 from everyprobe.core.errors import InputError
-from everyprobe.core.folds import Layout
-from everyprobe.core.gather import Form, all_usable, check_room, gather
-from everyprobe.core.lazy import any_lazy, stored_order
+from everyprobe.core.moments.accumulate import Form, all_usable, check_room, gather
 from everyprobe.core.sweep import Digest, Stretch, UnusableRows, sweep
-from everyprobe.core.twins import stride_for
 from everyprobe.core.types import Matrix
 from everyprobe.io.checkpoints import Checkpoints
 from everyprobe.io.elsewhere import DaskRows

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from everyprobe.api.plan import Plan
-from everyprobe.core.columns import DROP_REMEDY
-from everyprobe.core.curves import Curve, checked_r2, whitened_losses
+from everyprobe.core.data.columns import DROP_REMEDY
+from everyprobe.core.data.folds import lay_out
 from everyprobe.core.errors import InputError
-from everyprobe.core.folds import lay_out
-from everyprobe.core.gather import gather
+from everyprobe.core.moments.accumulate import gather
+from everyprobe.core.probes.cross_validation import solve
+from everyprobe.core.scores.learning_curves import Curve, checked_r2, whitened_losses
 from everyprobe.core.settings import DEFAULT_FOLDS, Missing, Ridge, Settings, Split, whole_number
-from everyprobe.core.solve import solve
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike, write_text

@@ -10,26 +10,26 @@ import numpy as np
 from everyprobe.api.course import Course
 from everyprobe.api.result import Audit
 from everyprobe.api.sample import Sample
-from everyprobe.core.columns import Columns
-from everyprobe.core.device import OnDevice
+from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.device_arrays import OnDevice
+from everyprobe.core.data.factor_maps import expanded
+from everyprobe.core.data.folds import Layout, lay_out, lay_out_test
+from everyprobe.core.data.lazy import OPENING_ROWS, any_lazy, opening
+from everyprobe.core.diagnostics.duplicate_rows import duplicate_rows, sampled_duplicates
+from everyprobe.core.diagnostics.findings import Finding, respelled_labels
+from everyprobe.core.diagnostics.outliers import dominant_rows
+from everyprobe.core.diagnostics.precision import fell_back, single_precision_error
+from everyprobe.core.diagnostics.serial_correlation import dependent_rows
 from everyprobe.core.errors import InputError
-from everyprobe.core.factor_maps import expanded
-from everyprobe.core.findings import Finding, respelled_labels
-from everyprobe.core.folds import Layout, lay_out, lay_out_test
-from everyprobe.core.gather import Form
-from everyprobe.core.kernel_solve import Side, solve_rbf
-from everyprobe.core.lazy import OPENING_ROWS, any_lazy, opening
 from everyprobe.core.limits import MAX_QR_COLUMNS, check_factor_count
-from everyprobe.core.moments import pool
-from everyprobe.core.neighbours import dependent_rows
-from everyprobe.core.outliers import dominant_rows
-from everyprobe.core.precision import fell_back, single_precision_error
-from everyprobe.core.probes import Probe
-from everyprobe.core.rows import ScoredRows
+from everyprobe.core.moments.accumulate import Form
+from everyprobe.core.moments.comoments import pool
+from everyprobe.core.probes.cross_validation import Solution, solve
+from everyprobe.core.probes.kernel_selection import Side, solve_rbf
+from everyprobe.core.probes.ridge import Probe
+from everyprobe.core.scores.predictions import ScoredRows
 from everyprobe.core.settings import Settings, whole_number
-from everyprobe.core.solve import Solution, solve
 from everyprobe.core.sweep import Digest
-from everyprobe.core.twins import duplicate_rows, sampled_duplicates
 from everyprobe.io.arrays import as_factors, as_features
 
 _WANTED_ROUNDING = 1e-10  # in R²

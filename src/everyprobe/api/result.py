@@ -9,14 +9,14 @@ import numpy as np
 
 from everyprobe.api import classifying
 from everyprobe.api.classifying import Classifier
-from everyprobe.core.bound import loss_bounds
-from everyprobe.core.classes import ClassScores, ThresholdErrors, threshold_errors
-from everyprobe.core.columns import Columns, check_same_rows
+from everyprobe.core.data.columns import Columns, check_same_rows
 from everyprobe.core.errors import InputError
-from everyprobe.core.rows import Predictions, ScoredRows, predict_rows, worst_rows
-from everyprobe.core.scores import Scores
+from everyprobe.core.scores.classification import ClassScores, ThresholdErrors, threshold_errors
+from everyprobe.core.scores.loss_bound import loss_bounds
+from everyprobe.core.scores.predictions import Predictions, ScoredRows, predict_rows, worst_rows
+from everyprobe.core.scores.summary import Scores
+from everyprobe.core.scores.tasks import Task, task_weights
 from everyprobe.core.settings import check_choice
-from everyprobe.core.tasks import Task, task_weights
 from everyprobe.core.types import Floats
 from everyprobe.io import records, saved
 from everyprobe.io.arrays import as_columns, as_factors, to_numpy

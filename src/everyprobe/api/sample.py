@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.columns import Columns, check_same_rows
-from everyprobe.core.labels import check_one_per_row, label_codes, unlabelled
+from everyprobe.core.data.columns import Columns, check_same_rows
+from everyprobe.core.data.hashing import check_one_per_row, label_codes, unlabelled
 from everyprobe.core.settings import Missing
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.arrays import as_labels

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from everyprobe.core.columns import Columns
+from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_fold_count, check_unpacked_size
-from everyprobe.core.schema import Schema
 from everyprobe.core.settings import DEFAULT_FOLDS, check_choice, whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.io.arrays import as_columns

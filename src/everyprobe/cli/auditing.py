@@ -15,8 +15,8 @@ from everyprobe.cli.inputs import Files, names_for, number_or_word
 from everyprobe.cli.outputs import Outputs
 from everyprobe.cli.passes import checkpointing, running
 from everyprobe.cli.windows import Windows
+from everyprobe.core.data.lazy import any_lazy
 from everyprobe.core.errors import InputError, counted
-from everyprobe.core.lazy import any_lazy
 from everyprobe.core.settings import Settings
 from everyprobe.io.checkpoints import Checkpoints
 from everyprobe.io.dataset import Dataset, Selection, assemble

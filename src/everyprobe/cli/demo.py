@@ -5,8 +5,8 @@ import numpy as np
 from everyprobe.api.auditing import audit
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import Outputs
-from everyprobe.core.columns import Columns
-from everyprobe.core.schema import Schema
+from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.schema import Schema
 
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SOURCE = "Optical Recognition of Handwritten Digits (Alpaydin and Kaynak, UCI), from scikit-learn"

@@ -13,7 +13,7 @@ from everyprobe.api.comparing import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
-from everyprobe.core.rows import predict_batches
+from everyprobe.core.scores.predictions import predict_batches
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources import Source

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from everyprobe.core.folds import Layout
-from everyprobe.core.gather import BlockMoments, Form, absorb, all_usable, gather
-from everyprobe.core.lazy import chunks, cut
-from everyprobe.core.twins import sampled_hashes
+from everyprobe.core.data.folds import Layout
+from everyprobe.core.data.lazy import chunks, cut
+from everyprobe.core.diagnostics.duplicate_rows import sampled_hashes
+from everyprobe.core.moments.accumulate import BlockMoments, Form, absorb, all_usable, gather
 from everyprobe.core.types import Ints, Matrix
 
 

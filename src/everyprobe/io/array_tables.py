@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from everyprobe.core.data.lazy import Part, Parts
+from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.lazy import Part, Parts
 from everyprobe.core.limits import check_column_count, check_unpacked_size
-from everyprobe.core.schema import positions_in
 from everyprobe.core.types import AnyArray
 from everyprobe.io.array_files import Stored, refuse_pickle
 from everyprobe.io.arrays import array_column, as_numbers, check_matrix_shape

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
-from everyprobe.core.columns import Columns
+from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.hashing import label_codes
+from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
-from everyprobe.core.labels import label_codes
 from everyprobe.core.limits import check_column_count
-from everyprobe.core.schema import Schema
 from everyprobe.core.types import AnyArray, Ints, Matrix
 from everyprobe.io import elsewhere
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from everyprobe.core.data.schema import folded
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.limits import check_level_count
-from everyprobe.core.schema import folded
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.natural import natural_key
 from everyprobe.io.tables import Column

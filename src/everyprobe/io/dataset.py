@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.columns import DROP_REMEDY, Columns
+from everyprobe.core.data.columns import DROP_REMEDY, Columns
+from everyprobe.core.data.hashing import unlabelled
+from everyprobe.core.data.lazy import any_lazy
 from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.labels import unlabelled
-from everyprobe.core.lazy import any_lazy
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.decoding import Reading, decode, labels
 from everyprobe.io.joining import check_in_step, join

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.columns import Columns
+from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
-from everyprobe.core.schema import Schema
 from everyprobe.core.types import AnyArray, Mask, Matrix
 from everyprobe.io import categories, numbers
 from everyprobe.io.categories import Category

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.device import OnDevice
+from everyprobe.core.data.device_arrays import OnDevice
+from everyprobe.core.data.lazy import Lazy
 from everyprobe.core.errors import InputError
-from everyprobe.core.lazy import Lazy
 from everyprobe.core.types import AnyArray, Ints, Mask
 
 # Arrays on these go through NumPy: it shares a CPU's memory, and Apple's GPUs have no float64.

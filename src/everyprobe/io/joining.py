@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from everyprobe.core.data.hashing import label_codes, unlabelled
 from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.labels import label_codes, unlabelled
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.decoding import labels
 from everyprobe.io.tables import Table

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from everyprobe.core.columns import row_number
-from everyprobe.core.lazy import Part, Parts
+from everyprobe.core.data.columns import row_number
+from everyprobe.core.data.lazy import Part, Parts
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray
 from everyprobe.io.bands import rejoined

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from everyprobe.core.errors import InputError
-from everyprobe.core.rows import Predictions
+from everyprobe.core.scores.predictions import Predictions
 from everyprobe.io.paths import replacing
 from everyprobe.io.spreadsheet import inert
 

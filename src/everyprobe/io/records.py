@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.findings import Finding
-from everyprobe.core.gather import BlockMoments
-from everyprobe.core.kernel import Kernel, Scaling
-from everyprobe.core.moments import Dense, Factored, Moments
-from everyprobe.core.probes import Probe
-from everyprobe.core.residuals import Residuals
-from everyprobe.core.schema import Schema
-from everyprobe.core.scores import Scores
+from everyprobe.core.data.schema import Schema
+from everyprobe.core.diagnostics.findings import Finding
+from everyprobe.core.moments.accumulate import BlockMoments
+from everyprobe.core.moments.comoments import Dense, Factored, Moments
+from everyprobe.core.probes.cross_validation import Diagnostics, Solution
+from everyprobe.core.probes.kernel import Kernel, Scaling
+from everyprobe.core.probes.residuals import Residuals
+from everyprobe.core.probes.ridge import Probe
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.settings import Settings
-from everyprobe.core.solve import Diagnostics, Solution
-from everyprobe.core.stream import Stream
+from everyprobe.core.state import Stream
 from everyprobe.io.saved import Arrays, Header, prefixed, under
 
 _STREAM_COUNTERS = ("next_row", "n_rows", "n_dropped", "qr", "labelled", "bucketed")

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from everyprobe.core.data.lazy import Parts
+from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.lazy import Parts
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.schema import positions_in
 from everyprobe.core.types import AnyArray
 from everyprobe.io.tables import Column, Table, is_list
 

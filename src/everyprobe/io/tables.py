@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from everyprobe.core.columns import row_number
+from everyprobe.core.data.columns import row_number
+from everyprobe.core.data.lazy import Parts
+from everyprobe.core.data.schema import folded
 from everyprobe.core.errors import InputError, suggestion
-from everyprobe.core.lazy import Parts
 from everyprobe.core.limits import check_column_count
-from everyprobe.core.schema import folded
 from everyprobe.core.types import AnyArray
 
 Column = Any  # an Arrow array, chunked or not

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineSheet, CalamineWorkbook
 
+from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.schema import positions_in
 from everyprobe.io.delimited import TextOptions
 from everyprobe.io.headers import SAMPLE_LINES, find_header, under_header
 from everyprobe.io.paths import parsing

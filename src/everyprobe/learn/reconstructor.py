@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from everyprobe.core.columns import check_same_rows
+from everyprobe.core.data.columns import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
 from everyprobe.io.arrays import as_columns

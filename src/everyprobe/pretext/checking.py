@@ -6,9 +6,9 @@ from typing import Any, get_args, overload
 
 import numpy as np
 
+from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.settings import Missing, check_choice, whole_number
-from everyprobe.core.standard import Standard
 from everyprobe.core.types import Floats
 from everyprobe.io.arrays import as_columns
 from everyprobe.pretext.gap import left_out_r2, match_gap

@@ -9,11 +9,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from everyprobe.core.columns import Columns, check_same_rows
+from everyprobe.core.data.columns import Columns, check_same_rows
+from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count, check_pretext_size
 from everyprobe.core.settings import real_number, whole_number
-from everyprobe.core.standard import Standard
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.arrays import as_columns, as_labels, to_numpy
 from everyprobe.pretext.inputs import as_pair, matrix

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from everyprobe._version import __version__
-from everyprobe.core.curves import Curve, Which
+from everyprobe.core.scores.learning_curves import Curve, Which
 from everyprobe.report.charts import Axis, polyline
 from everyprobe.report.pages import render
 from everyprobe.report.phrases import fixed

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from everyprobe.core.comparison import Difference
-from everyprobe.core.findings import LEAKS
-from everyprobe.core.scores import Scores
+from everyprobe.core.diagnostics.findings import LEAKS
+from everyprobe.core.scores.comparison import Difference
+from everyprobe.core.scores.summary import Scores
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 

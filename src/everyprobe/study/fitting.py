@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import FastICA
 
+from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
-from everyprobe.core.standard import Standard
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.arrays import as_columns
 from everyprobe.metrics import mcc

@@ -12,7 +12,7 @@ import numpy as np
 
 from everyprobe.api.auditing import audit
 from everyprobe.api.result import Audit
-from everyprobe.core.distribution import IntervalMethod
+from everyprobe.core.scores.distribution import IntervalMethod
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.metrics import mcc
 from everyprobe.report.export import TASK_LEVEL

@@ -1,0 +1,1 @@
+"""Matrices, their columns, and the folds of their rows."""

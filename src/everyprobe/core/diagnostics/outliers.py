@@ -1,0 +1,61 @@
+"""Whether a few rows decide a score."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from everyprobe.core.diagnostics.findings import NEGLIGIBLE_LOSS, Finding
+from everyprobe.core.errors import counted, listing
+from everyprobe.core.scores.predictions import ScoredRows
+from everyprobe.core.scores.summary import Scores
+from everyprobe.core.types import Floats, Ints
+
+_FEW = 10
+_EXTREME = 30  # times the mean squared error: 5.5 deviations
+_LARGE_SHARE = 1 / 3
+_QUICK_VALUES = 2**24  # up to this many, a second pass costs next to nothing
+_UNEVEN = 1.15
+
+
+def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
+    residuals, names = scores._residuals, scores.factor_names
+    whitened = scores.rescale("whitened")
+    worst = whitened._spectrum.tasks[:, 0]
+    # A rare level's loss always falls on its few rows.
+    plain = [at for at, name in enumerate(names) if name not in scores._factors.categories]
+    plain = [at for at in plain if residuals.varying[at]]
+    by_block = np.column_stack(
+        [residuals.errors @ worst @ worst, residuals.errors[:, plain, plain]]
+    )
+    totals = by_block.sum(axis=0)
+    felt = totals > NEGLIGIBLE_LOSS * scores.n_rows * np.append(1, residuals.deviation[plain] ** 2)
+    if rows.features.size > _QUICK_VALUES:  # such rows would lift the loss of their blocks
+        felt &= (by_block / residuals.counts[:, None] > _UNEVEN * totals / scores.n_rows).any(0)
+    if not felt.any():
+        return
+    tasks = np.column_stack([worst, np.eye(len(names))[:, plain]])[:, felt]
+    subjects = np.array(["the worst task", *(f"factor {names[at]!r}" for at in plain)])[felt]
+    for subject, total, squared, places in zip(
+        subjects, totals[felt], *_largest_errors(scores, rows, tasks), strict=True
+    ):
+        extreme = places[far := squared > _EXTREME * total / scores.n_rows]
+        if (share := squared[far].sum() / total) > _LARGE_SHARE:
+            yield Finding(
+                "dominant_rows",
+                f"{share:.0%} of the loss on {subject} falls on "
+                f"{counted(len(extreme), 'row')} ({listing(map(rows.number, extreme.tolist()))}, "
+                "counting from 0); look there for a typing error, a spike or a code such as -999.",
+            )
+            return
+
+
+def _largest_errors(scores: Scores, rows: ScoredRows, tasks: Floats) -> tuple[Floats, Ints]:
+    """For each task, its few largest squared errors and their rows."""
+    largest, places = np.empty((tasks.shape[1], 0)), np.empty((tasks.shape[1], 0), np.int64)
+    for span, factors, values in rows.predicted(scores._solution.probe):
+        squared = (tasks.T @ (values - factors).T) ** 2
+        own = np.argpartition(-squared, min(_FEW, len(factors) - 1))[:, :_FEW]
+        largest = np.hstack([largest, np.take_along_axis(squared, own, 1)])
+        places = np.hstack([places, span.start + own])
+    kept = np.argsort(-largest)[:, :_FEW]
+    return np.take_along_axis(largest, kept, 1), np.take_along_axis(places, kept, 1)

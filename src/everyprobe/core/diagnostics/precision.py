@@ -1,0 +1,56 @@
+"""Whether products in float32 were good enough."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from everyprobe.core.diagnostics.findings import Finding
+from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.probes.cross_validation import Solution, inverse_lengths
+from everyprobe.core.probes.ridge import Probe
+from everyprobe.core.scores.spectrum import spectrum_of
+from everyprobe.core.settings import Settings
+
+TOLERANCE = 1e-5  # in R²
+_EPSILON = float(np.finfo(np.float32).eps)
+_RESOLVED = 10  # times the rounding of the correlations
+
+
+def single_precision_error(
+    whole: Moments, solution: Solution, probes: Iterable[Probe], settings: Settings
+) -> float:
+    """About how far rounding can have moved the R² of any task. Infinite where none can tell."""
+    d = len(solution.probe.weights)
+    if not _resolved(whole, d, 0 if settings.ridge == "auto" else solution.ridge):
+        return np.inf
+    # Each product is off by about epsilon times the sizes of its two columns.
+    tasks = spectrum_of(solution.residuals, "whitened").tasks
+    sizes = np.sqrt(np.abs(whole.squares) / whole.count)[:, None]
+    terms = (sizes * np.vstack([probe.weights @ tasks, tasks]) for probe in probes)
+    return _EPSILON * max(float(np.linalg.eigvalsh(each.T @ each)[-1]) for each in terms)
+
+
+def fell_back(error: float) -> Iterator[Finding]:
+    if error > TOLERANCE:
+        cause = f"could move an R² by {error:.0e}" if error < 1 else "would hide some directions"
+        yield Finding(
+            "float64_used",
+            f"These columns are so nearly collinear that float32 {cause}, so the rows were read "
+            'again in float64; the figures are exact, and precision="exact" gets them sooner.',
+        )
+
+
+def _resolved(whole: Moments, d: int, ridge: float) -> bool:
+    """Whether every direction of the features stands clear of the rounding, or is penalised.
+
+    One that does not may hold a signal which no probe has found, so the weights cannot tell.
+    """
+    unit = inverse_lengths(whole)[:d]
+    system = whole.scatter[:d, :d] * unit
+    system *= unit[:, None]
+    np.fill_diagonal(system, 1 + ridge / whole.count - _RESOLVED * _EPSILON * d**0.5)
+    try:  # not in SciPy, whose threads would wait for cores on which NumPy's still spin
+        np.linalg.cholesky(system.T)
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""From rows to the count, mean and co-moments of each block."""

@@ -1,0 +1,1 @@
+"""From moments to ridge probes, and their residual matrix."""

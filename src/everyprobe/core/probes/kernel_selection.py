@@ -1,0 +1,110 @@
+"""The nonlinear probe: choose bandwidths, and hand the kernel's features to the one solver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from everyprobe.core.data.folds import Layout
+from everyprobe.core.limits import MAX_LANDMARKS
+from everyprobe.core.moments.accumulate import BlockMoments, gather, moments_of
+from everyprobe.core.probes.cross_validation import Solution, inverse_lengths, solve
+from everyprobe.core.probes.kernel import Kernel, Mapped, Scaling
+from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
+from everyprobe.core.probes.ridge import Probe
+from everyprobe.core.settings import Settings
+from everyprobe.core.types import AnyArray, Floats, Ints
+
+# Bandwidths, as multiples of the root of the count of features.
+_WIDTHS, _RANKED_WIDTHS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8), (2, 1 / 2)
+_LEAST_LANDMARKS = 1_024
+# A bandwidth is chosen on a sample, with fewer landmarks.
+_CHOOSING_ROWS, _CHOOSING_LANDMARKS = 3_000, 512
+_MOST_CHOICES = 5  # more folds than this share their choices
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    features: AnyArray
+    factors: AnyArray
+    layout: Layout
+
+
+Choice = tuple[Scaling, float]  # with a bandwidth
+
+
+def solve_rbf(
+    train: Side, test: Side | None, settings: Settings
+) -> tuple[Solution, dict[int, Probe]]:
+    """As `solve`. Each fold is scored with a kernel that the other folds chose."""
+    x, rng = train.features, np.random.default_rng([settings.random_state, 1])
+    order, scaling = rng.permutation(len(x)), Scaling.of(x)
+    blocks = sorted(train.layout.rows_by_block())
+    folds = sorted({fold for fold, _ in blocks}) if settings.cross_validated else []
+    if settings.bandwidth == "auto":
+        overall, chosen = _choose(train, order, folds, settings, scaling)
+    else:
+        overall = scaling, settings.bandwidth
+        chosen = dict.fromkeys(folds, overall)
+    count = settings.n_landmarks or int(np.clip(2 * x.shape[1], _LEAST_LANDMARKS, MAX_LANDMARKS))
+    landmarks = x[np.sort(order[:count])]
+    solved = {
+        choice: _solve_with(Kernel.of(landmarks, *choice), train, test, settings)
+        for choice in dict.fromkeys([overall, *chosen.values()])
+    }
+    solution = solved[overall][0]
+    if folds:
+        errors = [
+            solved[chosen[fold]][0].residuals.errors[at] for at, (fold, _) in enumerate(blocks)
+        ]
+        solution = replace(solution, residuals=replace(solution.residuals, errors=np.array(errors)))
+    return solution, {fold: solved[choice][1][fold] for fold, choice in chosen.items()}
+
+
+def _solve_with(
+    kernel: Kernel, train: Side, test: Side | None, settings: Settings
+) -> tuple[Solution, dict[int, Probe]]:
+    def moments(side: Side) -> BlockMoments:
+        return gather(Mapped(kernel, side.features), side.factors, side.layout, "smallest")
+
+    scored = moments(test) if test else None
+    solution, probes = solve(moments(train), scored, kernel.mixing.shape[1], settings)
+    whole = replace(solution, probe=replace(solution.probe, kernel=kernel))
+    return whole, {fold: replace(probe, kernel=kernel) for fold, probe in probes.items()}
+
+
+def _choose(
+    train: Side, order: Ints, folds: list[int], settings: Settings, scaling: Scaling
+) -> tuple[Choice, dict[int, Choice]]:
+    """The kernel for all the rows, and that for each fold."""
+    sample = np.sort(order[::-1][:_CHOOSING_ROWS])
+    x, z = train.features[sample], train.factors[sample].astype(np.float64)
+    block, fold_of_row = train.layout.index[sample], train.layout.folds[sample]
+    shares = min(len(folds), _MOST_CHOICES)
+    allowed = [~np.isin(fold_of_row, folds[at::shares]) for at in range(shares)]
+    splits = [_inner_split(np.flatnonzero(each), block) for each in (*allowed, block >= 0)]
+    size, ranked = (int(np.count_nonzero(scaling.unit)) or 1) ** 0.5, scaling.by_rank(x)
+    choices = [(scaling, size * each) for each in _WIDTHS]
+    choices += [(ranked, size * each) for each in _RANKED_WIDTHS]
+    landmarks, losses = train.features[np.sort(order[:_CHOOSING_LANDMARKS])], []
+    for choice in choices:
+        mapped = Kernel.of(landmarks, *choice)(x)
+        losses.append([_least_loss(mapped, z, *each, settings) for each in splits])
+    *best, overall = (choices[at] for at in np.argmin(losses, axis=0))
+    return overall, {fold: best[at % shares] for at, fold in enumerate(folds)}
+
+
+def _inner_split(rows: Ints, block: Ints) -> tuple[Ints, Ints]:
+    """Every fourth block validates, since blocks keep related rows together."""
+    place = np.unique(block[rows], return_inverse=True)[1]
+    held = place % 4 == 1 if place.any() else np.arange(len(rows)) >= 0.75 * len(rows)
+    return rows[~held], rows[held]
+
+
+def _least_loss(mapped: Floats, z: Floats, fitted: Ints, held: Ints, settings: Settings) -> float:
+    if not (len(fitted) and len(held)):
+        return 0  # with nothing to choose by, the widest is taken
+    train, scored = (moments_of(mapped[rows], z[rows]) for rows in (fitted, held))
+    d = mapped.shape[1]
+    weight = inverse_lengths(train)[d:]
+    grid = penalty_grid(train.count) if settings.ridge == "auto" else np.array([settings.ridge])
+    return float(penalty_losses(train, scored, d, settings, grid, weight)[0].min())

@@ -1,0 +1,68 @@
+"""Ridge probes for all the factors at once, fitted and scored from moments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.probes.equations import EPSILON, TRUSTED_CONDITION, Equations
+from everyprobe.core.probes.kernel import Kernel
+from everyprobe.core.settings import Settings
+from everyprobe.core.types import AnyArray, Floats, Ints
+
+_TRUSTED_ROUNDING = 1e-6  # in R²
+_PREDICT_ROWS = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    weights: Floats  # (d, n)
+    centre: Floats  # (d + n,): the training means, or zeros without an intercept
+    kernel: Kernel | None = None  # where there is one, the d features are its own
+
+    def predict(self, features: AnyArray, rows: Ints | None = None) -> Floats:
+        rows = np.arange(len(features)) if rows is None else rows
+        d, n = self.weights.shape
+        predicted = np.empty((len(rows), n))
+        for start in range(0, len(rows), _PREDICT_ROWS):
+            span = slice(start, start + _PREDICT_ROWS)
+            own = self.kernel(features[rows[span]]) if self.kernel else features[rows[span]]
+            predicted[span] = (own - self.centre[:d]) @ self.weights
+        predicted += self.centre[d:]
+        return predicted
+
+    def residual_products(self, scored: Moments) -> Floats:
+        """U'U, where U holds the probe's residuals on the scored rows."""
+        to_residual = np.vstack([-self.weights, np.eye(self.weights.shape[1])])
+        return scored.products_along(to_residual, self.centre)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    probe: Probe
+    dropped: int  # directions of the features that were lost in rounding
+    rounding: float  # about how far it can move an R²
+    well_conditioned: bool
+
+
+def fit(train: Moments, d: int, ridge: float, settings: Settings) -> Fit:
+    """StandardScaler, then Ridge. At ridge 0, the least-squares solution of smallest norm."""
+    equations = Equations.of(train, d, settings, penalised=ridge > 0)
+    dropped, stable, squared = 0, True, True
+    solution = equations.by_cholesky(ridge)
+    if solution is None:
+        basis = equations.basis()
+        values, dropped, squared = basis.values + ridge, basis.lost, basis.squared
+        solution = basis.expand(basis.cross / values[:, None])
+        if squared and len(values):
+            stable = bool(values.max() < TRUSTED_CONDITION * values.min())
+    weights = np.zeros((d, solution.shape[1]))
+    equations.in_own_units(solution, weights)
+    # A prediction whose terms cancel each other magnifies their rounding.
+    squares = train.squares
+    terms = np.sum((np.sqrt(np.abs(squares[:d, None])) * weights) ** 2, axis=0)
+    labels = squares[d:]
+    growth = float(np.max(terms[labels > 0] / labels[labels > 0], initial=0))
+    rounding = EPSILON * (growth if squared else growth**0.5)
+    probe = Probe(weights, equations.centre)
+    return Fit(probe, dropped, rounding, stable and rounding < _TRUSTED_ROUNDING)

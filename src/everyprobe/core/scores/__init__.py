@@ -1,0 +1,1 @@
+"""From the residual matrix to losses, tasks and intervals."""

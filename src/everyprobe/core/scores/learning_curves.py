@@ -1,0 +1,62 @@
+"""Learning curves: the losses of all tasks, against the number of labelled rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.probes.residuals import Residuals
+from everyprobe.core.scores.spectrum import spectrum_of
+from everyprobe.core.settings import check_choice, real_number
+from everyprobe.core.types import Floats, Ints
+
+Which = Literal["expected", "worst"]
+
+BAND = (0.1, 0.9)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Losses in the whitened scale, where a loss is 1 - R²."""
+
+    sizes: Ints
+    worst_loss: Floats  # (sizes, resamples)
+    expected_loss: Floats
+
+    def band(self, task: Which = "expected") -> Floats:
+        """The loss at the 10th, 50th and 90th percentile of the resamples, (3, sizes)."""
+        check_choice("task", task, get_args(Which))
+        losses = self.worst_loss if task == "worst" else self.expected_loss
+        return np.asarray(np.quantile(losses, [BAND[0], 0.5, BAND[1]], axis=1))
+
+    def labels_for(self, r2: float, task: Which = "expected") -> int | None:
+        """The labels from which the median curve stays at this R² or above; None if it never does.
+
+        Where that is the smallest size, fewer may do.
+        """
+        reached = 1 - self.band(task)[1]
+        short = np.flatnonzero(reached < checked_r2(r2))
+        if not len(short):
+            return int(self.sizes[0])
+        if (last := short[-1]) == len(self.sizes) - 1:
+            return None
+        between = slice(last, last + 2)
+        return round(math.exp(np.interp(r2, reached[between], np.log(self.sizes[between]))))
+
+
+def checked_r2(r2: float) -> float:
+    if not 0 < real_number("r2", r2) < 1:
+        raise InputError(f"r2 is {r2}; give a number between 0 and 1.")
+    return r2
+
+
+def whitened_losses(factors: Floats, predicted: Floats) -> tuple[float, float]:
+    """The worst and the expected loss of any model's predictions."""
+    errors, centred = factors - predicted, factors - factors[0]
+    centred = centred - centred.mean(axis=0)
+    products = (each.T @ each for each in (errors, centred))
+    residuals = Residuals(np.array([len(factors)]), *(each[None] for each in products))
+    losses = np.maximum(spectrum_of(residuals, "whitened").losses, 0)
+    return float(losses[0]), float(losses.mean())

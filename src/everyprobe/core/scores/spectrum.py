@@ -1,0 +1,47 @@
+"""The tasks of stationary loss in a scale, from the worst to the best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.probes.residuals import Residuals
+from everyprobe.core.settings import Scale
+from everyprobe.core.types import Floats
+
+# A mix of factors with less than this share of the largest variance counts as constant. The
+# cutoff lies above float32 rounding, which would otherwise be named as the worst task.
+FACTOR_CUTOFF = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    losses: Floats  # (k,), descending
+    tasks: Floats  # (n, k), in the factors' own units, each of size 1 in the scale
+
+
+def spectrum_of(residuals: Residuals, scale: Scale) -> Spectrum:
+    basis = _basis(residuals, scale)
+    losses, vectors = np.linalg.eigh(basis.T @ residuals.matrix @ basis)
+    tasks = basis @ vectors[:, ::-1]
+    # The sign rule: the largest standardized weight is positive, and the first one wins a tie.
+    sizes = np.abs(tasks) * residuals.deviation[:, None]
+    leading = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
+    return Spectrum(losses[::-1], tasks * np.sign(tasks[leading, np.arange(len(losses))]))
+
+
+def standardized(task: Floats, residuals: Residuals) -> Floats:
+    """A task as weights on standardized factors, with length 1."""
+    weights = task * residuals.deviation
+    return weights / np.linalg.norm(weights)
+
+
+def _basis(residuals: Residuals, scale: Scale) -> Floats:
+    """Columns that span the tasks, orthonormal in the scale. Constant factors are left out."""
+    if scale == "raw":
+        return np.eye(len(residuals.varying))[:, residuals.varying]
+    basis = np.diag(residuals.unit_weights)[:, residuals.varying]
+    if scale == "standardized":
+        return basis
+    variances, mixes = np.linalg.eigh(basis.T @ residuals.covariance @ basis)
+    kept = variances > FACTOR_CUTOFF * variances.max(initial=0)
+    return np.asarray(basis @ (mixes[:, kept] / np.sqrt(variances[kept])))
