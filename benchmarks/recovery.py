@@ -13,7 +13,7 @@ from sklearn.decomposition import FastICA
 from timing import machine
 
 import everyprobe as ep
-from everyprobe.learn.sides import Sides
+from everyprobe.learn.symmetrize import Sides
 from everyprobe.simulate import Simulation
 
 DEPTHS = ((1, 64), (3, 64), (5, 256))  # layers and segments

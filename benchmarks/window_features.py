@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import everyprobe as ep
-from everyprobe.io.instruments import read_instruments
+from everyprobe.io.sources.instruments import read_instruments
 from everyprobe.simulate.scenes import RATE
 from everyprobe.study.windows import EXTREMES, TASKS, WINDOW
 

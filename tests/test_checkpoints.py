@@ -21,7 +21,7 @@ from everyprobe.cli import app
 from everyprobe.cli import auditing
 from everyprobe.core.data import lazy
 from everyprobe.core import sweep
-from everyprobe.io import checkpoints
+from everyprobe.engine import checkpoints
 
 auditing.STREAM_ABOVE, lazy.CHUNK_ROWS = 0, 97
 checkpoints.LEAST_SECONDS = checkpoints._TIMES_A_SAVE = 0
@@ -43,8 +43,8 @@ def rows_read(cli, streaming, monkeypatch):
     """The size of each chunk. The pass is interrupted where the list holds None."""
     np.save("x.npy", X)
     np.save("z.npy", Z)
-    monkeypatch.setattr("everyprobe.io.checkpoints.LEAST_SECONDS", 0)
-    monkeypatch.setattr("everyprobe.io.checkpoints._TIMES_A_SAVE", 0)
+    monkeypatch.setattr("everyprobe.engine.checkpoints.LEAST_SECONDS", 0)
+    monkeypatch.setattr("everyprobe.engine.checkpoints._TIMES_A_SAVE", 0)
     sizes, gather = [], sweep.gather
 
     def counting(features, *rest):

@@ -308,7 +308,7 @@ def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
         monkeypatch.setattr("everyprobe.engine.cluster._LEAST_TASK_ROWS", 90)
         run = partial(run, cluster=request.getfixturevalue("client"))
     elif way == "device":
-        monkeypatch.setattr("everyprobe.io.elsewhere.HOST_DEVICES", ())
+        monkeypatch.setattr("everyprobe.io.sources.device_arrays.HOST_DEVICES", ())
     assert case.warns in (None, *(each["code"] for each in reference["warnings"]))
     if (way, name) in UNSUPPORTED:
         with pytest.raises((ep.InputError, TypeError, AssertionError)):

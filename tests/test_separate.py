@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import everyprobe as ep
-from everyprobe.cli import chain
+from everyprobe.cli import demo_sources
 
 DATA = ep.simulate.segments(3, 16, 250, mixing="linear")
 QUICK = ["--segment-length", 250, "--out", "out.npy", "--restarts", 2]
@@ -79,8 +79,10 @@ def test_the_spikes_of_a_real_recording_change_nothing(cli, real_data):
 def test_the_sources_demo(cli, monkeypatch):
     small = {"SOURCES": 3, "SEGMENTS": 16, "LAYERS": 1, "TCL_STEPS": 2000, "FLOW_STEPS": 400}
     for name, value in small.items():
-        monkeypatch.setattr(chain, name, value)
-    monkeypatch.setattr(chain, "SegmentFlow", partial(chain.SegmentFlow, max_blocks=1))
+        monkeypatch.setattr(demo_sources, name, value)
+    monkeypatch.setattr(
+        demo_sources, "SegmentFlow", partial(demo_sources.SegmentFlow, max_blocks=1)
+    )
     audits = json.loads(cli("demo", "sources", "--json", "-").out)["audits"]
     assert audits["z"]["Flow"]["worst_r2"] > 0.97
     assert audits["abs(z)"]["TCL"]["mcc"] > 0.85

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 import everyprobe as ep
 from everyprobe.core.data.lazy import Lazy
-from everyprobe.io.parquet import ParquetTable
+from everyprobe.io.formats.parquet import ParquetTable
 
 X, Z = planted(rows=700)
 IDS = np.array([f"s{row}" for row in range(700)])
@@ -74,9 +74,9 @@ def test_every_format_gives_what_refits_give(cli, name, sharded):
 
 @pytest.fixture
 def long_columns(monkeypatch):
-    monkeypatch.setattr("everyprobe.io.parquet._OPEN_BYTES", 0)
-    monkeypatch.setattr("everyprobe.io.parquet._BAND_COLUMNS", 2)
-    monkeypatch.setattr("everyprobe.io.bands._PIECE_VALUES", 500)
+    monkeypatch.setattr("everyprobe.io.formats.parquet._OPEN_BYTES", 0)
+    monkeypatch.setattr("everyprobe.io.formats.parquet._BAND_COLUMNS", 2)
+    monkeypatch.setattr("everyprobe.io.tables.column_chunks._PIECE_VALUES", 500)
     pd.DataFrame(X).add_prefix("e").to_parquet("x.parquet", row_group_size=300)
 
 
@@ -181,7 +181,7 @@ def test_nearly_collinear_columns_get_their_second_pass(cli):
 
 def test_no_array_of_all_the_rows_is_made(cli, monkeypatch):
     monkeypatch.setattr("everyprobe.core.data.lazy.CHUNK_ROWS", 1_000)
-    monkeypatch.setattr("everyprobe.io.array_files._PIECE_VALUES", 2**14)
+    monkeypatch.setattr("everyprobe.io.formats.array_files._PIECE_VALUES", 2**14)
     x, z = planted(rows=60_000, d=64)
     hdf5("x.h5", x)
     np.save("tall.npy", z)

@@ -10,7 +10,7 @@ pytest.importorskip("jax")
 import soundfile
 
 from everyprobe import InputError
-from everyprobe.io.instruments import read_instruments
+from everyprobe.io.sources.instruments import read_instruments
 from everyprobe.study.clock import Clock
 from everyprobe.study.datasets import dataset
 from everyprobe.study.plan import plan

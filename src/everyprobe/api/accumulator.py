@@ -20,9 +20,9 @@ from everyprobe.core.settings import (
     whole_number,
 )
 from everyprobe.core.state import Stream
-from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_factors, as_features
 from everyprobe.io.paths import PathLike
+from everyprobe.io.saved import container, records
+from everyprobe.io.sources.arrays import as_factors, as_features
 
 
 class Accumulator:
@@ -118,7 +118,7 @@ class Accumulator:
 
     def save(self, path: PathLike) -> None:
         """Write the state to a file. `load` opens it, ready for more batches."""
-        saved.write(path, "accumulator", *records.pack_stream(self._stream))
+        container.write(path, "accumulator", *records.pack_stream(self._stream))
 
     def __repr__(self) -> str:
         return f"Accumulator(n_rows={self.n_rows}, cv={self._stream.settings.cv})"

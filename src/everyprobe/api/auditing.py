@@ -21,7 +21,7 @@ from everyprobe.core.settings import (
     whole_number,
 )
 from everyprobe.core.types import Ints
-from everyprobe.io.arrays import as_features, as_label_codes
+from everyprobe.io.sources.arrays import as_features, as_label_codes
 
 
 def audit(

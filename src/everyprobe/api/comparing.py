@@ -22,9 +22,9 @@ from everyprobe.core.settings import (
     Split,
     check_test_pair,
 )
-from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_features
 from everyprobe.io.paths import PathLike, write_text
+from everyprobe.io.saved import container, records
+from everyprobe.io.sources.arrays import as_features
 from everyprobe.report import export, pages, verdict
 
 
@@ -59,13 +59,13 @@ class Comparison:
 
     def save(self, path: PathLike) -> None:
         """Write everything but the rows to a file that `load` opens."""
-        headers: list[saved.Header] = []
-        arrays: saved.Arrays = {}
+        headers: list[container.Header] = []
+        arrays: container.Arrays = {}
         for place, (name, result) in enumerate(self.audits.items()):
             header, own = records.pack_scores(result)
             headers.append({"name": name, **header})
-            arrays |= saved.prefixed(str(place), own)
-        saved.write(path, "comparison", {"audits": headers}, arrays)
+            arrays |= container.prefixed(str(place), own)
+        container.write(path, "comparison", {"audits": headers}, arrays)
 
     def report(self, path: PathLike) -> None:
         """Write the report: one HTML file that opens offline."""

@@ -16,8 +16,8 @@ from everyprobe.core.probes.cross_validation import solve
 from everyprobe.core.scores.learning_curves import Curve, checked_r2, whitened_losses
 from everyprobe.core.settings import DEFAULT_FOLDS, Missing, Ridge, Settings, Split, whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike, write_text
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.report import curves, export
 
 _LEAST_LABELS = 10

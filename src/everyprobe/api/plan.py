@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.api.course import Course
 from everyprobe.api.result import Audit
 from everyprobe.api.sample import Sample
 from everyprobe.core.data.columns import Columns
@@ -30,7 +29,8 @@ from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.predictions import ScoredRows
 from everyprobe.core.settings import Settings, whole_number
 from everyprobe.core.sweep import Digest
-from everyprobe.io.arrays import as_factors, as_features
+from everyprobe.engine.execution import Course
+from everyprobe.io.sources.arrays import as_factors, as_features
 
 _WANTED_ROUNDING = 1e-10  # in R²
 

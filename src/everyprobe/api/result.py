@@ -18,9 +18,9 @@ from everyprobe.core.scores.summary import Scores
 from everyprobe.core.scores.tasks import Task, task_weights
 from everyprobe.core.settings import check_choice
 from everyprobe.core.types import Floats
-from everyprobe.io import records, saved
-from everyprobe.io.arrays import as_columns, as_factors, to_numpy
 from everyprobe.io.paths import PathLike, write_text
+from everyprobe.io.saved import container, records
+from everyprobe.io.sources.arrays import as_columns, as_factors, to_numpy
 from everyprobe.report import export, pages, verdict
 from everyprobe.report.classification import Classification
 
@@ -121,7 +121,7 @@ class Audit(Scores):
 
     def save(self, path: PathLike) -> None:
         """Write everything but the rows to a file that `load` opens."""
-        saved.write(path, "audit", *records.pack_scores(self))
+        container.write(path, "audit", *records.pack_scores(self))
 
     def report(
         self, path: PathLike, *, recovery: bool = False, classification: bool = False

@@ -10,7 +10,7 @@ from everyprobe.core.data.columns import Columns, check_same_rows
 from everyprobe.core.data.hashing import check_one_per_row, label_codes, unlabelled
 from everyprobe.core.settings import Missing
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.arrays import as_labels
+from everyprobe.io.sources.arrays import as_labels
 
 
 @dataclass(frozen=True, eq=False)

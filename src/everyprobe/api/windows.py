@@ -13,7 +13,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_fold_count, check_unpacked_size
 from everyprobe.core.settings import DEFAULT_FOLDS, check_choice, whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns
 
 # Each takes (windows, columns, rows).
 _STATISTICS: dict[str, Callable[[Floats], Floats]] = {

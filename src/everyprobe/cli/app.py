@@ -226,9 +226,9 @@ def demo(
     from everyprobe.cli.outputs import Outputs
 
     if name == "sources":
-        from everyprobe.cli.chain import run_chain
+        from everyprobe.cli.demo_sources import run_sources_demo
 
-        return run_chain(Outputs(json_path, report or Path("everyprobe-sources.html")))
+        return run_sources_demo(Outputs(json_path, report or Path("everyprobe-sources.html")))
     from everyprobe.cli.demo import run_demo
 
     return run_demo(Outputs(json_path, report or Path("everyprobe-demo.html")))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from everyprobe.api.comparing import Comparison
-from everyprobe.api.connection import check_address
 from everyprobe.api.plan import Plan
 from everyprobe.api.result import Audit
 from everyprobe.cli import terminal
@@ -18,11 +17,12 @@ from everyprobe.cli.windows import Windows
 from everyprobe.core.data.lazy import any_lazy
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.settings import Settings
-from everyprobe.io.checkpoints import Checkpoints
-from everyprobe.io.dataset import Dataset, Selection, assemble
-from everyprobe.io.delimited import TextOptions
+from everyprobe.engine.checkpoints import Checkpoints
+from everyprobe.engine.connection import check_address
+from everyprobe.io.formats.delimited import TextOptions
 from everyprobe.io.paths import check_folder
-from everyprobe.io.sources import Source
+from everyprobe.io.sources.files import Source
+from everyprobe.io.sources.reader import Dataset, Selection, assemble
 
 STREAM_ABOVE = 128 * 2**20  # bytes
 

@@ -9,8 +9,8 @@ from everyprobe.cli import terminal
 from everyprobe.cli.inputs import Files, number_or_word
 from everyprobe.cli.outputs import Outputs
 from everyprobe.core.errors import InputError
-from everyprobe.io.dataset import Selection, assemble
-from everyprobe.io.delimited import TextOptions
+from everyprobe.io.formats.delimited import TextOptions
+from everyprobe.io.sources.reader import Selection, assemble
 from everyprobe.report import curves
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError
-from everyprobe.io.delimited import TextOptions
-from everyprobe.io.sources import Source
-from everyprobe.io.tables import Table
+from everyprobe.io.formats.delimited import TextOptions
+from everyprobe.io.sources.files import Source
+from everyprobe.io.tables.table import Table
 
 
 @dataclass

@@ -16,7 +16,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.scores.predictions import predict_batches
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
-from everyprobe.io.sources import Source
+from everyprobe.io.sources.files import Source
 
 BELOW_THRESHOLD = 1
 _STDOUT = Path("-")

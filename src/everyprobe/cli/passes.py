@@ -7,10 +7,10 @@ from pathlib import Path
 
 from rich import progress
 
-from everyprobe.api.connection import connected
-from everyprobe.api.course import Course
 from everyprobe.cli import terminal
-from everyprobe.io.checkpoints import Checkpoints
+from everyprobe.engine.checkpoints import Checkpoints
+from everyprobe.engine.connection import connected
+from everyprobe.engine.execution import Course
 
 
 @contextmanager

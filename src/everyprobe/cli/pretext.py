@@ -9,9 +9,9 @@ from everyprobe.cli import terminal
 from everyprobe.cli.inputs import Files, names_for
 from everyprobe.cli.outputs import Outputs
 from everyprobe.core.errors import InputError, counted
-from everyprobe.io.dataset import Selection, assemble, pair_up
-from everyprobe.io.delimited import TextOptions
-from everyprobe.io.sources import Source
+from everyprobe.io.formats.delimited import TextOptions
+from everyprobe.io.sources.files import Source
+from everyprobe.io.sources.reader import Selection, assemble, pair_up
 from everyprobe.pretext import check, wording
 from everyprobe.report.phrases import fixed, span
 

@@ -12,10 +12,10 @@ from everyprobe.cli.outputs import check_destinations
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats, Ints
 from everyprobe.io.audio import write_audio
-from everyprobe.io.delimited import TextOptions
+from everyprobe.io.formats.delimited import TextOptions
 from everyprobe.io.paths import check_folder, write_array, write_text
-from everyprobe.io.recordings import read_recording
-from everyprobe.io.sources import Source
+from everyprobe.io.sources.files import Source
+from everyprobe.io.sources.recordings import read_recording
 from everyprobe.learn import SegmentFlow
 from everyprobe.report.separation import Separation, page
 

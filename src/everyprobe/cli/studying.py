@@ -8,9 +8,9 @@ from typing import Any
 
 from joblib import cpu_count
 
-from everyprobe.api.connection import check_address, connected
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, counted
+from everyprobe.engine.connection import check_address, connected
 from everyprobe.io.paths import check_folder
 from everyprobe.study import pretext, store
 from everyprobe.study.clock import Clock, duration

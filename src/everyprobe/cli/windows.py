@@ -6,7 +6,7 @@ from typing import Any
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Ints
-from everyprobe.io.dataset import Dataset
+from everyprobe.io.sources.reader import Dataset
 
 
 @dataclass(frozen=True)

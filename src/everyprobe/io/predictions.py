@@ -12,7 +12,7 @@ import pyarrow.parquet
 from everyprobe.core.errors import InputError
 from everyprobe.core.scores.predictions import Predictions
 from everyprobe.io.paths import replacing
-from everyprobe.io.spreadsheet import inert
+from everyprobe.io.safe_csv import inert
 
 
 def check_format(path: Path) -> None:

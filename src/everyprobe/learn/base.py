@@ -20,9 +20,9 @@ from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_channel_count
 from everyprobe.core.settings import real_number, whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
-from everyprobe.io import saved
-from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike
+from everyprobe.io.saved import container
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn.preparing import Whitening, hold_out, spike_rows
 from everyprobe.learn.runs import Checkpoint, Weights
 from everyprobe.learn.training import Trainer, training
@@ -75,27 +75,29 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         header |= {"columns": asdict(self._schema)}
         names = ("n_components_", "converged_", "spike_rows_", *self._RESULTS)
         arrays = {"history": self._history}
-        arrays |= saved.prefixed(
+        arrays |= container.prefixed(
             "results", {name: np.asarray(getattr(self, name)) for name in names}
         )
-        arrays |= saved.prefixed("whitening", asdict(self._whitening))
-        saved.write(path, "learner", header, arrays | saved.prefixed("weights", self._weights))
+        arrays |= container.prefixed("whitening", asdict(self._whitening))
+        container.write(
+            path, "learner", header, arrays | container.prefixed("weights", self._weights)
+        )
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Open a file that `save` wrote. Runs no code."""
-        with saved.reading(path) as (header, arrays):
+        with container.reading(path) as (header, arrays):
             if (held := header.get("class", header["kind"])) != cls.__name__:
                 raise InputError(f"{path} holds a {held}, not a {cls.__name__}; use ep.load.")
             return cls._unpack(header, arrays)
 
     @classmethod
-    def _unpack(cls, header: saved.Header, arrays: saved.Arrays) -> Self:
+    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
         learner = cls(**header["settings"])
         learner._schema = Schema(tuple(header["columns"]["names"]), header["columns"]["named"])
-        learner._whitening = Whitening(**saved.under("whitening", arrays))
-        learner._weights, learner._history = saved.under("weights", arrays), arrays["history"]
-        for name, value in saved.under("results", arrays).items():
+        learner._whitening = Whitening(**container.under("whitening", arrays))
+        learner._weights, learner._history = container.under("weights", arrays), arrays["history"]
+        for name, value in container.under("results", arrays).items():
             setattr(learner, name, value if value.ndim else value.item())
         return learner
 

@@ -11,8 +11,8 @@ from everyprobe.core.errors import InputError, TrainingError, counted
 from everyprobe.core.limits import MAX_LAGS
 from everyprobe.core.settings import whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn import invertible
 from everyprobe.learn.base import Learner, in_chunks
 from everyprobe.learn.descent import Optimiser
@@ -20,7 +20,7 @@ from everyprobe.learn.growth import Grown, Growth
 from everyprobe.learn.likelihood import row_losses
 from everyprobe.learn.preparing import known_segments, number_segments, segment_codes
 from everyprobe.learn.runs import Weights
-from everyprobe.learn.sides import Sides
+from everyprobe.learn.symmetrize import Sides
 from everyprobe.learn.training import Recipe, Trainer
 from everyprobe.metrics import mcc
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
-from everyprobe.io.arrays import as_columns, to_numpy
+from everyprobe.io.sources.arrays import as_columns, to_numpy
 from everyprobe.learn.contrastive import Contrastive, logistic_loss
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor, dense, new_dense

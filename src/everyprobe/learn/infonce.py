@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from everyprobe.core.data.columns import check_same_rows
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor

@@ -9,7 +9,7 @@ from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.moments.accumulate import moments_of
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
-from everyprobe.io.arrays import as_label_codes
+from everyprobe.io.sources.arrays import as_label_codes
 
 LEAST_SEGMENT_ROWS = 8
 # A spike lies ten times further from its channel's median than all but 0.5% of the rows.

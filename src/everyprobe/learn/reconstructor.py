@@ -11,8 +11,8 @@ from sklearn.base import RegressorMixin
 from everyprobe.core.data.columns import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
-from everyprobe.io.arrays import as_columns
 from everyprobe.io.paths import PathLike
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor

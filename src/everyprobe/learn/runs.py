@@ -9,8 +9,8 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
-from everyprobe.io import saved
 from everyprobe.io.paths import PathLike, check_writable
+from everyprobe.io.saved import container
 
 Weights = dict[str, AnyArray]
 
@@ -73,14 +73,14 @@ class Checkpoint:
         with self._lock:
             if not (self._path and self.runs):
                 return
-            arrays: saved.Arrays = {}
+            arrays: container.Arrays = {}
             for name, run in self.runs.items():
                 arrays[f"{name}/history"] = run.history
                 for group in _GROUPS:
-                    arrays |= saved.prefixed(f"{name}/{group}", getattr(run, group))
+                    arrays |= container.prefixed(f"{name}/{group}", getattr(run, group))
             stops = {name: run.stop_at for name, run in self.runs.items()}
             header = {"fingerprint": self._fingerprint, "stop_at": stops}
-            saved.write(self._path, "checkpoint", header, arrays)
+            container.write(self._path, "checkpoint", header, arrays)
             self._saved_at = time.monotonic()
 
     def discard(self) -> None:
@@ -88,12 +88,12 @@ class Checkpoint:
             self._path.unlink(missing_ok=True)
 
     def _read(self, path: Path) -> None:
-        with saved.reading(path) as (header, arrays):
+        with container.reading(path) as (header, arrays):
             if header.get("fingerprint") != self._fingerprint:
                 raise InputError(
                     f"{path} is not a checkpoint of this fit; use the same data and settings as "
                     "before, or another path."
                 )
             for name, stop_at in header["stop_at"].items():
-                groups = {group: saved.under(f"{name}/{group}", arrays) for group in _GROUPS}
+                groups = {group: container.under(f"{name}/{group}", arrays) for group in _GROUPS}
                 self.runs[name] = Run(**groups, history=arrays[f"{name}/history"], stop_at=stop_at)

@@ -11,8 +11,8 @@ import numpy as np
 from everyprobe.core.errors import InputError
 from everyprobe.core.settings import check_choice
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
-from everyprobe.io.arrays import to_numpy
 from everyprobe.io.paths import PathLike
+from everyprobe.io.sources.arrays import to_numpy
 from everyprobe.learn.base import in_chunks
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.convolution import WindowEncoder

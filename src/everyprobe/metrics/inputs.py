@@ -7,7 +7,7 @@ import numpy as np
 from everyprobe.core.data.columns import Columns, check_same_rows
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns
 
 
 def checked(data: Any, role: str, least_rows: int = 3) -> Columns:

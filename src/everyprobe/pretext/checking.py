@@ -10,7 +10,7 @@ from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.settings import Missing, check_choice, whole_number
 from everyprobe.core.types import Floats
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.pretext.gap import left_out_r2, match_gap
 from everyprobe.pretext.inputs import Label, Task, discretise
 from everyprobe.pretext.results import Check, Ranking

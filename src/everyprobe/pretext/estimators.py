@@ -15,7 +15,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count, check_pretext_size
 from everyprobe.core.settings import real_number, whole_number
 from everyprobe.core.types import AnyArray, Floats
-from everyprobe.io.arrays import as_columns, as_labels, to_numpy
+from everyprobe.io.sources.arrays import as_columns, as_labels, to_numpy
 from everyprobe.pretext.inputs import as_pair, matrix
 from everyprobe.pretext.ridge import Fitted, Ridge
 from everyprobe.pretext.waves import COUNT, FREQUENCY, Waves

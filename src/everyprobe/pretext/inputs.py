@@ -11,7 +11,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.settings import whole_number
 from everyprobe.core.types import Floats, Ints
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns
 
 Task = Literal["auto", "classification", "regression"]
 

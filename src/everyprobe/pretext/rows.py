@@ -11,7 +11,7 @@ from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_pretext_size
 from everyprobe.core.settings import Missing
 from everyprobe.core.types import Floats, Mask
-from everyprobe.io.arrays import as_columns, as_factors
+from everyprobe.io.sources.arrays import as_columns, as_factors
 from everyprobe.pretext.inputs import as_pair
 
 _LEAST_ROWS = 20

@@ -12,7 +12,7 @@ from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.settings import whole_number
 from everyprobe.core.types import Floats
-from everyprobe.io.arrays import as_numbers, to_numpy
+from everyprobe.io.sources.arrays import as_numbers, to_numpy
 from everyprobe.pretext.inputs import matrix
 from everyprobe.pretext.ridge import total
 

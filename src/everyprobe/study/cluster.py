@@ -10,7 +10,7 @@ from typing import Any
 
 from distributed import KilledWorker
 
-from everyprobe.api.connection import completed
+from everyprobe.engine.connection import completed
 from everyprobe.io.paths import write_bytes
 from everyprobe.study import store
 from everyprobe.study.workers import Ended, Work, attempt

@@ -12,7 +12,7 @@ from sklearn.decomposition import FastICA
 from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
-from everyprobe.io.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns
 from everyprobe.metrics import mcc
 from everyprobe.study import store
 from everyprobe.study.datasets import Dataset, Rows, dataset

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from everyprobe.io.audio import as_mp3
-from everyprobe.io.spreadsheet import write_rows
+from everyprobe.io.safe_csv import write_rows
 from everyprobe.simulate.scenes import RATE
 from everyprobe.study import summaries
 from everyprobe.study.claims import CLAIM_COLUMNS, judge

@@ -13,7 +13,7 @@ import numpy as np
 from everyprobe import pretext
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_fit_count
-from everyprobe.io.spreadsheet import write_rows
+from everyprobe.io.safe_csv import write_rows
 from everyprobe.study import store, summaries
 from everyprobe.study.estimators import build, check_estimator, source_digest, watching
 from everyprobe.study.figures.pretext import figures

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
-from everyprobe.io.instruments import read_instruments
+from everyprobe.io.sources.instruments import read_instruments
 from everyprobe.simulate.scenes import RATE, synthesised
 from everyprobe.study.spec import Study
 

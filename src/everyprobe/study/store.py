@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from everyprobe._version import __version__
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray
-from everyprobe.io import saved
+from everyprobe.io.saved import container
 from everyprobe.study.spec import LearnerSpec
 
 
@@ -60,7 +60,7 @@ def learner_path(folder: Path, fit: Job) -> Path:
 
 def write(folder: Path, fit: Job, record: Record) -> None:
     header = {"facts": record.facts, "rows": record.rows, "windows": record.windows}
-    saved.write(record_path(folder, fit), "fit", header, record.arrays)
+    container.write(record_path(folder, fit), "fit", header, record.arrays)
 
 
 def read(folder: Path, fit: Job) -> Record | None:
@@ -69,7 +69,7 @@ def read(folder: Path, fit: Job) -> Record | None:
     if not path.exists():
         return None
     try:
-        with saved.reading(path) as (header, arrays):
+        with container.reading(path) as (header, arrays):
             return Record(header["facts"], header["rows"], header["windows"], arrays)
     except InputError as error:
         cause = str(error).split(";")[0]

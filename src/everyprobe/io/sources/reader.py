@@ -12,9 +12,9 @@ from everyprobe.core.data.hashing import unlabelled
 from everyprobe.core.data.lazy import any_lazy
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.decoding import Reading, decode, labels
-from everyprobe.io.joining import check_in_step, join
-from everyprobe.io.tables import Table
+from everyprobe.io.tables.decoding import Reading, decode, labels
+from everyprobe.io.tables.joining import check_in_step, join
+from everyprobe.io.tables.table import Table
 
 _FACTORS = Reading("choose the factors with --factor-columns", "name it in --categorical")
 

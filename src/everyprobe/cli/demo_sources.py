@@ -24,7 +24,7 @@ TCL_STEPS, FLOW_STEPS = 25_000, 1_500
 Entries = dict[str, tuple[Audit, Matching]]
 
 
-def run_chain(outputs: Outputs) -> int:
+def run_sources_demo(outputs: Outputs) -> int:
     outputs.check()
     setting = f"{SOURCES} Laplace sources in {SEGMENTS} segments, behind {LAYERS} nonlinear layers"
     terminal.aside("Demo: ", f"learning {setting}.")
@@ -52,7 +52,9 @@ def run_chain(outputs: Outputs) -> int:
             "flow": f"{flow.n_blocks_} blocks, chosen by held-out likelihood",
             "everyprobe": __version__,
         }
-        page = pages.render("chain.html", verdict=verdict, targets=targets, settings=settings)
+        page = pages.render(
+            "demo_sources.html", verdict=verdict, targets=targets, settings=settings
+        )
         write_text(outputs.report, page)
     audits = {
         target: {name: own.to_dict() | {"mcc": match.score} for name, (own, match) in each.items()}

@@ -13,9 +13,9 @@ from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray, Mask, Matrix
-from everyprobe.io import categories, numbers
-from everyprobe.io.categories import Category
-from everyprobe.io.tables import Column, Table, is_list
+from everyprobe.io.tables import categories, numbers
+from everyprobe.io.tables.categories import Category
+from everyprobe.io.tables.table import Column, Table, is_list
 
 _MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-", "."])
 _LEAST_ROWS_OF_A_TOTAL = 6

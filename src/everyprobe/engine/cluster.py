@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from dask import delayed
 
-from everyprobe.api.connection import completed, count_threads
 from everyprobe.core.data.lazy import CHUNK_ROWS, Lazy
 from everyprobe.core.sweep import Digest, Stretch, merged, sweep
 from everyprobe.core.types import Ints, Matrix
-from everyprobe.io.elsewhere import DaskRows
+from everyprobe.engine.connection import completed, count_threads
+from everyprobe.io.sources.device_arrays import DaskRows
 
 # A task's digest is as large as 20,000 rows of 512 features, so it should stand for far more.
 TASK_ROWS = 32 * CHUNK_ROWS

@@ -11,10 +11,10 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.io.delimited import TextOptions
-from everyprobe.io.headers import SAMPLE_LINES, find_header, under_header
+from everyprobe.io.formats.delimited import TextOptions
 from everyprobe.io.paths import parsing
-from everyprobe.io.tables import Table, column_of
+from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header
+from everyprobe.io.tables.table import Table, column_of
 
 _BYTES_PER_CHARACTER = 4
 _BYTES_PER_CELL = 64

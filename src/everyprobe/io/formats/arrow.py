@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.io.paths import parsing
-from everyprobe.io.tables import LoadedTable, Table
+from everyprobe.io.tables.table import LoadedTable, Table
 
 
 def read_arrow(path: Path) -> Table:

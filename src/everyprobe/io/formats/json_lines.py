@@ -9,8 +9,8 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.io.delimited import TextOptions, not_text
-from everyprobe.io.tables import LoadedTable, Table, column_of
+from everyprobe.io.formats.delimited import TextOptions, not_text
+from everyprobe.io.tables.table import LoadedTable, Table, column_of
 
 _BYTES_PER_CHARACTER = 8
 

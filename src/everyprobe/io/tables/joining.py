@@ -7,8 +7,8 @@ import numpy as np
 from everyprobe.core.data.hashing import label_codes, unlabelled
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.decoding import labels
-from everyprobe.io.tables import Table
+from everyprobe.io.tables.decoding import labels
+from everyprobe.io.tables.table import Table
 
 _MOST_SHARED_COLUMNS = 32
 

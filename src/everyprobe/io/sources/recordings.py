@@ -8,11 +8,11 @@ from everyprobe.core.data.columns import Columns
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.types import AnyArray
 from everyprobe.io import audio
-from everyprobe.io.array_tables import in_memory
-from everyprobe.io.decoding import Reading, decode, has_numbers
-from everyprobe.io.delimited import TextOptions
-from everyprobe.io.sources import Source
-from everyprobe.io.tables import Table
+from everyprobe.io.formats.delimited import TextOptions
+from everyprobe.io.sources.files import Source
+from everyprobe.io.tables.array_tables import in_memory
+from everyprobe.io.tables.decoding import Reading, decode, has_numbers
+from everyprobe.io.tables.table import Table
 
 _OPTION = "--columns"
 _READING = Reading(f"choose the channels with {_OPTION}")

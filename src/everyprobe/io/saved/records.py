@@ -19,7 +19,7 @@ from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.settings import Settings
 from everyprobe.core.state import Stream
-from everyprobe.io.saved import Arrays, Header, prefixed, under
+from everyprobe.io.saved.container import Arrays, Header, prefixed, under
 
 _STREAM_COUNTERS = ("next_row", "n_rows", "n_dropped", "qr", "labelled", "bucketed")
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from everyprobe._version import __version__
 from everyprobe.core.errors import InputError
 from everyprobe.core.sweep import Digest, Stretch
-from everyprobe.io import records, saved
+from everyprobe.io.saved import container, records
 
 LEAST_SECONDS = 10.0  # between two saves
 _TIMES_A_SAVE = 20
@@ -33,7 +33,7 @@ class Checkpoints:
             return None
         self._in_use.add(path)
         try:
-            with saved.reading(path) as (header, arrays):
+            with container.reading(path) as (header, arrays):
                 moments = records.unpack_moments(arrays, qr=whole.form == "qr")
                 digest = Digest(header["n_rows"], moments, arrays["hashes"])
         except InputError:
@@ -50,7 +50,7 @@ class Checkpoints:
         arrays = records.pack_moments(digest.moments) | {"hashes": digest.hashes}
         try:
             self._folder.mkdir(exist_ok=True)
-            saved.write(self._path(whole), "pass", {"n_rows": digest.n_rows}, arrays)
+            container.write(self._path(whole), "pass", {"n_rows": digest.n_rows}, arrays)
         except OSError as error:
             self._tell(f"No checkpoint is kept ({error}); --checkpoint names another folder.")
             self._due = float("inf")

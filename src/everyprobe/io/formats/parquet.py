@@ -15,11 +15,11 @@ from everyprobe.core.data.columns import row_number
 from everyprobe.core.data.lazy import Part, Parts
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.bands import rejoined
-from everyprobe.io.columnar import flat, pandas_index
-from everyprobe.io.decoding import as_vectors, is_number, plain_numbers
+from everyprobe.io.formats.arrow import flat, pandas_index
 from everyprobe.io.paths import Stamp, parsing
-from everyprobe.io.tables import Column, Table, is_list
+from everyprobe.io.tables.column_chunks import rejoined
+from everyprobe.io.tables.decoding import as_vectors, is_number, plain_numbers
+from everyprobe.io.tables.table import Column, Table, is_list
 
 _NARROW_TYPES = {"FLOAT": 4, "INT32": 4}
 _BATCH_VALUES = 2_000_000  # no power of two, whose columns would contend for one line of cache

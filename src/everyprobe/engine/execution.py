@@ -13,8 +13,8 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.moments.accumulate import Form, all_usable, check_room, gather
 from everyprobe.core.sweep import Digest, Stretch, UnusableRows, sweep
 from everyprobe.core.types import Matrix
-from everyprobe.io.checkpoints import Checkpoints
-from everyprobe.io.elsewhere import DaskRows
+from everyprobe.engine.checkpoints import Checkpoints
+from everyprobe.io.sources.device_arrays import DaskRows
 
 Side = tuple[Columns, Columns, Layout]  # features, factors, and the blocks of their rows
 
@@ -61,7 +61,7 @@ class Course:
 
     def _steps(self, whole: Stretch, done: Digest) -> Generator[Digest, None, None]:
         if self.is_remote(whole.features):
-            from everyprobe.api.cluster import spread
+            from everyprobe.engine.cluster import spread
 
             yield from spread(whole, done, self.client, self.progress)
         else:

@@ -11,9 +11,9 @@ from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.array_files import Stored, refuse_pickle
-from everyprobe.io.arrays import array_column, as_numbers, check_matrix_shape
-from everyprobe.io.tables import Column, LoadedTable, Table
+from everyprobe.io.formats.array_files import Stored, refuse_pickle
+from everyprobe.io.sources.arrays import array_column, as_numbers, check_matrix_shape
+from everyprobe.io.tables.table import Column, LoadedTable, Table
 
 
 class ArrayTable(Table):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Ints
-from everyprobe.io.tables import Column, LoadedTable, Table
+from everyprobe.io.tables.table import Column, LoadedTable, Table
 
 SAMPLE_LINES = 200
 _NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)

@@ -12,8 +12,8 @@ from everyprobe.core.data.schema import folded
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.natural import natural_key
-from everyprobe.io.tables import Column
+from everyprobe.io.natural_sort import natural_key
+from everyprobe.io.tables.table import Column
 
 _FEW_LEVELS = 10
 _LONG_LABEL = 80  # characters

@@ -15,10 +15,10 @@ from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints, Matrix
-from everyprobe.io import elsewhere
+from everyprobe.io.sources import device_arrays
 
 if TYPE_CHECKING:
-    from everyprobe.io.tables import Column
+    from everyprobe.io.tables.table import Column
 
 
 def as_columns(data: Any, role: str) -> Columns:
@@ -98,7 +98,7 @@ def array_column(values: AnyArray, role: str) -> "Column":
     """A vector of any type, or a matrix of numbers, as one column of a table."""
     import pyarrow as pa
 
-    from everyprobe.io.tables import column_of
+    from everyprobe.io.tables.table import column_of
 
     if values.ndim == 1 and values.dtype.kind in "OUST":
         cells = values.tolist()
@@ -112,7 +112,7 @@ def array_column(values: AnyArray, role: str) -> "Column":
 def _in_place(data: Any, role: str) -> Columns | None:
     if isinstance(data, np.ndarray | Columns):
         return None
-    values: Matrix = elsewhere.on_device(data) or elsewhere.in_dask(data, role)
+    values: Matrix = device_arrays.on_device(data) or device_arrays.in_dask(data, role)
     if not values:
         return None
     check_column_count(role, values.shape[1])
@@ -150,8 +150,8 @@ def _columns(data: Any, role: str, categories: set[str] | None) -> Columns:
     if values.dtype.kind not in "OUST" and not declared:
         return Columns(as_numbers(values, role), schema, role, origin)
 
-    from everyprobe.io.decoding import Reading, decode  # Arrow is slow to import
-    from everyprobe.io.tables import LoadedTable
+    from everyprobe.io.tables.decoding import Reading, decode  # Arrow is slow to import
+    from everyprobe.io.tables.table import LoadedTable
 
     if frame is None:
         columns = [array_column(column, role) for column in values.T]

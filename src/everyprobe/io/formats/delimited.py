@@ -18,8 +18,8 @@ import pyarrow.csv
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import Ints
-from everyprobe.io.headers import SAMPLE_LINES, find_header, is_data, under_header
-from everyprobe.io.tables import Table
+from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, is_data, under_header
+from everyprobe.io.tables.table import Table
 
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _BLOCK_BYTES = 16 * 2**20

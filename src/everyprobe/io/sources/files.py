@@ -7,14 +7,14 @@ from pathlib import Path
 
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.io import array_files
-from everyprobe.io.array_tables import table_of_arrays
-from everyprobe.io.delimited import TextOptions, read_delimited
-from everyprobe.io.json_lines import read_json_lines
-from everyprobe.io.natural import natural_key
+from everyprobe.io.formats import array_files
+from everyprobe.io.formats.delimited import TextOptions, read_delimited
+from everyprobe.io.formats.json_lines import read_json_lines
+from everyprobe.io.natural_sort import natural_key
 from everyprobe.io.paths import check_readable
-from everyprobe.io.shards import ShardedTable
-from everyprobe.io.tables import Table
+from everyprobe.io.tables.array_tables import table_of_arrays
+from everyprobe.io.tables.shards import ShardedTable
+from everyprobe.io.tables.table import Table
 
 _SUFFIXES = {
     ".npy": (".npy",),
@@ -122,16 +122,16 @@ def _read(path: Path, key: str | None, options: TextOptions) -> Table:
     if kind in _ARRAY_LISTS:
         return table_of_arrays(path, key, _ARRAY_LISTS[kind](path))
     if kind == "xlsx":
-        from everyprobe.io.workbooks import read_workbook
+        from everyprobe.io.formats.xlsx import read_workbook
 
         return read_workbook(path, key, options)
     table: Table
     if kind == "Parquet":
-        from everyprobe.io.parquet import ParquetTable  # slow to import
+        from everyprobe.io.formats.parquet import ParquetTable  # slow to import
 
         table = ParquetTable(path)
     elif kind == "Arrow":
-        from everyprobe.io.columnar import read_arrow
+        from everyprobe.io.formats.arrow import read_arrow
 
         table = read_arrow(path)
     else:

@@ -11,7 +11,7 @@ from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.tables import Column, Table, is_list
+from everyprobe.io.tables.table import Column, Table, is_list
 
 
 class ShardedTable(Table):

@@ -1,0 +1,1 @@
+"""Runs an audit: the pass over the rows, its checkpoints and its cluster."""

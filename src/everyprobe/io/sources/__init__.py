@@ -1,0 +1,1 @@
+"""From whatever the user passes to the rows of an audit."""

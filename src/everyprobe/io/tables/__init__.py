@@ -1,0 +1,1 @@
+"""Rows with named columns, and their decoding into matrices."""
