@@ -111,8 +111,8 @@ def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monke
     if kind == "few rows":
         expected[0] = np.inf
     for wide in (1, 10**6):
-        monkeypatch.setattr(penalty, "_WIDE", wide)
+        monkeypatch.setattr("everyprobe.core.probes.solvers.tridiagonal._WIDE", wide)
         settings = Settings(intercept=intercept)
-        losses, lost = penalty.penalty_losses(*parts, 100, settings, grid, weight)
+        losses, lost = penalty.penalty_losses(*parts, settings, grid, weight)
         assert_allclose(losses + own, expected, 1e-5)
         assert lost == (kind == "repeated column")

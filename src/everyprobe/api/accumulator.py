@@ -111,7 +111,7 @@ class Accumulator:
             held.flush()
             scored, n_dropped = held.moments, n_dropped + held.n_dropped
             inputs["test rows"] = f"batches: {held.n_rows:,}"
-        solution, _ = solve(train, scored, len(features.names), settings)
+        solution, _ = solve(train, scored, settings)
         shuffled = settings.cross_validated and not (stream.labelled or settings.grouped)
         findings = self._opening.examine(self.n_rows) if shuffled else ()
         return Audit(solution, features, factors, settings, inputs, n_dropped, findings)

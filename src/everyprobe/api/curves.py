@@ -158,12 +158,12 @@ def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Int
 def _probe(plan: Plan, test: Ints) -> Learner:
     """The penalty is chosen among the labelled rows alone."""
     x, z = plan.train.features["features"].values, plan.train.factors.values
-    groups, settings = plan.train.codes("groups"), replace(plan.settings, cv=None)
+    groups, settings = plan.train.codes("groups"), replace(plan.settings, cv=None, test_set=True)
 
     def learner(rows: Ints) -> Floats:
         own = None if groups is None or len(np.unique(groups[rows])) < 2 else groups[rows]
         moments = gather(x[rows], z[rows], lay_out(len(rows), settings, None, own), "smallest")
-        return solve(moments, None, x.shape[1], settings)[0].probe.predict(x, test)
+        return solve(moments, None, settings)[0].probe.predict(x, test)
 
     return learner
 

@@ -139,8 +139,7 @@ class Plan:
             sides.append((self.test.features[name], self.test.factors, self.scored_layout))
         digests = self.course.digest(sides, form)
         train, test = digests[0].moments, digests[1].moments if self.test else None
-        d = len(sides[0][0].schema.names)
-        return *solve(train, test, d, self.settings.as_linear()), digests
+        return *solve(train, test, self.settings.as_linear()), digests
 
     def _examine(self, result: Audit, rows: ScoredRows, digests: list[Digest]) -> Iterator[Finding]:
         yield from respelled_labels(self.train.factors.respelled)

@@ -34,7 +34,9 @@ class Checkpoints:
         self._in_use.add(path)
         try:
             with container.reading(path) as (header, arrays):
-                moments = records.unpack_moments(arrays, qr=whole.form == "qr")
+                moments = records.unpack_moments(
+                    arrays, whole.features.shape[1], qr=whole.form == "qr"
+                )
                 digest = Digest(header["n_rows"], moments, arrays["hashes"])
         except InputError:
             self._tell(f"The checkpoint {path} is damaged, so its rows are read again.")

@@ -71,6 +71,7 @@ class DeviceMoments:
 
     def __init__(self, like: OnDevice) -> None:
         self._xp, self._device, self._to_host = like.xp, like.device, like.to_host
+        self._d = like.shape[1]
         self._blocks: dict[Block, tuple[int, Any, Any]] = {}
 
     def suits(self, features: Matrix) -> bool:
@@ -93,7 +94,7 @@ class DeviceMoments:
 
     def on_host(self) -> dict[Block, Moments]:
         return {
-            block: Dense(count, self._to_host(mean), self._to_host(scatter))
+            block: Dense(count, self._d, self._to_host(mean), self._to_host(scatter))
             for block, (count, mean, scatter) in self._blocks.items()
         }
 

@@ -20,8 +20,7 @@ def single_precision_error(
     whole: Moments, solution: Solution, probes: Iterable[Probe], settings: Settings
 ) -> float:
     """About how far rounding can have moved the R² of any task. Infinite where none can tell."""
-    d = len(solution.probe.weights)
-    if not _resolved(whole, d, 0 if settings.ridge == "auto" else solution.ridge):
+    if not _resolved(whole, 0 if settings.ridge == "auto" else solution.ridge):
         return np.inf
     # Each product is off by about epsilon times the sizes of its two columns.
     tasks = spectrum_of(solution.residuals, "whitened").tasks
@@ -40,15 +39,15 @@ def fell_back(error: float) -> Iterator[Finding]:
         )
 
 
-def _resolved(whole: Moments, d: int, ridge: float) -> bool:
+def _resolved(whole: Moments, ridge: float) -> bool:
     """Whether every direction of the features stands clear of the rounding, or is penalised.
 
     One that does not may hold a signal which no probe has found, so the weights cannot tell.
     """
-    unit = inverse_lengths(whole)[:d]
-    system = whole.scatter[:d, :d] * unit
+    unit = inverse_lengths(whole)[whole.features]
+    system = whole.scatter[whole.features, whole.features] * unit
     system *= unit[:, None]
-    np.fill_diagonal(system, 1 + ridge / whole.count - _RESOLVED * _EPSILON * d**0.5)
+    np.fill_diagonal(system, 1 + ridge / whole.count - _RESOLVED * _EPSILON * len(unit) ** 0.5)
     try:  # not in SciPy, whose threads would wait for cores on which NumPy's still spin
         np.linalg.cholesky(system.T)
     except np.linalg.LinAlgError:

@@ -10,11 +10,24 @@ from everyprobe.core.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Dense:
-    """Moments of the columns [features, factors] over at least one row."""
+class _Roles:
+    """The columns are the features and then the factors."""
 
-    count: int
+    count: int  # at least 1
+    n_features: int
     mean: Floats  # (d + n,)
+
+    @property
+    def features(self) -> slice:
+        return slice(self.n_features)
+
+    @property
+    def factors(self) -> slice:
+        return slice(self.n_features, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(_Roles):
     scatter: Floats  # (d + n, d + n): summed products of deviations from the mean
 
     @property
@@ -22,8 +35,8 @@ class Dense:
         """The scatter's diagonal."""
         return self.scatter.diagonal()
 
-    def cross(self, d: int) -> Floats:
-        return self.scatter[:d, d:]
+    def cross(self) -> Floats:
+        return self.scatter[self.features, self.factors]
 
     def products_about(self, centre: Floats) -> Floats:
         """Summed products of deviations from another centre."""
@@ -38,19 +51,18 @@ class Dense:
         products = directions.T @ (self.scatter @ directions)
         return np.asarray((products + products.T) / 2 + self.count * np.outer(bias, bias))
 
-    def columns_from(self, start: int) -> "Dense":
-        return Dense(self.count, self.mean[start:], self.scatter[start:, start:])
+    def of_factors(self) -> "Dense":
+        own = self.factors
+        return Dense(self.count, 0, self.mean[own], self.scatter[own, own])
 
 
 @dataclass(frozen=True, eq=False)
-class Factored:
+class Factored(_Roles):
     """The same moments as a root F, with F'F the scatter.
 
     A root does not square the condition number, and that of a few wide rows is small.
     """
 
-    count: int
-    mean: Floats
     root: Floats  # (at most d + n, d + n)
     qr: bool  # whether it stays a root, by QR, once the rows outnumber the columns
 
@@ -62,8 +74,8 @@ class Factored:
     def squares(self) -> Floats:
         return np.asarray(np.einsum("ij,ij->j", self.root, self.root))
 
-    def cross(self, d: int) -> Floats:
-        return self.root[:, :d].T @ self.root[:, d:]
+    def cross(self) -> Floats:
+        return self.root[:, self.features].T @ self.root[:, self.factors]
 
     def root_about(self, centre: Floats) -> Floats:
         return np.vstack([self.root, self.count**0.5 * (self.mean - centre)])
@@ -73,25 +85,25 @@ class Factored:
         projected = np.vstack([self.root @ directions, bias])
         return projected.T @ projected
 
-    def columns_from(self, start: int) -> Dense:
-        root = self.root[:, start:]
-        return Dense(self.count, self.mean[start:], root.T @ root)
+    def of_factors(self) -> Dense:
+        root = self.root[:, self.factors]
+        return Dense(self.count, 0, self.mean[self.factors], root.T @ root)
 
 
 Moments = Dense | Factored
 
 
-def of_root(count: int, mean: Floats, root: Floats, qr: bool) -> Moments:
+def of_root(count: int, d: int, mean: Floats, root: Floats, qr: bool) -> Moments:
     """Moments from a root of any height, in no more room than a square."""
     if len(root) <= len(mean):
-        return Factored(count, mean, root, qr)
+        return Factored(count, d, mean, root, qr)
     if qr:
-        return Factored(count, mean, np.asarray(np.linalg.qr(root, mode="r")), qr)
-    return Dense(count, mean, root.T @ root)
+        return Factored(count, d, mean, np.asarray(np.linalg.qr(root, mode="r")), qr)
+    return Dense(count, d, mean, root.T @ root)
 
 
 def dense(moments: Moments) -> Dense:
-    return Dense(moments.count, moments.mean, moments.scatter)
+    return Dense(moments.count, moments.n_features, moments.mean, moments.scatter)
 
 
 def pool(parts: Sequence[Moments]) -> Moments:
@@ -106,16 +118,16 @@ def pool(parts: Sequence[Moments]) -> Moments:
     offsets = np.array([part.mean - parts[0].mean for part in parts])
     centre = counts @ offsets / counts.sum()
     offsets -= centre
-    count, mean = int(counts.sum()), parts[0].mean + centre
+    count, d, mean = int(counts.sum()), parts[0].n_features, parts[0].mean + centre
     factored = [part for part in parts if isinstance(part, Factored)]
     root = np.vstack([np.sqrt(counts)[:, None] * offsets, *(part.root for part in factored)])
     if len(factored) == len(parts):
-        return of_root(count, mean, root, all(part.qr for part in factored))
+        return of_root(count, d, mean, root, all(part.qr for part in factored))
     scatter = root.T @ root
     for part in parts:
         if isinstance(part, Dense):
             scatter += part.scatter
-    return Dense(count, mean, scatter)
+    return Dense(count, d, mean, scatter)
 
 
 class Complements:

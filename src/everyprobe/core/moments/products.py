@@ -43,7 +43,7 @@ def dense_of_rows(
         if before:
             scatter += before.scatter
     scatter += products
-    return Dense(count, origin + sums / count, scatter)
+    return Dense(count, features.shape[1], origin + sums / count, scatter)
 
 
 def root_of_rows(features: Matrix, factors: AnyArray, rows: Ints, qr: bool) -> Moments:
@@ -52,7 +52,7 @@ def root_of_rows(features: Matrix, factors: AnyArray, rows: Ints, qr: bool) -> M
     _fill(root, features, factors, rows, origin)
     shift = root.mean(axis=0)
     root -= shift
-    return of_root(len(rows), origin + shift, root, qr)
+    return of_root(len(rows), features.shape[1], origin + shift, root, qr)
 
 
 def _pilot_mean(features: Matrix, factors: AnyArray, rows: Ints) -> Floats:

@@ -10,9 +10,10 @@ from everyprobe.core.data.folds import Block
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments.comoments import Complements, Dense, Moments, pool
-from everyprobe.core.probes.penalty import penalty_grid, penalty_losses, suits_reduction
+from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Fit, Probe, fit
+from everyprobe.core.probes.solvers import tridiagonal
 from everyprobe.core.settings import Settings
 from everyprobe.core.threads import Workers, workers
 from everyprobe.core.types import Floats
@@ -45,7 +46,6 @@ class Solution:
 def solve(
     train: Mapping[Block, Moments],
     test: Mapping[Block, Moments] | None,
-    d: int,
     settings: Settings,
 ) -> tuple[Solution, dict[int, Probe]]:
     """The solution, and the probe that scored each fold where the audit is cross-validated."""
@@ -58,17 +58,17 @@ def solve(
             "All rows fall in one fold, so none can be held out; give at least 2 different fold "
             "labels or groups."
         )
-    n_columns, n_rows = len(next(iter(train.values())).mean), sum(m.count for m in train.values())
-    among_rows = COLUMNS_PER_ROW * n_rows <= d and not any(
+    first, n_rows = next(iter(train.values())), sum(m.count for m in train.values())
+    among_rows = COLUMNS_PER_ROW * n_rows <= first.n_features and not any(
         isinstance(each, Dense) for each in train.values()
     )
-    with workers(n_columns, n_rows if among_rows else None) as executor:
-        folds = _Folds(list(by_fold.values()), d, settings, executor)
-        _check_factors_vary(folds.whole, d, "")
+    with workers(len(first.mean), n_rows if among_rows else None) as executor:
+        folds = _Folds(list(by_fold.values()), settings, executor)
+        _check_factors_vary(folds.whole, "")
         ridge, unsearched = folds.best_ridge() if settings.ridge == "auto" else (settings.ridge, 0)
-        final = executor.submit(fit, folds.whole, d, ridge, settings)
+        final = executor.submit(fit, folds.whole, ridge, settings)
         held_out, fold_fits = None, list[Fit]()
-        if test is None and len(by_fold) > 1:
+        if not settings.test_set and len(by_fold) > 1:
             held_out, fold_fits = folds.cross_validate(ridge)
         probe = final.result().probe
         if held_out and settings.cross_validated:
@@ -76,20 +76,20 @@ def solve(
         else:
             scored = test or train
             blocks = [scored[block] for block in sorted(scored)]
-            _check_factors_vary(pool([block.columns_from(d) for block in blocks]), 0, "test ")
-            residuals = Residuals.of(blocks, list(executor.map(probe.residual_products, blocks)), d)
+            _check_factors_vary(pool([block.of_factors() for block in blocks]), "test ")
+            residuals = Residuals.of(blocks, list(executor.map(probe.residual_products, blocks)))
             fold_fits = []
     fits = [final.result(), *fold_fits]
     dead = (folds.whole.squares == 0) & (folds.whole.mean == probe.centre)
     diagnostics = Diagnostics(
         n_train=folds.whole.count,
         n_folds=len(by_fold),
-        dead_features=tuple(np.flatnonzero(dead[:d]).tolist()),
+        dead_features=tuple(np.flatnonzero(dead[first.features]).tolist()),
         dropped_directions=final.result().dropped,
         well_conditioned=all(each.well_conditioned for each in fits),
         rounding=max(each.rounding for each in fits),
         unsearched_directions=unsearched,
-        copies=_copies(folds.whole, d),
+        copies=_copies(folds.whole),
     )
     fold_probes = {fold: each.probe for fold, each in zip(by_fold, fold_fits, strict=False)}
     return Solution(residuals, held_out, ridge, probe, diagnostics), fold_probes
@@ -99,9 +99,9 @@ class _Folds:
     """The work that is done once per fold."""
 
     def __init__(
-        self, blocks: Sequence[Sequence[Moments]], d: int, settings: Settings, executor: Workers
+        self, blocks: Sequence[Sequence[Moments]], settings: Settings, executor: Workers
     ) -> None:
-        self._blocks, self._d, self._settings, self._executor = blocks, d, settings, executor
+        self._blocks, self._settings, self._executor = blocks, settings, executor
         self._pooled = executor.map_evenly(pool, blocks)
         self._others = Complements(self._pooled)
         self.whole = pool(self._pooled)
@@ -109,15 +109,13 @@ class _Folds:
     def best_ridge(self) -> tuple[float, int]:
         """The penalty, and the most directions that a fold lost in rounding."""
         grid = penalty_grid(self.whole.count)
-        weight = inverse_lengths(self.whole)[self._d :]
+        weight = inverse_lengths(self.whole)[self.whole.factors]
 
         def search(fold: int) -> tuple[Floats, int]:
             train, scored = self._others.without(fold), self._pooled[fold]
-            return penalty_losses(train, scored, self._d, self._settings, grid, weight)
+            return penalty_losses(train, scored, self._settings, grid, weight)
 
-        reduced = isinstance(self._pooled[0], Dense) and suits_reduction(
-            self._d, len(grid), len(weight)
-        )
+        reduced = tridiagonal.suits(self.whole, len(grid))
         found = self._executor.map_evenly(search, range(len(self._blocks)), in_turn=reduced)
         losses, lost = zip(*found, strict=True)
         total = np.sum(losses, axis=0)
@@ -126,13 +124,13 @@ class _Folds:
 
     def cross_validate(self, ridge: float) -> tuple[Residuals, list[Fit]]:
         def fit_and_score(fold: int) -> tuple[Fit, list[Floats]]:
-            fitted = fit(self._others.without(fold), self._d, ridge, self._settings)
+            fitted = fit(self._others.without(fold), ridge, self._settings)
             return fitted, [fitted.probe.residual_products(part) for part in self._blocks[fold]]
 
         done = list(self._executor.map(fit_and_score, range(len(self._blocks))))
         blocks = [block for fold in self._blocks for block in fold]
         errors = [error for _, fold_errors in done for error in fold_errors]
-        return Residuals.of(blocks, errors, self._d), [fitted for fitted, _ in done]
+        return Residuals.of(blocks, errors), [fitted for fitted, _ in done]
 
 
 def inverse_lengths(moments: Moments) -> Floats:
@@ -140,17 +138,17 @@ def inverse_lengths(moments: Moments) -> Floats:
     return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
 
 
-def _copies(moments: Moments, d: int) -> tuple[tuple[int, int], ...]:
+def _copies(moments: Moments) -> tuple[tuple[int, int], ...]:
     if moments.count < _LEAST_ROWS_FOR_A_COPY:
         return ()
     unit = inverse_lengths(moments)
-    shared = (moments.cross(d) * unit[:d, None] * unit[d:]) ** 2
+    shared = (moments.cross() * unit[moments.features, None] * unit[moments.factors]) ** 2
     copied = np.flatnonzero(shared.max(axis=0) > 1 - _COPY_LOSS)
     return tuple((int(shared[:, factor].argmax()), int(factor)) for factor in copied)
 
 
-def _check_factors_vary(moments: Moments, d: int, kind: str) -> None:
-    if not moments.squares[d:].any():
+def _check_factors_vary(moments: Moments, kind: str) -> None:
+    if not moments.squares[moments.factors].any():
         raise InputError(
             f"Every {kind}factor is constant, so there is no task to score; give at least one "
             "factor that varies."

@@ -67,7 +67,7 @@ def _solve_with(
         return gather(Mapped(kernel, side.features), side.factors, side.layout, "smallest")
 
     scored = moments(test) if test else None
-    solution, probes = solve(moments(train), scored, kernel.mixing.shape[1], settings)
+    solution, probes = solve(moments(train), scored, settings)
     whole = replace(solution, probe=replace(solution.probe, kernel=kernel))
     return whole, {fold: replace(probe, kernel=kernel) for fold, probe in probes.items()}
 
@@ -104,7 +104,6 @@ def _least_loss(mapped: Floats, z: Floats, fitted: Ints, held: Ints, settings: S
     if not (len(fitted) and len(held)):
         return 0  # with nothing to choose by, the widest is taken
     train, scored = (moments_of(mapped[rows], z[rows]) for rows in (fitted, held))
-    d = mapped.shape[1]
-    weight = inverse_lengths(train)[d:]
+    weight = inverse_lengths(train)[train.factors]
     grid = penalty_grid(train.count) if settings.ridge == "auto" else np.array([settings.ridge])
-    return float(penalty_losses(train, scored, d, settings, grid, weight)[0].min())
+    return float(penalty_losses(train, scored, settings, grid, weight)[0].min())

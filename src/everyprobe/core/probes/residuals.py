@@ -17,8 +17,8 @@ class Residuals:
     spreads: Floats  # (B, n, n): summed products of the factors about their overall mean
 
     @classmethod
-    def of(cls, blocks: Sequence[Moments], errors: Sequence[Floats], d: int) -> "Residuals":
-        factors = [block.columns_from(d) for block in blocks]
+    def of(cls, blocks: Sequence[Moments], errors: Sequence[Floats]) -> "Residuals":
+        factors = [block.of_factors() for block in blocks]
         mean = pool(factors).mean
         return cls(
             np.array([block.count for block in blocks]),

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.moments.comoments import Moments
-from everyprobe.core.probes.equations import EPSILON, TRUSTED_CONDITION, Equations
+from everyprobe.core.probes.equations import EPSILON, Equations
 from everyprobe.core.probes.kernel import Kernel
+from everyprobe.core.probes.solvers import factorise
 from everyprobe.core.settings import Settings
 from everyprobe.core.types import AnyArray, Floats, Ints
 
@@ -45,24 +46,14 @@ class Fit:
     well_conditioned: bool
 
 
-def fit(train: Moments, d: int, ridge: float, settings: Settings) -> Fit:
+def fit(train: Moments, ridge: float, settings: Settings) -> Fit:
     """StandardScaler, then Ridge. At ridge 0, the least-squares solution of smallest norm."""
-    equations = Equations.of(train, d, settings, penalised=ridge > 0)
-    dropped, stable, squared = 0, True, True
-    solution = equations.by_cholesky(ridge)
-    if solution is None:
-        basis = equations.basis()
-        values, dropped, squared = basis.values + ridge, basis.lost, basis.squared
-        solution = basis.expand(basis.cross / values[:, None])
-        if squared and len(values):
-            stable = bool(values.max() < TRUSTED_CONDITION * values.min())
-    weights = np.zeros((d, solution.shape[1]))
-    equations.in_own_units(solution, weights)
+    equations = Equations.of(train, settings, penalised=ridge > 0)
+    solver = factorise(equations, np.array([ridge]))
+    weights = equations.in_own_units(solver.weights())
     # A prediction whose terms cancel each other magnifies their rounding.
-    squares = train.squares
-    terms = np.sum((np.sqrt(np.abs(squares[:d, None])) * weights) ** 2, axis=0)
-    labels = squares[d:]
-    growth = float(np.max(terms[labels > 0] / labels[labels > 0], initial=0))
-    rounding = EPSILON * (growth if squared else growth**0.5)
-    probe = Probe(weights, equations.centre)
-    return Fit(probe, dropped, rounding, stable and rounding < _TRUSTED_ROUNDING)
+    terms = np.sum((np.sqrt(np.abs(train.squares[train.features, None])) * weights) ** 2, axis=0)
+    labels = train.squares[train.factors]
+    growth, stable = solver.rounding(np.max(terms[labels > 0] / labels[labels > 0], initial=0))
+    probe, rounding = Probe(weights, equations.centre), float(EPSILON * growth)
+    return Fit(probe, solver.lost, rounding, stable and rounding < _TRUSTED_ROUNDING)

@@ -102,7 +102,7 @@ def unpack_stream(header: Header, arrays: Arrays) -> Stream:
     return Stream(
         Settings(**header["settings"]),
         schemas=(schemas[0], schemas[1]) if schemas else None,
-        moments=unpack_moments(arrays, qr=True),
+        moments=unpack_moments(arrays, len(schemas[0].names) if schemas else 0, qr=True),
         **{name: header[name] for name in _STREAM_COUNTERS if name in header},
     )
 
@@ -116,17 +116,17 @@ def pack_moments(moments: BlockMoments) -> Arrays:
     return arrays
 
 
-def unpack_moments(arrays: Arrays, qr: bool) -> BlockMoments:
+def unpack_moments(arrays: Arrays, d: int, qr: bool) -> BlockMoments:
     return {
-        (fold, part): _moments(count, under(str(place), arrays), qr)
+        (fold, part): _moments(count, under(str(place), arrays), d, qr)
         for place, (fold, part, count) in enumerate(arrays["blocks"].tolist())
     }
 
 
-def _moments(count: int, own: Arrays, qr: bool) -> Moments:
+def _moments(count: int, own: Arrays, d: int, qr: bool) -> Moments:
     if "root" in own:
-        return Factored(count, own["mean"], own["root"], qr)
-    return Dense(count, own["mean"], own["scatter"])
+        return Factored(count, d, own["mean"], own["root"], qr)
+    return Dense(count, d, own["mean"], own["scatter"])
 
 
 def _schema(stored: Header) -> Schema:

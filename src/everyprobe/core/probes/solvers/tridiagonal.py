@@ -1,19 +1,29 @@
-"""Ridge weights for many penalties, from one reduction of the Gram matrix."""
+"""Solving with X'X reduced to tridiagonal form. It suits many penalties on many features."""
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal, lapack, solveh_banded
 
+from everyprobe.core.moments.comoments import Dense, Moments
+from everyprobe.core.probes.equations import Equations
+from everyprobe.core.probes.solvers.interface import Solved, Solver
 from everyprobe.core.types import Floats
 
 _BLOCK = 64  # LAPACK's workspace, in columns
+_WIDE = 1_024  # features; with fewer, eigenvectors cost too little to matter
 
 
-def ridge_path(gram: Floats, cross: Floats, grid: Floats, floor: float) -> tuple[Floats, int]:
-    """The weights of each penalty side by side, and the rank. It overwrites `gram`.
+def suits(train: Moments, n_penalties: int) -> bool:
+    """Whether the weights for all the penalties cost less than the eigenvectors."""
+    least = max(_WIDE, n_penalties * len(train.mean[train.factors]))
+    return isinstance(train, Dense) and n_penalties > 1 and train.n_features >= least
 
-    With gram = Q T Q' and T tridiagonal, a penalty adds only to the diagonal of T.
-    """
-    d = len(gram)
+
+def by_reduction(equations: Equations, penalties: Floats) -> Solver | None:
+    """With X'X = Q T Q' and T tridiagonal, a penalty adds only to the diagonal of T."""
+    d = len(equations.live)
+    if d < _WIDE or not suits(equations.train, len(penalties)):
+        return None
+    gram, cross = equations.normal()
     packed, diagonal, beside, scales, _ = lapack.dsytrd(gram.T, 1, _BLOCK * d, 1)
     reflectors = np.asfortranarray(packed[1:, :-1])
 
@@ -23,10 +33,10 @@ def ridge_path(gram: Floats, cross: Floats, grid: Floats, floor: float) -> tuple
         return columns
 
     values = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")
-    rounding = floor * values[-1]
+    rounding = equations.floor * values[-1]
     rank = int(np.sum(values > rounding))
     right, below = turned(cross.copy(), "T"), np.append(beside, 0)
     # A penalty as small as the rounding stands in for leaving its directions out.
-    penalties = grid if rank == d else np.maximum(grid, rounding)
-    solved = [solveh_banded([diagonal + each, below], right, lower=True) for each in penalties]
-    return turned(np.hstack(solved), "N"), rank
+    used = penalties if rank == d else np.maximum(penalties, rounding)
+    solved = [solveh_banded([diagonal + each, below], right, lower=True) for each in used]
+    return Solved(equations, penalties, rank, turned(np.hstack(solved), "N"))

@@ -1,0 +1,28 @@
+"""Solving with X'X. It is the usual way, wherever the rows outnumber the features."""
+
+import numpy as np
+
+from everyprobe.core.moments.comoments import Dense
+from everyprobe.core.probes.equations import Equations
+from everyprobe.core.probes.solvers.cholesky import cholesky
+from everyprobe.core.probes.solvers.interface import TRUSTED_CONDITION, Eigenbasis, Solved, Solver
+from everyprobe.core.types import Floats
+
+
+def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
+    """For one penalty, unless the system is near singular."""
+    if len(penalties) > 1 or not isinstance(equations.train, Dense):
+        return None
+    gram, cross = equations.normal()
+    solve = cholesky(gram, penalties[0], TRUSTED_CONDITION)
+    return Solved(equations, penalties, equations.full_rank, solve(cross)) if solve else None
+
+
+def by_eigenvectors(equations: Equations, penalties: Floats) -> Solver:
+    """For any penalties. It leaves out the directions that are lost in rounding."""
+    gram, cross = equations.normal()
+    # The transpose is the same matrix in LAPACK's order, which saves a copy.
+    values, vectors = np.linalg.eigh(gram.T)
+    first = np.searchsorted(values, equations.floor * values.max(initial=0), side="right")
+    values, vectors = values[first:], vectors[:, first:]
+    return Eigenbasis(equations, penalties, len(values), values, vectors, vectors.T @ cross)
