@@ -89,7 +89,7 @@ def batches(rounds: int) -> None:
         stream = ep.Accumulator()
         for start in range(0, len(x), size):
             stream.update(x[start : start + size], z[start : start + size])
-        stream._stream.flush()  # rows that still wait are part of the cost
+        stream._flushed()  # rows that still wait are part of the cost
 
     compared({"one batch": partial(fed, len(x)), "batches of 64": partial(fed, 64)}, rounds)
 

@@ -9,7 +9,7 @@ import pytest
 from oracles import assert_same_json, planted
 
 import everyprobe as ep
-from everyprobe.core import sweep
+from everyprobe.core import state
 
 X, Z = planted(rows=700)
 FOLDER = Path(".everyprobe-checkpoints")
@@ -18,22 +18,22 @@ AUDIT = "audit", "x.npy", "z.npy", "--json", "-"
 KILLED = """
 import os, signal, sys
 from everyprobe.cli import app
-from everyprobe.cli import auditing
+from everyprobe.io.sources import reader
 from everyprobe.core.data import lazy
-from everyprobe.core import sweep
+from everyprobe.core import state
 from everyprobe.engine import checkpoints
 
-auditing.STREAM_ABOVE, lazy.CHUNK_ROWS = 0, 97
+reader.STREAM_ABOVE, lazy.CHUNK_ROWS = 0, 97
 checkpoints.LEAST_SECONDS = checkpoints._TIMES_A_SAVE = 0
-gather, calls = sweep.gather, []
+accumulate, calls = state.accumulate, []
 
 def dying(*arguments):
     calls.append(0)
     if len(calls) == 4:
         os.kill(os.getpid(), signal.SIGKILL)
-    return gather(*arguments)
+    return accumulate(*arguments)
 
-sweep.gather = dying
+state.accumulate = dying
 app.run(sys.argv[1:])
 """
 
@@ -45,16 +45,17 @@ def rows_read(cli, streaming, monkeypatch):
     np.save("z.npy", Z)
     monkeypatch.setattr("everyprobe.engine.checkpoints.LEAST_SECONDS", 0)
     monkeypatch.setattr("everyprobe.engine.checkpoints._TIMES_A_SAVE", 0)
-    sizes, gather = [], sweep.gather
+    sizes, accumulate = [], state.accumulate
 
     def counting(features, *rest):
         if sizes[:1] == [None] and len(sizes) > 3:
             sizes.clear()
             raise KeyboardInterrupt
-        sizes.append(len(features))
-        return gather(features, *rest)
+        if len(features) < 700:  # the audits of arrays, to compare with, come in one batch
+            sizes.append(len(features))
+        return accumulate(features, *rest)
 
-    monkeypatch.setattr(sweep, "gather", counting)
+    monkeypatch.setattr(state, "accumulate", counting)
     return sizes
 
 

@@ -118,7 +118,7 @@ def test_dask_arrays_are_computed_on_the_current_client(cluster):
 
 
 def test_workers_read_the_shards_themselves(cli, cluster, monkeypatch):
-    monkeypatch.setattr("everyprobe.core.sweep.gather", lambda *_: pytest.fail("gathered here"))
+    monkeypatch.setattr("everyprobe.core.state.accumulate", lambda *_: pytest.fail("gathered here"))
     flags = "--cluster", cluster.address, "--json", "-", "--report", "report.html"
     assert_same_json(cli("audit", "x", "z.npy", *flags), ep.audit(X, Z))
 
@@ -139,17 +139,17 @@ def test_no_row_is_lost_or_counted_twice_when_a_worker_is_killed(cli, cluster):
     def die_at_the_third_task():
         import signal
 
-        from everyprobe.core import sweep
+        from everyprobe.core import state
 
-        gather, calls = sweep.gather, []
+        accumulate, calls = state.accumulate, []
 
         def dying(*arguments):
             calls.append(0)
             if len(calls) == 3:
                 os.kill(os.getpid(), signal.SIGKILL)
-            return gather(*arguments)
+            return accumulate(*arguments)
 
-        sweep.gather = dying
+        state.accumulate = dying
 
     cluster.client.run(lambda: __import__("everyprobe.engine.cluster") and None)
     doomed, _ = cluster.client.nthreads()

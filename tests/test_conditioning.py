@@ -8,8 +8,8 @@ from oracles import assert_same_audit, codes, planted, probe, refit, spectrum
 
 import everyprobe as ep
 from everyprobe.core.moments.accumulate import moments_of
+from everyprobe.core.options import Settings
 from everyprobe.core.probes import penalty
-from everyprobe.core.settings import Settings
 
 # Two columns whose tiny difference holds all the signal, and the same span well conditioned.
 RNG = np.random.default_rng(0)

@@ -139,11 +139,11 @@ WRITERS = {
     ".npy": np.save,
     ".npz": np.savez,
     ".sparse.npz": lambda path, values: sparse.save_npz(path, sparse.csr_array(values)),
-    ".safetensors": lambda path, values: save_file({"values": values}, path),
+    ".safetensors": lambda path, values: save_file({"values": values.copy()}, path),
     ".h5": hdf5,
     ".parquet": lambda path, values: frame(values).to_parquet(path),
     ".feather": lambda path, values: frame(values).to_feather(path),
-    ".csv": lambda path, values: frame(values).to_csv(path, index=False),
+    ".csv": lambda path, values: frame(values).to_csv(path, index=False, float_format="%.17g"),
     ".xlsx": lambda path, values: frame(values).to_excel(path, index=False),
     ".jsonl": json_lines,
     "-shards": shards,
@@ -264,20 +264,9 @@ UNSUPPORTED = {
     ("dask", "spike"): "naming the rows would compute the whole array again",
     (".xlsx", "nearly collinear"): "a sheet keeps 15 digits, which is fewer than this case needs",
 }
-BUILT_WAYS = [
-    "list",
-    "pandas",
-    "polars",
-    "arrow",
-    "tensor",
-    "device",
-    "dask",
-    "compare",
-    "accumulator",
-    "command",
-]
-UNBUILT_CASES = "splitter", "splitter with groups", "windows", "chosen columns", "categorical"
-FORKS = [("accumulator", each) for each in ("text", "respelled text", "series", "copied rows")]
+UNBUILT_WAYS = "dict", "masked", "trailing axes", "sparse", "sparse tensor", ".sparse.npz"
+UNBUILT_CASES = "splitter", "splitter with groups"
+FORKS = [("accumulator", each) for each in ("text", "respelled text", "categorical")]
 
 
 @cache
@@ -290,6 +279,7 @@ def client():
     distributed = pytest.importorskip("distributed")
     quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     own = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1"}
+    own |= {"protocol": "tcp://"}
     with distributed.Client(set_as_default=False, **own, **quiet) as found:
         yield found
 
@@ -297,7 +287,7 @@ def client():
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("way", WAYS)
 def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
-    if way not in BUILT_WAYS or name in UNBUILT_CASES or (way, name) in FORKS:
+    if way in UNBUILT_WAYS or name in UNBUILT_CASES or (way, name) in FORKS:
         request.applymarker(pytest.mark.xfail(reason="not built yet"))
     run, case, reference = WAYS[way], CASES[name], expected(name)
     if way == "command":

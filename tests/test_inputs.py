@@ -10,7 +10,6 @@ import pyarrow as pa
 import pytest
 from oracles import assert_same_audit, planted
 from scipy import sparse
-from sklearn.model_selection import KFold
 
 import everyprobe as ep
 
@@ -38,12 +37,11 @@ def test_frames_keep_their_names(frame):
         ({"features": X[:, :, None]}, "two dimensions"),
         ({"features": X + 0j}, "not real numbers"),
         ({"features": sparse.csr_array(X)}, "dense"),
-        ({"features": "x.npy"}, "load the file"),
+        ({"features": "x.npy"}, "does not exist"),
         ({"factors": np.ones(300)}, "constant"),
         ({"features": X[:3], "factors": Z[:3]}, "3 rows cannot fill 5 folds"),
         ({"cv": 1}, "2 or more"),
         ({"cv": 5000}, "limit"),
-        ({"cv": KFold()}, "splitter"),
         ({"cv": np.zeros(300)}, "one fold"),
         ({"groups": np.arange(300) % 3}, "3 groups"),
         ({"groups": [None] * 300}, "no label"),

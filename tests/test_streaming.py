@@ -34,8 +34,7 @@ def files(cli, streaming, monkeypatch):
         assert self.shape != X.shape, "the features were loaded whole"
         return whole(self, *arguments, **keywords)
 
-    monkeypatch.setattr("everyprobe.core.data.lazy.OPENING_ROWS", 256)
-    monkeypatch.setattr("everyprobe.api.plan.OPENING_ROWS", 256)
+    monkeypatch.setattr("everyprobe.core.diagnostics.row_sample.OPENING_ROWS", 256)
     monkeypatch.setattr(Lazy, "__array__", refuse_all_features)
 
 
@@ -181,7 +180,7 @@ def test_nearly_collinear_columns_get_their_second_pass(cli):
 
 def test_no_array_of_all_the_rows_is_made(cli, monkeypatch):
     monkeypatch.setattr("everyprobe.core.data.lazy.CHUNK_ROWS", 1_000)
-    monkeypatch.setattr("everyprobe.io.formats.array_files._PIECE_VALUES", 2**14)
+    monkeypatch.setattr("everyprobe.io.tables.array_tables._PIECE_VALUES", 2**14)
     x, z = planted(rows=60_000, d=64)
     hdf5("x.h5", x)
     np.save("tall.npy", z)

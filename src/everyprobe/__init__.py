@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from everyprobe import learn as learn
     from everyprobe import metrics, pretext, simulate
     from everyprobe.api.accumulator import Accumulator
-    from everyprobe.api.auditing import assign_folds, audit
-    from everyprobe.api.comparing import Comparison, compare
+    from everyprobe.api.auditing import assign_folds, audit, compare
+    from everyprobe.api.comparison import Comparison
     from everyprobe.api.curves import LearningCurve, learning_curve
     from everyprobe.api.loading import load
     from everyprobe.api.result import Audit
@@ -40,7 +40,7 @@ __all__ = [
 _HOMES = {
     "Accumulator": "api.accumulator",
     "Audit": "api.result",
-    "Comparison": "api.comparing",
+    "Comparison": "api.comparison",
     "InputError": "core.errors",
     "TrainingError": "core.errors",
     "LearningCurve": "api.curves",
@@ -48,7 +48,7 @@ _HOMES = {
     "learning_curve": "api.curves",
     "assign_folds": "api.auditing",
     "audit": "api.auditing",
-    "compare": "api.comparing",
+    "compare": "api.auditing",
     "load": "api.loading",
 }
 # `learn` is not in __all__, so that `import *` works without its extra.

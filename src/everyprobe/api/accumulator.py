@@ -1,130 +1,200 @@
 """`Accumulator`."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 from everyprobe.api.result import Audit
-from everyprobe.api.sample import Sample
-from everyprobe.core.data.folds import check_test_row_count
-from everyprobe.core.data.lazy import Lazy
-from everyprobe.core.diagnostics.serial_correlation import Opening
+from everyprobe.core.arguments import true_or_false, whole_number
+from everyprobe.core.data.columns import DROP_REMEDY
+from everyprobe.core.data.folds import check_row_count, check_test_row_count
+from everyprobe.core.data.running_folds import RunningFolds
+from everyprobe.core.data.source import Batch, Source
+from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.errors import InputError
-from everyprobe.core.probes.cross_validation import solve
-from everyprobe.core.settings import (
-    DEFAULT_FOLDS,
-    Missing,
-    Ridge,
-    Scale,
-    Settings,
-    true_or_false,
-    whole_number,
-)
-from everyprobe.core.state import Stream
+from everyprobe.core.limits import check_factor_count
+from everyprobe.core.moments.batch_buffer import BatchBuffer
+from everyprobe.core.options import PROBES, TABLES, Reading, Settings, accepts
+from everyprobe.core.state import State
+from everyprobe.engine.execution import Runner
+from everyprobe.engine.finish import finish
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container, records
-from everyprobe.io.sources.arrays import as_factors, as_features
+from everyprobe.io.sources.reader import STREAM_ABOVE, Given, Reader
+
+_AS_GIVEN = Reading()
 
 
 class Accumulator:
-    """The same audit from batches, in memory that does not grow with the rows.
+    """The same audit from batches, in memory that does not grow with the rows."""
 
-    Args:
-        cv: The count of folds, or None to score in sample.
-        random_state: The seed of the shuffled and grouped folds.
-        first_row: The place of this state's first row in the whole input. With it, states that
-            share out one input merge to the very folds that `audit` would use.
-        missing: "drop" leaves out the rows that lack a value. They take no place in the input.
-        qr: Keep QR factors, which are slower but carry nearly collinear features.
-    """
+    _next_row: int
+    _buffer: BatchBuffer
 
-    def __init__(
-        self,
-        *,
-        cv: int | None = DEFAULT_FOLDS,
-        random_state: int = 0,
-        first_row: int = 0,
-        missing: Missing = "error",
-        qr: bool = False,
-    ) -> None:
-        if cv is not None:
-            cv = whole_number("cv", cv, least=2)
-        settings = Settings(cv=cv, random_state=random_state, missing=missing)
-        first_row = whole_number("first_row", first_row, least=0)
-        self._stream = Stream(settings, first_row, qr=true_or_false("qr", qr))
-        self._opening = Opening()
+    @accepts("cv", "random_state", "missing")
+    def __init__(self, *, first_row: int = 0, qr: bool = False, **options: Any) -> None:
+        """
+        Args:
+            first_row: The position of this state's first row in the whole input.
+            qr: Keep QR factors, which are slower but carry nearly collinear features.
+
+        Returns:
+            An accumulator with no rows.
+        """
+        if options.get("cv") is not None:
+            whole_number("cv", options["cv"], least=2)
+        self._folds = RunningFolds(Settings(**options))
+        self._first_row = whole_number("first_row", first_row, least=0)
+        self._state = State("qr" if true_or_false("qr", qr) else "smallest")
+        self.reset()
 
     @property
     def n_rows(self) -> int:
-        return self._stream.n_rows
+        return self._state.n_rows + len(self._buffer)
 
-    def update(self, features: Any, factors: Any, folds: Any = None, groups: Any = None) -> Self:
+    @accepts(*TABLES)
+    def update(
+        self,
+        features: Any,
+        factors: Any = None,
+        folds: Any = None,
+        groups: Any = None,
+        **options: Any,
+    ) -> Self:
         """Add a batch of rows, with a fold label or a group label for each if you have them."""
-        stream = self._stream
-        x, like = as_features(features, "the features"), stream.schemas and stream.schemas[1]
-        z = as_factors(factors, "the factors", like, in_place=True)
-        x, z = (each.in_memory() if isinstance(each.values, Lazy) else each for each in (x, z))
-        batch = Sample.of({"": x}, z, stream.settings.missing, folds=folds, groups=groups)
-        x, z = batch.features[""], batch.factors
-        if stream.schemas and len(x):
-            x, z = x.aligned_to(stream.schemas[0]), z.aligned_to(stream.schemas[1])
-        stream.update(x, z, batch.codes("folds"), batch.codes("groups"))
-        stream.n_dropped += batch.n_dropped
-        self._opening.add(x.values, z.values)
+        state, drop = self._state, self._folds.settings.missing == "drop"
+        reading = Reading(**options) if options else _AS_GIVEN
+        given = {"": Given(features, columns=reading.feature_columns)}
+        rows = Reader(reading, drop, STREAM_ABOVE).dataset(
+            given, factors, like=state.factors, folds=folds, groups=groups
+        )
+        rows = rows.complete() if drop else rows
+        if len(rows.factors):
+            # Every check comes before any change, so that a refused batch changes nothing.
+            x, z = rows.features[""], rows.factors
+            if self.n_rows:
+                x, z = x.aligned_to(state.features), z.aligned_to(state.factors)
+            x.check_finite(DROP_REMEDY)
+            z.check_finite(DROP_REMEDY)
+            positions = range(self._next_row, self._next_row + len(z))
+            running, layout = self._folds.lay_out(
+                positions, rows.codes("folds"), rows.codes("groups")
+            )
+            self._admit(running, State(state.form, x.schema, z.schema, n_rows=len(z)))
+            whole = Batch(x.matrix, z.matrix, layout, positions)
+            for batch in whole.chunks() if Source(x, z, layout).streamed else [whole]:
+                self._buffer.add(batch, self._state.update)
+            self._next_row = positions.stop
+        self._state.n_dropped += rows.n_dropped
         return self
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another state to this one. The other is left as it was."""
-        self._stream.merge(_stream_of(other, "merge"))
-        self._opening.adopt(other._opening)
+        theirs = _checked(other, "merge")._flushed()
+        if other is self:
+            raise InputError("Merging a state with itself counts each row twice; pass another.")
+        for (name, own), value in zip(
+            self._shared().items(), other._shared().values(), strict=True
+        ):
+            if own != value:
+                raise InputError(
+                    f"These states differ in {name} ({own} and {value}); create both with the "
+                    "same settings."
+                )
+        if theirs.n_rows:
+            self._check_same_columns(theirs)
+            self._admit(self._folds.joined(other._folds), theirs)
+            theirs = theirs.renamed(self._folds.bucket) if self._folds.bucketed else theirs
+            # Whichever half came first, rows that follow the two continue after the later one.
+            self._next_row = max(self._next_row, other._next_row)
+        self._state = self._flushed().merged(theirs)
         return self
 
-    def audit(
-        self,
-        *,
-        ridge: Ridge = "auto",
-        intercept: bool = True,
-        scale: Scale = "whitened",
-        test: "Accumulator | None" = None,
-    ) -> Audit:
+    @accepts(PROBES, "scale")
+    def audit(self, *, test: "Accumulator | None" = None, **options: Any) -> Audit:
         """Audit the rows so far, or fit on them and score `test`. More rows may follow."""
-        stream = self._stream
-        if stream.schemas is None:
+        if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
+        folds, states = self._folds, [self._dealt()]
+        cv = "labels" if folds.labelled and folds.settings.cv else folds.settings.cv
         settings = replace(
-            stream.settings,
-            ridge=ridge,
-            intercept=intercept,
-            scale=scale,
-            test_set=test is not None,
+            folds.settings, cv=cv, grouped=folds.grouped, test_set=test is not None, **options
         )
-        train, settings = stream.finished(settings)
-        features, factors = stream.schemas
+        check_row_count(self.n_rows, settings)
+        folds.check_filled(settings)
         inputs = {
-            "features": f"batches: {self.n_rows:,} × {len(features.names):,}",
-            "factors": f"batches: {self.n_rows:,} × {len(factors.names):,}",
+            part: f"batches: {self.n_rows:,} × {len(getattr(states[0], part).names):,}"
+            for part in ("features", "factors")
         }
-        scored, n_dropped = None, stream.n_dropped
         if test is not None:
-            held = _stream_of(test, "test")
-            stream.check_same_columns(held)
-            check_test_row_count(held.n_rows)
-            held.flush()
-            scored, n_dropped = held.moments, n_dropped + held.n_dropped
-            inputs["test rows"] = f"batches: {held.n_rows:,}"
-        solution, _ = solve(train, scored, settings)
-        shuffled = settings.cross_validated and not (stream.labelled or settings.grouped)
-        findings = self._opening.examine(self.n_rows) if shuffled else ()
-        return Audit(solution, features, factors, settings, inputs, n_dropped, findings)
+            check_test_row_count(_checked(test, "test").n_rows)
+            states.append(test._flushed())
+            self._check_same_columns(states[1])
+            inputs["test rows"] = f"batches: {test.n_rows:,}"
+        return Audit._of(*finish(states, settings, inputs, Runner()))
+
+    def reset(self) -> Self:
+        """Forget every row and column, and keep the settings."""
+        self._folds, self._next_row = RunningFolds(self._folds.settings), self._first_row
+        self._state, self._buffer = State(self._state.form, sample=RowSample.empty()), BatchBuffer()
+        return self
 
     def save(self, path: PathLike) -> None:
         """Write the state to a file. `load` opens it, ready for more batches."""
-        container.write(path, "accumulator", *records.pack_stream(self._stream))
+        folds, (header, arrays) = self._folds, records.pack_state(self._flushed())
+        if sample := self._dealt().sample:  # whether neighbours are parted depends on the folds
+            header["opening"] = asdict(sample.opening())
+        header |= {"settings": asdict(replace(folds.settings, grouped=folds.grouped))}
+        header |= {"labelled": folds.labelled, "bucketed": folds.bucketed}
+        header |= {"first_row": self._first_row, "next_row": self._next_row}
+        container.write(path, "accumulator", header, arrays)
+
+    @classmethod
+    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> "Accumulator":
+        own, settings = cls(first_row=header.get("first_row", 0)), Settings(**header["settings"])
+        own._state, own._next_row = records.unpack_state(header, arrays), header["next_row"]
+        kinds = header["labelled"], settings.grouped, header["bucketed"]
+        own._folds = RunningFolds(settings, frozenset(own._state.moments), *kinds)
+        return own
+
+    def _admit(self, folds: RunningFolds, more: State) -> None:
+        """Make room for more rows and their blocks, or refuse them."""
+        check_factor_count(len(more.factors.names))
+        more.check_room(self.n_rows + more.n_rows, len(folds.blocks))
+        if not self.n_rows:
+            self._state.features, self._state.factors = more.features, more.factors
+        if folds.bucketed and not self._folds.bucketed:
+            self._state = self._flushed().renamed(folds.bucket)
+        self._folds = folds
+
+    def _flushed(self) -> State:
+        self._buffer.flush(self._state.update)
+        return self._state
+
+    def _dealt(self) -> State:
+        sizes = {block: part.count for block, part in self._flushed().moments.items()}
+        dealt = self._folds.dealt(sizes)
+        return self._state.renamed(lambda block: dealt.get(block, block))
+
+    def _shared(self) -> dict[str, object]:
+        own = self._folds.settings
+        return {"cv": own.cv, "random_state": own.random_state, "qr": self._state.form == "qr"}
+
+    def _check_same_columns(self, other: State) -> None:
+        pairs = (self._state.features, other.features), (self._state.factors, other.factors)
+        for ours, theirs in pairs if self.n_rows else ():
+            if len(ours.names) != len(theirs.names) or (
+                ours.named and theirs.named and ours.names != theirs.names
+            ):
+                raise InputError(
+                    "These states hold different columns; feed both the same features and "
+                    "factors, in the same order."
+                )
 
     def __repr__(self) -> str:
-        return f"Accumulator(n_rows={self.n_rows}, cv={self._stream.settings.cv})"
+        return f"Accumulator(n_rows={self.n_rows}, cv={self._folds.settings.cv})"
 
 
-def _stream_of(other: object, name: str) -> Stream:
+def _checked(other: object, name: str) -> Accumulator:
     if not isinstance(other, Accumulator):
         raise InputError(f"{name} got a {type(other).__name__}; pass another Accumulator.")
-    return other._stream
+    return other

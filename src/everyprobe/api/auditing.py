@@ -1,101 +1,84 @@
-"""`audit` and `assign_folds`."""
+"""`audit`, `compare` and `assign_folds`."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from everyprobe.api.plan import Plan, with_folds
+from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
+from everyprobe.core.arguments import check_test_pair, whole_number
 from everyprobe.core.data.folds import lay_out
-from everyprobe.core.errors import InputError
-from everyprobe.core.settings import (
-    DEFAULT_FOLDS,
-    Bandwidth,
-    FactorMap,
-    Missing,
-    Precision,
-    ProbeKind,
-    Ridge,
-    Scale,
-    Settings,
-    Split,
-    check_test_pair,
-    whole_number,
-)
+from everyprobe.core.errors import InputError, listing
+from everyprobe.core.options import EVERY, FOLDS, Options, accepts
 from everyprobe.core.types import Ints
-from everyprobe.io.sources.arrays import as_features, as_label_codes
+from everyprobe.engine.execution import running
+from everyprobe.engine.finish import finish
+from everyprobe.engine.preparation import prepare
+from everyprobe.io.sources.arrays import as_label_codes
+from everyprobe.io.sources.reader import Given
 
 
+@accepts(*EVERY)
 def audit(
-    features: Any,
+    features: Any, factors: Any = None, *, test: tuple[Any, Any] | None = None, **options: Any
+) -> Audit:
+    """Score the linear probe of every task `factors @ b`, in one pass over the rows."""
+    check_test_pair(test)
+    return _audits({"": features}, factors, test and ({"": test[0]}, test[1]), options)[""]
+
+
+@accepts(*EVERY)
+def compare(
+    representations: Mapping[str, Any],
     factors: Any,
     *,
-    cv: Any = DEFAULT_FOLDS,
-    split: Split = "shuffled",
-    groups: Any = None,
-    test: tuple[Any, Any] | None = None,
-    ridge: Ridge = "auto",
-    intercept: bool = True,
-    scale: Scale = "whitened",
-    missing: Missing = "error",
-    random_state: int = 0,
-    ids: Any = None,
-    probe: ProbeKind = "linear",
-    bandwidth: Bandwidth = "auto",
-    n_landmarks: int | None = None,
-    factor_map: FactorMap | None = None,
-    precision: Precision = "exact",
-) -> Audit:
-    """Score the linear probe of every task `factors @ b`, in one pass over the rows.
-
-    Args:
-        features: The representation: an array, data frame, tensor or Dask array. Rows are samples.
-        factors: What it should encode, for the same rows. Text and categories become one-hot.
-        cv: A count of folds, one fold label per row, or None to score in sample.
-        split: "blocked" keeps neighbouring rows together, as time series need.
-        groups: One label per row. Rows with the same label share a fold.
-        test: Features and factors to score on, in place of the folds.
-        ridge: The penalty on standardized features. "auto" chooses it by held-out loss.
-        intercept: Whether the probes fit a constant.
-        scale: Which tasks count as being of unit size.
-        missing: "drop" leaves out the rows that lack a value, and says how many.
-        random_state: The seed of the shuffled and grouped folds.
-        ids: A name for each scored row, shown in the report.
-        probe: "rbf" is kernel ridge regression. The result then holds the linear audit too.
-        bandwidth: The kernel's, on standardized features. "auto" chooses it on training folds.
-        n_landmarks: The rows that stand in for the kernel. Default: at least 1,024.
-        factor_map: Also score the factors' "squares", or with "quadratic" their products too.
-        precision: "fast" multiplies in float32, and falls back on float64 where that is too coarse.
-    """
-    settings = Settings(
-        split=split,
-        ridge=ridge,
-        intercept=intercept,
-        scale=scale,
-        missing=missing,
-        random_state=random_state,
-        probe=probe,
-        bandwidth=bandwidth,
-        n_landmarks=n_landmarks,
-        factor_map=factor_map,
-        precision=precision,
-    )
+    test: tuple[Mapping[str, Any], Any] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Audit two or more named representations on the same folds, and rank them."""
+    if not isinstance(representations, Mapping) or len(representations) < 2:
+        raise InputError(
+            "A comparison needs two or more named representations; pass a mapping such as "
+            "{'a': features_a, 'b': features_b}."
+        )
     check_test_pair(test)
-    held = None if test is None else ({"": test[0]}, test[1])
-    x = as_features(features, "the features")
-    return Plan.of({"": x}, factors, held, settings, cv, groups, ids).run("")
+    if test and (not isinstance(test[0], Mapping) or set(test[0]) != set(representations)):
+        raise InputError(
+            f"The test features do not match the representations; pass a mapping with the names "
+            f"{listing(representations)}."
+        )
+    return Comparison(_audits(representations, factors, test, options))
 
 
-def assign_folds(
-    n_rows: int,
-    *,
-    cv: Any = DEFAULT_FOLDS,
-    split: Split = "shuffled",
-    groups: Any = None,
-    random_state: int = 0,
-) -> Ints:
+@accepts(FOLDS)
+def assign_folds(n_rows: int, **options: Any) -> Ints:
     """The fold of each row, as `audit` assigns it for the same keywords."""
-    if cv is None:
+    own, n_rows = Options.of(options), whole_number("n_rows", n_rows, least=0)
+    if own.settings.cv is None:
         raise InputError("cv=None scores in sample and has no folds; give a count of folds.")
-    n_rows = whole_number("n_rows", n_rows, least=0)
-    settings = with_folds(Settings(split=split, random_state=random_state), cv, groups)
-    folds = as_label_codes(cv if settings.cv == "labels" else None, "cv", n_rows)
-    return lay_out(n_rows, settings, folds, as_label_codes(groups, "groups", n_rows)).folds
+    groups = as_label_codes(own.reading.groups, "groups", n_rows)
+    return lay_out(n_rows, own.settings, as_label_codes(own.folds, "cv", n_rows), groups).folds
+
+
+def _audits(
+    features: Mapping[str, Any],
+    factors: Any,
+    test: tuple[Mapping[str, Any], Any] | None,
+    keywords: Mapping[str, Any],
+) -> dict[str, Audit]:
+    def given(named: Mapping[str, Any], role: str) -> dict[str, Given]:
+        roles = {name: role if name == "" else f"{role} {name!r}" for name in named}
+        return {name: Given(named[name], roles[name], columns) for name in features}
+
+    options = Options.of(keywords, test_set=test is not None)
+    columns, audits = options.reading.feature_columns, {}
+    held = test and (given(test[0], "the test features"), test[1])
+    settings, sources = prepare((given(features, "the features"), factors), held, options)
+    with running(options.execution, [own[0] for own in sources.values()]) as runner:
+        for name, own in sources.items():
+            inputs = {
+                prefix + part: getattr(source, part).describe()
+                for prefix, source in zip(("", "test "), own, strict=False)
+                for part in ("features", "factors")
+            }
+            audits[name] = Audit._of(*finish(own, settings, inputs, runner))
+    return audits

@@ -29,13 +29,15 @@ def class_scores(
     """The ridge probe takes each row's largest `predicted` level. The other is fitted anew."""
     members = scores._factors.members[factor]
     levels = [scores.factor_names[at][len(factor) + 1 :] for at in members]
-    true = rows.factors[:, members].argmax(axis=1)
+    true = rows.scored.factors.values[:, members].argmax(axis=1)
     if probe == "ridge":
         return ClassScores.of(levels, true, predicted[:, members].argmax(axis=1), True)
     guesses, converged = np.empty_like(true), True
-    check_unpacked_size("A logistic probe's input", 8 * (rows.training or (rows.features,))[0].size)
+    check_unpacked_size("A logistic probe's input", 8 * rows.training.features.matrix.size)
     for x, z, held in _splits(rows):
-        guesses[held], ended = _logistic(x, z[:, members].argmax(axis=1), rows.features[held])
+        guesses[held], ended = _logistic(
+            x, z[:, members].argmax(axis=1), rows.scored.features.values[held]
+        )
         converged &= ended
     return ClassScores.of(levels, true, guesses, converged)
 
@@ -64,15 +66,15 @@ def worst_and_sampled(scores: Scores) -> Floats:
 
 
 def _splits(rows: ScoredRows) -> Iterator[tuple[AnyArray, AnyArray, Ints]]:
+    x, z, folds = (
+        rows.training.features.values,
+        rows.training.factors.values,
+        rows.scored.layout.folds,
+    )
     if not rows.fold_probes:
-        yield *(rows.training or (rows.features, rows.factors)), np.arange(len(rows.factors))
-    folds = rows.layout.folds
+        yield x, z, np.arange(len(folds))
     for fold in rows.fold_probes:
-        yield (
-            rows.features[folds != fold],
-            rows.factors[folds != fold],
-            np.flatnonzero(folds == fold),
-        )
+        yield x[folds != fold], z[folds != fold], np.flatnonzero(folds == fold)
 
 
 def _logistic(x: AnyArray, classes: Ints, scored: AnyArray) -> tuple[Ints, bool]:

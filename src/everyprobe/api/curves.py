@@ -1,23 +1,35 @@
 """`learning_curve`: how many labels does a representation save?"""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from everyprobe.api.plan import Plan
+from everyprobe.core.arguments import whole_number
 from everyprobe.core.data.columns import DROP_REMEDY
 from everyprobe.core.data.folds import lay_out
+from everyprobe.core.data.matrices import Matrix
+from everyprobe.core.data.source import Source
 from everyprobe.core.errors import InputError
-from everyprobe.core.moments.accumulate import gather
-from everyprobe.core.probes.cross_validation import solve
-from everyprobe.core.scores.learning_curves import Curve, checked_r2, whitened_losses
-from everyprobe.core.settings import DEFAULT_FOLDS, Missing, Ridge, Settings, Split, whole_number
+from everyprobe.core.options import (
+    CURVES,
+    DEFAULT_FOLDS,
+    Names,
+    Options,
+    Settings,
+    accepts,
+    spelled,
+)
+from everyprobe.core.scores.learning_curves import Curve, Curves, checked_r2, whitened_losses
 from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.engine.execution import Runner
+from everyprobe.engine.finish import finish, solve_sources
+from everyprobe.engine.preparation import prepare
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.sources.arrays import as_columns
+from everyprobe.io.sources.reader import Given, is_path
 from everyprobe.report import curves, export
 
 _LEAST_LABELS = 10
@@ -30,82 +42,70 @@ Learner = Callable[[Ints], Floats]  # from labelled rows to predictions of the t
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearningCurve:
+class LearningCurve(Curves):
     """Made by `learning_curve`."""
-
-    probe: Curve  # the linear probe on the features
-    supervised: Curve | None  # a model trained from scratch on the raw input
-    r2: float  # the goal that the verdict speaks of
-    n_test: int
-    inputs: Mapping[str, str]
 
     @property
     def verdict(self) -> str:
-        return str(curves.verdict(self._curves, self.r2))
+        return str(curves.verdict(self))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` writes."""
-        fields = {name: curves.fields(each, self.r2) for name, each in self._curves.items()}
-        about = {"r2": self.r2, "n_test": self.n_test, "inputs": self.inputs}
-        return export.document(verdict=self.verdict, **about, **{"supervised": None} | fields)
+        fields = {name: curves.fields(each, self.r2) for name, each in self._by_name.items()}
+        about = {
+            name: getattr(self, name) for name in ("verdict", "r2", "n_test", "inputs", "warnings")
+        }
+        return export.document(**about, **{"supervised": None} | fields)
 
     def report(self, path: PathLike) -> None:
         """Write the report: one HTML file that opens offline."""
-        write_text(path, curves.page(self._curves, self.r2, self.n_test, self.inputs))
-
-    @property
-    def _curves(self) -> dict[str, Curve]:
-        return {"probe": self.probe} | ({"supervised": self.supervised} if self.supervised else {})
+        write_text(path, curves.page(self))
 
     def __repr__(self) -> str:
-        needed = {name: each.labels_for(self.r2) for name, each in self._curves.items()}
+        needed = {name: each.labels_for(self.r2) for name, each in self._by_name.items()}
         return f"LearningCurve(r2={self.r2:g}, labels={needed})"
 
     def __str__(self) -> str:
-        return self.verdict
+        return "\n".join([self.verdict, *(f"Warning: {finding}" for finding in self.warnings)])
 
 
+@accepts(*CURVES)
 def learning_curve(
     features: Any,
-    factors: Any,
+    factors: Any = None,
     *,
     raw: Any = None,
+    raw_columns: Names = None,
     supervised: Any = None,
     r2: float | None = None,
     sizes: Sequence[int] | None = None,
     n_resamples: int = 10,
-    split: Split = "shuffled",
-    groups: Any = None,
-    ridge: Ridge = "auto",
-    missing: Missing = "error",
-    random_state: int = 0,
+    **options: Any,
 ) -> LearningCurve:
-    """Fit on more and more labelled rows, and score on a fifth of the rows that stays apart.
-
-    Args:
-        raw: The input that the features were made from, for the same rows.
-        supervised: The scikit-learn regressor to train on it. Default: a small network.
-        r2: The goal for the average task. Default: nine tenths of what both models reach.
-        sizes: The counts of labelled rows. Default: eight, from 10 to all.
-
-    The other keywords are those of `audit`.
-    """
+    """Fit on more and more labelled rows, and score on a fifth of the rows that stays apart."""
+    own, raw = Options.of(options), features if raw is None and raw_columns else raw
     if supervised is not None and raw is None:
         raise InputError("A supervised model needs the raw input; pass raw= as well.")
+    shared = (is_path(raw) and is_path(features) and raw == features) or (
+        raw_columns and raw is features
+    )
+    if shared and not (raw_columns and own.reading.feature_columns):
+        raise InputError(
+            "The raw input and the features share a table; name both, with "
+            f"{spelled('raw_columns')} and {spelled('feature_columns')}."
+        )
     goal = None if r2 is None else checked_r2(r2)
     count = whole_number("n_resamples", n_resamples, least=1)
-    settings = Settings(split=split, ridge=ridge, missing=missing, random_state=random_state)
-    given = {"features": as_columns(features, "the features")}
-    given |= {} if raw is None else {"raw": as_columns(raw, "the raw input")}
-    plan = Plan.of(given, factors, None, settings, DEFAULT_FOLDS, groups, None)
-    columns = {**plan.train.features, "factors": plan.train.factors}
+    given = {"features": Given(features, columns=own.reading.feature_columns)}
+    given |= {} if raw is None else {"raw": Given(raw, "the raw input", raw_columns, "raw_columns")}
+    settings, sources = prepare((given, factors), None, own, in_memory=True)
+    (source,), seed = sources["features"], settings.random_state
+    columns = {name: each[0].features for name, each in sources.items()} | {
+        "factors": source.factors
+    }
     for each in columns.values():
         each.check_finite(DROP_REMEDY)
-    rng, folds, z = (
-        np.random.default_rng(random_state),
-        plan.layout.folds,
-        columns["factors"].values,
-    )
+    rng, folds, z = np.random.default_rng(seed), source.layout.folds, source.factors.values
     pool, test = np.flatnonzero(folds != folds.max()), np.flatnonzero(folds == folds.max())
     test = np.sort(rng.permutation(test)[:_MOST_TEST_ROWS])
     counts, truth = _sizes(sizes, len(pool), count), z[test].astype(np.float64)
@@ -121,17 +121,18 @@ def learning_curve(
         found = np.array([[losses(draw[:size]) for draw in draws] for size in counts])
         return Curve(counts, found[:, :, 0], found[:, :, 1])
 
-    probe, scratch = curve(_probe(plan, test)), None
+    probe, scratch = curve(_probe(source, settings, test)), None
     if raw is not None:
-        scratch = curve(_from_scratch(columns["raw"].values, z, test, supervised, random_state))
+        scratch = curve(_from_scratch(columns["raw"].matrix, z, test, supervised, seed))
     if goal is None:
         reached = min(1 - each.band()[1, -1] for each in (probe, scratch) if each)
         goal = max(float(np.floor(90 * reached) / 100), 0.01)
     inputs = {name: each.describe() for name, each in columns.items()}
-    inputs |= {"dropped": f"{plan.train.n_dropped:,} rows", "seed": str(random_state)}
+    inputs |= {"dropped": f"{source.n_dropped:,} rows", "seed": str(seed)}
     if raw is not None:
         inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
-    return LearningCurve(probe, scratch, goal, len(test), inputs)
+    audited, _ = finish([source], settings, {}, Runner())
+    return LearningCurve(probe, scratch, goal, len(test), inputs, audited.warnings)
 
 
 def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Ints:
@@ -155,20 +156,22 @@ def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Int
     return sizes
 
 
-def _probe(plan: Plan, test: Ints) -> Learner:
+def _probe(source: Source, settings: Settings, test: Ints) -> Learner:
     """The penalty is chosen among the labelled rows alone."""
-    x, z = plan.train.features["features"].values, plan.train.factors.values
-    groups, settings = plan.train.codes("groups"), replace(plan.settings, cv=None, test_set=True)
+    settings = replace(settings, cv=None, test_set=True)
 
     def learner(rows: Ints) -> Floats:
-        own = None if groups is None or len(np.unique(groups[rows])) < 2 else groups[rows]
-        moments = gather(x[rows], z[rows], lay_out(len(rows), settings, None, own), "smallest")
-        return solve(moments, None, settings)[0].probe.predict(x, test)
+        groups = None if source.groups is None else source.groups[rows]
+        apart = groups if groups is not None and (groups != groups[0]).any() else None
+        layout = lay_out(len(rows), settings, None, apart)
+        labelled = Source(source.features.take(rows), source.factors.take(rows), layout)
+        probe = solve_sources([labelled], settings, Runner()).solution.probe
+        return probe.predict(source.features.matrix, test)
 
     return learner
 
 
-def _from_scratch(x: AnyArray, z: AnyArray, test: Ints, model: Any, seed: int) -> Learner:
+def _from_scratch(x: Matrix, z: AnyArray, test: Ints, model: Any, seed: int) -> Learner:
     from sklearn.base import clone  # slow to import
     from sklearn.compose import TransformedTargetRegressor
     from sklearn.exceptions import ConvergenceWarning

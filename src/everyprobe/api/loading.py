@@ -1,9 +1,9 @@
 """`load`."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 from everyprobe.api.accumulator import Accumulator
-from everyprobe.api.comparing import Comparison
+from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.core.errors import InputError
 from everyprobe.io.paths import PathLike
@@ -13,11 +13,13 @@ from everyprobe.io.saved import container, records
 def load(path: PathLike) -> Any:
     """Open whatever `save` wrote: a result, an accumulator or a learner. Runs no code."""
     with container.reading(path) as (header, arrays):
+        if header["kind"] in _NOT_RESULTS:
+            raise InputError(_NOT_RESULTS[header["kind"]])
         return _LOADERS[header["kind"]](header, arrays)
 
 
 def _audit(header: container.Header, arrays: container.Arrays) -> Audit:
-    return Audit(**records.unpack_scores(header, arrays))
+    return Audit._of(records.unpack_scores(header, arrays))
 
 
 def _comparison(header: container.Header, arrays: container.Arrays) -> Comparison:
@@ -27,12 +29,6 @@ def _comparison(header: container.Header, arrays: container.Arrays) -> Compariso
     )
 
 
-def _accumulator(header: container.Header, arrays: container.Arrays) -> Accumulator:
-    accumulator = Accumulator()
-    accumulator._stream = records.unpack_stream(header, arrays)
-    return accumulator
-
-
 def _learner(header: container.Header, arrays: container.Arrays) -> Any:
     from everyprobe import learn
 
@@ -40,24 +36,14 @@ def _learner(header: container.Header, arrays: container.Arrays) -> Any:
     return classes[header["class"]]._unpack(header, arrays)
 
 
-def _checkpoint(header: container.Header, arrays: container.Arrays) -> NoReturn:
-    raise InputError("This file is an unfinished fit; pass it as checkpoint= to the same fit.")
-
-
-def _pass(header: container.Header, arrays: container.Arrays) -> NoReturn:
-    raise InputError("This file is an unfinished audit; run the same command to finish it.")
-
-
-def _fit(header: container.Header, arrays: container.Arrays) -> NoReturn:
-    raise InputError("This file holds a study's scores of one fit; read the study's results.csv.")
-
-
 _LOADERS = {
     "audit": _audit,
     "comparison": _comparison,
-    "accumulator": _accumulator,
+    "accumulator": Accumulator._unpack,
     "learner": _learner,
-    "checkpoint": _checkpoint,
-    "pass": _pass,
-    "fit": _fit,
+}
+_NOT_RESULTS = {
+    "checkpoint": "This file is an unfinished fit; pass it as checkpoint= to the same fit.",
+    "pass": "This file is an unfinished audit; run the same audit again to finish it.",
+    "fit": "This file holds a study's scores of one fit; read the study's results.csv.",
 }

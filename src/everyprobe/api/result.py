@@ -1,26 +1,35 @@
 """The result of an audit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 
 from everyprobe.api import classifying
 from everyprobe.api.classifying import Classifier
-from everyprobe.core.data.columns import Columns, check_same_rows
+from everyprobe.core.arguments import check_choice
+from everyprobe.core.data.columns import check_same_rows
 from everyprobe.core.errors import InputError
+from everyprobe.core.options import ONE_TABLE, accepts
 from everyprobe.core.scores.classification import ClassScores, ThresholdErrors, threshold_errors
 from everyprobe.core.scores.loss_bound import loss_bounds
-from everyprobe.core.scores.predictions import Predictions, ScoredRows, predict_rows, worst_rows
+from everyprobe.core.scores.predictions import (
+    Predictions,
+    ScoredRows,
+    predict_chunks,
+    predict_rows,
+    worst_rows,
+)
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.scores.tasks import Task, task_weights
-from everyprobe.core.settings import check_choice
 from everyprobe.core.types import Floats
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container, records
-from everyprobe.io.sources.arrays import as_columns, as_factors, to_numpy
+from everyprobe.io.sources.arrays import as_columns, as_factors, is_vector
+from everyprobe.io.sources.reader import read_features
 from everyprobe.report import export, pages, verdict
 from everyprobe.report.classification import Classification
 
@@ -31,20 +40,31 @@ class Audit(Scores):
 
     _rows: ScoredRows | None = None
 
+    @classmethod
+    def _of(cls, scores: Scores, rows: ScoredRows | None = None) -> Self:
+        return cls(**{each.name: getattr(scores, each.name) for each in fields(scores)}, _rows=rows)
+
     @property
     def verdict(self) -> str:
         """How good the representation is, its blind spot, and how sure that is, in words."""
         return str(verdict.of_audit(self))
 
-    def predict(self, features: Any) -> Floats:
+    @accepts(*ONE_TABLE)
+    def predict(self, features: Any, **options: Any) -> Floats:
         """The factors of new rows, (rows, factors), from the probe fitted on all training rows."""
-        columns = as_columns(features, "the features").aligned_to(self._features)
+        columns = read_features(features, "the features", options).aligned_to(self._features)
         columns.check_finite()
-        return self._solution.probe.predict(columns.values)
+        return self._solution.probe.predict(columns.matrix)
 
     def predictions(self) -> Predictions:
         """Each scored row's held-out predictions and worst-task error. Takes a second pass."""
         return predict_rows(self, self._held_rows())
+
+    def save_predictions(self, path: PathLike) -> None:
+        """Write `predictions` to a .csv or .parquet file, a chunk at a time."""
+        from everyprobe.io.predictions import write_predictions  # Arrow is slow to import
+
+        write_predictions(Path(path), predict_chunks(self, self._held_rows()), self.factor_names)
 
     @property
     def linear(self) -> Self:
@@ -55,7 +75,7 @@ class Audit(Scores):
         """Accuracy and confusion for a category. "ridge" is this audit's own probe."""
         check_choice("probe", probe, get_args(Classifier))
         name, predicted = classifying.chosen_category(self, factor), self.predictions().values
-        rows = self._held_rows().in_memory()
+        rows = self._held_rows()
         return classifying.class_scores(self, rows, name, probe, predicted)
 
     def threshold_errors(self, tasks: Sequence[Task] | None = None) -> ThresholdErrors:
@@ -69,12 +89,12 @@ class Audit(Scores):
             raise InputError("tasks must list one or more tasks; put a single one in a list.")
         else:
             weights = np.array([task_weights(each, self.factor_names) for each in tasks])
-        factors = np.asarray(self._held_rows().factors)
+        factors = self._held_rows().scored.factors.values
         return threshold_errors(factors, self.predictions().values, weights)
 
     @cached_property
     def _classification(self) -> Classification:
-        rows, predicted = self._held_rows().in_memory(), self.predictions().values
+        rows, predicted = self._held_rows(), self.predictions().values
         classes = {
             name: {
                 probe: classifying.class_scores(self, rows, name, probe, predicted)
@@ -83,7 +103,9 @@ class Audit(Scores):
             for name in classifying.category_names(self)
         }
         tasks = classifying.worst_and_sampled(self)
-        return Classification(classes, threshold_errors(rows.factors, predicted, tasks))
+        return Classification(
+            classes, threshold_errors(rows.scored.factors.values, predicted, tasks)
+        )
 
     def _held_rows(self) -> ScoredRows:
         if self._rows is None:
@@ -102,13 +124,13 @@ class Audit(Scores):
             raise InputError("This bound is for linear probes of the factors as given; audit so.")
         if factors is None and self._rows is None:
             raise InputError("This result does not hold its rows; pass the factors as well.")
-        given = np.asarray(self._rows.factors) if factors is None and self._rows else factors
+        given = self._held_rows().scored.factors if factors is None else factors
         z = as_factors(given, "the factors", self._factors).aligned_to(self._factors)
         y = as_columns(labels, "the labels")
         check_same_rows(y, z)
         y.check_finite()
         bounds = loss_bounds(self, z.values, y.values)
-        return float(bounds[0]) if to_numpy(labels, "the labels").ndim == 1 else bounds
+        return float(bounds[0]) if is_vector(labels) else bounds
 
     def without_rows(self) -> Self:
         """This result without its references to the input, so that the input can be freed."""
@@ -131,14 +153,16 @@ class Audit(Scores):
         `recovery` adds the scores of `ep.metrics`, which take far longer than the audit.
         `classification` adds `classify` for each category, and `threshold_errors`.
         """
-        rows = worst_rows(self, self._held_rows()) if self._rows or recovery else None
+        at_hand = self._rows and not self._rows.on_cluster  # or they would all be fetched
+        rows = (
+            worst_rows(self, self._held_rows()) if at_hand or recovery or classification else None
+        )
         scores = None
         if recovery and self._rows:
             from everyprobe import metrics  # slow to import
 
-            held, seed = self._rows.in_memory(), self.settings.random_state
-            factors = Columns(held.factors, self._factors, "the factors", "")
-            scores = metrics.recovery(held.features, factors, random_state=seed)
+            held, seed = self._rows.scored, self.settings.random_state
+            scores = metrics.recovery(held.features, held.factors, random_state=seed)
         write_text(
             path,
             pages.audit_page(self, rows, scores, self._classification if classification else None),

@@ -9,14 +9,13 @@ from typing import Any
 
 from rich.console import Console
 
-from everyprobe.api.comparing import Comparison
+from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
-from everyprobe.core.scores.predictions import predict_batches
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
-from everyprobe.io.sources.files import Source
+from everyprobe.io.sources.files import Files
 
 BELOW_THRESHOLD = 1
 _STDOUT = Path("-")
@@ -44,10 +43,6 @@ class Outputs:
     recovery: bool = False
     classification: bool = False
 
-    @property
-    def need_rows(self) -> bool:
-        return bool(self.predictions or self.recovery or self.classification)
-
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
             raise InputError(f"--fail-below is {self.fail_below}; give an R² of at most 1.")
@@ -57,7 +52,7 @@ class Outputs:
             raise InputError("--recovery adds its scores to the report; give --report too.")
         if self.report == _STDOUT:
             raise InputError("The report cannot go to standard output; give --report a file name.")
-        read = (file for path in inputs if path for file in Source.of(path).files)
+        read = (file for path in inputs if path for file in Files.of(path).paths)
         check_destinations(self._files(), read)
 
     def deliver(self, result: Audit | Comparison) -> int:
@@ -67,8 +62,7 @@ class Outputs:
                 result.report(self.report, **more, **({"recovery": True} if self.recovery else {}))
         if self.predictions and isinstance(result, Audit):
             with terminal.working("Writing the predictions"):
-                batches = predict_batches(result, result._held_rows())
-                predictions.write_predictions(self.predictions, batches, result.factor_names)
+                result.save_predictions(self.predictions)
         console = self.write_json(result.to_dict(**more) if self.json_path else {})
         if isinstance(result, Audit):
             summaries.show_audit(console, result, self.classification)
@@ -77,8 +71,7 @@ class Outputs:
             summaries.show_comparison(console, result)
             audits = {f"{name}: ": each for name, each in result.audits.items()}
         for label, each in audits.items():
-            for finding in each.warnings:
-                terminal.aside(f"Warning ({finding.code}): ", f"{label}{finding}", "yellow")
+            terminal.show_warnings(each.warnings, label)
         self.announce()
         return self._status(audits)
 

@@ -4,7 +4,7 @@ import math
 
 from rich.console import Console
 
-from everyprobe.api.comparing import Comparison
+from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import terminal
 from everyprobe.core.errors import counted

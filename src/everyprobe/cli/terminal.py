@@ -1,8 +1,9 @@
 """Printing. Every string goes through `text`, so users' names cannot style or move anything."""
 
+import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from everyprobe.core.diagnostics.findings import Finding
     from everyprobe.report.verdict import Verdict
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -37,6 +39,35 @@ def aside(label: str, message: object, style: str = "dim") -> None:
 
 def working(message: str) -> AbstractContextManager[Any]:
     return console(stderr=True).status(text(message))
+
+
+class _Notes(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.kept: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "everyprobe.reading":
+            self.kept.append(record.getMessage())
+        else:
+            aside("Note: ", record.getMessage())
+
+
+@contextmanager
+def notes() -> Iterator[None]:
+    """Show what the library logs. Notes on reading wait for success, so an error stands alone."""
+    logging.getLogger("everyprobe").addHandler(handler := _Notes())
+    try:
+        yield
+    finally:
+        logging.getLogger("everyprobe").removeHandler(handler)
+    for note in handler.kept:
+        aside("Note: ", note)
+
+
+def show_warnings(warnings: Iterable["Finding"], label: str = "") -> None:
+    for finding in warnings:
+        aside(f"Warning ({finding.code}): ", f"{label}{finding}", "yellow")
 
 
 def show_verdict(console: Console, verdict: "Verdict") -> None:

@@ -1,8 +1,12 @@
 """Our errors, and the phrases that messages share."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
+
+# Remedies name flags while a command runs, and keywords otherwise.
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):

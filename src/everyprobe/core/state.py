@@ -1,172 +1,122 @@
-"""Moments per block, kept up to date as batches arrive."""
+"""The running state: all that an audit keeps of the rows that it has seen."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from everyprobe.core.data import folds as folding
-from everyprobe.core.data.columns import DROP_REMEDY, Columns
-from everyprobe.core.data.folds import Block, Layout
+from everyprobe.core.data.device_arrays import OnDevice
+from everyprobe.core.data.folds import Block
+from everyprobe.core.data.hashing import digest, scramble
+from everyprobe.core.data.matrices import first_unusable
 from everyprobe.core.data.schema import Schema
-from everyprobe.core.errors import InputError
-from everyprobe.core.limits import check_factor_count, check_fold_count, check_moment_memory
-from everyprobe.core.moments.accumulate import BlockMoments, absorb
-from everyprobe.core.moments.batch_buffer import Waiting
-from everyprobe.core.settings import Settings
-from everyprobe.core.types import Ints
+from everyprobe.core.data.source import Batch
+from everyprobe.core.diagnostics.row_sample import RowSample
+from everyprobe.core.moments.accumulate import (
+    BlockMoments,
+    Form,
+    absorb,
+    accumulate,
+    all_usable,
+    check_room,
+    keeps_rows,
+)
+from everyprobe.core.moments.on_device import DeviceMoments
+
+NO_COLUMNS = Schema((), False)
+
+
+class UnusableValue(Exception):
+    """Its arguments are 0 for a feature or 1 for a factor, the position, column and value."""
 
 
 @dataclass(eq=False)
-class Stream:
-    """With groups and no fold labels, a block is (0, bucket) until `finished` deals the folds."""
+class State:
+    """It is the same in memory, in a stream, in a training loop and on a cluster."""
 
-    settings: Settings
-    next_row: int = 0
+    form: Form
+    features: Schema = NO_COLUMNS
+    factors: Schema = NO_COLUMNS
+    sample: RowSample | None = None  # for the checks on rows that are not all at hand
     n_rows: int = 0
     n_dropped: int = 0
-    qr: bool = False
-    labelled: bool = False
-    bucketed: bool = False
-    schemas: tuple[Schema, Schema] | None = None  # of the features and the factors
-    moments: BlockMoments = field(default_factory=dict)
-    _waiting: Waiting = field(init=False)
-    _known: set[Block] = field(default_factory=set, init=False)
+    # By block, a sum of hashes of its rows' positions. None where a file did not hold them.
+    position_sums: Counter[Block] | None = field(default_factory=Counter)
+    _moments: BlockMoments = field(default_factory=dict)
+    _on_device: DeviceMoments | None = None
 
-    def __post_init__(self) -> None:
-        self._known = set(self.moments)
-        self._waiting = Waiting(self.moments, "qr" if self.qr else "dense")
+    @property
+    def moments(self) -> BlockMoments:
+        if self._on_device:
+            absorb(self._moments, self._on_device.on_host())
+            self._on_device = None
+        return self._moments
 
-    def update(
-        self, features: Columns, factors: Columns, folds: Ints | None, groups: Ints | None
-    ) -> None:
-        """Add a batch of aligned columns. Checks come first, so a refused one changes nothing."""
-        if not len(features):
-            return
-        if self.schemas:
-            self._check_same_labels(folds is not None, groups is not None)
-        schemas = self.schemas or (features.schema, factors.schema)
-        check_factor_count(len(factors.schema.names))
-        features.check_finite(DROP_REMEDY)
-        factors.check_finite(DROP_REMEDY)
-        layout = self._lay_out(len(features), folds, groups)
-        if folds is None and groups is None:
-            if not self.schemas or not self._known.issuperset(layout.blocks):
-                self._admit(set(layout.blocks), schemas, False, False)
+    @property
+    def fingerprint(self) -> int | None:
+        """It is equal for two states only if they have the same rows in each block and fold."""
+        if self.position_sums is None:
+            return None
+        folds = sorted({fold for fold, _ in self.moments})
+        return digest(
+            str([(folds.index(b[0]), self.position_sums[b]) for b in sorted(self.moments)])
+        )
+
+    def check_room(self, n_rows: int, n_blocks: int) -> None:
+        """Refuse, before it is taken, the memory that this many rows would need."""
+        n_columns = len(self.features.names) + len(self.factors.names)
+        check_room(n_columns, [-(-n_rows // n_blocks)] * n_blocks, self.form)
+
+    def fed(self, rows: Batch) -> Iterator["State"]:
+        """Itself, after each chunk of rows that may not fit in memory."""
+        for at, chunk in enumerate(rows.chunks()):
+            self.update(chunk, in_place=at > 0)
+            yield self
+
+    def update(self, batch: Batch, in_place: bool = False) -> None:
+        """`in_place` overwrites the moments, which saves time where nothing else refers to them."""
+        x, z, layout = batch.features, batch.factors, batch.layout
+        n_columns, n_rows = x.shape[1] + z.shape[1], self.n_rows + len(batch)
+        if isinstance(x, OnDevice) and not keeps_rows(
+            n_columns, n_rows // len(layout.blocks), self.form
+        ):
+            if not (self._on_device and self._on_device.like.is_beside(x)):
+                self._moments, self._on_device = self.moments, DeviceMoments(x)
+            self._on_device.add(x, z, layout)
+            usable = False
         else:
-            used = {layout.blocks[place] for place in np.unique(layout.index)}
-            self._admit(used, schemas, folds is not None, groups is not None)
-        if self.bucketed:
-            layout = self._in_buckets(layout)
-        self._waiting.add(features.values, factors.values, layout)
-        self.n_rows += len(features)
-        self.next_row += len(features)
+            self._moments = accumulate(x, z, layout, self.form, self.moments, in_place)
+            usable = all_usable(self._moments.values())
+        for at, matrix in enumerate(() if usable else (x, z)):
+            if found := first_unusable(matrix):
+                raise UnusableValue(at, int(batch.positions[found[0]]), *found[1:])
+        if self.position_sums is not None:
+            # 24 bits of each hash, so that their sum in float64 is exact.
+            sums = np.bincount(layout.index, scramble(batch.rows, 0, "position") >> np.uint64(40))
+            own = Counter(dict(zip(layout.blocks, map(int, sums), strict=False)))
+            self.position_sums = self.position_sums + own
+        if self.sample:
+            self.sample = self.sample.with_batch(batch)
+        self.n_rows = n_rows
 
-    def merge(self, other: "Stream") -> None:
-        if other is self:
-            raise InputError("Merging a state with itself counts each row twice; pass another.")
-        for name, ours, theirs in (
-            ("cv", self.settings.cv, other.settings.cv),
-            ("random_state", self.settings.random_state, other.settings.random_state),
-            ("qr", self.qr, other.qr),
-        ):
-            if ours != theirs:
-                raise InputError(
-                    f"These states differ in {name} ({ours} and {theirs}); create both with the "
-                    "same settings."
-                )
-        if other.schemas is None:
-            self.n_dropped += other.n_dropped
-            return
-        if self.schemas:
-            self.check_same_columns(other)
-            self._check_same_labels(other.labelled, other.settings.grouped)
-        other.flush()
-        schemas = self.schemas or other.schemas
-        self._admit(other._known, schemas, other.labelled, other.settings.grouped, other.bucketed)
-        for block, part in other.moments.items():
-            absorb(self.moments, {self._bucket(block) if self.bucketed else block: part})
-        self.n_rows += other.n_rows
-        self.n_dropped += other.n_dropped
-        # Whichever half came first, rows that follow the two continue after the later one.
-        self.next_row = max(self.next_row, other.next_row)
+    def merged(self, *others: "State") -> "State":
+        """The state of all their rows together. None of them changes."""
+        both = replace(self, _moments=dict(self.moments), _on_device=None)
+        for other in others:
+            absorb(both.moments, other.moments)
+            both.n_rows += other.n_rows
+            both.n_dropped += other.n_dropped
+            both.sample = both.sample and other.sample and both.sample.merged(other.sample)
+            ours, theirs = both.position_sums, other.position_sums
+            both.position_sums = None if ours is None or theirs is None else ours + theirs
+        return both
 
-    def check_same_columns(self, other: "Stream") -> None:
-        for ours, theirs in zip(self.schemas or (), other.schemas or (), strict=False):
-            if len(ours.names) != len(theirs.names) or (
-                ours.named and theirs.named and ours.names != theirs.names
-            ):
-                raise InputError(
-                    "These states hold different columns; feed both the same features and "
-                    "factors, in the same order."
-                )
-
-    def flush(self) -> None:
-        """Bring `moments` up to date."""
-        self._waiting.flush()
-
-    def finished(self, settings: Settings) -> tuple[BlockMoments, Settings]:
-        """The blocks that a whole-input audit would have made, and the settings it would record."""
-        self.flush()
-        if self.labelled and settings.cv is not None:
-            settings = replace(settings, cv="labels")
-        folding.check_row_count(self.n_rows, settings)
-        if self.labelled or not settings.grouped:
-            return self.moments, settings
-        if not self.bucketed:
-            folding.check_folds_filled(len(self.moments), "group", settings)
-        sizes = {key: part.count for (_, key), part in self.moments.items()}
-        dealt = folding.deal_buckets(sizes, settings)
-        return {dealt[key]: part for (_, key), part in self.moments.items()}, settings
-
-    def _lay_out(self, n_rows: int, folds: Ints | None, groups: Ints | None) -> Layout:
-        seed = self.settings.random_state
-        if folds is not None:
-            return folding.labelled(folds, groups, seed)
-        if groups is None:
-            return folding.shuffled(self.next_row, n_rows, self.settings)
-        keys, index = np.unique(folding.group_keys(groups, seed), return_inverse=True)
-        return Layout([(0, key) for key in keys.tolist()], index)
-
-    def _admit(
-        self,
-        blocks: set[Block],
-        schemas: tuple[Schema, Schema],
-        labelled: bool,
-        grouped: bool,
-        bucketed: bool = False,
-    ) -> None:
-        """Make room for more blocks, or refuse them."""
-        known = self._known | blocks
-        crowded = len(known) > folding.bucket_count(self.settings.n_folds)
-        bucketed = bucketed or self.bucketed or (grouped and not labelled and crowded)
-        if bucketed:
-            known = {self._bucket(block) for block in known}
-        check_fold_count(len({fold for fold, _ in known}))
-        check_moment_memory(sum(len(schema.names) for schema in schemas), len(known))
-        if bucketed and not self.bucketed:
-            self.flush()
-            by_group = self.moments.copy()
-            self.moments.clear()
-            for block, part in by_group.items():
-                absorb(self.moments, {self._bucket(block): part})
-        self._known, self.schemas, self.labelled, self.bucketed = known, schemas, labelled, bucketed
-        self.settings = replace(self.settings, grouped=grouped)
-
-    def _bucket(self, block: Block) -> Block:
-        return 0, block[1] % folding.bucket_count(self.settings.n_folds)
-
-    def _in_buckets(self, layout: Layout) -> Layout:
-        buckets = np.array([self._bucket(block)[1] for block in layout.blocks])
-        count = folding.bucket_count(self.settings.n_folds)
-        return Layout([(0, bucket) for bucket in range(count)], buckets[layout.index])
-
-    def _check_same_labels(self, labelled: bool, grouped: bool) -> None:
-        for name, before, now in (
-            ("folds", self.labelled, labelled),
-            ("groups", self.settings.grouped, grouped),
-        ):
-            if before != now:
-                raise InputError(
-                    f"Some rows came with {name} and some without; pass {name} with every "
-                    "batch or with none."
-                )
+    def renamed(self, rename: Callable[[Block], Block]) -> "State":
+        """A copy with other names for the blocks. Blocks that get the same name are pooled."""
+        moments, sums = BlockMoments(), Counter[Block]()
+        for block, part in self.moments.items():
+            absorb(moments, {rename(block): part})
+            sums[rename(block)] += (self.position_sums or Counter())[block]
+        known, sample = self.position_sums is not None, self.sample and self.sample.renamed(rename)
+        return replace(self, sample=sample, position_sums=sums if known else None, _moments=moments)

@@ -9,4 +9,3 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 AnyArray = NDArray[Any]
-Matrix = Any  # an array, or in an audit also a `Lazy` or an `OnDevice`

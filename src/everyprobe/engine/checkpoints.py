@@ -1,26 +1,33 @@
-"""How far a command's long passes have come, kept on disk until the command is done."""
+"""How far the long passes of an audit have come, kept on disk until the audit is done."""
 
+import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from everyprobe._version import __version__
+from everyprobe.core.data.source import Batch
 from everyprobe.core.errors import InputError
-from everyprobe.core.sweep import Digest, Stretch
+from everyprobe.core.state import State
+from everyprobe.io.paths import check_folder
 from everyprobe.io.saved import container, records
 
 LEAST_SECONDS = 10.0  # between two saves
 _TIMES_A_SAVE = 20
 
+_notes = logging.getLogger("everyprobe.checkpoints")
+
 
 class Checkpoints:
     """A file per pass, named for its files' sizes and dates, its other rows and its folds."""
 
-    def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
-        self._folder, self._tell = folder, tell
-        self._paths: WeakKeyDictionary[Stretch, Path] = WeakKeyDictionary()
+    def __init__(self, folder: Path) -> None:
+        check_folder(folder)
+        self._folder = folder
+        self._keys: WeakKeyDictionary[Batch, str] = WeakKeyDictionary()
         self._in_use: set[Path] = set()
         self._due = time.monotonic() + LEAST_SECONDS
 
@@ -28,36 +35,35 @@ class Checkpoints:
     def in_use(self) -> bool:
         return bool(self._in_use)
 
-    def resume(self, whole: Stretch) -> Digest | None:
-        if not (self._folder.is_dir() and (path := self._path(whole)).exists()):
+    def resume(self, whole: Batch, empty: State) -> State | None:
+        if not (self._folder.is_dir() and (path := self._path(whole, empty)).exists()):
             return None
         self._in_use.add(path)
         try:
             with container.reading(path) as (header, arrays):
-                moments = records.unpack_moments(
-                    arrays, whole.features.shape[1], qr=whole.form == "qr"
-                )
-                digest = Digest(header["n_rows"], moments, arrays["hashes"])
+                state = records.unpack_state(header, arrays)
         except InputError:
-            self._tell(f"The checkpoint {path} is damaged, so its rows are read again.")
+            _notes.warning("The checkpoint %s is damaged, so its rows are read again.", path)
             return None
-        self._tell(f"Resuming from {path}, after {digest.n_rows:,} of {len(whole):,} rows.")
-        return digest
+        _notes.warning(
+            "Resuming from %s, after %s rows.", path, f"{state.n_rows:,} of {len(whole):,}"
+        )
+        state.features, state.factors = empty.features, empty.factors  # names are not in the key
+        return state
 
-    def offer(self, whole: Stretch, digest: Digest) -> None:
+    def offer(self, whole: Batch, state: State) -> None:
         """Save it, if enough work would otherwise be at stake."""
-        finishing = digest.n_rows == len(whole) and self.in_use
+        finishing = state.n_rows == len(whole) and self.in_use
         if (start := time.monotonic()) < self._due and not finishing:
             return
-        arrays = records.pack_moments(digest.moments) | {"hashes": digest.hashes}
         try:
             self._folder.mkdir(exist_ok=True)
-            container.write(self._path(whole), "pass", {"n_rows": digest.n_rows}, arrays)
+            container.write(self._path(whole, state), "pass", *records.pack_state(state))
         except OSError as error:
-            self._tell(f"No checkpoint is kept ({error}); --checkpoint names another folder.")
+            _notes.warning("No checkpoint is kept (%s); name another folder for them.", error)
             self._due = float("inf")
             return
-        self._in_use.add(self._path(whole))
+        self._in_use.add(self._path(whole, state))
         now = time.monotonic()
         self._due = now + max(LEAST_SECONDS, _TIMES_A_SAVE * (now - start))
 
@@ -68,11 +74,20 @@ class Checkpoints:
             with suppress(OSError):  # it holds something else
                 self._folder.rmdir()
 
-    def _path(self, whole: Stretch) -> Path:
-        if whole not in self._paths:
+    def _path(self, whole: Batch, state: State) -> Path:
+        if whole not in self._keys:
             import joblib
 
             # A fresh cut holds nothing that was cached on the way.
-            key = joblib.hash((whole.cut(0, len(whole)), __version__), "sha1", coerce_mmap=True)
-            self._paths[whole] = self._folder / f"{key[:20]}.safetensors"
-        return self._paths[whole]
+            self._keys[whole] = joblib.hash((whole.take(slice(None)), __version__), "sha1", True)
+        return self._folder / f"{self._keys[whole][:20]}-{state.form}.safetensors"
+
+
+@contextmanager
+def checkpointing(folder: Any) -> Iterator[Any]:
+    """The files outlast any failure within. Checkpoints that are already open stay so."""
+    if folder is None or isinstance(folder, Checkpoints):
+        yield folder
+    else:
+        yield (checkpoints := Checkpoints(Path(folder)))
+        checkpoints.clear()

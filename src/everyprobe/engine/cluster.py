@@ -1,9 +1,8 @@
-"""A pass on Dask. Each task digests its own rows, and the digests are merged as a tree."""
+"""A pass on Dask. Each task makes a state of its own rows, and the states are merged as a tree."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,12 +10,15 @@ import numpy as np
 from dask import delayed
 
 from everyprobe.core.data.lazy import CHUNK_ROWS, Lazy
-from everyprobe.core.sweep import Digest, Stretch, merged, sweep
-from everyprobe.core.types import Ints, Matrix
+from everyprobe.core.data.matrices import Matrix
+from everyprobe.core.data.source import Batch
+from everyprobe.core.diagnostics.row_sample import RowSample
+from everyprobe.core.state import State
+from everyprobe.core.types import Ints
 from everyprobe.engine.connection import completed, count_threads
 from everyprobe.io.sources.device_arrays import DaskRows
 
-# A task's digest is as large as 20,000 rows of 512 features, so it should stand for far more.
+# A task's state is as large as 20,000 rows of 512 features, so it should stand for far more.
 TASK_ROWS = 32 * CHUNK_ROWS
 _LEAST_TASK_ROWS = CHUNK_ROWS // 2
 _TASKS_PER_LEG = 16  # for each thread. A checkpoint can be saved after each leg
@@ -24,17 +26,18 @@ _FAN_IN = 4
 
 
 def spread(
-    whole: Stretch, done: Digest, client: Any, progress: Callable[[int, int], None]
-) -> Iterator[Digest]:
-    """The given digest, with one more leg in it each time. Without a client, Dask chooses one."""
+    whole: Batch, done: State, client: Any, progress: Callable[[int, int], None]
+) -> Iterator[State]:
+    """The given state, with one more leg in it each time. Without a client, Dask chooses one."""
     threads = count_threads(client) if client else 0
+    assert isinstance(whole.features, Lazy)
     spans = _spans(whole.features, done.n_rows, threads)
     step = _TASKS_PER_LEG * threads or len(spans)
     for leg in (spans[at : at + step] for at in range(0, len(spans), step or 1)):
-        leaves = [_task(whole.cut(*span)) for span in leg]
+        leaves = [_task(whole.take(slice(*span)), done, len(whole)) for span in leg]
         roots = _tree(leaves)
         if client is None:
-            digests = delayed(list)(roots).compute()
+            states = delayed(list)(roots).compute()
         else:
             counts = [delayed(_count)(leaf) for leaf in leaves]
             futures = client.compute([*counts, *roots])
@@ -43,8 +46,8 @@ def spread(
                 progress(n_rows := n_rows + future.result(), len(whole))
             for _ in completed(client, futures[len(counts) :]):
                 pass
-            digests = client.gather(futures[len(counts) :])
-        done = merged(done, *digests)
+            states = client.gather(futures[len(counts) :])
+        done = done.merged(*states)
         yield done
 
 
@@ -63,23 +66,28 @@ def _spans(features: Lazy, start: int, threads: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique(bounds).tolist()))
 
 
-def _task(stretch: Stretch) -> Any:
-    own = stretch.features, stretch.factors
+def _task(batch: Batch, like: State, n_rows: int) -> Any:
+    own = batch.features, batch.factors
     given = [each.array if isinstance(each, DaskRows) else each for each in own]
-    rest = delayed(replace(stretch, features=None, factors=None), traverse=False)
-    return delayed(_digest)(rest, *given)
+    size = len(like.sample.table) if like.sample else 0
+    rest = delayed((batch.layout, batch.positions, like.form, size, n_rows), traverse=False)
+    return delayed(_state)(rest, *given)
 
 
-def _digest(rest: Stretch, features: Matrix, factors: Matrix) -> Digest:
-    return deque(sweep(replace(rest, features=features, factors=factors), Digest()), 1)[0]
+def _state(rest: Any, features: Matrix, factors: Matrix) -> State:
+    layout, positions, form, size, n_rows = rest
+    state = State(form, sample=RowSample.empty(size, n_rows))
+    return deque(state.fed(Batch(features, factors, layout, positions)), 1)[0]
 
 
-def _count(digest: Digest) -> int:
-    return digest.n_rows
+def _count(state: State) -> int:
+    return state.n_rows
 
 
 def _tree(nodes: Sequence[Any]) -> Sequence[Any]:
-    """The last merge is left to the caller, which saves each digest a journey."""
+    """The last merge is left to the caller, which saves each state a journey."""
     while len(nodes) > _FAN_IN:
-        nodes = [delayed(merged)(*nodes[at : at + _FAN_IN]) for at in range(0, len(nodes), _FAN_IN)]
+        nodes = [
+            delayed(State.merged)(*nodes[at : at + _FAN_IN]) for at in range(0, len(nodes), _FAN_IN)
+        ]
     return nodes

@@ -19,13 +19,14 @@ _SCHEMES = ("tcp://", "tls://")
 
 def check_address(address: str) -> None:
     if address.lower() != "local" and not address.lower().startswith(_SCHEMES):
-        raise InputError(f"--cluster is {address!r}; give 'local' or tcp://HOST:PORT.")
+        raise InputError(f"The cluster is {address!r}; give 'local' or tcp://HOST:PORT.")
     require_extra("cluster", "distributed")
 
 
 @contextmanager
 def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
     """A client whose workers can run this release. "local" starts one a core."""
+    check_address(address)
     import distributed
     from distributed.comm import CommClosedError
     from joblib import cpu_count

@@ -1,76 +1,85 @@
-"""How a pass over the rows is run: in memory, streamed or on a cluster, and with what care."""
+"""A pass over a source: in memory, streamed or on a cluster. Each ends in the same `State`."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from everyprobe.core.data.columns import DROP_REMEDY, Columns
-from everyprobe.core.data.folds import Layout
-from everyprobe.core.data.lazy import any_lazy, stored_order
-from everyprobe.core.diagnostics.duplicate_rows import stride_for
-from everyprobe.core.errors import InputError
-from everyprobe.core.moments.accumulate import Form, all_usable, check_room, gather
-from everyprobe.core.sweep import Digest, Stretch, UnusableRows, sweep
-from everyprobe.core.types import Matrix
-from everyprobe.engine.checkpoints import Checkpoints
+from everyprobe.core.data.columns import DROP_REMEDY
+from everyprobe.core.data.lazy import Lazy
+from everyprobe.core.data.source import Source
+from everyprobe.core.diagnostics.row_sample import HASHED_ROWS, RowSample
+from everyprobe.core.moments.accumulate import Form
+from everyprobe.core.options import Execution
+from everyprobe.core.state import State, UnusableValue
+from everyprobe.engine.checkpoints import Checkpoints, checkpointing
 from everyprobe.io.sources.device_arrays import DaskRows
+from everyprobe.io.sources.reader import notes
 
-Side = tuple[Columns, Columns, Layout]  # features, factors, and the blocks of their rows
+_MOST_SAMPLES = 16  # a bound on the training rows that are hashed beside a small test set
 
 
 @dataclass(frozen=True)
-class Course:
+class Runner:
     client: Any = None  # of dask.distributed
     checkpoints: Checkpoints | None = None
     progress: Callable[[int, int], None] = lambda done, total: None  # in rows
 
-    def digest(self, sides: Sequence[Side], form: Form) -> list[Digest]:
-        """The training rows, and any test rows."""
-        if any_lazy(*(columns.values for side in sides for columns in side[:2])):
-            stride = stride_for(min(len(side[0]) for side in sides))
-            stride = max(stride, stride_for(len(sides[0][0]) // 64))  # a bound on the hashes held
-            return [self._streamed(*side, form, stride) for side in sides]
-        return [_at_once(*side, form) for side in sides]
+    def states(self, sources: Sequence[Source], form: Form) -> list[State]:
+        streamed, found = any(each.streamed for each in sources), []
+        for source in sources:
+            size = int(HASHED_ROWS * min(len(source) / min(map(len, sources)), _MOST_SAMPLES))
+            sample = RowSample.empty(size, len(source)) if streamed else None
+            schemas = source.features.schema, source.factors.schema
+            state = State(form, *schemas, sample)
+            state.check_room(len(source), len(source.layout.blocks))
+            try:
+                found.append(self._run(source, state))
+            except UnusableValue as error:
+                role, row, column, value = error.args
+                columns = source.factors if role else source.features
+                raise columns.refusal(row, column, value, DROP_REMEDY) from None
+            found[-1].n_dropped = source.n_dropped
+        return found
 
-    def is_remote(self, features: Matrix) -> bool:
-        return isinstance(features, DaskRows) or (self.client is not None and any_lazy(features))
+    def is_remote(self, source: Source) -> bool:
+        x = source.features.matrix
+        return isinstance(x, DaskRows) or (self.client is not None and isinstance(x, Lazy))
 
-    def _streamed(
-        self, features: Columns, factors: Columns, layout: Layout, form: Form, stride: int
-    ) -> Digest:
-        n_columns, n_blocks = features.values.shape[1] + factors.values.shape[1], len(layout.blocks)
-        check_room(n_columns, [len(features) // n_blocks] * n_blocks, form)
-        if (order := stored_order(features.values)) is not None:
-            features, factors = features.take(order), factors.in_memory().take(order)
-            layout = layout.take(order)
-        whole = Stretch(features.values, factors.values, layout, form, stride)
-        done = (self.checkpoints and self.checkpoints.resume(whole)) or Digest()
+    def _run(self, source: Source, state: State) -> State:
+        whole = source.whole
+        if not source.streamed:
+            state.update(whole)
+            return state
+        done = (self.checkpoints and self.checkpoints.resume(whole, state)) or state
         self.progress(done.n_rows, len(whole))
-        try:
-            with closing(self._steps(whole, done)) as steps:
-                for done in steps:
-                    self.progress(done.n_rows, len(whole))
-                    if self.checkpoints:
-                        self.checkpoints.offer(whole, done)
-        except UnusableRows as unusable:
-            for columns in (features, factors):
-                columns.cut(*unusable.args).check_finite(DROP_REMEDY)
-            raise InputError("The values are too large to sum; rescale the columns.") from None
+        with closing(self._steps(source, done)) as steps:
+            for done in steps:
+                self.progress(done.n_rows, len(whole))
+                if self.checkpoints:
+                    self.checkpoints.offer(whole, done)
         return done
 
-    def _steps(self, whole: Stretch, done: Digest) -> Generator[Digest, None, None]:
-        if self.is_remote(whole.features):
+    def _steps(self, source: Source, done: State) -> Generator[State, None, None]:
+        if self.is_remote(source):
             from everyprobe.engine.cluster import spread
 
-            yield from spread(whole, done, self.client, self.progress)
+            yield from spread(source.whole, done, self.client, self.progress)
         else:
-            yield from sweep(whole.cut(done.n_rows, len(whole)), done)
+            yield from done.fed(source.whole.take(slice(done.n_rows, None)))
 
 
-def _at_once(features: Columns, factors: Columns, layout: Layout, form: Form) -> Digest:
-    moments = gather(features.values, factors.values, layout, form)
-    if not all_usable(moments.values()):
-        features.check_finite(DROP_REMEDY)
-        factors.check_finite(DROP_REMEDY)
-    return Digest(len(features), moments)
+@contextmanager
+def running(execution: Execution, sources: Sequence[Source]) -> Iterator[Runner]:
+    cluster, client = execution.cluster, None
+    with ExitStack() as stack:
+        if cluster is not None and any(isinstance(s.features.matrix, Lazy) for s in sources):
+            from everyprobe.engine.connection import connected
+
+            client = (
+                stack.enter_context(connected(cluster)) if isinstance(cluster, str) else cluster
+            )
+        elif cluster is not None:
+            notes.warning("Workers cannot read such features, so no cluster is used.")
+        progress = execution.progress if callable(execution.progress) else Runner.progress
+        yield Runner(client, stack.enter_context(checkpointing(execution.checkpoint)), progress)

@@ -23,17 +23,6 @@ def check_readable(path: Path) -> None:
         raise InputError(f"{path} is empty; save it again.")
 
 
-@contextmanager
-def parsing(path: object, kind: str) -> Iterator[None]:
-    """A damaged file fails in whichever parser meets it, with an error of any class."""
-    try:
-        yield
-    except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit, GeneratorExit):
-        raise
-    except BaseException as error:  # a panic in a Rust library is no Exception
-        raise InputError(f"{path} is not a whole {kind} file; save it again.") from error
-
-
 @dataclass(frozen=True)
 class Stamp:
     """A file as it was found, to be read later and perhaps on another machine."""

@@ -14,11 +14,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from everyprobe.core.arguments import real_number, whole_number
 from everyprobe.core.data.columns import Columns
 from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_channel_count
-from everyprobe.core.settings import real_number, whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container

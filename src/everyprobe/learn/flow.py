@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from joblib import cpu_count
 
+from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError, TrainingError, counted
 from everyprobe.core.limits import MAX_LAGS
-from everyprobe.core.settings import whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.io.paths import PathLike
 from everyprobe.io.sources.arrays import as_columns

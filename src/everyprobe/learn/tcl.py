@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from everyprobe.core.arguments import check_choice
 from everyprobe.core.errors import InputError
-from everyprobe.core.settings import check_choice
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.paths import PathLike
 from everyprobe.io.sources.arrays import to_numpy

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
-from everyprobe.core.settings import whole_number
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.metrics.dependence import dependence
 from everyprobe.metrics.inputs import checked_pair, unit_columns, varying

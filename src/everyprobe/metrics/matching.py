@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from everyprobe.core.settings import check_choice, check_test_pair, whole_number
+from everyprobe.core.arguments import check_choice, check_test_pair, whole_number
 from everyprobe.core.types import Floats
 from everyprobe.metrics.dependence import Method, dependence
 from everyprobe.metrics.inputs import checked_pair, varying

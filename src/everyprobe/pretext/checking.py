@@ -6,9 +6,10 @@ from typing import Any, get_args, overload
 
 import numpy as np
 
+from everyprobe.core.arguments import check_choice
 from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
-from everyprobe.core.settings import Missing, check_choice, whole_number
+from everyprobe.core.options import TABLES, Names, Options, accepts
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.pretext.gap import left_out_r2, match_gap
@@ -26,29 +27,10 @@ _NEAR_TIE = 0.01  # R²
 
 
 @overload
-def check(
-    x1: Any,
-    x2: Mapping[str, Any],
-    y: Any,
-    *,
-    unlabelled: tuple[Any, Any] | None = ...,
-    task: Task = ...,
-    n_bins: int | None = ...,
-    missing: Missing = ...,
-    random_state: int = ...,
-) -> Ranking: ...
+def check(x1: Any, x2: Mapping[str, Any], y: Any, **options: Any) -> Ranking: ...
 @overload
-def check(
-    x1: Any,
-    x2: Any,
-    y: Any,
-    *,
-    unlabelled: tuple[Any, Any] | None = ...,
-    task: Task = ...,
-    n_bins: int | None = ...,
-    missing: Missing = ...,
-    random_state: int = ...,
-) -> Check: ...
+def check(x1: Any, x2: Any, y: Any, **options: Any) -> Check: ...
+@accepts(*TABLES, "missing", "random_state")
 def check(
     x1: Any,
     x2: Any,
@@ -57,32 +39,22 @@ def check(
     unlabelled: tuple[Any, Any] | None = None,
     task: Task = "auto",
     n_bins: int | None = None,
-    missing: Missing = "error",
-    random_state: int = 0,
+    target_columns: Names | Mapping[str, Names] = None,
+    **options: Any,
 ) -> Check | Ranking:
-    """How much of the label would a linear probe lose, on features that predict x2 from x1?
-
-    Args:
-        x2: The pretext target, or a mapping from names to several, which are then ranked.
-        unlabelled: More pairs (x1, x2), in the same form. They may include the labelled rows.
-        task: "auto" takes text, categories, one-hot rows and up to 20 whole numbers as classes.
-        n_bins: Cut a continuous label into this many classes first.
-        missing: With "drop", a row that lacks only its label serves as an unlabelled pair.
-    """
+    """How much of the label would a linear probe lose, on features that predict x2 from x1?"""
     check_choice("task", task, get_args(Task))
-    check_choice("missing", missing, get_args(Missing))
-    seed = whole_number("random_state", random_state, least=0)
-    several = isinstance(x2, Mapping)
+    own, several = Options.of(options), isinstance(x2, Mapping)
     targets = {str(name): each for name, each in x2.items()} if several else {"": x2}
     if several and (not targets or len(targets) != len(x2) or "" in targets):
         raise InputError("x2 is a mapping; give it one or more targets, each with its own name.")
     if n_bins is not None and task == "regression":
         raise InputError("n_bins makes classes of the label; leave the task at 'auto'.")
-    rows = Rows.of(x1, targets, y, unlabelled, missing)
+    rows = Rows.of(x1, targets, y, unlabelled, target_columns, own)
     columns = rows.label
     if n_bins is not None:
         columns, task = as_columns(discretise(columns, n_bins), "the label"), "classification"
-    checker = _Checker(rows, Label.of(columns, task), seed)
+    checker = _Checker(rows, Label.of(columns, task), own.settings.random_state)
     checks = {name: checker(target) for name, target in rows.targets.items()}
     if not several:
         return checks[""]

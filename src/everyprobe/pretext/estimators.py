@@ -9,13 +9,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from everyprobe.core.arguments import real_number, whole_number
 from everyprobe.core.data.columns import Columns, check_same_rows
 from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count, check_pretext_size
-from everyprobe.core.settings import real_number, whole_number
 from everyprobe.core.types import AnyArray, Floats
-from everyprobe.io.sources.arrays import as_columns, as_labels, to_numpy
+from everyprobe.io.sources.arrays import as_columns, as_labels, is_vector
 from everyprobe.pretext.inputs import as_pair, matrix
 from everyprobe.pretext.ridge import Fitted, Ridge
 from everyprobe.pretext.waves import COUNT, FREQUENCY, Waves
@@ -43,7 +43,7 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         seed = whole_number("random_state", self.random_state, least=0)
         self._waves = Waves.of(rows, seed, count, real_number("frequency", self.frequency, 0))
         self._probe = Ridge(self._waves(rows)).fit(matrix(targets, "y"))
-        self._schema, self._flat = inputs.schema, to_numpy(y, "y").ndim == 1
+        self._schema, self._flat = inputs.schema, is_vector(y)
         self.ridge_, self.n_features_in_ = float(self._probe.penalties[0]), rows.shape[1]
         return self
 
@@ -132,7 +132,7 @@ class TwoStepRegressor(RegressorMixin, _TwoStep):  # type: ignore[misc]
     def fit(self, x1: Any, y: Any, unlabelled: tuple[Any, Any] | None = None) -> Self:
         """`unlabelled` is the pair (x1, x2) to pretrain on. It may include the labelled rows."""
         self._fit(x1, matrix(y, "y"), unlabelled)
-        self._flat = to_numpy(y, "y").ndim == 1
+        self._flat = is_vector(y)
         return self
 
     def predict(self, x1: Any) -> Floats:

@@ -7,9 +7,9 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.special import softmax
 
+from everyprobe.core.arguments import check_choice, real_number, whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_simulation_size
-from everyprobe.core.settings import check_choice, real_number, whole_number
 from everyprobe.core.types import AnyArray, Floats
 
 Variant = Literal["dial", "cmi", "lowrank", "nolabel", "collide"]

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from everyprobe.core.arguments import whole_number
 from everyprobe.core.data.columns import Columns
 from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
-from everyprobe.core.settings import whole_number
 from everyprobe.core.types import Floats, Ints
 from everyprobe.io.sources.arrays import as_columns
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.data.columns import DROP_REMEDY, Columns, check_same_rows
+from everyprobe.core.data.matrices import incomplete
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_pretext_size
-from everyprobe.core.settings import Missing
+from everyprobe.core.options import Missing, Options
 from everyprobe.core.types import Floats, Mask
-from everyprobe.io.sources.arrays import as_columns, as_factors
+from everyprobe.io.sources.reader import Given, Reader
 from everyprobe.pretext.inputs import as_pair
 
 _LEAST_ROWS = 20
@@ -27,13 +28,34 @@ class Rows:
 
     @classmethod
     def of(
-        cls, x1: Any, targets: Mapping[str, Any], y: Any, unlabelled: Any, missing: Missing
+        cls,
+        x1: Any,
+        targets: Mapping[str, Any],
+        y: Any,
+        unlabelled: Any,
+        columns: Any,
+        options: Options,
     ) -> "Rows":
-        parts, label = _parts(x1, targets, ""), as_factors(y, "the label")
-        check_same_rows(parts[0], label)
+        def given(x1: Any, x2: Mapping[str, Any], prefix: str) -> list[Given]:
+            chosen = columns if isinstance(columns, Mapping) else dict.fromkeys(targets, columns)
+            roles = {name: prefix + (f"target {name!r}" if name else "x2") for name in targets}
+            found = [
+                Given(x2[name], roles[name], chosen.get(name), "target_columns") for name in targets
+            ]
+            return [Given(x1, f"{prefix}x1", reading.feature_columns), *found]
+
+        reading, missing = options.reading, options.settings.missing
+        reader = Reader(reading, missing == "drop")
+        labelled = {each.role: each for each in given(x1, targets, "")}
+        rows = reader.dataset(labelled, y, "the label", ids=reading.ids)
+        parts, label, more = list(rows.features.values()), rows.factors, []
+        if unlabelled is not None:
+            more = reader.in_step(*given(*_pairs(unlabelled, list(targets)), "the unlabelled "))
+            more = [each.aligned_to(own.schema) for each, own in zip(more, parts, strict=True)]
+            for each in more:
+                check_same_rows(more[0], each)
         roles = ["input", *(f"target {name}".strip() for name in targets), "label"]
         inputs = {role: each.describe() for role, each in zip(roles, [*parts, label], strict=True)}
-        more = [] if unlabelled is None else _more(unlabelled, parts, list(targets))
         n_given = len(label) + (len(more[0]) if more else 0)
         for each in parts:
             check_pretext_size(each.role, n_given, len(each.schema.names), each is not parts[0])
@@ -56,28 +78,19 @@ class Rows:
         return cls(first, dict(zip(targets, rest, strict=True)), label, n_given - len(new), inputs)
 
 
-def _parts(x1: Any, targets: Mapping[str, Any], prefix: str) -> list[Columns]:
-    parts = [as_columns(x1, f"{prefix}x1")]
-    for name, each in targets.items():
-        parts.append(as_columns(each, prefix + (f"target {name!r}" if name else "x2")))
-        check_same_rows(parts[0], parts[-1])
-    return parts
-
-
-def _more(unlabelled: Any, like: list[Columns], names: list[str]) -> list[Columns]:
+def _pairs(unlabelled: Any, names: list[str]) -> tuple[Any, dict[str, Any]]:
     x1, x2 = as_pair(unlabelled)
     targets = {str(k): each for k, each in x2.items()} if isinstance(x2, Mapping) else {"": x2}
     if set(targets) != set(names):
         wanted = f"a mapping with the names {listing(names)}" if names != [""] else "one matrix"
         raise InputError(f"The unlabelled x2 differs in form from x2; give {wanted}.")
-    parts = _parts(x1, {name: targets[name] for name in names}, "the unlabelled ")
-    return [each.aligned_to(own.schema) for each, own in zip(parts, like, strict=True)]
+    return x1, targets
 
 
 def _complete(parts: list[Columns], missing: Missing) -> Mask:
     kept = np.ones(len(parts[0]), bool)
     if missing == "drop":
-        kept = ~np.any([each.incomplete() for each in parts], axis=0)
+        kept = ~np.any([incomplete(each.matrix) for each in parts], axis=0)
     for each in parts:
         (each if kept.all() else each.take(np.flatnonzero(kept))).check_finite(DROP_REMEDY)
     return kept

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from everyprobe.core.arguments import whole_number
 from everyprobe.core.data.standardize import Standard
 from everyprobe.core.errors import InputError
-from everyprobe.core.settings import whole_number
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_numbers, to_numpy
 from everyprobe.pretext.inputs import matrix

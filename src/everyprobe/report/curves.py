@@ -1,24 +1,25 @@
 """Learning curves in words, as a table and as a page."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, get_args
 
 import numpy as np
 
 from everyprobe._version import __version__
-from everyprobe.core.scores.learning_curves import Curve, Which
+from everyprobe.core.scores.learning_curves import Curve, Curves, Which
 from everyprobe.report.charts import Axis, polyline
 from everyprobe.report.pages import render
 from everyprobe.report.phrases import fixed
-from everyprobe.report.verdict import Tone, Verdict
+from everyprobe.report.verdict import Tone, Verdict, cautioned
 
 _SUBJECTS = {"probe": "a probe on the features", "supervised": "a model trained from scratch"}
 _LOSSES = Axis(0, 1.5)
 
 
-def verdict(curves: Mapping[str, Curve], r2: float) -> Verdict:
+def verdict(result: Curves) -> Verdict:
+    curves, r2 = result._by_name, result.r2
+
     def needs(task: Which) -> str:
         parts = (f"{_SUBJECTS[name]} {_needs(each, r2, task)}" for name, each in curves.items())
         return ", and ".join(parts)
@@ -34,18 +35,19 @@ def verdict(curves: Mapping[str, Curve], r2: float) -> Verdict:
             tone = "good" if theirs > ours else "poor"
             change = "save" if theirs >= ours else "cost"
             points = {"Saving": f"The features {change} {abs(theirs - ours):,} labels."} | points
-    return Verdict(tone, f"To reach R² {r2:g} on the average task, {needs('expected')}.", points)
+    headline = f"To reach R² {r2:g} on the average task, {needs('expected')}."
+    return cautioned(Verdict(tone, headline, points), {each.code for each in result.warnings})
 
 
-def table(curves: Mapping[str, Curve]) -> tuple[list[str], list[list[str]]]:
+def table(result: Curves) -> tuple[list[str], list[list[str]]]:
     columns = {
         f"{name.capitalize()}: {task} loss": each.band(task)[1]
-        for name, each in curves.items()
+        for name, each in result._by_name.items()
         for task in get_args(Which)
     }
     rows = [
         [f"{size:,}", *(fixed(each[at], 3) for each in columns.values())]
-        for at, size in enumerate(curves["probe"].sizes)
+        for at, size in enumerate(result.probe.sizes)
     ]
     return ["Labels", *columns], rows
 
@@ -54,8 +56,8 @@ def fields(curve: Curve, r2: float) -> dict[str, Any]:
     return asdict(curve) | {"labels_needed": {t: curve.labels_for(r2, t) for t in get_args(Which)}}
 
 
-def page(curves: Mapping[str, Curve], r2: float, n_test: int, inputs: Mapping[str, str]) -> str:
-    sizes = curves["probe"].sizes
+def page(result: Curves) -> str:
+    curves, sizes = result._by_name, result.probe.sizes
     across, x = Axis.around(np.log(sizes)), np.log(sizes)
 
     def drawn(curve: Curve, task: Which) -> dict[str, str]:
@@ -65,16 +67,17 @@ def page(curves: Mapping[str, Curve], r2: float, n_test: int, inputs: Mapping[st
 
     return render(
         "curve.html",
-        verdict=verdict(curves, r2),
+        verdict=verdict(result),
+        warnings=result.warnings,
         plots={
             task: {_SUBJECTS[k]: drawn(c, task) for k, c in curves.items()}
             for task in get_args(Which)
         },
         losses=_LOSSES,
-        goal=_LOSSES.at(1 - r2),
+        goal=_LOSSES.at(1 - result.r2),
         ticks=[(across.at(math.log(n)), f"{n:,}") for n in sizes[:: len(sizes) // 9 + 1]],
-        table=table(curves),
-        settings={**inputs, "test rows": f"{n_test:,}", "everyprobe": __version__},
+        table=table(result),
+        settings={**result.inputs, "test rows": f"{result.n_test:,}", "everyprobe": __version__},
     )
 
 

@@ -44,10 +44,10 @@ def of_audit(scores: Scores) -> Verdict:
             f"{phrases.task(scores.worst_task_standardized)}; its R² is "
             f"{fixed(scores.worst_task_r2)}."
         )
-    return _cautioned(Verdict(*_headline(whitened, codes), points), codes)
+    return cautioned(Verdict(*_headline(whitened, codes), points), codes)
 
 
-def _cautioned(verdict: Verdict, codes: set[str]) -> Verdict:
+def cautioned(verdict: Verdict, codes: set[str]) -> Verdict:
     if not (leaks := [code for code in LEAKS if code in codes]):
         return verdict
     caution = f"These figures may be too good; see the warning on {' and '.join(leaks)}."
@@ -153,7 +153,7 @@ def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
             f"within sampling noise: {measure}."
         )
     codes = {finding.code for each in ranked.values() for finding in each.warnings}
-    return _cautioned(Verdict(tone, headline, of_difference(lead)), codes)
+    return cautioned(Verdict(tone, headline, of_difference(lead)), codes)
 
 
 def of_difference(pair: Difference) -> dict[str, str]:

@@ -7,9 +7,9 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from everyprobe.core.arguments import check_choice, whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_simulation_size
-from everyprobe.core.settings import check_choice, whole_number
 from everyprobe.core.types import Floats
 
 MixingKind = Literal["thesis", "tcl2016", "linear", "smooth"]

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from everyprobe.core.arguments import check_choice, real_number, whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_simulation_size
-from everyprobe.core.settings import check_choice, real_number, whole_number
 from everyprobe.core.types import Floats, Ints
 from everyprobe.simulate import mixings
 from everyprobe.simulate.mixings import Mixing, MixingKind

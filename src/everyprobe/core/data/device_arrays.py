@@ -1,7 +1,4 @@
-"""Rows on an accelerator, and their moments, formed there through the array API.
-
-The products are in float64, which neither TF32 nor autocast touches.
-"""
+"""Matrices on an accelerator."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,15 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.folds import Block, Layout
-from everyprobe.core.moments.comoments import Dense, Moments
-from everyprobe.core.types import AnyArray, Ints, Mask, Matrix
-
-_JOINED_VALUES = 2**25
-_PADDING = 256  # JAX compiles each operation once per shape, so few shapes are used
+from everyprobe.core.data.matrices import LARGEST_VALUE, Indirect, Matrix
+from everyprobe.core.types import AnyArray, Mask
 
 
-class OnDevice:
+class OnDevice(Indirect):
     """A matrix of PyTorch, JAX or CuPy. Indexing copies the chosen values to the host."""
 
     def __init__(self, array: Any, dtype: Any, to_host: Callable[[Any], AnyArray]) -> None:
@@ -26,88 +19,49 @@ class OnDevice:
 
         self.array, self.dtype, self.to_host = array, np.dtype(dtype), to_host
         self.xp: Any = array_api_compat.array_namespace(array)
-        self.device = array_api_compat.device(array)
-        self.shape: tuple[int, int] = tuple(array.shape)
-        self.size = self.shape[0] * self.shape[1]
+        self.device, self.shape = array_api_compat.device(array), tuple(array.shape)
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    def take(self, rows: Any) -> "OnDevice":
+        with double_precision():
+            return OnDevice(self.array[rows], self.dtype, self.to_host)
 
-    def __getitem__(self, chosen: Any) -> AnyArray:
-        return np.asarray(self.part(chosen))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> AnyArray:
+    def load(self) -> AnyArray:
         return self.to_host(self.array)
 
-    def part(self, chosen: Any) -> "OnDevice":
-        with double_precision():
-            return OnDevice(self.array[chosen], self.dtype, self.to_host)
+    def __getitem__(self, rows: Any) -> AnyArray:
+        return self.take(rows).load()
 
     def incomplete(self) -> Mask:
         return self.to_host(self.xp.any(self.xp.isnan(self.array), axis=1))
 
-    def all_below(self, limit: float) -> bool:
-        xp = self.xp
+    def surely_usable(self) -> bool:
+        xp, array = self.xp, self.array
         if self.dtype.kind != "f" or not self.size:
             return True
         with double_precision():
             # Not by the maximum, which in JAX can pass over a NaN.
             wide = self.dtype.itemsize > 4
-            return bool(xp.all(xp.abs(self.array) < limit if wide else xp.isfinite(self.array)))
+            return bool(xp.all(xp.abs(array) < LARGEST_VALUE if wide else xp.isfinite(array)))
 
-    def beside(self, other: Matrix) -> Any:
+    def is_beside(self, other: Matrix) -> bool:
+        return isinstance(other, OnDevice) and (other.xp, other.device) == (self.xp, self.device)
+
+    def beside(self, other: Matrix) -> "OnDevice":
         """A float64 copy of both, side by side on this device."""
         xp = self.xp
         with double_precision():
-            if isinstance(other, OnDevice) and (other.xp, other.device) == (xp, self.device):
+            if isinstance(other, OnDevice) and self.is_beside(other):
                 second = other.array
             else:
                 second = xp.asarray(np.array(other, dtype=np.float64), device=self.device)
-            return xp.concat([xp.astype(each, xp.float64) for each in (self.array, second)], axis=1)
+            both = xp.concat([xp.astype(each, xp.float64) for each in (self.array, second)], axis=1)
+        return OnDevice(both, np.float64, self.to_host)
 
-
-class DeviceMoments:
-    """Count, mean and scatter per block. They leave the device only when they are asked for."""
-
-    def __init__(self, like: OnDevice) -> None:
-        self._xp, self._device, self._to_host = like.xp, like.device, like.to_host
-        self._d = like.shape[1]
-        self._blocks: dict[Block, tuple[int, Any, Any]] = {}
-
-    def suits(self, features: Matrix) -> bool:
-        own = self._xp, self._device
-        return isinstance(features, OnDevice) and (features.xp, features.device) == own
-
-    def add(self, features: OnDevice, factors: Matrix, layout: Layout) -> None:
-        step = _JOINED_VALUES // (features.shape[1] + factors.shape[1])
-        for start in range(0, len(features), step):
-            span = slice(start, min(start + step, len(features)))
-            second = factors.part(span) if isinstance(factors, OnDevice) else factors[span]
-            self.add_joined([features.part(span).beside(second)], layout.cut(start, span.stop))
-
-    def add_joined(self, batches: Sequence[Any], layout: Layout) -> None:
-        """Batches from `OnDevice.beside`."""
+    @classmethod
+    def stacked(cls, parts: Sequence["OnDevice"]) -> "OnDevice":
         with double_precision():
-            rows = batches[0] if len(batches) == 1 else self._xp.concat(list(batches), axis=0)
-            for block, members in layout.rows_by_block().items():
-                self._blocks[block] = self._continued(block, rows, members)
-
-    def on_host(self) -> dict[Block, Moments]:
-        return {
-            block: Dense(count, self._d, self._to_host(mean), self._to_host(scatter))
-            for block, (count, mean, scatter) in self._blocks.items()
-        }
-
-    def _continued(self, block: Block, rows: Any, members: Ints) -> tuple[int, Any, Any]:
-        xp = self._xp
-        padded = np.pad(members, (0, -len(members) % _PADDING), mode="edge")
-        real = xp.asarray(np.arange(len(padded))[:, None] < len(members), device=self._device)
-        taken = xp.take(rows, xp.asarray(padded, device=self._device), axis=0)
-        count, origin, scatter = self._blocks.get(block) or (0, taken[0, :], 0)
-        shifted = (taken - origin) * xp.astype(real, xp.float64)
-        count, sums = count + len(members), xp.sum(shifted, axis=0)
-        scatter = scatter + shifted.T @ shifted - sums[:, None] * sums[None, :] / count
-        return count, origin + sums / count, scatter
+            whole = parts[0].xp.concat([part.array for part in parts], axis=0)
+        return cls(whole, parts[0].dtype, parts[0].to_host)
 
 
 def double_precision() -> AbstractContextManager[Any]:

@@ -6,10 +6,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from everyprobe.core.data.columns import DROP_REMEDY, Columns
-from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_factor_count, check_unpacked_size
-from everyprobe.core.settings import FactorMap
+from everyprobe.core.options import FactorMap
 
 
 def expanded(factors: Columns, kind: FactorMap, training: Columns) -> Columns:
@@ -35,5 +34,5 @@ def expanded(factors: Columns, kind: FactorMap, training: Columns) -> Columns:
     ]
     values = np.column_stack([factors.values, *(centred[:, a] * centred[:, b] for a, b in pairs)])
     return replace(
-        factors, values=values, schema=Schema((*schema.names, *names), True, schema.categories)
+        factors, matrix=values, schema=replace(schema, names=(*schema.names, *names), named=True)
     )

@@ -12,9 +12,10 @@ from itertools import pairwise
 import numpy as np
 
 from everyprobe.core.data.hashing import scramble
+from everyprobe.core.data.matrices import Rows
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.limits import check_fold_count
-from everyprobe.core.settings import Settings
+from everyprobe.core.options import Settings
 from everyprobe.core.types import Ints
 
 Block = tuple[int, int]  # fold, and part of that fold
@@ -30,11 +31,12 @@ class Layout:
         self.blocks = blocks  # some may hold no rows
         self.index = index  # (N,): each row's place in `blocks`
 
-    def cut(self, start: int, stop: int) -> "Layout":
-        return Layout(self.blocks, self.index[start:stop])
-
-    def take(self, rows: Ints) -> "Layout":
+    def take(self, rows: Rows) -> "Layout":
         return Layout(self.blocks, self.index[rows])
+
+    def renamed(self, rename: Callable[[Block], Block]) -> "Layout":
+        """Blocks that get the same name become one."""
+        return _among(self, [rename(block) for block in self.blocks])
 
     @property
     def folds(self) -> Ints:
@@ -63,8 +65,10 @@ class _ByPlace(Layout):
     def index(self) -> Ints:  # type: ignore[override]
         return self._rule(self._rows.start, self._rows.stop)
 
-    def cut(self, start: int, stop: int) -> Layout:
-        return _ByPlace(self.blocks, self._rule, self._rows[start:stop])
+    def take(self, rows: Rows) -> Layout:
+        if isinstance(rows, slice):
+            return _ByPlace(self.blocks, self._rule, self._rows[rows])
+        return super().take(rows)
 
 
 def joined(layouts: Sequence[Layout]) -> Layout:
@@ -76,9 +80,14 @@ def joined(layouts: Sequence[Layout]) -> Layout:
         rows = range(placed[0]._rows.start, placed[-1]._rows.stop)
         return _ByPlace(placed[0].blocks, placed[0]._rule, rows)
     blocks = sorted({block for each in layouts for block in each.blocks})
-    place = {block: at for at, block in enumerate(blocks)}
-    parts = [np.array([place[block] for block in each.blocks])[each.index] for each in layouts]
-    return Layout(blocks, np.concatenate(parts))
+    return Layout(
+        blocks, np.concatenate([_among(each, each.blocks, blocks).index for each in layouts])
+    )
+
+
+def _among(layout: Layout, names: list[Block], blocks: list[Block] | None = None) -> Layout:
+    place = {block: at for at, block in enumerate(blocks or sorted(set(names)))}
+    return Layout(list(place), np.array([place[name] for name in names], np.int16)[layout.index])
 
 
 def lay_out(n_rows: int, settings: Settings, folds: Ints | None, groups: Ints | None) -> Layout:
@@ -92,7 +101,7 @@ def lay_out(n_rows: int, settings: Settings, folds: Ints | None, groups: Ints | 
         return _grouped(groups, settings)
     if settings.split == "blocked":
         return _blocked(n_rows, settings.n_folds)
-    return shuffled(0, n_rows, settings)
+    return shuffled(range(n_rows), settings)
 
 
 def lay_out_test(n_rows: int, settings: Settings) -> Layout:
@@ -100,7 +109,7 @@ def lay_out_test(n_rows: int, settings: Settings) -> Layout:
     check_test_row_count(n_rows)
     if settings.split == "blocked" or settings.grouped:
         return _blocked(n_rows, TARGET_BLOCKS)
-    return shuffled(0, n_rows, Settings(random_state=settings.random_state))
+    return shuffled(range(n_rows), Settings(random_state=settings.random_state))
 
 
 def check_row_count(n_rows: int, settings: Settings, noun: str = "row") -> None:
@@ -119,10 +128,10 @@ def check_folds_filled(count: int, noun: str, settings: Settings) -> None:
         raise InputError(f"{counted(count, noun)} cannot fill {settings.cv} folds; {remedy}.")
 
 
-def shuffled(first_row: int, n_rows: int, settings: Settings) -> Layout:
+def shuffled(positions: range, settings: Settings) -> Layout:
     k = settings.n_folds
     rule = partial(_shuffled_blocks, k, settings.random_state)
-    return _ByPlace(_grid(range(k), _parts_per_fold(k)), rule, range(first_row, first_row + n_rows))
+    return _ByPlace(_grid(range(k), _parts_per_fold(k)), rule, positions)
 
 
 def _shuffled_blocks(k: int, seed: int, first_row: int, stop: int) -> Ints:
@@ -157,27 +166,37 @@ def labelled(folds: Ints, groups: Ints | None, seed: int) -> Layout:
     if groups is None:
         return Layout(_grid(codes.tolist(), 1), fold)
     parts = _PARTS_OF_LABELLED_FOLD
-    part = group_keys(groups, seed) % parts
+    part = _group_keys(groups, seed) % parts
     return Layout(_grid(codes.tolist(), parts), fold * parts + part)
 
 
-def group_keys(groups: Ints, seed: int) -> Ints:
+def _group_keys(groups: Ints, seed: int) -> Ints:
     return (scramble(groups, seed, "group") >> np.uint64(1)).astype(np.int64)
 
 
-def bucket_count(n_folds: int) -> int:
+def bucket_count(settings: Settings) -> int:
     """Up to this many groups are a block each. More are hashed into this many buckets."""
-    return max(TARGET_BLOCKS, _BUCKETS_PER_FOLD * n_folds)
+    return max(TARGET_BLOCKS, _BUCKETS_PER_FOLD * settings.n_folds)
 
 
-def deal_buckets(sizes: Mapping[int, int], settings: Settings) -> dict[int, Block]:
-    """Give each bucket of groups, largest first, to the fold with the fewest rows so far."""
+def by_group(groups: Ints, settings: Settings) -> tuple[Layout, bool]:
+    """A block in fold 0 for each group or each bucket, and whether they are buckets."""
+    keys = _group_keys(groups, settings.random_state)
+    bucketed = len(np.unique(keys)) > bucket_count(settings)
+    keys, index = np.unique(
+        keys % bucket_count(settings) if bucketed else keys, return_inverse=True
+    )
+    return Layout([(0, key) for key in keys.tolist()], index), bucketed
+
+
+def deal(sizes: Mapping[Block, int], settings: Settings) -> dict[Block, Block]:
+    """Give each block of `by_group`, largest first, to the fold with the fewest rows so far."""
     loads = [0] * settings.n_folds
     dealt = {}
-    for key in sorted(sizes, key=lambda key: (-sizes[key], key)):
+    for block in sorted(sizes, key=lambda block: (-sizes[block], block)):
         fold = loads.index(min(loads))
-        loads[fold] += sizes[key]
-        dealt[key] = (fold, key)
+        loads[fold] += sizes[block]
+        dealt[block] = fold, block[1]
     return dealt
 
 
@@ -185,14 +204,10 @@ def _grouped(groups: Ints, settings: Settings) -> Layout:
     codes, first_rows, group = np.unique(groups, return_index=True, return_inverse=True)
     check_folds_filled(len(codes), "group", settings)
     if settings.split == "blocked":
-        of_groups = _blocked(len(codes), settings.n_folds)
-        return Layout(of_groups.blocks, of_groups.index[first_rows.argsort().argsort()[group]])
-    keys = group_keys(codes, settings.random_state)
-    if len(keys) > bucket_count(settings.n_folds):
-        keys %= bucket_count(settings.n_folds)
-    buckets, index, sizes = np.unique(keys[group], return_inverse=True, return_counts=True)
-    dealt = deal_buckets(dict(zip(buckets.tolist(), sizes.tolist(), strict=True)), settings)
-    return Layout([dealt[key] for key in buckets.tolist()], index)
+        return _blocked(len(codes), settings.n_folds).take(first_rows.argsort().argsort()[group])
+    layout = by_group(codes, settings)[0].take(group)
+    sizes = dict(zip(layout.blocks, np.bincount(layout.index).tolist(), strict=True))
+    return layout.renamed(deal(sizes, settings).__getitem__)
 
 
 def _blocked(n_rows: int, n_folds: int) -> Layout:

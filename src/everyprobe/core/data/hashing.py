@@ -16,7 +16,7 @@ _ABSENT = {"None", "nan", "NaT", "<NA>"}
 def scramble(values: Ints, seed: int, purpose: str) -> NDArray[np.uint64]:
     """One random 64-bit word per value (SplitMix64), independent across seeds and purposes."""
     words = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    words += np.uint64(_digest(f"{purpose} {seed}"))
+    words += np.uint64(digest(f"{purpose} {seed}"))
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(multiplier)
@@ -64,9 +64,9 @@ def _code(value: object) -> int | None:
         return int(whole[1])
     if isinstance(value, int) and abs(value) < 2**63:
         return int(value)
-    return _digest(text)
+    return digest(text)
 
 
-def _digest(text: str) -> int:
-    digest = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8).digest()
-    return int.from_bytes(digest) >> 1
+def digest(text: str) -> int:
+    found = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8).digest()
+    return int.from_bytes(found) >> 1

@@ -1,6 +1,6 @@
 """Matrices that stay where they are stored, and are read a chunk at a time."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -9,48 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.types import AnyArray, Ints, Mask, Matrix
+from everyprobe.core.data.matrices import Indirect, Matrix, Rows, take
+from everyprobe.core.types import AnyArray, Ints, Mask
 
 # Each chunk costs a few passes over every block's moments, which this many rows repay.
 CHUNK_ROWS = 32_768
-OPENING_ROWS = 2_048
 
 
-class Lazy(ABC):
+class Lazy(Indirect):
     """Rows that are read in order. A cut is small, and can be sent to another process."""
-
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
-    source: str
-
-    @abstractmethod
-    def pieces(self) -> Iterator[AnyArray]:
-        """All the rows, in pieces of any size."""
 
     @abstractmethod
     def cut(self, start: int, stop: int) -> "Lazy": ...
+
+    def take(self, rows: Rows) -> "Lazy":
+        """A row at -1 is missing."""
+        return (
+            self.cut(*rows.indices(len(self))[:2]) if isinstance(rows, slice) else Taken(self, rows)
+        )
 
     def seams(self) -> Ints | None:
         """The rows at which reading starts at no cost, unless all do."""
         return None
 
-    def take(self, rows: Ints) -> "Lazy":
-        """A row at -1 is missing."""
-        return Taken(self, rows)
-
-    def incomplete(self) -> Mask:
-        return np.concatenate([np.isnan(piece).any(axis=1) for piece in self.pieces()])
-
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> AnyArray:
-        check_unpacked_size(self.source, self.size * self.dtype.itemsize)
+    def load(self) -> AnyArray:
         return next(_refilled(self, len(self)), np.empty(self.shape, self.dtype))
 
 
@@ -102,12 +84,17 @@ class Taken(Lazy):
     """Chosen rows of another matrix. They are streamed only in the order of `stored_order`."""
 
     def __init__(self, base: Lazy, rows: Ints) -> None:
-        self._base, self.rows, self.source = base, rows, base.source
+        if isinstance(base, Taken):
+            rows = np.where(rows < 0, -1, base.rows[rows])
+            base = base._base
+        self._base: Lazy = base
+        self.rows: Ints = rows
+        self.source = base.source
         self.shape = len(rows), base.shape[1]
         self.dtype = np.result_type(base.dtype, np.float16) if (rows < 0).any() else base.dtype
 
     def pieces(self) -> Iterator[AnyArray]:
-        if (order := stored_order(self)) is not None:
+        if (order := self.stored_order()) is not None:
             yield np.asarray(self.take(order))[order.argsort()]
             return
         rows = self.rows[self.rows >= 0]
@@ -130,38 +117,17 @@ class Taken(Lazy):
         seams = self._base.seams()
         return None if seams is None else np.searchsorted(self.rows, seams)
 
-    def take(self, rows: Ints) -> "Taken":
-        return Taken(self._base, np.where(rows < 0, -1, self.rows[rows]))
-
     def incomplete(self) -> Mask:
         return np.asarray(self._base.incomplete()[self.rows] | (self.rows < 0))
 
-
-def any_lazy(*matrices: Matrix) -> bool:
-    return any(isinstance(each, Lazy) for each in matrices)
-
-
-def stored_order(values: Matrix) -> Ints | None:
-    """The order in which the rows can be streamed, where it is not their own."""
-    if isinstance(values, Taken) and (np.diff(values.rows) < 0).any():
-        return np.argsort(values.rows, kind="stable")
-    return None
+    def stored_order(self) -> Ints | None:
+        """The order in which the rows can be streamed, where it is not their own."""
+        return np.argsort(self.rows, kind="stable") if (np.diff(self.rows) < 0).any() else None
 
 
-def cut(values: Matrix, start: int, stop: int) -> Matrix:
-    return values.cut(start, stop) if isinstance(values, Lazy) else values[start:stop]
-
-
-def opening(values: Matrix) -> AnyArray:
-    """The first rows that a stream of them gives."""
-    order = stored_order(values)
-    values = values if order is None else values.take(order)
-    return np.asarray(cut(values, 0, min(len(values), OPENING_ROWS)))
-
-
-def chunks(*matrices: Matrix) -> Iterator[tuple[AnyArray, ...]]:
+def chunks(*matrices: Matrix) -> Iterator[tuple[Matrix, ...]]:
     """The same rows of each. The next chunk is read meanwhile, and the last is overwritten."""
-    together = zip(*(_refilled(each, CHUNK_ROWS) for each in matrices), strict=True)
+    together = zip(*(_chunks(each) for each in matrices), strict=True)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(lambda: next(together, None))
         while (chunk := coming.result()) is not None:
@@ -169,10 +135,13 @@ def chunks(*matrices: Matrix) -> Iterator[tuple[AnyArray, ...]]:
             yield chunk
 
 
-def _refilled(values: Matrix, size: int) -> Iterator[AnyArray]:
-    if not isinstance(values, Lazy):
-        yield from (values[at : at + size] for at in range(0, len(values), size))
-        return
+def _chunks(values: Matrix) -> Iterator[Matrix]:
+    if isinstance(values, Lazy):
+        return _refilled(values, CHUNK_ROWS)
+    return (take(values, slice(at, at + CHUNK_ROWS)) for at in range(0, len(values), CHUNK_ROWS))
+
+
+def _refilled(values: Lazy, size: int) -> Iterator[AnyArray]:
     # Two buffers take turns, since fresh memory costs more to touch than to fill.
     shape = min(size, len(values)), values.shape[1]
     buffers = cycle(np.empty(shape, values.dtype) for _ in range(2))

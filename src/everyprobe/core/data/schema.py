@@ -1,9 +1,12 @@
 """The names of a matrix's columns, and which of them are the levels of a category."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.types import Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +16,8 @@ class Schema:
     names: tuple[str, ...]
     named: bool  # False where the names are only positions
     categories: Mapping[str, str] = field(default_factory=dict)  # "colour=red" -> "colour"
+    # For each category that came as plain text, how often each label was written.
+    spellings: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @cached_property
     def members(self) -> dict[str, list[int]]:
@@ -32,7 +37,40 @@ class Schema:
     def select(self, positions: Sequence[int]) -> "Schema":
         names = tuple(self.names[at] for at in positions)
         levels = {name: self.categories[name] for name in names if name in self.categories}
-        return Schema(names, self.named, levels)
+        return replace(self, names=names, categories=levels)
+
+    def without_empty_levels(self, used: Mask) -> list[int]:
+        """The positions that stay. A category with no value keeps all, for the error to name it."""
+        kept = [at for at, name in enumerate(self.names) if name not in self.categories or used[at]]
+        return kept or list(range(len(used)))
+
+    def places_in(
+        self, other: "Schema", role: str, occurs: Callable[[int], bool]
+    ) -> dict[int, int] | None:
+        """The other's position for each of these columns, or None where none needs to move."""
+        by_name = self.named and other.named
+        counts = [len(each.members if by_name else each.names) for each in (self, other)]
+        if counts[0] != counts[1]:
+            raise InputError(
+                f"Found {counted(counts[0], 'column')} in {role} where {counts[1]:,} came "
+                "before; pass the same columns each time."
+            )
+        if self.names == other.names or not by_name:
+            return None
+        found = positions_in(other.names, self.names)
+        for at, name in enumerate(self.names):
+            if found[at] is None and name in self.categories and occurs(at):
+                raise InputError(
+                    f"Level {name!r} of {role} did not occur in the training rows; leave its "
+                    "rows out."
+                )
+        targets = {at: target for at, target in enumerate(found) if target is not None}
+        present = {other.own_name(other.names[target]) for target in targets.values()}
+        if absent := [name for name in other.members if name not in present]:
+            raise InputError(
+                f"There is no column {listing(absent)} in {role}; pass the same columns each time."
+            )
+        return targets
 
 
 def folded(name: str) -> str:

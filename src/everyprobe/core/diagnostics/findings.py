@@ -1,11 +1,13 @@
 """What a reader should know before trusting an audit. docs/warnings.md lists the codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from everyprobe.core.data.levels import level_of
+from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import counted, listing
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.uncertainty import confirmed_loss, factor_losses
@@ -44,7 +46,9 @@ def examine(scores: "Scores") -> Iterator[Finding]:
     yield from _on_factors(scores, directions)
 
 
-def respelled_labels(pairs: Sequence[tuple[str, str]]) -> Iterator[Finding]:
+def respelled_labels(factors: Schema) -> Iterator[Finding]:
+    found = (level_of(counts).items() for counts in factors.spellings.values())
+    pairs = [(label, level) for each in found for label, level in each if label != level]
     if pairs:
         yield Finding(
             "respelled_labels",

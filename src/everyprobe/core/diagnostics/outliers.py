@@ -29,7 +29,9 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
     )
     totals = by_block.sum(axis=0)
     felt = totals > NEGLIGIBLE_LOSS * scores.n_rows * np.append(1, residuals.deviation[plain] ** 2)
-    if rows.features.size > _QUICK_VALUES:  # such rows would lift the loss of their blocks
+    if (
+        rows.scored.features.matrix.size > _QUICK_VALUES
+    ):  # such rows would lift the loss of their blocks
         felt &= (by_block / residuals.counts[:, None] > _UNEVEN * totals / scores.n_rows).any(0)
     if not felt.any():
         return
@@ -40,10 +42,11 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
     ):
         extreme = places[far := squared > _EXTREME * total / scores.n_rows]
         if (share := squared[far].sum() / total) > _LARGE_SHARE:
+            numbers = listing(map(rows.scored.number, extreme.tolist()))
             yield Finding(
                 "dominant_rows",
                 f"{share:.0%} of the loss on {subject} falls on "
-                f"{counted(len(extreme), 'row')} ({listing(map(rows.number, extreme.tolist()))}, "
+                f"{counted(len(extreme), 'row')} ({numbers}, "
                 "counting from 0); look there for a typing error, a spike or a code such as -999.",
             )
             return
@@ -52,10 +55,10 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
 def _largest_errors(scores: Scores, rows: ScoredRows, tasks: Floats) -> tuple[Floats, Ints]:
     """For each task, its few largest squared errors and their rows."""
     largest, places = np.empty((tasks.shape[1], 0)), np.empty((tasks.shape[1], 0), np.int64)
-    for span, factors, values in rows.predicted(scores._solution.probe):
+    for positions, _, factors, values in rows.predicted(scores._solution.probe):
         squared = (tasks.T @ (values - factors).T) ** 2
         own = np.argpartition(-squared, min(_FEW, len(factors) - 1))[:, :_FEW]
         largest = np.hstack([largest, np.take_along_axis(squared, own, 1)])
-        places = np.hstack([places, span.start + own])
+        places = np.hstack([places, positions[own]])
     kept = np.argsort(-largest)[:, :_FEW]
     return np.take_along_axis(largest, kept, 1), np.take_along_axis(places, kept, 1)

@@ -6,10 +6,10 @@ import numpy as np
 
 from everyprobe.core.diagnostics.findings import Finding
 from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths
 from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.spectrum import spectrum_of
-from everyprobe.core.settings import Settings
 
 TOLERANCE = 1e-5  # in R²
 _EPSILON = float(np.finfo(np.float32).eps)

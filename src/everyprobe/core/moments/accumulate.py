@@ -6,25 +6,26 @@ from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.data.columns import LARGEST_VALUE
-from everyprobe.core.data.device_arrays import DeviceMoments, OnDevice
+from everyprobe.core.data.device_arrays import OnDevice
 from everyprobe.core.data.folds import Block, Layout
+from everyprobe.core.data.matrices import LARGEST_VALUE, Matrix
 from everyprobe.core.limits import check_moment_memory, check_root_memory
 from everyprobe.core.moments.comoments import Dense, Moments, dense, pool
 from everyprobe.core.moments.products import dense_of_rows, root_of_rows
 from everyprobe.core.threads import workers
-from everyprobe.core.types import AnyArray, Ints, Matrix
+from everyprobe.core.types import Ints
 
 BlockMoments = dict[Block, Moments]
-# "smallest" keeps a block of few wide rows as those rows. So does "single", in which the other
-# blocks' products are in float32.
+# How moments are kept. "dense" is a square matrix for each block. "smallest" keeps a block of few
+# wide rows as those rows. So does "single", which multiplies the others in float32. "qr" keeps a
+# triangular factor, which does not square the condition number.
 Form = Literal["dense", "smallest", "single", "qr"]
 
 _JOB_ROWS = 16_384
 _WIDE = 1_024  # columns; below it, a square per block costs too little to matter
 
 
-def gather(
+def accumulate(
     features: Matrix,
     factors: Matrix,
     layout: Layout,
@@ -40,13 +41,8 @@ def gather(
         for block, rows in rows_by_block.items()
     }
     check_room(n_columns, list(sizes.values()), form)
-    as_roots = {block for block, size in sizes.items() if _stays_root(n_columns, size, form)}
-    if isinstance(features, OnDevice) and len(as_roots) < len(sizes):
-        on_device = DeviceMoments(features)
-        on_device.add(features, factors, layout)
-        absorb(moments, on_device.on_host())
-        return moments
-    factors = np.asarray(factors)
+    as_roots = {block for block, size in sizes.items() if keeps_rows(n_columns, size, form)}
+    factors = np.asarray(factors) if isinstance(factors, OnDevice) else factors
     # A block's first job goes on from the moments that it has.
     jobs = [
         (block, piece, moments.pop(block, None))
@@ -70,7 +66,7 @@ def gather(
 
 
 def check_room(n_columns: int, block_sizes: Sequence[int], form: Form) -> None:
-    if _stays_root(n_columns, 1, form):
+    if keeps_rows(n_columns, 1, form):
         check_root_memory(n_columns, block_sizes)
     else:
         check_moment_memory(n_columns, len(block_sizes))
@@ -82,10 +78,14 @@ def all_usable(moments: Iterable[Moments]) -> bool:
     return all((np.abs(m.mean) + np.sqrt(np.abs(m.squares)) < LARGEST_VALUE).all() for m in moments)
 
 
-def moments_of(first: AnyArray, second: AnyArray | None = None) -> Dense:
+def moments_of(first: Matrix, second: Matrix | None = None) -> Dense:
     """The moments of all the rows of one matrix, or of two side by side."""
     whole = Layout([(0, 0)], np.zeros(len(first), dtype=np.int16))
-    return dense(gather(first, first[:, :0] if second is None else second, whole, "dense")[0, 0])
+    return dense(
+        accumulate(first, np.empty((len(first), 0)) if second is None else second, whole, "dense")[
+            0, 0
+        ]
+    )
 
 
 def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
@@ -93,5 +93,5 @@ def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
         into[block] = pool([into[block], part]) if block in into else part
 
 
-def _stays_root(n_columns: int, n_rows: int, form: Form) -> bool:
+def keeps_rows(n_columns: int, n_rows: int, form: Form) -> bool:
     return form == "qr" or (form != "dense" and n_columns >= _WIDE and n_rows < n_columns)

@@ -6,8 +6,9 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike
 
+from everyprobe.core.data.matrices import Matrix
 from everyprobe.core.moments.comoments import Dense, Moments, of_root
-from everyprobe.core.types import AnyArray, Floats, Ints, Matrix
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 _PRODUCT_ROWS = 2_048
 _COPY_VALUES = 2**17  # few enough to stay in cache
@@ -20,7 +21,7 @@ _own = threading.local()
 
 def dense_of_rows(
     features: Matrix,
-    factors: AnyArray,
+    factors: Matrix,
     rows: Ints,
     before: Dense | None,
     single: bool,
@@ -46,7 +47,7 @@ def dense_of_rows(
     return Dense(count, features.shape[1], origin + sums / count, scatter)
 
 
-def root_of_rows(features: Matrix, factors: AnyArray, rows: Ints, qr: bool) -> Moments:
+def root_of_rows(features: Matrix, factors: Matrix, rows: Ints, qr: bool) -> Moments:
     origin = _pilot_mean(features, factors, rows[:1])
     root = np.empty((len(rows), len(origin)))
     _fill(root, features, factors, rows, origin)
@@ -55,13 +56,13 @@ def root_of_rows(features: Matrix, factors: AnyArray, rows: Ints, qr: bool) -> M
     return of_root(len(rows), features.shape[1], origin + shift, root, qr)
 
 
-def _pilot_mean(features: Matrix, factors: AnyArray, rows: Ints) -> Floats:
+def _pilot_mean(features: Matrix, factors: Matrix, rows: Ints) -> Floats:
     pilot = np.concatenate([features[rows], factors[rows]], axis=1, dtype=np.float64)
     return np.asarray(pilot[0] + (pilot - pilot[0]).mean(axis=0))
 
 
 def _in_double(
-    features: Matrix, factors: AnyArray, rows: Ints, origin: Floats
+    features: Matrix, factors: Matrix, rows: Ints, origin: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The products and the sums of the rows less an origin, and that origin."""
     pieces = _even_pieces(rows)
@@ -81,7 +82,7 @@ def _in_double(
 
 
 def _in_single(
-    features: Matrix, factors: AnyArray, rows: Ints, origin: Floats
+    features: Matrix, factors: Matrix, rows: Ints, origin: Floats
 ) -> tuple[Floats, Floats, Floats] | None:
     """The same in float32, or None where that cannot hold the values."""
     d, width, pieces = features.shape[1], len(origin) + 1, _even_pieces(rows)
@@ -107,7 +108,7 @@ def _in_single(
     faint = np.flatnonzero(squares[:d] < _SINGLE_RANGE[0])
     if (
         not (squares < _SINGLE_RANGE[1]).all()
-        or (len(faint) and (features[np.ix_(rows, faint)] != own[faint]).any())
+        or (len(faint) and (features[rows[:, None], faint] != own[faint]).any())
         or (np.diagonal(among_factors)[squares[d:] < _SINGLE_RANGE[0]] > 0).any()
     ):
         return None
@@ -115,7 +116,7 @@ def _in_single(
     return products[:-1, :-1], products[-1, :-1], np.concatenate([own, origin[d:]])
 
 
-def _fill(into: Floats, features: Matrix, factors: AnyArray, rows: Ints, shift: Floats) -> None:
+def _fill(into: Floats, features: Matrix, factors: Matrix, rows: Ints, shift: Floats) -> None:
     d, step = features.shape[1], _COPY_VALUES // features.shape[1] + 1
     if not isinstance(features, np.ndarray):  # rows that are computed or copied come best in bulk
         step = _PRODUCT_ROWS

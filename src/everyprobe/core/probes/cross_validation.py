@@ -10,11 +10,11 @@ from everyprobe.core.data.folds import Block
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments.comoments import Complements, Dense, Moments, pool
+from everyprobe.core.options import Settings
 from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Fit, Probe, fit
 from everyprobe.core.probes.solvers import tridiagonal
-from everyprobe.core.settings import Settings
 from everyprobe.core.threads import Workers, workers
 from everyprobe.core.types import Floats
 

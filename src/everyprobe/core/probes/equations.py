@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from everyprobe.core.moments.comoments import Factored, Moments, dense
-from everyprobe.core.settings import Settings
+from everyprobe.core.options import Settings
 from everyprobe.core.types import Floats, Ints
 
 EPSILON = float(np.finfo(float).eps)

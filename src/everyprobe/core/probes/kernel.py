@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.data.matrices import Indirect, Matrix, Rows, pieces
+from everyprobe.core.types import AnyArray, Floats
 
 _CUTOFF = 1e-12  # of the landmarks' largest eigenvalue
 _NORMAL_SCORES = np.linspace(-3.5, 3.5, 141)
@@ -20,12 +21,13 @@ class Scaling:
     knots: Floats  # (d, 0), or each feature's value at the normal scores
 
     @classmethod
-    def of(cls, x: AnyArray) -> "Scaling":
+    def of(cls, x: Matrix) -> "Scaling":
         """In chunks, and about the first row, so that a constant column comes out exactly so."""
-        origin, step = x[0].astype(np.float64), 2**21 // x.shape[1] + 1
-        chunks = [x[at : at + step] for at in range(0, len(x), step)]
-        shift = sum((each - origin).sum(axis=0) for each in chunks) / len(x)
-        size = np.sqrt(sum(((each - origin - shift) ** 2).sum(axis=0) for each in chunks) / len(x))
+        origin = x[:1][0].astype(np.float64)
+        shift = sum((each - origin).sum(axis=0) for each in pieces(x)) / len(x)
+        size = np.sqrt(
+            sum(((each - origin - shift) ** 2).sum(axis=0) for each in pieces(x)) / len(x)
+        )
         unit = np.divide(1, size, out=np.zeros_like(origin), where=size > 0)
         return cls(origin + shift, unit, np.empty((len(unit), 0)))
 
@@ -65,19 +67,18 @@ class Kernel:
         return _similarities(self.scaling(rows), self.landmarks, self.bandwidth) @ self.mixing
 
 
-@dataclass(frozen=True, eq=False)
-class Mapped:
+class Mapped(Indirect):
     """The kernel's features of a matrix, made as rows are asked for and never held whole."""
 
-    kernel: Kernel
-    rows: AnyArray
+    def __init__(self, kernel: Kernel, rows: Matrix) -> None:
+        self._kernel, self._rows = kernel, rows
+        self.shape, self.dtype = (len(rows), kernel.mixing.shape[1]), kernel.mixing.dtype
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.rows), self.kernel.mixing.shape[1]
+    def take(self, rows: Rows) -> "Mapped":
+        return Mapped(self._kernel, self._rows[rows])
 
-    def __getitem__(self, chosen: Ints) -> Floats:
-        return self.kernel(self.rows[chosen])
+    def load(self) -> Floats:
+        return self._kernel(np.asarray(self._rows))
 
 
 def _similarities(rows: Floats, landmarks: Floats, bandwidth: float) -> Floats:

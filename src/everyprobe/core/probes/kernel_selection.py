@@ -1,18 +1,18 @@
 """The nonlinear probe: choose bandwidths, and hand the kernel's features to the one solver."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from everyprobe.core.data.folds import Layout
+from everyprobe.core.data.source import Batch
 from everyprobe.core.limits import MAX_LANDMARKS
-from everyprobe.core.moments.accumulate import BlockMoments, gather, moments_of
+from everyprobe.core.moments.accumulate import BlockMoments, accumulate, moments_of
+from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths, solve
 from everyprobe.core.probes.kernel import Kernel, Mapped, Scaling
 from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
 from everyprobe.core.probes.ridge import Probe
-from everyprobe.core.settings import Settings
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import Floats, Ints
 
 # Bandwidths, as multiples of the root of the count of features.
 _WIDTHS, _RANKED_WIDTHS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8), (2, 1 / 2)
@@ -22,18 +22,11 @@ _CHOOSING_ROWS, _CHOOSING_LANDMARKS = 3_000, 512
 _MOST_CHOICES = 5  # more folds than this share their choices
 
 
-@dataclass(frozen=True, eq=False)
-class Side:
-    features: AnyArray
-    factors: AnyArray
-    layout: Layout
-
-
 Choice = tuple[Scaling, float]  # with a bandwidth
 
 
 def solve_rbf(
-    train: Side, test: Side | None, settings: Settings
+    train: Batch, test: Batch | None, settings: Settings
 ) -> tuple[Solution, dict[int, Probe]]:
     """As `solve`. Each fold is scored with a kernel that the other folds chose."""
     x, rng = train.features, np.random.default_rng([settings.random_state, 1])
@@ -61,10 +54,10 @@ def solve_rbf(
 
 
 def _solve_with(
-    kernel: Kernel, train: Side, test: Side | None, settings: Settings
+    kernel: Kernel, train: Batch, test: Batch | None, settings: Settings
 ) -> tuple[Solution, dict[int, Probe]]:
-    def moments(side: Side) -> BlockMoments:
-        return gather(Mapped(kernel, side.features), side.factors, side.layout, "smallest")
+    def moments(side: Batch) -> BlockMoments:
+        return accumulate(Mapped(kernel, side.features), side.factors, side.layout, "smallest")
 
     scored = moments(test) if test else None
     solution, probes = solve(moments(train), scored, settings)
@@ -73,7 +66,7 @@ def _solve_with(
 
 
 def _choose(
-    train: Side, order: Ints, folds: list[int], settings: Settings, scaling: Scaling
+    train: Batch, order: Ints, folds: list[int], settings: Settings, scaling: Scaling
 ) -> tuple[Choice, dict[int, Choice]]:
     """The kernel for all the rows, and that for each fold."""
     sample = np.sort(order[::-1][:_CHOOSING_ROWS])

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.options import Settings
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.probes.solvers import factorise
-from everyprobe.core.settings import Settings
 from everyprobe.core.types import Floats
 
 _STEPS_PER_DECADE = 4

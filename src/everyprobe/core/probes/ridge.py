@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everyprobe.core.data.matrices import Matrix
 from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.options import Settings
 from everyprobe.core.probes.equations import EPSILON, Equations
 from everyprobe.core.probes.kernel import Kernel
 from everyprobe.core.probes.solvers import factorise
-from everyprobe.core.settings import Settings
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import Floats, Ints
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
 _PREDICT_ROWS = 4_096
@@ -21,7 +22,7 @@ class Probe:
     centre: Floats  # (d + n,): the training means, or zeros without an intercept
     kernel: Kernel | None = None  # where there is one, the d features are its own
 
-    def predict(self, features: AnyArray, rows: Ints | None = None) -> Floats:
+    def predict(self, features: Matrix, rows: Ints | None = None) -> Floats:
         rows = np.arange(len(features)) if rows is None else rows
         d, n = self.weights.shape
         predicted = np.empty((len(rows), n))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everyprobe.core.errors import InputError
 from everyprobe.core.scores.spectrum import spectrum_of, standardized
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.scores.uncertainty import (
@@ -16,6 +17,7 @@ from everyprobe.core.scores.uncertainty import (
 from everyprobe.core.types import Floats
 
 _TIE = 1e-9  # in R²: smaller differences are rounding
+_SAME_FACTORS = 1e-3  # of their variance: a copy in half precision still passes
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,36 @@ class Difference:
             self.first: int((self.spectrum < 0).sum()),
             self.second: int((self.spectrum > 0).sum()),
         }
+
+
+def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
+    """A paired interval subtracts block from block, so each must hold the same rows in both."""
+    ours, theirs = first._residuals, second._residuals
+    held_out = [(s.settings.in_sample, s.settings.test_set) for s in (first, second)]
+    n_folds = [
+        s.settings.cross_validated * s._solution.diagnostics.n_folds for s in (first, second)
+    ]
+    sizes = ours.n_rows * np.outer(ours.deviation, ours.deviation) / len(ours.counts)
+    if first.n_rows != second.n_rows:
+        cause = f"scored {first.n_rows:,} and {second.n_rows:,} rows"
+    elif first.scale != second.scale:
+        cause = f"are in the {first.scale} and the {second.scale} scale"
+    elif (
+        (held_out[0], n_folds[0]) != (held_out[1], n_folds[1])
+        or not np.array_equal(ours.counts, theirs.counts)
+        or len({first._fingerprint, second._fingerprint} - {None}) > 1
+    ):
+        cause = "do not have the same folds"
+    elif ours.spreads.shape != theirs.spreads.shape or not np.all(
+        np.abs(ours.spreads - theirs.spreads) <= _SAME_FACTORS * sizes
+    ):
+        cause = "do not have the same factors, row by row"
+    else:
+        return
+    raise InputError(
+        f"The audits {names[0]!r} and {names[1]!r} {cause}, so they cannot be paired; audit the "
+        "same rows in the same order with the same settings, as ep.compare does."
+    )
 
 
 def difference(names: tuple[str, str], first: Scores, second: Scores) -> Difference:

@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from everyprobe.core.arguments import check_choice
 from everyprobe.core.errors import InputError
-from everyprobe.core.settings import check_choice
 from everyprobe.core.types import Floats
 
 IntervalMethod = Literal["exact", "gaussian", "subgaussian"]

@@ -1,15 +1,17 @@
 """Learning curves: the losses of all tasks, against the number of labelled rows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
+from everyprobe.core.arguments import check_choice, real_number
+from everyprobe.core.diagnostics.findings import Finding
 from everyprobe.core.errors import InputError
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.spectrum import spectrum_of
-from everyprobe.core.settings import check_choice, real_number
 from everyprobe.core.types import Floats, Ints
 
 Which = Literal["expected", "worst"]
@@ -44,6 +46,20 @@ class Curve:
             return None
         between = slice(last, last + 2)
         return round(math.exp(np.interp(r2, reached[between], np.log(self.sizes[between]))))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves:
+    probe: Curve  # the linear probe on the features
+    supervised: Curve | None  # a model trained from scratch on the raw input
+    r2: float  # the goal that the verdict speaks of
+    n_test: int
+    inputs: Mapping[str, str]
+    warnings: tuple[Finding, ...] = ()  # those of an audit of the same rows
+
+    @property
+    def _by_name(self) -> dict[str, Curve]:
+        return {"probe": self.probe} | ({"supervised": self.supervised} if self.supervised else {})
 
 
 def checked_r2(r2: float) -> float:

@@ -1,69 +1,37 @@
 """Row-level results, from a second pass over rows that are still at hand."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.folds import Layout
-from everyprobe.core.data.lazy import chunks, stored_order
+from everyprobe.core.data.source import Source
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.summary import Scores
-from everyprobe.core.types import AnyArray, Floats, Ints, Matrix
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 _WORST_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """References to the caller's arrays, with the probe that scored each fold."""
+    """References to the caller's rows, with the probe that scored each fold."""
 
-    features: Matrix
-    factors: Matrix
-    layout: Layout
+    training: Source
+    scored: Source  # the same, unless there is a test set
     fold_probes: Mapping[int, Probe]  # empty in sample and on a test set
-    ids: AnyArray | None
-    kept: Ints | None  # each row's place in the input, where some were dropped or moved
-    training: tuple[Matrix, Matrix] | None = None  # features and factors, beside a test set
+    on_cluster: bool = False
 
-    def number(self, row: int) -> int:
-        return int(row if self.kept is None else self.kept[row])
-
-    def in_stored_order(self) -> "ScoredRows":
-        """The same rows in an order in which they can be streamed."""
-        order = stored_order(self.features)
-        if order is None:
-            return self
-        return replace(
-            self,
-            features=self.features.take(order),
-            factors=np.asarray(self.factors)[order],
-            layout=self.layout.take(order),
-            ids=None if self.ids is None else self.ids[order],
-            kept=order if self.kept is None else self.kept[order],
-        )
-
-    def in_memory(self) -> "ScoredRows":
-        x, z = map(np.asarray, self.training) if self.training else (None, None)
-        return replace(
-            self,
-            features=np.asarray(self.features),
-            factors=np.asarray(self.factors),
-            training=None if x is None else (x, z),
-        )
-
-    def predicted(self, whole: Probe) -> Iterator[tuple[slice, AnyArray, Floats]]:
-        """Chunk by chunk: which rows, their factors, and what the probes make of them."""
-        start = 0
-        for features, factors in chunks(self.features, self.factors):
-            span, values = slice(start, start + len(factors)), np.empty(factors.shape)
-            for (fold, _), members in self.layout.cut(start, span.stop).rows_by_block().items():
-                values[members] = self.fold_probes.get(fold, whole).predict(features, members)
-            yield span, factors, values
-            start = span.stop
+    def predicted(self, whole: Probe) -> Iterator[tuple[Ints, Ints, AnyArray, Floats]]:
+        """Chunk by chunk: the rows' positions, folds and factors, and what the probes predict."""
+        for batch in self.scored.whole.chunks():
+            values = np.empty(batch.factors.shape)
+            for (fold, _), members in batch.layout.rows_by_block().items():
+                values[members] = self.fold_probes.get(fold, whole).predict(batch.features, members)
+            yield batch.rows, batch.layout.folds, np.asarray(batch.factors), values
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,43 +56,47 @@ class Predictions:
 
 
 def predict_rows(scores: Scores, rows: ScoredRows) -> Predictions:
-    check_unpacked_size("The table of predictions", 8 * rows.factors.size)
-    whole = _joined(list(_batches(scores, rows.in_stored_order())))
-    return whole if stored_order(rows.features) is None else whole.take(whole.rows.argsort())
+    check_unpacked_size("The table of predictions", 8 * rows.scored.factors.matrix.size)
+    whole = _joined(list(_chunks(scores, rows)))
+    return whole if _stored_in_order(rows) else whole.take(whole.rows.argsort())
 
 
-def predict_batches(scores: Scores, rows: ScoredRows) -> Iterable[Predictions]:
+def predict_chunks(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
     """The same, without holding them all wherever the rows are stored in their own order."""
-    joined = stored_order(rows.features) is not None
-    return [predict_rows(scores, rows)] if joined else _batches(scores, rows)
+    return _chunks(scores, rows) if _stored_in_order(rows) else iter([predict_rows(scores, rows)])
 
 
 def worst_rows(scores: Scores, rows: ScoredRows) -> Predictions:
     """The few rows with the largest errors on the worst task, the largest first."""
     found: list[Predictions] = []
-    for batch in _batches(scores, rows.in_stored_order()):
-        both = _joined([*found, batch])
+    for chunk in _chunks(scores, rows):
+        both = _joined([*found, chunk])
         found = [both.take(np.lexsort([both.rows, -np.abs(both.worst_task_error)])[:_WORST_ROWS])]
     return found[0]
 
 
-def _batches(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
-    task, squares = scores._spectrum.tasks[:, 0], np.zeros(rows.factors.shape[1])
-    for span, factors, values in rows.predicted(scores._solution.probe):
+def _stored_in_order(rows: ScoredRows) -> bool:
+    return isinstance(rows.scored.whole.positions, range)
+
+
+def _chunks(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
+    task, source = scores._spectrum.tasks[:, 0], rows.scored
+    squares = np.zeros_like(task)
+    for positions, folds, factors, values in rows.predicted(scores._solution.probe):
         squares += np.sum((factors - values) ** 2, axis=0)
         yield Predictions(
             values,
             factors @ task,
             values @ task,
-            rows.layout.cut(span.start, span.stop).folds if rows.fold_probes else None,
-            None if rows.ids is None else rows.ids[span],
-            np.arange(span.start, span.stop) if rows.kept is None else rows.kept[span],
+            folds if rows.fold_probes else None,
+            None if source.ids is None else source.ids[positions],
+            positions if source.kept is None else source.kept[positions],
         )
-    _check_unchanged(scores, squares / len(rows.factors))
+    _check_unchanged(scores, squares / len(source))
 
 
-def _joined(batches: Sequence[Predictions]) -> Predictions:
-    fields: Any = zip(*(vars(batch).values() for batch in batches), strict=True)
+def _joined(chunks: Sequence[Predictions]) -> Predictions:
+    fields: Any = zip(*(vars(chunk).values() for chunk in chunks), strict=True)
     parts: list[Any] = [None if each[0] is None else np.concatenate(each) for each in fields]
     return Predictions(*parts)
 

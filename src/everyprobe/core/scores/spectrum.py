@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everyprobe.core.options import Scale
 from everyprobe.core.probes.residuals import Residuals
-from everyprobe.core.settings import Scale
 from everyprobe.core.types import Floats
 
 # A mix of factors with less than this share of the largest variance counts as constant. The

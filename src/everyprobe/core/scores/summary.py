@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from everyprobe.core.data.schema import Schema
 from everyprobe.core.diagnostics.findings import Finding, examine
 from everyprobe.core.errors import InputError
+from everyprobe.core.options import Scale, Settings
 from everyprobe.core.probes.cross_validation import Solution
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores import distribution, uncertainty
@@ -19,7 +20,6 @@ from everyprobe.core.scores.blind_spots import BlindSpot, blind_spots
 from everyprobe.core.scores.spectrum import FACTOR_CUTOFF, Spectrum, spectrum_of, standardized
 from everyprobe.core.scores.tasks import Task, Tasks, checked_moment, prior_moment, task_weights
 from everyprobe.core.scores.uncertainty import Estimate, Interval
-from everyprobe.core.settings import Scale, Settings
 from everyprobe.core.types import Floats
 
 
@@ -33,6 +33,7 @@ class Scores:
     n_dropped: int = 0
     _row_findings: tuple[Finding, ...] = ()  # those that the moments cannot tell
     _linear: Solution | None = None  # beside a nonlinear probe
+    _fingerprint: int | None = None  # of the scored rows and their folds
 
     @property
     def scale(self) -> Scale:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everyprobe.core.options import Scale
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.spectrum import spectrum_of
-from everyprobe.core.settings import Scale
 from everyprobe.core.types import Floats
 
 Interval = tuple[float, float]

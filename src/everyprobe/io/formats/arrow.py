@@ -1,20 +1,22 @@
 """Arrow files, and the flat columns that we make of Arrow's nested ones."""
 
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.io.paths import parsing
+from everyprobe.core.options import Reading
+from everyprobe.io.formats import Format
 from everyprobe.io.tables.table import LoadedTable, Table
 
 
-def read_arrow(path: Path) -> Table:
+def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
     """Either the file format, which Feather is too, or the stream format."""
     import pyarrow.dataset  # slow to import
 
-    with parsing(path, "Arrow"), pa.memory_map(str(path)) as file:
+    with FORMAT.parsing(path), pa.memory_map(str(path)) as file:
         seekable = file.read(6) == b"ARROW1"
         file.seek(0)
         reader = pa.ipc.open_file(file) if seekable else pa.ipc.open_stream(file)
@@ -31,7 +33,7 @@ def read_arrow(path: Path) -> Table:
         contents = flat(pa.Table.from_batches(kept, reader.schema))
         table = LoadedTable(str(path), contents.column_names, contents.columns)
         table.index_names = [*table.index_names, *pandas_index(reader.schema)]
-    return table
+    return table.offering(key)
 
 
 def _least_bytes(kind: Any) -> int:
@@ -53,3 +55,8 @@ def flat(table: Any) -> Any:
 
 def pandas_index(schema: Any) -> list[object]:
     return list((schema.pandas_metadata or {}).get("index_columns", []))
+
+
+# Names and metadata are decoded by Python, which fails in ways of its own.
+ARROW_DAMAGE = pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError
+FORMAT = Format("Arrow", (".arrow", ".feather", ".ipc", ".arrows"), read_arrow, ARROW_DAMAGE)

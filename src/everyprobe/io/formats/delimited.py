@@ -3,8 +3,6 @@
 import codecs
 import csv
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -17,7 +15,9 @@ import pyarrow.csv
 
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.limits import check_column_count, check_unpacked_size
+from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import Ints
+from everyprobe.io.formats import Format
 from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, is_data, under_header
 from everyprobe.io.tables.table import Table
 
@@ -26,28 +26,7 @@ _BLOCK_BYTES = 16 * 2**20
 _BYTES_PER_CHARACTER = 3  # the cells, their trimmed copies and the numbers
 
 
-@dataclass(frozen=True)
-class TextOptions:
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    skip_rows: int | None = None
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> "TextOptions":
-        return cls(flags["encoding"], flags["decimal"], flags["skip_rows"])
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark is {self.decimal!r}; give '.' or ','.")
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise InputError(
-                f"There is no encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252."
-            ) from None
-
-
-def read_delimited(path: Path, options: TextOptions) -> Table:
+def read_delimited(path: Path, key: str | None, options: Reading) -> Table:
     check_unpacked_size(path, _BYTES_PER_CHARACTER * path.stat().st_size)
     try:
         with path.open(encoding=options.encoding) as file:
@@ -62,22 +41,22 @@ def read_delimited(path: Path, options: TextOptions) -> Table:
         if header and any(header[width:]):
             width = len(header)  # the short row is at fault, and Arrow will name it
         check_column_count(path, width)
+        if first_line - skipped == len(sample) < SAMPLE_LINES:
+            raise InputError(f"{path} holds no rows below its header; check the file.")
         columns, lines = _read_body(path, options.encoding, separator, first_line, width)
     except UnicodeError:
         raise not_text(path, options.encoding) from None
     except (csv.Error, pa.ArrowInvalid) as error:
-        if "UTF8" in str(error):
-            raise not_text(path, options.encoding) from None
         raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
     table = under_header(str(path), header, columns, lines, "on line")
     table.decimal, table.separator = options.decimal, separator
-    return table
+    return table.offering(key)
 
 
 def not_text(path: Path, encoding: str) -> InputError:
     return InputError(
-        f"{path} is not {encoding} text; name its encoding with --encoding (such as cp1252 or "
-        "utf-16), or save it as UTF-8."
+        f"{path} is not {encoding} text; name its encoding with {spelled('encoding')} (such as "
+        "cp1252 or utf-16), or save it as UTF-8."
     )
 
 
@@ -135,21 +114,25 @@ def _read_body(
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged_row,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
         )
-    except pa.ArrowInvalid as error:
+    except pa.ArrowInvalid:
         if ragged:
             cells = counted(ragged[0].actual_columns, "cell")
             raise InputError(
                 f"Line {ragged[0].number} of {path} has {cells} where the table has {width}; mend "
-                "or delete that line, or pass --skip-rows if it stands above the header."
+                f"or delete that line, or pass {spelled('skip_rows')} if it is above the header."
             ) from None
-        if "Empty CSV" in str(error):
-            raise InputError(f"{path} holds no rows below its header; check the file.") from None
         raise
-    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    try:
+        columns = [pc.utf8_trim_whitespace(column.cast(pa.string())) for column in table.columns]
+    except pa.ArrowInvalid:
+        raise not_text(path, encoding) from None
     lines = np.setdiff1d(skip + 1 + np.arange(len(table) + len(blank)), blank)
     filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
     if pc.all(filled).as_py() is not False:
         return columns, lines
     return [column.filter(filled) for column in columns], lines[filled.to_numpy()]
+
+
+FORMAT = Format("CSV", (".csv", ".tsv", ".txt"), read_delimited)

@@ -9,13 +9,15 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.io.formats.delimited import TextOptions, not_text
+from everyprobe.core.options import Reading
+from everyprobe.io.formats import Format
+from everyprobe.io.formats.delimited import not_text
 from everyprobe.io.tables.table import LoadedTable, Table, column_of
 
 _BYTES_PER_CHARACTER = 8
 
 
-def read_json_lines(path: Path, options: TextOptions) -> Table:
+def read_json_lines(path: Path, key: str | None, options: Reading) -> Table:
     check_unpacked_size(path, _BYTES_PER_CHARACTER * path.stat().st_size)
     try:
         with path.open(encoding=options.encoding) as file:
@@ -28,16 +30,19 @@ def read_json_lines(path: Path, options: TextOptions) -> Table:
     columns = [column_of([row.get(name) for row in rows.values()]) for name in names]
     table = LoadedTable(str(path), names, columns, np.array(list(rows)))
     table.decimal = options.decimal
-    return table
+    return table.offering(key)
 
 
 def _row(path: Path, number: int, line: str) -> dict[str, Any]:
     try:
-        return dict(_fields(json.loads(line), ""))
-    except (ValueError, AttributeError, RecursionError):
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
         raise InputError(
             f"Line {number} of {path} is not a whole JSON object; give one object on each line."
-        ) from None
+        )
+    return dict(_fields(record, ""))
 
 
 def _fields(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -46,3 +51,6 @@ def _fields(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield from _fields(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
+
+
+FORMAT = Format("JSON Lines", (".jsonl", ".ndjson"), read_json_lines)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
 from everyprobe.core.data.columns import row_number
 from everyprobe.core.data.lazy import Part, Parts
 from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
-from everyprobe.io.formats.arrow import flat, pandas_index
-from everyprobe.io.paths import Stamp, parsing
+from everyprobe.io.formats import Format
+from everyprobe.io.formats.arrow import ARROW_DAMAGE, flat, pandas_index
+from everyprobe.io.paths import Stamp
 from everyprobe.io.tables.column_chunks import rejoined
 from everyprobe.io.tables.decoding import as_vectors, is_number, plain_numbers
 from everyprobe.io.tables.table import Column, Table, is_list
@@ -33,7 +34,7 @@ class ParquetTable(Table):
 
     def __init__(self, path: Path) -> None:
         self._stamp = Stamp.of(path)
-        with parsing(path, "Parquet"), _opened(path) as file:
+        with FORMAT.parsing(path), _opened(path) as file:
             self._schema = flat(pa.Table.from_batches([], file.schema_arrow)).schema
             super().__init__(str(path), self._schema.names, file.metadata.num_rows)
             self.index_names = [*self.index_names, *pandas_index(file.schema_arrow)]
@@ -55,11 +56,11 @@ class ParquetTable(Table):
         names = self._unique_names(positions)
         sizes = (self._sizes.get(name, 0) for name in names) if names else [self.n_bytes]
         check_unpacked_size(self.source, sum(sizes))
-        with parsing(self.source, "Parquet"), _opened(self.source) as file:
+        with FORMAT.parsing(self.source), _opened(self.source) as file:
             table = file.read(names)
             table.validate(full=True)
             if len(table) != self.n_rows:
-                raise ValueError("The footer counts other rows.")
+                raise pa.ArrowInvalid("the footer counts other rows")
             return list(map(flat(table).column, names or positions))
 
     def holds_vectors(self, position: int) -> bool:
@@ -69,7 +70,7 @@ class ParquetTable(Table):
         kind, name = self._schema.field(position).type, self.names[position]
         if not is_list(kind) or isinstance(kind, pa.FixedSizeListType):
             return int(getattr(kind, "list_size", 0))
-        with parsing(self.source, "Parquet"), _opened_to_stream(self._stamp) as file:
+        with FORMAT.parsing(self.source), _opened_to_stream(self._stamp) as file:
             for group, count in enumerate(np.diff(_group_starts(file)).tolist()):
                 for batch in _batches(file, group, [name], 64, 0, count):
                     lengths = np.asarray(pc.fill_null(pc.list_value_length(batch.column(name)), 0))
@@ -124,7 +125,7 @@ def _rows(
             yield parts[0] if len(parts) == 1 else np.vstack([p.T for p in parts], dtype=dtype).T
             at += len(batch)
 
-    with parsing(source, "Parquet"), _opened_to_stream(stamp) as file:
+    with FORMAT.parsing(source), _opened_to_stream(stamp) as file:
         for group, (first, end) in enumerate(pairwise(_group_starts(file))):
             if not (span := range(max(start, first), min(stop, end))):
                 continue
@@ -151,7 +152,7 @@ def _batches(
         if (at := at + len(batch)) >= count:
             return
     if count:
-        raise ValueError("The footer counts other rows.")
+        raise pa.ArrowInvalid("the footer counts other rows")
 
 
 def _opened_to_stream(stamp: Stamp) -> Any:
@@ -159,9 +160,18 @@ def _opened_to_stream(stamp: Stamp) -> Any:
 
 
 def _opened(path: object, **options: Any) -> Any:
+    import pyarrow.parquet  # slow to import
+
     return pyarrow.parquet.ParquetFile(path, page_checksum_verification=True, **options)
 
 
 def _group_starts(file: Any) -> tuple[int, ...]:
     sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
     return tuple(np.cumsum([0, *sizes]).tolist())
+
+
+def read_parquet(path: Path, key: str | None, reading: Reading) -> Table:
+    return ParquetTable(path).offering(key)
+
+
+FORMAT = Format("Parquet", (".parquet", ".pq"), read_parquet, ARROW_DAMAGE, streams=True)

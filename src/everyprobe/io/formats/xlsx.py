@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.io.formats.delimited import TextOptions
-from everyprobe.io.paths import parsing
+from everyprobe.core.options import Reading
+from everyprobe.io.formats import Format
+from everyprobe.io.formats.npz import ZIP_DAMAGE
 from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header
 from everyprobe.io.tables.table import Table, column_of
 
@@ -21,8 +22,8 @@ _BYTES_PER_CELL = 64
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
 
 
-def read_workbook(path: Path, sheet: str | None, options: TextOptions) -> Table:
-    with parsing(path, "xlsx"), path.open("rb") as file:
+def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
+    with FORMAT.parsing(path), path.open("rb") as file:
         _check_size(path)
         chosen = _choose(path, CalamineWorkbook.from_filelike(file), sheet)
         name, rows = chosen.name, chosen.to_python(skip_empty_area=False)
@@ -84,3 +85,6 @@ def _check_size(path: Path) -> None:
             if width:
                 extent = f"{path}, whose cells reach row {height:,} and column {width:,},"
                 check_unpacked_size(extent, _BYTES_PER_CELL * width * height)
+
+
+FORMAT = Format("xlsx", (".xlsx", ".xlsm"), read_workbook, (CalamineError, *ZIP_DAMAGE))

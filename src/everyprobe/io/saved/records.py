@@ -1,27 +1,26 @@
-"""The stored form of results and streams. docs/files.md describes it.
+"""The stored form of results and running states. docs/files.md describes it.
 
 The keys are the dataclasses' field names, so renaming a field needs a migration here.
 """
 
-from dataclasses import asdict
-from typing import Any
+from collections import Counter
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from everyprobe.core.data.schema import Schema
 from everyprobe.core.diagnostics.findings import Finding
-from everyprobe.core.moments.accumulate import BlockMoments
-from everyprobe.core.moments.comoments import Dense, Factored, Moments
+from everyprobe.core.diagnostics.row_sample import Opening, RowSample
+from everyprobe.core.diagnostics.serial_correlation import Correlations
+from everyprobe.core.moments.comoments import Dense, Factored
+from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Diagnostics, Solution
 from everyprobe.core.probes.kernel import Kernel, Scaling
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.summary import Scores
-from everyprobe.core.settings import Settings
-from everyprobe.core.state import Stream
+from everyprobe.core.state import State
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
-
-_STREAM_COUNTERS = ("next_row", "n_rows", "n_dropped", "qr", "labelled", "bucketed")
 
 
 def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
@@ -33,6 +32,7 @@ def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
         "inputs": dict(scores.inputs),
         "n_dropped": scores.n_dropped,
         "row_findings": [asdict(finding) for finding in scores._row_findings],
+        "fingerprint": scores._fingerprint,
     }
     if scores._linear:
         header["linear"], own = _pack_solution(scores._linear)
@@ -40,19 +40,19 @@ def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
     return header, arrays
 
 
-def unpack_scores(header: Header, arrays: Arrays) -> dict[str, Any]:
-    """The arguments that rebuild a `Scores`."""
+def unpack_scores(header: Header, arrays: Arrays) -> Scores:
     linear = header.get("linear")
-    return {
-        "_solution": _unpack_solution(header, arrays),
-        "_features": _schema(header["features"]),
-        "_factors": _schema(header["factors"]),
-        "settings": Settings(**header["settings"]),
-        "inputs": header["inputs"],
-        "n_dropped": header.get("n_dropped", 0),
-        "_row_findings": tuple(Finding(**each) for each in header.get("row_findings", ())),
-        "_linear": _unpack_solution(linear, under("linear", arrays)) if linear else None,
-    }
+    return Scores(
+        _unpack_solution(header, arrays),
+        _schema(header["features"]),
+        _schema(header["factors"]),
+        Settings(**header["settings"]),
+        header["inputs"],
+        header.get("n_dropped", 0),
+        tuple(Finding(**each) for each in header.get("row_findings", ())),
+        _unpack_solution(linear, under("linear", arrays)) if linear else None,
+        header.get("fingerprint"),
+    )
 
 
 def _pack_solution(solution: Solution) -> tuple[Header, Arrays]:
@@ -88,46 +88,53 @@ def _unpack_solution(header: Header, arrays: Arrays) -> Solution:
     )
 
 
-def pack_stream(stream: Stream) -> tuple[Header, Arrays]:
-    stream.flush()
-    header = {name: getattr(stream, name) for name in _STREAM_COUNTERS} | {
-        "settings": asdict(stream.settings),
-        "schemas": [asdict(schema) for schema in stream.schemas or ()],
+def pack_state(state: State) -> tuple[Header, Arrays]:
+    header: Header = {
+        "qr": state.form == "qr",
+        "form": state.form,
+        "n_rows": state.n_rows,
+        "n_dropped": state.n_dropped,
+        "schemas": [asdict(each) for each in (state.features, state.factors) if each.names],
     }
-    return header, pack_moments(stream.moments)
-
-
-def unpack_stream(header: Header, arrays: Arrays) -> Stream:
-    schemas = [_schema(schema) for schema in header["schemas"]]
-    return Stream(
-        Settings(**header["settings"]),
-        schemas=(schemas[0], schemas[1]) if schemas else None,
-        moments=unpack_moments(arrays, len(schemas[0].names) if schemas else 0, qr=True),
-        **{name: header[name] for name in _STREAM_COUNTERS if name in header},
-    )
-
-
-def pack_moments(moments: BlockMoments) -> Arrays:
-    table = [(*block, part.count) for block, part in moments.items()]
+    table = [(*block, part.count) for block, part in state.moments.items()]
     arrays: Arrays = {"blocks": np.array(table, dtype=np.int64).reshape(-1, 3)}
-    for place, part in enumerate(moments.values()):
+    for place, part in enumerate(state.moments.values()):
         spread = {"root": part.root} if isinstance(part, Factored) else {"scatter": part.scatter}
         arrays |= prefixed(str(place), {"mean": part.mean, **spread})
-    return arrays
+    if state.position_sums is not None:
+        header["position_sums"] = [state.position_sums[block] for block in state.moments]
+    if sample := state.sample:
+        header["sample"] = {"size": len(sample.table), "limit": sample.limit}
+        header["opening"] = asdict(sample.opening())
+        arrays["sample"] = sample.table[sample.table[:, 1] >= 0]
+    return header, arrays
 
 
-def unpack_moments(arrays: Arrays, d: int, qr: bool) -> BlockMoments:
-    return {
-        (fold, part): _moments(count, under(str(place), arrays), d, qr)
-        for place, (fold, part, count) in enumerate(arrays["blocks"].tolist())
-    }
-
-
-def _moments(count: int, own: Arrays, d: int, qr: bool) -> Moments:
-    if "root" in own:
-        return Factored(count, d, own["mean"], own["root"], qr)
-    return Dense(count, d, own["mean"], own["scatter"])
+def unpack_state(header: Header, arrays: Arrays) -> State:
+    """Version 1 has no form, sample or sums of positions."""
+    state = State(header.get("form", "qr" if header.get("qr") else "smallest"))
+    state.n_rows, state.n_dropped = header["n_rows"], header.get("n_dropped", 0)
+    if header["schemas"]:
+        state.features, state.factors = map(_schema, header["schemas"])
+    for place, (fold, part, count) in enumerate(arrays["blocks"].tolist()):
+        own = under(str(place), arrays)
+        shared = count, len(state.features.names), own["mean"]
+        state.moments[fold, part] = (
+            Factored(*shared, own["root"], state.form == "qr")
+            if "root" in own
+            else Dense(*shared, own["scatter"])
+        )
+    sums = header.get("position_sums", None if state.n_rows else [])
+    state.position_sums = (
+        None if sums is None else Counter(dict(zip(state.moments, sums, strict=True)))
+    )
+    state.sample = RowSample.empty()
+    if "sample" in header:
+        n_rows, correlations, twin_chance = header["opening"].values()
+        opening = Opening(n_rows, correlations and Correlations(*correlations), twin_chance)
+        state.sample = RowSample.of(arrays["sample"], **header["sample"], saved_opening=opening)
+    return state
 
 
 def _schema(stored: Header) -> Schema:
-    return Schema(tuple(stored["names"]), stored["named"], stored.get("categories", {}))
+    return replace(Schema(**stored), names=tuple(stored["names"]))

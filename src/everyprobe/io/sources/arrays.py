@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -11,31 +12,50 @@ import numpy as np
 
 from everyprobe.core.data.columns import Columns
 from everyprobe.core.data.hashing import label_codes
+from everyprobe.core.data.matrices import Indirect, Matrix
 from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
-from everyprobe.core.types import AnyArray, Ints, Matrix
+from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.sources import device_arrays
 
 if TYPE_CHECKING:
-    from everyprobe.io.tables.table import Column
+    from everyprobe.io.tables.table import Column, Table
 
 
 def as_columns(data: Any, role: str) -> Columns:
-    """A numeric matrix whose rows are samples. A vector is one column."""
-    return _columns(data, role, None)
+    """A numeric matrix in memory, whose rows are samples. A vector is one column."""
+    return as_features(data, role).in_memory()
 
 
 def as_features(data: Any, role: str) -> Columns:
     """The same for an audit, which leaves rows on their accelerator or cluster."""
-    return _in_place(data, role) or as_columns(data, role)
+    return _columns(data, role, None, None)
 
 
-def as_factors(data: Any, role: str, like: Schema | None = None, in_place: bool = False) -> Columns:
-    """As `as_columns`, with categories one-hot. What is a category in `like` is one here."""
-    categories = set(like.categories.values()) if like else set()
-    left = _in_place(data, role) if in_place and not categories else None
-    return left or _columns(data, role, categories)
+def as_factors(data: Any, role: str, like: Schema | None = None) -> Columns:
+    """As `as_features`, with categories one-hot. What is a category in `like` is one here."""
+    return _columns(data, role, "give it a categorical dtype", like)
+
+
+def as_table(data: Any, role: str) -> "Table":
+    """An array or a frame, for choosing among its columns as among those of a file."""
+    from everyprobe.io.tables.array_tables import in_memory  # Arrow is slow to import
+    from everyprobe.io.tables.table import LoadedTable
+
+    if (frame := _as_frame(data, role)) is not None:
+        columns = [_frame_column(series, role) for series in frame.iter_columns()]
+        table: Table = LoadedTable(role, [*map(str, frame.columns)], columns)
+        table.named = table.names != [*_positions(len(columns)).names]
+    else:
+        table = in_memory(role, _as_matrix(data, role))
+    table.decimal, table.origin = ".", type(data).__name__
+    return table
+
+
+def is_vector(data: Any) -> bool:
+    """Whether a result that has a value for each of its columns should be a single value."""
+    return not isinstance(data, str | os.PathLike | Mapping) and to_numpy(data, "it").ndim == 1
 
 
 def as_labels(labels: Any, name: str) -> AnyArray:
@@ -109,58 +129,49 @@ def array_column(values: AnyArray, role: str) -> "Column":
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
-def _in_place(data: Any, role: str) -> Columns | None:
-    if isinstance(data, np.ndarray | Columns):
-        return None
-    values: Matrix = device_arrays.on_device(data) or device_arrays.in_dask(data, role)
-    if not values:
-        return None
-    check_column_count(role, values.shape[1])
-    return Columns(values, _positions(values.shape[1]), role, type(data).__name__)
-
-
 @lru_cache(8)  # an accumulator asks with every batch
 def _positions(width: int) -> Schema:
     return Schema(tuple(map(str, range(width))), False)
 
 
-def _columns(data: Any, role: str, categories: set[str] | None) -> Columns:
+def _columns(data: Any, role: str, declare: str | None, like: Schema | None) -> Columns:
     if isinstance(data, Columns):
         return data
     if isinstance(data, str | os.PathLike):
-        raise InputError(f"Got a path for {role}; load the file first, or use the command line.")
-    origin, frame = type(data).__name__, _as_frame(data, role)
+        from everyprobe.io.sources.reader import read_whole  # which builds on this file
+
+        return read_whole(data, role, declare is not None, like)
+    frame, origin = _as_frame(data, role), type(data).__name__
     if frame is None:
+        matrix = _as_matrix(data, role)
+        schema = _positions(matrix.shape[1])
+    else:
+        check_column_count(role, len(frame.columns))
+        names = tuple(map(str, frame.columns))
+        schema = Schema(names, names != _positions(len(names)).names)
+        plain = all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values())
+        matrix = frame.to_numpy() if plain else np.empty((len(frame), 0), object)
+    if not len(matrix):
+        return Columns(np.empty((0, len(schema.names))), schema, role, origin)
+    if matrix.dtype.kind not in "OUST" and not (like and like.categories):
+        matrix = matrix if isinstance(matrix, Indirect) else as_numbers(matrix, role)
+        return Columns(matrix, schema, role, origin)
+    from everyprobe.io.tables.decoding import Decoding, decode
+
+    how = Decoding("leave it out", declare, like=like)
+    return decode(as_table(data, role), range(len(schema.names)), how)
+
+
+def _as_matrix(data: Any, role: str) -> Matrix:
+    matrix: Matrix | None = None
+    if not isinstance(data, np.ndarray):
+        matrix = device_arrays.on_device(data) or device_arrays.in_dask(data, role)
+    if matrix is None:
         values = to_numpy(data, role)
         check_matrix_shape(values.shape, role)
-        values = values[:, None] if values.ndim == 1 else values
-        width = values.shape[1]
-    else:
-        width = len(frame.columns)
-    check_column_count(role, width)
-    schema = _positions(width)
-    names = schema.names if frame is None else tuple(map(str, frame.columns))
-    schema = schema if names == schema.names else Schema(names, True)
-    declared = [at for at, name in enumerate(names) if name in categories] if categories else []
-    if frame is not None:
-        plain = all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values())
-        values = frame.to_numpy() if plain else np.empty((len(frame), 0), object)
-    if not len(values):
-        return Columns(np.empty((0, width)), schema, role, origin)
-    if values.dtype.kind not in "OUST" and not declared:
-        return Columns(as_numbers(values, role), schema, role, origin)
-
-    from everyprobe.io.tables.decoding import Reading, decode  # Arrow is slow to import
-    from everyprobe.io.tables.table import LoadedTable
-
-    if frame is None:
-        columns = [array_column(column, role) for column in values.T]
-    else:
-        columns = [_frame_column(series, role) for series in frame.iter_columns()]
-    table = LoadedTable(role, names, columns)
-    table.named, table.decimal = schema.named, "."
-    declare = None if categories is None else "give it a categorical dtype"
-    return decode(table, range(width), Reading("leave it out", declare, declared), origin)
+        matrix = values[:, None] if values.ndim == 1 else values
+    check_column_count(role, matrix.shape[1])
+    return matrix
 
 
 def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":

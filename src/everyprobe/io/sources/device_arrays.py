@@ -15,6 +15,7 @@ import numpy as np
 
 from everyprobe.core.data.device_arrays import OnDevice
 from everyprobe.core.data.lazy import Lazy
+from everyprobe.core.data.matrices import Rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask
 
@@ -64,12 +65,15 @@ class DaskRows(Lazy):
             yield np.asarray(self.array[start:stop])
 
     def cut(self, start: int, stop: int) -> "DaskRows":
-        return DaskRows(self.array[start:stop], self.source)
+        return self.take(slice(start, stop))
 
     def seams(self) -> Ints:
         return np.cumsum([0, *self.array.chunks[0][:-1]])
 
-    def take(self, rows: Ints) -> "DaskRows":
+    def select(self, columns: list[int]) -> "DaskRows":
+        return DaskRows(self.array[:, columns], self.source)
+
+    def take(self, rows: Rows) -> "DaskRows":
         return DaskRows(self.array[rows], self.source)
 
     def incomplete(self) -> Mask:

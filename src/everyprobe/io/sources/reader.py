@@ -1,185 +1,121 @@
-"""Features, factors, groups and ids, taken from files and lined up row by row."""
+"""From whatever the user passed, files or not, to features and factors that are in step."""
 
+import logging
+import math
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
+from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.dataset import Dataset
+from everyprobe.core.data.schema import Schema
+from everyprobe.core.options import Names, Reading
+from everyprobe.io.sources.arrays import as_factors, as_features, as_labels, as_table
 
-from everyprobe.core.data.columns import DROP_REMEDY, Columns
-from everyprobe.core.data.hashing import unlabelled
-from everyprobe.core.data.lazy import any_lazy
-from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.tables.decoding import Reading, decode, labels
-from everyprobe.io.tables.joining import check_in_step, join
-from everyprobe.io.tables.table import Table
+if TYPE_CHECKING:
+    from everyprobe.io.tables.table import Table
 
-_FACTORS = Reading("choose the factors with --factor-columns", "name it in --categorical")
+STREAM_ABOVE = 128 * 2**20  # bytes
+
+notes = logging.getLogger("everyprobe.reading")
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Which columns play which part, as the user typed them."""
+class Given(NamedTuple):
+    """One set of features, as the user passed it."""
 
-    features: str | None = None
-    factors: str | None = None
-    groups: str | None = None
-    id: str | None = None
-    categorical: str | None = None
-    drop: bool = False
-    features_flag: str = "--feature-columns"  # for messages
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> "Selection":
-        parts = flags["feature_columns"], flags["factor_columns"], flags.get("groups")
-        return cls(*parts, flags["id_column"], flags["categorical"], flags["missing"] == "drop")
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(f"choose the features with {self.features_flag}, or name the ids with --id")
+    data: Any
+    role: str = "the features"
+    columns: Names = None
+    option: str = "feature_columns"  # the one that chooses its columns
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    features: Columns
-    factors: Columns
-    groups: AnyArray | None
-    ids: AnyArray | None
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
 
 
-def assemble(
-    features: Table, factors: Table, wanted: Selection, like: Dataset | None = None
-) -> Dataset:
-    """Rows come in the factor table's order. The two tables may be one and the same.
-
-    A test set is read `like` its training set, and needs no groups.
-    """
-    feature_columns, factor_columns = _choose_columns(features, factors, wanted)
-    declared = factors.select(wanted.categorical) if wanted.categorical else []
-    if like:
-        known = set(like.factors.schema.categories.values())
-        declared += [at for name in known if (at := factors.find(name)) is not None]
-    z = decode(factors, factor_columns, replace(_FACTORS, declared=declared), _short(factors))
-    x = decode(features, feature_columns, wanted.reading, _short(features))
-    ids = order = groups = None
-    if wanted.id is not None:
-        ids = _labels(factors, wanted.id, wanted.drop)
-    if features is not factors:
-        order = _pair(features, factors, feature_columns, ids, wanted)
-    x = _in_order(x, order)
-    if wanted.groups is not None and like is None:
-        apart = factors.find(wanted.groups) is None and features.find(wanted.groups) is not None
-        groups = _labels(features if apart else factors, wanted.groups, wanted.drop)
-        groups = groups[order] if apart and order is not None else groups
-    return Dataset(x, z, groups, ids)
+def read_features(data: Any, role: str, options: Mapping[str, Any] | None = None) -> Columns:
+    """Features with no factors beside them."""
+    reading = Reading(**options or {})
+    (found,) = Reader(reading).in_step(Given(data, role, reading.feature_columns))
+    return found.in_memory()
 
 
-def pair_up(
-    first: Table, ours: Selection, second: Table, theirs: Selection
-) -> tuple[Columns, Columns]:
-    """Two sets of features without factors, in the first table's order."""
-
-    def chosen(table: Table, wanted: Selection) -> list[int]:
-        labels = [_find(table, name.strip()) for name in (wanted.factors or "").split(",") if name]
-        return _feature_columns(table, wanted, [_find(table, wanted.id), *labels])
-
-    x1 = decode(first, chosen(first, ours), ours.reading, _short(first))
-    x2 = decode(second, in_use := chosen(second, theirs), theirs.reading, _short(second))
-    if first is second:
-        return x1, x2
-    ids = None if _find(first, ours.id) is None else _labels(first, str(ours.id), ours.drop)
-    return x1, _in_order(x2, _pair(second, first, in_use, ids, theirs))
+def read_whole(path: Any, role: str, as_factors: bool, like: Schema | None) -> Columns:
+    """A file that is passed where no option chooses among its columns."""
+    if not as_factors:
+        return read_features(path, role)
+    return Reader(Reading()).dataset({}, path, role, like).factors
 
 
-def _in_order(x: Columns, order: Ints | None) -> Columns:
-    """A row at -1 is missing."""
-    if order is None:
-        return x
-    x = x.take(order)
-    if (order < 0).any() and not any_lazy(x.values):
-        x = replace(x, values=np.where(order[:, None] < 0, np.float16("nan"), x.values))
-    return x
+class Reader:
+    """It reads each file once, however many parts it plays."""
 
+    def __init__(
+        self, reading: Reading, drop: bool = False, stream_above: float = math.inf
+    ) -> None:
+        self._reading, self._drop, self._stream_above = reading, drop, stream_above
+        self._tables: dict[object, Table] = {}
 
-def _short(table: Table) -> str:
-    """A report names the file, and not the folders above it."""
-    return Path(table.source).name
+    def dataset(
+        self,
+        features: Mapping[str, Given],
+        factors: Any,
+        role: str = "the factors",
+        like: Schema | None = None,
+        **labels: Any,
+    ) -> Dataset:
+        """The factors default to the table of the features. Categories are those of `like`.
 
+        Each of the `labels` is None, a value for each row, or the name of a column.
+        """
+        reading = self._reading
+        named = {name: each for name, each in labels.items() if isinstance(each, str)}
+        choices = reading.factor_columns, reading.categorical, *named.values()
+        if factors is None or _needs_tables([*features.values(), Given(factors)], *choices):
+            from everyprobe.io.tables.assembly import assemble  # Arrow is slow to import
 
-def _pair(
-    features: Table, factors: Table, in_use: list[int], ids: AnyArray | None, wanted: Selection
-) -> Ints | None:
-    """The row of the features for each row of the factors, or None where they are in step."""
-    if wanted.id is not None and ids is not None:
-        if _find(features, wanted.id) is not None:
-            return join(features, _labels(features, wanted.id, True), factors, ids, wanted.drop)
-        taken = {*in_use, _find(features, wanted.groups)}
-        spare = [n for at, n in enumerate(features.names) if at not in taken and not n.isdigit()]
-        if spare := [name for name in spare if name not in features.index_names]:
-            raise InputError(
-                f"{features.source} has no column {wanted.id!r} to join on, and the ids need the "
-                f"same name in both tables; {suggestion(wanted.id, spare)}"
+            tables = {name: (self._table(*each[:2]), each) for name, each in features.items()}
+            own = next(iter(tables.values()))[0] if factors is None else self._table(factors, role)
+            x, z, found = assemble(tables, own, reading, like, named, self._drop)
+            labels |= found
+            self._tell_notes()
+        else:
+            x = {name: as_features(each.data, each.role) for name, each in features.items()}
+            z = as_factors(factors, role, like)
+        return Dataset(x, z, {k: as_labels(v, k) for k, v in labels.items() if v is not None})
+
+    def in_step(self, *features: Given) -> list[Columns]:
+        """Sets of features with no factors, in the order of the first one's rows."""
+        if not _needs_tables(features):
+            return [as_features(each.data, each.role) for each in features]
+        from everyprobe.io.tables.assembly import line_up
+
+        tables = [(self._table(*each[:2]), each) for each in features]
+        found = line_up(tables, self._reading, self._drop)
+        self._tell_notes()
+        return found
+
+    def _table(self, data: Any, role: str) -> "Table":
+        from everyprobe.io.sources.files import Files
+
+        files = Files.of(data) if is_path(data) else None
+        key = (tuple(each.resolve() for each in files.paths), files.key) if files else id(data)
+        if key not in self._tables:
+            reading = self._reading
+            self._tables[key] = (
+                files.read(reading, self._stream_above) if files else as_table(data, role)
             )
-        features.notes.append(
-            f"{features.source} has no column {wanted.id!r}, so rows were paired by position."
-        )
-    check_in_step(features, factors, in_use)
-    return None
+        return self._tables[key]
+
+    def _tell_notes(self) -> None:
+        for table in self._tables.values():
+            for note in [note for note in dict.fromkeys(table.notes) if note not in table.told]:
+                notes.warning("%s", note)
+                table.told.add(note)
 
 
-def _labels(table: Table, name: str, may_lack: bool) -> AnyArray:
-    position = table.require(name)
-    values = labels(table, position)
-    if not may_lack and (absent := unlabelled(values)).any():
-        raise InputError(
-            f"Column {table.names[position]!r} of {table.source} has no value "
-            f"{table.place(int(absent.argmax()))}; {DROP_REMEDY}."
-        )
-    return values
-
-
-def _find(table: Table, name: str | None) -> int | None:
-    """A number names a column of the factors, and never one of a plain array of features."""
-    return None if name is None or (name.isdigit() and not table.named) else table.find(name)
-
-
-def _choose_columns(
-    features: Table, factors: Table, wanted: Selection
-) -> tuple[list[int], list[int]]:
-    names = [name for name in (wanted.groups, wanted.id) if name is not None]
-    if features is factors and wanted.factors is None:
-        raise InputError(
-            "There is one file and no factors; give a second file, or name the factors in this "
-            "one with --factor-columns."
-        )
-    reserved = [factors.find(name) for name in names]
-    factor_columns = factors.select(wanted.factors, reserved)
-    if features is not factors:
-        reserved = [_find(features, name) for name in names]
-        return _feature_columns(features, wanted, reserved), factor_columns
-    feature_columns = _feature_columns(features, wanted, [*reserved, *factor_columns])
-    if shared := sorted(set(factor_columns) & set(feature_columns)):
-        raise InputError(
-            f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
-            "factor; list it only once."
-        )
-    return feature_columns, factor_columns
-
-
-def _feature_columns(table: Table, wanted: Selection, reserved: list[int | None]) -> list[int]:
-    """Beside a column of vectors, the other columns are taken to describe the rows."""
-    chosen = table.select(wanted.features, reserved)
-    vectors = [at for at in chosen if table.holds_vectors(at)] if wanted.features is None else []
-    if len(vectors) > 1:
-        raise InputError(
-            f"{table.source} has several columns of vectors "
-            f"({listing(table.names[at] for at in vectors)}); choose with {wanted.features_flag}."
-        )
-    if vectors and len(chosen) > 1:
-        table.notes.append(
-            f"The features are the vectors in column {table.names[vectors[0]]!r} of "
-            f"{table.source}; {wanted.features_flag} chooses others."
-        )
-    return vectors or chosen
+def _needs_tables(given: Any, *choices: object) -> bool:
+    """Arrays and frames are taken whole, with no Arrow, unless a choice is made among columns."""
+    return any(is_path(each.data) or each.columns is not None for each in given) or any(
+        each is not None for each in choices
+    )

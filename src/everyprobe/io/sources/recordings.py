@@ -6,16 +6,16 @@ import numpy as np
 
 from everyprobe.core.data.columns import Columns
 from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
 from everyprobe.io import audio
-from everyprobe.io.formats.delimited import TextOptions
-from everyprobe.io.sources.files import Source
+from everyprobe.io.sources.files import Files
 from everyprobe.io.tables.array_tables import in_memory
-from everyprobe.io.tables.decoding import Reading, decode, has_numbers
+from everyprobe.io.tables.decoding import Decoding, decode, has_numbers
 from everyprobe.io.tables.table import Table
 
 _OPTION = "--columns"
-_READING = Reading(f"choose the channels with {_OPTION}")
+_DECODING = Decoding(f"choose the channels with {_OPTION}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Recording:
     notes: list[str]
 
 
-def read_recording(source: Source, wanted: str | None, options: TextOptions) -> Recording:
+def read_recording(source: Files, wanted: str | None, options: Reading) -> Recording:
     path, rate = source.path, None
     if path.suffix.lower() in audio.SUFFIXES:
         samples, rate = audio.read_audio(path)
@@ -35,7 +35,7 @@ def read_recording(source: Source, wanted: str | None, options: TextOptions) -> 
     positions = table.select(wanted)
     if wanted is None:
         positions = _signals(table, positions)
-    channels = decode(table, positions, _READING, path.name) if positions else None
+    channels = decode(table, positions, _DECODING) if positions else None
     if channels is None or len(channels.schema.names) < 2:
         raise InputError(
             f"{path} gives {counted(len(positions), 'channel')}, and separating needs 2 or more; "
@@ -49,7 +49,7 @@ def _signals(table: Table, positions: list[int]) -> list[int]:
     stored = table.matrix(positions) is not None
     numeric = [at for at in positions if stored or has_numbers(table, at)]
     left_out = {at: "not numeric" for at in positions if at not in numeric}
-    values = decode(table, numeric, _READING, "").values if numeric else None
+    values = decode(table, numeric, _DECODING).values if numeric else None
     if values is not None and values.shape[1] == len(numeric):
         reasons = {at: _why_no_signal(column) for at, column in zip(numeric, values.T, strict=True)}
         left_out |= {at: reason for at, reason in reasons.items() if reason}

@@ -1,19 +1,51 @@
 """One stored array as a table. Vectors stored beside it, such as ids, are further columns."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
 from everyprobe.core.data.lazy import Part, Parts
+from everyprobe.core.data.matrices import Indirect, Matrix
 from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.formats.array_files import Stored, refuse_pickle
 from everyprobe.io.sources.arrays import array_column, as_numbers, check_matrix_shape
 from everyprobe.io.tables.table import Column, LoadedTable, Table
+
+_PIECE_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array in a file: its shape first, and its values later."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    load: Callable[[], Matrix]
+    read: Callable[[int, int], Iterator[AnyArray]] | None = None  # some rows, piece by piece
+    mapped: bool = False  # whether loading takes no memory
+    seekable: bool = True
+
+    @property
+    def n_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def piece_rows(shape: Sequence[int]) -> int:
+    return _PIECE_VALUES // math.prod(shape[1:])
+
+
+def refuse_pickle(source: object) -> NoReturn:
+    raise InputError(
+        f"{source} holds pickled objects, which can run code when they are opened; save plain "
+        "arrays with numpy.save or safetensors."
+    )
 
 
 class ArrayTable(Table):
@@ -30,11 +62,15 @@ class ArrayTable(Table):
         names = [key] if self.named else [str(at) for at in range(self._width)]
         super().__init__(source, [*names, *(beside or {})], array.shape[0])
         self.offered, self.n_bytes = self.offered[: self._width], array.n_bytes
+        self.mapped = array.mapped
 
-    def matrix(self, positions: Sequence[int]) -> AnyArray | None:
+    def matrix(self, positions: Sequence[int]) -> Matrix | None:
         if not self._is_numeric(positions):
             return None
-        return _chosen(self._values(), self._subset(positions), self.source)
+        values, subset = self._values, self._subset(positions)
+        if isinstance(values, Indirect):
+            return values if subset is None else values.select(subset)
+        return _chosen(values, subset, self.source)
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
         array = self._array
@@ -47,22 +83,26 @@ class ArrayTable(Table):
 
     def column(self, position: int) -> Column:
         if position >= self._width:
-            return array_column(self._beside[position - self._width].load(), self.source)
-        return array_column(self._values()[:, position], self.source)
+            return array_column(
+                np.asarray(self._beside[position - self._width].load()), self.source
+            )
+        return array_column(self._values[:, [position]][:, 0], self.source)
 
     def holds_vectors(self, position: int) -> bool:
         return False
 
     def _is_numeric(self, positions: Sequence[int]) -> bool:
-        return self._array.dtype.kind not in "US" and max(positions, default=0) < self._width
+        return self._array.dtype.kind not in "OUST" and max(positions, default=0) < self._width
 
     def _subset(self, positions: Sequence[int]) -> list[int] | None:
         return None if list(positions) == list(range(self._width)) else list(positions)
 
-    def _values(self) -> AnyArray:
+    @cached_property
+    def _values(self) -> Matrix:
         if not self._array.mapped:
             check_unpacked_size(self.source, self.n_bytes)
-        return _as_matrix(self._array.load())
+        values = self._array.load()
+        return values if isinstance(values, Indirect) else _as_matrix(values)
 
 
 def _as_matrix(values: AnyArray) -> AnyArray:
@@ -94,7 +134,7 @@ def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -
         refuse_pickle(source)
     if array.dtype.names and len(array.shape) == 1:
         check_unpacked_size(source, array.n_bytes)
-        records = array.load()
+        records = np.asarray(array.load())
         columns = [array_column(records[field], source) for field in array.dtype.names]
         return LoadedTable(source, array.dtype.names, columns)
     beside = {
@@ -105,8 +145,8 @@ def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -
     return ArrayTable(source, name, array, beside)
 
 
-def in_memory(source: str, values: AnyArray) -> Table:
-    return ArrayTable(source, "", Stored(values.shape, values.dtype, lambda: np.asarray(values)))
+def in_memory(source: str, values: Matrix) -> Table:
+    return ArrayTable(source, "", Stored(values.shape, values.dtype, lambda: values, mapped=True))
 
 
 def _choose(path: Path, key: str | None, arrays: Mapping[str, Stored]) -> str:

@@ -2,21 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data.schema import folded
-from everyprobe.core.errors import InputError, listing
+from everyprobe.core.data.levels import check_holds_classes, level_of
+from everyprobe.core.data.natural_sort import natural_key
+from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.natural_sort import natural_key
 from everyprobe.io.tables.table import Column
 
-_FEW_LEVELS = 10
-_LONG_LABEL = 80  # characters
 _LEAST_IDS = 100
 
 
@@ -24,7 +22,7 @@ _LEAST_IDS = 100
 class Category:
     levels: list[str]
     codes: Ints  # (N,): -1 where the label is missing
-    respelled: tuple[tuple[str, str], ...]
+    spellings: Mapping[str, int] | None = None  # how often each label was written, if it was text
 
     def one_hot(self) -> AnyArray:
         values = np.zeros((len(self.codes), len(self.levels)), np.float16)
@@ -45,25 +43,8 @@ def as_given(where: str, text: Column, listed: Sequence[str]) -> Category:
 
 def inferred(where: str, text: Column, leave_out: str, declare: str) -> Category:
     """A column of text, unless it reads as ids or as prose."""
-    counts = _counts(text)
-    spellings: dict[str, list[str]] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings.setdefault(folded(label), []).append(label)
-    sizes = [sum(counts[label] for label in own) for own in spellings.values()]
-    rare = len(sizes) > _FEW_LEVELS and 2 * sizes.count(1) > len(sizes)
-    if rare or 2 * len(sizes) > sum(sizes) or np.mean([*map(len, spellings)]) > _LONG_LABEL:
-        raise InputError(
-            f"{where} looks like ids or free text, with {len(sizes):,} different values in "
-            f"{len(text):,} rows ({listing([label[:30] for label in [*counts][:2]])}); "
-            f"{leave_out}, or {declare} if it holds classes."
-        )
-    for key, own in spellings.items():
-        if len(key) == 1 and len(own) > 1:  # handwritten a and A are two classes
-            raise InputError(
-                f"{where} has both {own[0]!r} and {own[1]!r}; spell them alike, or {declare} to "
-                "keep them apart."
-            )
-    return _coded(where, text, {label: own[0] for own in spellings.values() for label in own})
+    check_holds_classes(where, counts := _counts(text), leave_out, declare)
+    return replace(_coded(where, text, level_of(counts)), spellings=dict(counts))
 
 
 def _counts(text: Column) -> Counter[str]:
@@ -72,12 +53,11 @@ def _counts(text: Column) -> Counter[str]:
     return Counter({label: n for label, n in zip(labels, counts, strict=True) if label})
 
 
-def _coded(where: str, text: Column, level_of: Mapping[str, str]) -> Category:
-    distinct = set(level_of.values())
+def _coded(where: str, text: Column, levels_by_label: Mapping[str, str]) -> Category:
+    distinct = set(levels_by_label.values())
     check_level_count(where, len(distinct), len(text))
     levels = sorted(distinct, key=natural_key)
     place = {level: at for at, level in enumerate(levels)}
-    codes = np.array([*(place[level] for level in level_of.values()), -1])
-    found = pc.fill_null(pc.index_in(text, pa.array(list(level_of), pa.string())), -1)
-    respelled = tuple(pair for pair in level_of.items() if pair[0] != pair[1])
-    return Category(levels, codes[np.asarray(found)], respelled)
+    codes = np.array([*(place[level] for level in levels_by_label.values()), -1])
+    found = pc.fill_null(pc.index_in(text, pa.array(list(levels_by_label), pa.string())), -1)
+    return Category(levels, codes[np.asarray(found)])

@@ -1,7 +1,7 @@
 """A table's columns as a numeric matrix, or as labels."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from everyprobe.core.data.columns import Columns
+from everyprobe.core.data.matrices import Matrix
 from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
-from everyprobe.core.types import AnyArray, Mask, Matrix
+from everyprobe.core.options import spelled
+from everyprobe.core.types import AnyArray, Mask
 from everyprobe.io.tables import categories, numbers
 from everyprobe.io.tables.categories import Category
 from everyprobe.io.tables.table import Column, Table, is_list
@@ -22,27 +24,32 @@ _LEAST_ROWS_OF_A_TOTAL = 6
 
 
 @dataclass(frozen=True)
-class Reading:
+class Decoding:
     """How to take the columns, with the remedies that suit the caller."""
 
     leave_out: str
     declare: str | None = None  # None where categories have no place
-    declared: Collection[int] = ()
+    declared: Collection[int | None] = ()
+    like: Schema | None = None  # what is a category there is one here
 
 
-def decode(table: Table, positions: Sequence[int], reading: Reading, origin: str) -> Columns:
+def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
     """Missing values become NaN."""
     names = [table.names[at] for at in positions]
     if not table.n_rows:
         raise InputError(f"{table.source} holds no rows; check it.")
-    if not set(positions) & set(reading.declared):
+    known = set(how.like.categories.values()) if how.like else ()
+    how = replace(how, declared={*how.declared, *map(table.find, known)})
+    if not set(positions) & set(how.declared):
         lengths = [table.vector_length(at) if table.streaming else 0 for at in positions]
         check_column_count(table.source, sum(lengths))
-        whole: Matrix = table.streaming and positions and table.streamed(positions, lengths)
+        whole: Matrix | None = (
+            table.streamed(positions, lengths) if table.streaming and positions else None
+        )
         if whole or (whole := table.matrix(positions)) is not None:
             own = tuple(chain.from_iterable(map(_numbered, names, lengths)))
-            return Columns(whole, Schema(own, table.named), table.source, origin, table.place)
-    decoder = _Decoder(table, positions, reading)
+            return Columns(whole, Schema(own, table.named), table.source, table.origin, table.place)
+    decoder = _Decoder(table, positions, how)
     parts = [decoder.decode(at) for at in positions]
     plain = [part for part in parts if not isinstance(part, Category)]
     titles = [_titles(name, part) for name, part in zip(names, parts, strict=True)]
@@ -62,9 +69,12 @@ def decode(table: Table, positions: Sequence[int], reading: Reading, origin: str
         if isinstance(part, Category)
         for title in own
     }
-    schema = Schema(tuple(t for own in titles for t in own), table.named or bool(levels), levels)
-    respelled = tuple(pair for p in parts if isinstance(p, Category) for pair in p.respelled)
-    return Columns(values, schema, table.source, origin, table.place, respelled)
+    pairs = zip(names, parts, strict=True)
+    spellings = {name: p.spellings for name, p in pairs if isinstance(p, Category) and p.spellings}
+    schema = Schema(
+        tuple(t for own in titles for t in own), table.named or bool(levels), levels, spellings
+    )
+    return Columns(values, schema, table.source, table.origin, table.place)
 
 
 def labels(table: Table, position: int) -> AnyArray:
@@ -111,8 +121,8 @@ def plain_numbers(column: Column) -> AnyArray:
 
 
 class _Decoder:
-    def __init__(self, table: Table, positions: Sequence[int], reading: Reading) -> None:
-        self._table, self._reading = table, reading
+    def __init__(self, table: Table, positions: Sequence[int], how: Decoding) -> None:
+        self._table, self._how = table, how
         self._columns = dict(zip(positions, table.columns(positions), strict=True))
         self._texts = {
             at: _as_text(table, at, column)
@@ -124,8 +134,8 @@ class _Decoder:
             self._decimal = table.decimal or numbers.decimal_mark(texts, table.separator)
         except numbers.AmbiguousNumber as value:
             raise InputError(
-                f"In {table.source}, {value} could be a fraction or thousands; pass --decimal . "
-                "or --decimal , to name the decimal mark."
+                f"In {table.source}, {value} could be a fraction or thousands; pass "
+                f"{spelled('decimal', '.')} or {spelled('decimal', ',')} to name the decimal mark."
             ) from None
 
     def decode(self, at: int) -> AnyArray | Category:
@@ -137,7 +147,7 @@ class _Decoder:
         kind = column.type.value_type if is_list(column.type) else column.type
         if not is_number(kind):
             raise InputError(
-                f"{self._where(at)} is not numeric (it holds {kind}); {self._reading.leave_out}."
+                f"{self._where(at)} is not numeric (it holds {kind}); {self._how.leave_out}."
             )
         if is_list(column.type):
             return as_vectors(column, self._where(at), self._table.place)
@@ -145,7 +155,7 @@ class _Decoder:
 
     def _is_declared(self, at: int) -> bool:
         coded = pa.types.is_dictionary(self._columns[at].type)
-        return at in self._reading.declared or (coded and self._reading.declare is not None)
+        return at in self._how.declared or (coded and self._how.declare is not None)
 
     def _declared(self, at: int) -> Category:
         column = self._columns[at]
@@ -160,7 +170,7 @@ class _Decoder:
         return categories.as_given(self._where(at), text, listed)
 
     def _from_text(self, at: int) -> AnyArray | Category:
-        text, reading = self._texts[at], self._reading
+        text, how = self._texts[at], self._how
         values = numbers.parse(text, self._decimal)
         if not np.isnan(values).any():
             return values
@@ -171,15 +181,15 @@ class _Decoder:
         row = int(words.argmax())
         cell, where = repr(text[row].as_py()[:40]), self._where(at)
         if numbers.mostly_figures(text.filter(~absent)):
-            remedy = f"give a plain number, or {reading.leave_out}"
+            remedy = f"give a plain number, or {how.leave_out}"
             if row == 0 and self._table.typed_by_hand and words.sum() == 1:
-                remedy = "give a number, or pass --skip-rows if that is the header"
-            elif reading.declare:
-                remedy = f"give a plain number, or {reading.declare} if it holds classes"
+                remedy = f"give a number, or pass {spelled('skip_rows')} if that is the header"
+            elif how.declare:
+                remedy = f"give a plain number, or {how.declare} if it holds classes"
             raise InputError(f"{where} holds {cell} {self._table.place(row)}; {remedy}.")
-        if reading.declare is None:
-            raise InputError(f"{where} is not numeric (it holds {cell}); {reading.leave_out}.")
-        remedies = reading.leave_out, reading.declare
+        if how.declare is None:
+            raise InputError(f"{where} is not numeric (it holds {cell}); {how.leave_out}.")
+        remedies = how.leave_out, how.declare
         return categories.inferred(where, pc.if_else(absent, "", text), *remedies)
 
     def _where(self, at: int) -> str:

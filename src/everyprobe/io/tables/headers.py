@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from everyprobe.core.errors import InputError
+from everyprobe.core.options import spelled
 from everyprobe.core.types import Ints
 from everyprobe.io.tables.table import Column, LoadedTable, Table
 
@@ -34,8 +35,8 @@ def find_header(
     if titles and any(map(_NUMBER.fullmatch, names)):
         raise InputError(
             f"Line {skipped + filled[titles - 1][0] + 1} of {path} does not name all "
-            f"{usual + 1} columns below it; name each one, or pass --skip-rows with the number "
-            "of lines above the table."
+            f"{usual + 1} columns below it; name each one, or pass {spelled('skip_rows')} with "
+            "the number of lines above the table."
         )
     return at, None if is_data(row) else row
 

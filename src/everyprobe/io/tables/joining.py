@@ -6,6 +6,7 @@ import numpy as np
 
 from everyprobe.core.data.hashing import label_codes, unlabelled
 from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.options import spelled
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.tables.decoding import labels
 from everyprobe.io.tables.table import Table
@@ -23,7 +24,11 @@ def join(features: Table, ours: AnyArray, factors: Table, theirs: AnyArray, drop
     unused = np.delete(ours, our_rows[at_ours]).tolist()
     if absent and not (drop and matched):
         instead = f", and has others ({listing(unused, 3)})" if unused else ""
-        remedy = "add those rows, or pass --missing drop" if matched else "spell the ids alike"
+        remedy = (
+            f"add those rows, or pass {spelled('missing', 'drop')}"
+            if matched
+            else "spell the ids alike"
+        )
         raise InputError(
             f"{features.source} lacks {len(absent):,} of the {len(theirs):,} ids in "
             f"{factors.source} ({listing(absent, 3)}){instead}; {remedy}."
@@ -41,7 +46,7 @@ def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> N
     """Before rows are paired by position. `in_use` holds the columns that are features."""
     if features.n_rows != factors.n_rows:
         short, long = sorted((features, factors), key=lambda table: table.n_rows)
-        remedy = "give one row per sample in the same order, or join the tables with --id"
+        remedy = f"give one row per sample in the same order, or join them with {spelled('ids')}"
         if long.n_rows == len(short.offered):
             remedy = "transpose so that rows are samples"
         first = ""
@@ -62,7 +67,7 @@ def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> N
         if ours != theirs and set(ours) == set(theirs) and len(set(ours)) == len(ours):
             raise InputError(
                 f"{features.source} and {factors.source} list the same values of {name!r} in "
-                f"different orders; join them with --id {name}."
+                f"different orders; join them with {spelled('ids', name)}."
             )
 
 

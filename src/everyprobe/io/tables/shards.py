@@ -37,6 +37,8 @@ class ShardedTable(Table):
             part = shard.matrix([order[at] for at in positions])
             if part is None:
                 return None
+            part = np.asarray(part)
+            shard.forget()
             if values is None:
                 check_unpacked_size(self.source, self.n_rows * len(positions) * part.itemsize)
                 values = np.empty((self.n_rows, len(positions)), part.dtype)

@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import pyarrow as pa
 
 from everyprobe.core.data.columns import row_number
 from everyprobe.core.data.lazy import Parts
+from everyprobe.core.data.matrices import Matrix
 from everyprobe.core.data.schema import folded
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_column_count
+from everyprobe.core.options import Names
 from everyprobe.core.types import AnyArray
 
 Column = Any  # an Arrow array, chunked or not
@@ -21,6 +24,7 @@ Column = Any  # an Arrow array, chunked or not
 class Table(ABC):
     named = True  # False where the names are only positions
     n_bytes = 0  # the memory that reading it will take
+    mapped = False  # whether it takes none after all
     streaming = False  # whether numbers are left in the files, wherever the format allows it
     typed_by_hand = False
     decimal: str | None = None  # the mark in its text cells, where the user has named it
@@ -32,6 +36,8 @@ class Table(ABC):
         self.offered = list(range(len(names)))  # the columns that count unless others are named
         self.index_names: Sequence[object] = ("", "Unnamed: 0")
         self.notes: list[str] = []  # choices made in reading, which the user should hear of
+        self.told: set[str] = set()
+        self.origin = Path(source).name  # a report names the file, and not the folders above it
 
     @abstractmethod
     def column(self, position: int) -> Column: ...
@@ -50,9 +56,13 @@ class Table(ABC):
         """Of the first vector in a column that can be streamed, and otherwise 0."""
         return 0
 
-    def matrix(self, positions: Sequence[int]) -> AnyArray | None:
+    def matrix(self, positions: Sequence[int]) -> Matrix | None:
         """These columns, where they are already stored as one numeric array."""
         return None
+
+    def forget(self) -> None:
+        """Free what was loaded."""
+        vars(self).pop("_values", None)
 
     def place(self, row: int) -> str:
         return row_number(row)
@@ -78,21 +88,25 @@ class Table(ABC):
             )
         return position
 
-    def select(self, wanted: str | None, reserved: Collection[int | None] = ()) -> list[int]:
-        """The columns in a comma-separated list of names and patterns, or all that are free."""
+    def select(self, wanted: Names, reserved: Collection[int | None] = ()) -> list[int]:
+        """The columns that these names and patterns match, or all that are free."""
         taken = set(reserved)
         free = [at for at in self.offered if at not in taken]
         if wanted is None:
             return [at for at in free if not self._is_index(at)]
         chosen: list[int] = []
-        for item in [wanted] if self.find(wanted) is not None else wanted.split(","):
-            if not item.strip():
-                continue
+        whole = isinstance(wanted, str) and self.find(wanted) is not None  # it may hold a comma
+        for item in [str(wanted)] if whole else listed(wanted):
             pattern = folded(item)
             candidates = free if self.find(item) is None else ()
             matches = [at for at in candidates if fnmatchcase(folded(self.names[at]), pattern)]
             chosen += matches or [self.require(item)]
         return list(dict.fromkeys(chosen))
+
+    def offering(self, key: str | None) -> Self:
+        """For FILE:KEY, where the key names columns."""
+        self.offered = self.offered if key is None else self.select(key)
+        return self
 
     def _is_index(self, position: int) -> bool:
         name = self.names[position]
@@ -131,6 +145,12 @@ class LoadedTable(Table):
 
     def place(self, row: int) -> str:
         return row_number(row) if self._lines is None else f"{self._where} {self._lines[row]}"
+
+
+def listed(names: str | Sequence[str]) -> list[str]:
+    return (
+        [each for each in names.split(",") if each.strip()] if isinstance(names, str) else [*names]
+    )
 
 
 def is_list(kind: Any) -> bool:

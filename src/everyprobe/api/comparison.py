@@ -1,30 +1,15 @@
-"""`compare` and its result."""
+"""The result of `compare`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from everyprobe.api.plan import Plan
 from everyprobe.api.result import Audit
-from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.scores.comparison import Difference, difference
-from everyprobe.core.settings import (
-    DEFAULT_FOLDS,
-    Bandwidth,
-    FactorMap,
-    Missing,
-    Precision,
-    ProbeKind,
-    Ridge,
-    Scale,
-    Settings,
-    Split,
-    check_test_pair,
-)
+from everyprobe.core.errors import InputError, suggestion
+from everyprobe.core.scores.comparison import Difference, check_paired, difference
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container, records
-from everyprobe.io.sources.arrays import as_features
 from everyprobe.report import export, pages, verdict
 
 
@@ -33,6 +18,10 @@ class Comparison:
     """Audits of several representations on the same rows and folds. Made by `compare`."""
 
     audits: Mapping[str, Audit]
+
+    def __post_init__(self) -> None:
+        for first, second in combinations(self.audits, 2):
+            check_paired((first, second), self.audits[first], self.audits[second])
 
     @property
     def ranking(self) -> list[str]:
@@ -86,60 +75,3 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return pages.comparison_table(self._ranked(), self._against_leader())
-
-
-def compare(
-    representations: Mapping[str, Any],
-    factors: Any,
-    *,
-    cv: Any = DEFAULT_FOLDS,
-    split: Split = "shuffled",
-    groups: Any = None,
-    test: tuple[Mapping[str, Any], Any] | None = None,
-    ridge: Ridge = "auto",
-    intercept: bool = True,
-    scale: Scale = "whitened",
-    missing: Missing = "error",
-    random_state: int = 0,
-    ids: Any = None,
-    probe: ProbeKind = "linear",
-    bandwidth: Bandwidth = "auto",
-    n_landmarks: int | None = None,
-    factor_map: FactorMap | None = None,
-    precision: Precision = "exact",
-) -> Comparison:
-    """Audit two or more named representations on the same folds, and rank them.
-
-    The keywords are those of `audit`. The features in `test` are a mapping with the same names.
-    With `ridge="auto"`, each representation gets its own penalty. With `missing="drop"`, a row
-    that one of them lacks is left out of all.
-    """
-    if not isinstance(representations, Mapping) or len(representations) < 2:
-        raise InputError(
-            "A comparison needs two or more named representations; pass a mapping such as "
-            "{'a': features_a, 'b': features_b}."
-        )
-    check_test_pair(test)
-    if test and (not isinstance(test[0], Mapping) or set(test[0]) != set(representations)):
-        raise InputError(
-            f"The test features do not match the representations; pass a mapping with the names "
-            f"{listing(representations)}."
-        )
-    settings = Settings(
-        split=split,
-        ridge=ridge,
-        intercept=intercept,
-        scale=scale,
-        missing=missing,
-        random_state=random_state,
-        probe=probe,
-        bandwidth=bandwidth,
-        n_landmarks=n_landmarks,
-        factor_map=factor_map,
-        precision=precision,
-    )
-    columns = {
-        name: as_features(x, f"the features {name!r}") for name, x in representations.items()
-    }
-    plan = Plan.of(columns, factors, test, settings, cv, groups, ids)
-    return Comparison({name: plan.run(name) for name in columns})

@@ -1,20 +1,19 @@
 """The work of `everyprobe separate`."""
 
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import check_destinations
 from everyprobe.core.errors import InputError
+from everyprobe.core.options import Reading
 from everyprobe.core.types import Floats, Ints
 from everyprobe.io.audio import write_audio
-from everyprobe.io.formats.delimited import TextOptions
 from everyprobe.io.paths import check_folder, write_array, write_text
-from everyprobe.io.sources.files import Source
+from everyprobe.io.sources.files import Files
 from everyprobe.io.sources.recordings import read_recording
 from everyprobe.learn import SegmentFlow
 from everyprobe.report.separation import Separation, page
@@ -22,33 +21,37 @@ from everyprobe.report.separation import Separation, page
 _PEAK = 0.9  # of full scale
 
 
-def run_separate(flags: Mapping[str, Any]) -> int:
-    path, out, folder = flags["recording"], flags["out"], flags["audio_out"]
+class Destinations(NamedTuple):
+    components: Path
+    report: Path
+    model: Path | None
+    sounds: Path | None
+
+
+def run_separation(
+    flow: SegmentFlow,
+    path: Path,
+    columns: str | None,
+    reading: Reading,
+    length: int,
+    rate: int | None,
+    to: Destinations,
+) -> int:
+    out, report, model, folder = to
     if out.suffix.lower() != ".npy":
         raise InputError(f"--out is {out}; end the name in .npy.")
-    report, model = flags["report"] or out.with_suffix(".html"), flags["model"]
-    text = TextOptions.of(flags)
-    source = Source.of(path)
-    recording = read_recording(source, flags["columns"], text)
-    x, rate = recording.channels, flags["sample_rate"] or recording.sample_rate
+    recording = read_recording(files := Files.of(path), columns, reading)
+    x, rate = recording.channels, rate or recording.sample_rate
     if folder and not rate:
         raise InputError(f"{path} does not state a sample rate; give --sample-rate in hertz.")
     sounds = _sound_paths(folder, len(x.schema.names))
-    check_destinations([out, report, model, flags["checkpoint"]], source.files)
-    check_destinations([each for each in sounds if each.exists()], source.files)
-    segments = _segments(len(x), flags["segment_length"])
+    check_destinations(
+        [out, report, model, Path(flow.checkpoint) if flow.checkpoint else None], files.paths
+    )
+    check_destinations([each for each in sounds if each.exists()], files.paths)
+    segments = _segments(len(x), length)
     for note in recording.notes:
         terminal.aside("Note: ", note)
-    flow = SegmentFlow(
-        flags["components"],
-        n_restarts=flags["restarts"],
-        max_blocks=flags["max_blocks"],
-        n_lags=flags["lags"],
-        max_steps=flags["max_steps"],
-        symmetric=not flags["asymmetric"],
-        random_state=flags["seed"],
-        checkpoint=flags["checkpoint"],
-    )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         components = flow.fit(x, segments).transform(x)
@@ -66,7 +69,7 @@ def run_separate(flags: Mapping[str, Any]) -> int:
         inputs={
             "recording": x.describe(),
             "channels": ", ".join(x.schema.names),
-            "segments": f"{segments[-1] + 1:,} of {flags['segment_length']:,} rows",
+            "segments": f"{segments[-1] + 1:,} of {length:,} rows",
             "lags": str(flow.n_lags),
             "symmetric": "assumed" if flow.symmetric else "not assumed",
             "seed": str(flow.random_state),

@@ -1,0 +1,49 @@
+"""`everyprobe audit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import everyprobe as ep
+from everyprobe.cli import flags
+from everyprobe.cli.flags import flag, output
+from everyprobe.core.errors import InputError
+from everyprobe.core.options import EVERY, FOLDS
+
+
+@flags.with_options(*EVERY)
+def audit(
+    features: flags.Features,
+    factors: flags.Factors = None,
+    test_features: Annotated[
+        Path | None, flag("Score on these rows, not on folds.", "FILE", rich_help_panel=FOLDS)
+    ] = None,
+    test_factors: flags.TestFactors = None,
+    json_path: flags.Json = None,
+    report: flags.Report = None,
+    predictions: Annotated[
+        Path | None,
+        output("--predictions", "PATH", "Write each row's predictions (.csv or .parquet)."),
+    ] = None,
+    recovery: Annotated[
+        bool, output("--recovery", None, "Add MCC, DCI, MIG and more to the report.")
+    ] = False,
+    classification: Annotated[
+        bool, output("--classification", None, "Add accuracies and threshold errors.")
+    ] = False,
+    fail_below: flags.FailBelow = None,
+    **options: Any,
+) -> int:
+    """Say how good a representation is, and what its blind spot is."""
+    from everyprobe.cli import progress
+    from everyprobe.cli.outputs import Outputs
+
+    test_factors = test_factors or (None if factors else test_features)
+    if bool(test_features) != bool(test_factors):
+        raise InputError("The test set is incomplete; give --test-features and --test-factors.")
+    test = (test_features, test_factors) if test_features else None
+    outputs = Outputs(json_path, report, predictions, fail_below, recovery, classification)
+    outputs.check([features, factors, test_features, test_factors])
+    with progress.resumable(options) as own:
+        with progress.bar() as show:
+            result = ep.audit(features, factors, test=test, progress=show, **own)
+        return outputs.deliver(result)

@@ -1,0 +1,60 @@
+"""`everyprobe compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+import everyprobe as ep
+from everyprobe.cli import flags
+from everyprobe.cli.flags import flag
+from everyprobe.core.errors import InputError, counted
+from everyprobe.core.options import EVERY, FOLDS
+
+
+@flags.with_options(*EVERY)
+def compare(
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="FEATURES FEATURES... FACTORS",
+            help="Two or more representations of the same rows, and then the factors.",
+        ),
+    ],
+    names: Annotated[str | None, flag("Their names. Default: the files' names.", "A,B")] = None,
+    test_features: Annotated[
+        list[Path] | None,
+        flag("Rows to score on: once per representation.", "FILE", rich_help_panel=FOLDS),
+    ] = None,
+    test_factors: flags.TestFactors = None,
+    json_path: flags.Json = None,
+    report: flags.Report = None,
+    fail_below: flags.FailBelow = None,
+    **options: Any,
+) -> int:
+    """Rank representations on the same folds, and show where each one wins."""
+    from everyprobe.cli import progress
+    from everyprobe.cli.outputs import Outputs
+    from everyprobe.io.sources.files import Files
+
+    (*features, factors), held = files, test_features or []
+    if len(features) < 2:
+        raise InputError(
+            f"Got {counted(len(files), 'file')}; give two or more files of features, and then "
+            "the factors."
+        )
+    if (held or test_factors) and (len(held) != len(features) or not test_factors):
+        raise InputError(
+            "The test set is incomplete; give --test-features once per representation, and "
+            "--test-factors."
+        )
+    choices = [[Files.of(path).name for path in features], [str(path) for path in features]]
+    labels = flags.names_for("representations", choices, names)
+    named = dict(zip(labels, features, strict=True))
+    test = (dict(zip(labels, held, strict=True)), test_factors) if held else None
+    outputs = Outputs(json_path, report, fail_below=fail_below)
+    outputs.check([*files, *held, test_factors])
+    with progress.resumable(options) as own:
+        with progress.bar() as show:
+            result = ep.compare(named, factors, test=test, progress=show, **own)
+        return outputs.deliver(result)

@@ -1,0 +1,44 @@
+"""`everyprobe study`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from everyprobe.cli.flags import flag
+from everyprobe.core.errors import InputError, require_extra
+
+
+def study(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="PRESET|FILE.toml",
+            help="theory, depth, fixed-extractor, noise, audio, learners, pretext or quick.",
+        ),
+    ],
+    out: Annotated[Path | None, flag("Where to write, and to resume from.", "DIR")] = None,
+    audio: Annotated[
+        Path | None, flag("A folder per instrument. Default: synthesised.", "DIR")
+    ] = None,
+    seeds: Annotated[str | None, flag("The seeds. Default: the study's.", "1,2,3")] = None,
+    full: Annotated[bool, flag("The thesis's whole grids, not a cut.", None, "--full")] = False,
+    jobs: Annotated[int | None, flag("Fits at a time. Default: one a core.", "N", min=1)] = None,
+    cluster: Annotated[str | None, flag("Fit on Dask workers.", "local|ADDRESS")] = None,
+    show: Annotated[
+        bool, flag("Print the study's file, and run nothing.", None, "--print")
+    ] = False,
+) -> int:
+    """Rerun the thesis's experiments, or a sweep of your own, with a verdict on each claim."""
+    require_extra("learn", "pydantic")
+    if show:
+        from everyprobe.study.spec import study_text
+
+        print(study_text(source), end="")
+        return 0
+    if out is None:
+        raise InputError("A study needs a folder for its results; add --out DIR.")
+    require_extra("learn", "jax", "matplotlib", "soundfile")
+    from everyprobe.cli.studying import run_study
+
+    return run_study(source, out, audio, seeds, full, jobs, cluster)

@@ -1,0 +1,47 @@
+"""What the terminal shows of a long audit: its progress bar, and its checkpoints."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich import progress
+
+from everyprobe.cli import terminal
+from everyprobe.engine.checkpoints import checkpointing
+
+CHECKPOINTS = ".everyprobe-checkpoints"
+
+
+@contextmanager
+def resumable(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The options, with checkpoints that outlast any failure, even one in writing the results."""
+    with checkpointing(options["checkpoint"] or CHECKPOINTS) as checkpoints:
+        try:
+            yield {**options, "checkpoint": checkpoints}
+        except KeyboardInterrupt:
+            if checkpoints.in_use:
+                terminal.aside("Stopped. ", "The same command goes on from its checkpoint.")
+            raise
+
+
+@contextmanager
+def bar() -> Iterator[Callable[[int, int], None]]:
+    console = terminal.console(stderr=True)
+    shown = progress.Progress(
+        progress.TextColumn("Auditing"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[rows]}"),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task = shown.add_task("", total=None, rows="")
+
+    def show(done: int, total: int) -> None:
+        if done < shown.tasks[task].completed:  # another pass
+            shown.reset(task)
+        shown.update(task, completed=done, total=total, rows=f"{done:,} of {total:,} rows")
+
+    with terminal.notes(), shown:
+        yield show

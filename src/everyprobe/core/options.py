@@ -1,0 +1,234 @@
+"""Every option of an audit, declared once.
+
+The keywords, the flags, the saved settings and the docs' tables all follow from these fields.
+`everyprobe --help` imports this file, so it must not import NumPy.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Number
+from types import NoneType
+from typing import Any, Literal
+
+from everyprobe.core.declaring import (
+    Arguments,
+    Option,
+    Result,
+    declared_in,
+    option,
+    with_keywords,
+)
+from everyprobe.core.errors import InputError, on_command_line
+from everyprobe.core.limits import MAX_LANDMARKS, check_fold_count
+
+Scale = Literal["whitened", "standardized", "raw"]
+Missing = Literal["error", "drop"]
+FactorMap = Literal["squares", "quadratic"]
+Names = str | Sequence[str] | None
+
+DEFAULT_FOLDS = 5
+
+COLUMNS, TEXT, FOLDS, PROBES = "Columns", "Reading text and sheets", "Folds", "Probes"
+NONLINEAR, WINDOWS, LARGE = "Beyond linear probes", "Windows", "Large inputs"
+EVERY = COLUMNS, FOLDS, PROBES, "scale", NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
+TABLES = COLUMNS, TEXT  # for any call that takes features and factors
+CURVES = *TABLES, "split", "groups", "random_state", PROBES, "missing"
+ONE_TABLE = "feature_columns", TEXT  # for one that takes features alone
+
+
+class _Checked:
+    def __post_init__(self: Any) -> None:
+        for each in declared_in(self.__class__):
+            value = getattr(self, each.name)
+            if value is not each.default and (each.name != "cv" or value != "labels"):
+                object.__setattr__(self, each.name, each.checked(value))
+
+
+@dataclass(frozen=True)
+class Settings(_Checked):
+    """The options that define an audit. A result keeps them, and so does its file."""
+
+    cv: int | Literal["labels"] | None = option(
+        FOLDS,
+        DEFAULT_FOLDS,
+        "The number of folds, or none to score the probes on the rows that fitted them.",
+        metavar="N|none",
+        kinds=(int, NoneType),
+        least=2,
+    )
+    split: Literal["shuffled", "blocked"] = option(
+        FOLDS, "shuffled", "Blocked folds keep neighbouring rows together, as a time series needs."
+    )
+    grouped: bool = False
+    test_set: bool = False
+    ridge: float | Literal["auto"] = option(
+        PROBES, "auto", "The penalty on standardized features. Auto chooses it by held-out loss."
+    )
+    intercept: bool = option(PROBES, True, "Whether the probes fit a constant term.")
+    scale: Scale = option("Scores", "whitened", "Which tasks count as having unit size.")
+    random_state: int = option(FOLDS, 0, "The seed of every random choice.", flag="--seed")
+    missing: Missing = option(
+        "Missing values", "error", "Whether a row that lacks a value is an error, or is left out."
+    )
+    probe: Literal["linear", "rbf"] = option(
+        NONLINEAR, "linear", "An rbf probe tells what is missing from what is only not linear."
+    )
+    bandwidth: float | Literal["auto"] = option(
+        NONLINEAR, "auto", "The width of the rbf kernel, on standardized features.", least=1e-6
+    )
+    n_landmarks: int | None = option(
+        NONLINEAR,
+        None,
+        "How many rows stand in for the rbf kernel. By default, 1,024 or twice the features.",
+        flag="--landmarks",
+        least=1,
+    )
+    factor_map: FactorMap | None = option(
+        NONLINEAR, None, "Also score the factors' squares or, with quadratic, their products too."
+    )
+    precision: Literal["exact", "fast"] = option(
+        LARGE, "exact", "Fast multiplies in float32, and falls back on float64 where it must."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_fold_count(self.n_folds)
+        if self.precision == "fast" and self.probe == "rbf":
+            raise InputError("The rbf probe needs float64; leave precision at 'exact'.")
+        if (self.n_landmarks or 0) > MAX_LANDMARKS:
+            raise InputError(
+                f"n_landmarks is {self.n_landmarks:,}; give at most {MAX_LANDMARKS:,}."
+            )
+        if self.probe != "rbf" and (self.n_landmarks or self.bandwidth != "auto"):
+            name = "n_landmarks" if self.n_landmarks else "bandwidth"
+            raise InputError(f"{name} belongs to the rbf probe; set probe to 'rbf'.")
+
+    def as_linear(self) -> "Settings":
+        return replace(self, probe="linear", bandwidth="auto", n_landmarks=None)
+
+    @property
+    def in_sample(self) -> bool:
+        return self.cv is None and not self.test_set
+
+    @property
+    def cross_validated(self) -> bool:
+        return self.cv is not None and not self.test_set
+
+    @property
+    def n_folds(self) -> int:
+        """Rows are dealt into folds even in sample: the penalty and the intervals need them."""
+        return self.cv if isinstance(self.cv, int) else DEFAULT_FOLDS
+
+
+@dataclass(frozen=True)
+class Reading(_Checked):
+    """The options that turn files and frames into rows."""
+
+    factor_columns: Names = option(
+        COLUMNS, None, "The factors, by name or by a pattern such as 'rating_*'. By default, all."
+    )
+    feature_columns: Names = option(
+        COLUMNS, None, "The features. By default, a column of vectors, or else all that are left."
+    )
+    categorical: Names = option(
+        COLUMNS, None, "Factors that are classes, even if they are numbers."
+    )
+    ids: object = option(
+        COLUMNS,
+        None,
+        "The column that names the rows. Two tables that both have it are joined by it.",
+        metavar="COLUMN",
+        flag="--id",
+    )
+    groups: object = option(
+        FOLDS, None, "The column whose equal values must share a fold.", metavar="COLUMN"
+    )
+    window: int | None = option(
+        WINDOWS, None, "Audit windows of this many rows in time order, not single rows.", least=1
+    )
+    hop: int | None = option(
+        WINDOWS,
+        None,
+        "The rows from one window's start to the next. By default, its length.",
+        least=1,
+    )
+    pool_factors: Names = option(
+        WINDOWS, None, "A window's factors, of mean, spread, min, max and energy. By default, mean."
+    )
+    encoding: str = option(TEXT, "utf-8", "The encoding of text files.", metavar="NAME")
+    decimal: Literal[".", ","] | None = option(TEXT, None, "The decimal mark, if it is ambiguous.")
+    skip_rows: int | None = option(TEXT, None, "How many lines stand above the header.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"There is no encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252."
+            ) from None
+        if self.window is None and (self.hop or self.pool_factors):
+            raise InputError(
+                f"{spelled('hop')} and {spelled('pool_factors')} are for windows; give "
+                f"{spelled('window')} too."
+            )
+
+
+@dataclass(frozen=True)
+class Execution(_Checked):
+    """The options that say how a long pass is run. They never change its result."""
+
+    cluster: object = option(
+        LARGE,
+        None,
+        "Read the files on Dask workers: local, or a scheduler's address, tcp://HOST:PORT.",
+        metavar="local|ADDRESS",
+    )
+    checkpoint: object = option(
+        LARGE, None, "A folder in which a long pass keeps its progress.", metavar="DIR"
+    )
+    progress: object = option(
+        LARGE, None, "A function that is told the rows done and the rows in all.", flag=None
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    reading: Reading
+    execution: Execution
+    folds: Any = None  # what `cv` was, unless it was a count
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], test_set: bool = False) -> "Options":
+        def own(owner: type) -> dict[str, Any]:
+            return {
+                each.name: given[each.name] for each in declared_in(owner) if each.name in given
+            }
+
+        reading, settings, folds = Reading(**own(Reading)), own(Settings), None
+        if isinstance(cv := given.get("cv"), str):
+            declared("cv")[0].checked(cv)
+        if cv is not None and not isinstance(cv, Number) and type(cv).__name__ != "bool":
+            folds, settings["cv"] = cv, "labels"
+        settings |= {"grouped": reading.groups is not None, "test_set": test_set}
+        return cls(Settings(**settings), reading, Execution(**own(Execution)), folds)
+
+
+def declared(*wanted: str) -> list[Option]:
+    """The options with these names, and all those of these groups."""
+    every = declared_in(Reading, Settings, Execution)
+    return list({e.name: e for key in wanted for e in every if key in (e.name, e.group)}.values())
+
+
+def accepts(*wanted: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Give a public call the `declared` options as its `**options`."""
+    return with_keywords(declared(*wanted))
+
+
+def spelled(name: str, value: str | None = None) -> str:
+    """An option as the caller would write it, for a remedy: `--id word`, or `ids='word'`."""
+    if not on_command_line.get():
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    flag = next((each.flag for each in declared(name)), f"--{name.replace('_', '-')}")
+    return f"{flag} {value or ''}".strip()

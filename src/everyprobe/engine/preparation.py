@@ -1,0 +1,94 @@
+"""From the arguments of a call to sources, with their folds."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from everyprobe.core.data.dataset import Dataset
+from everyprobe.core.data.factor_maps import expanded
+from everyprobe.core.data.folds import lay_out, lay_out_test
+from everyprobe.core.data.source import Source
+from everyprobe.core.data.windows import STATISTICS, Windows
+from everyprobe.core.errors import InputError
+from everyprobe.core.limits import check_factor_count
+from everyprobe.core.options import Options, Settings, spelled
+from everyprobe.io.sources import reader
+from everyprobe.io.sources.reader import Given, Reader
+
+Rows = tuple[Mapping[str, Given], Any]  # the features by name, and the factors
+
+
+def prepare(
+    train: Rows, test: Rows | None, options: Options, in_memory: bool = False
+) -> tuple[Settings, dict[str, list[Source]]]:
+    """For each representation, its training rows and then any test rows. All share their folds."""
+    settings, reading = options.settings, options.reading
+    in_memory = in_memory or settings.probe == "rbf" or reading.window is not None
+    stream_above = math.inf if in_memory else reader.STREAM_ABOVE
+    if options.execution.cluster is not None:
+        if in_memory:
+            raise InputError(
+                f"{spelled('probe', 'rbf')} and {spelled('window')} need one machine; leave out "
+                f"{spelled('cluster')}."
+            )
+        stream_above = 0
+    read = Reader(reading, settings.missing == "drop", stream_above).dataset
+    ids = None if test else reading.ids
+    sets = [read(*train, cv=options.folds, groups=reading.groups, ids=ids)]
+    if test:
+        sets.append(read(*test, "the test factors", sets[0].factors.schema, ids=reading.ids))
+    if reading.window:
+        sets = [_pooled(each, options, is_test=at > 0) for at, each in enumerate(sets)]
+        # Overlapping test windows must not be dealt into blocks at random.
+        settings = replace(settings, cv="labels", split="blocked")
+    sets = [_complete(each) if settings.missing == "drop" else each for each in sets]
+    first = replace(sets[0], factors=sets[0].factors.without_empty_levels())
+    check_factor_count(len(first.factors.schema.names))
+    layouts = [lay_out(len(first.factors), settings, first.codes("cv"), first.codes("groups"))]
+    layouts += [lay_out_test(len(each.factors), settings) for each in sets[1:]]
+    sets = [_like(each, first, settings, in_memory) for each in (first, *sets[1:])]
+    pairs = list(zip(sets, layouts, strict=True))
+    return settings, {name: [own.source(name, at) for own, at in pairs] for name in first.features}
+
+
+def _pooled(rows: Dataset, options: Options, is_test: bool) -> Dataset:
+    """A window has the id of its first row."""
+    reading, cv = options.reading, options.settings.cv
+    if reading.groups is not None or not isinstance(cv, int):
+        raise InputError(
+            f"Windows make their own folds; give {spelled('cv')} a count, and leave out "
+            f"{spelled('groups')}."
+        )
+    windows = Windows.of(len(rows.factors), reading.window or 1, reading.hop, 1 if is_test else cv)
+    wanted = reading.pool_factors or "mean"
+    statistics = [
+        s.strip().lower() for s in (wanted.split(",") if isinstance(wanted, str) else wanted)
+    ]
+    labels = {name: each[windows.starts] for name, each in rows.labels.items()}
+    return Dataset(
+        {name: windows.pooled(each, [*STATISTICS]) for name, each in rows.features.items()},
+        windows.pooled(rows.factors, statistics),
+        labels | {"cv": windows.folds},
+    )
+
+
+def _complete(rows: Dataset) -> Dataset:
+    rows = rows.complete()
+    if rows.n_dropped and not len(rows.factors):
+        raise InputError(
+            f"All {rows.n_dropped:,} rows lack a value, so none is left; leave out the columns "
+            "that are mostly empty."
+        )
+    return rows
+
+
+def _like(rows: Dataset, train: Dataset, settings: Settings, in_memory: bool) -> Dataset:
+    """With the training rows' columns, and in memory where they are read many times over."""
+    x = {name: rows.features[name].aligned_to(own.schema) for name, own in train.features.items()}
+    z = rows.factors.aligned_to(train.factors.schema)
+    if in_memory:
+        x, z = {name: each.in_memory() for name, each in x.items()}, z.in_memory()
+    if settings.factor_map:
+        z = expanded(z, settings.factor_map, train.factors)
+    return replace(rows, features=x, factors=z)

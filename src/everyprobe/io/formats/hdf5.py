@@ -1,0 +1,67 @@
+"""HDF5 files."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.options import Reading
+from everyprobe.core.types import AnyArray
+from everyprobe.io.formats import Format
+from everyprobe.io.paths import Stamp
+from everyprobe.io.tables.array_tables import Stored, piece_rows, table_of_arrays
+from everyprobe.io.tables.table import Table
+
+
+def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
+    import h5py
+
+    def visit(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and item.shape:
+            kinds[str(name)] = (
+                item.shape,
+                "S8" if h5py.check_string_dtype(item.dtype) else item.dtype,
+            )
+
+    kinds: dict[str, Any] = {}
+    with _opened(path) as file:
+        file.visititems(visit)
+    arrays = {
+        name: Stored(
+            shape, np.dtype(kind), partial(_load, path, name), partial(_rows, Stamp.of(path), name)
+        )
+        for name, (shape, kind) in kinds.items()
+    }
+    return table_of_arrays(path, key, arrays)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import h5py
+
+    with FORMAT.parsing(path), h5py.File(path, "r") as file:
+        yield file
+
+
+def _load(path: Path, name: str) -> AnyArray:
+    with _opened(path) as file:
+        return np.asarray(file[name][()])
+
+
+def _rows(stamp: Stamp, name: str, start: int, stop: int) -> Iterator[AnyArray]:
+    with _opened(stamp.checked()) as file:
+        array = file[name]
+        step = piece_rows(array.shape)
+        if array.chunks:  # a chunk is unpacked whole for each piece that it is part of
+            step = min(math.ceil(step / array.chunks[0]) * array.chunks[0], 16 * step)
+        for at in range(start - start % step, stop, step):
+            yield array[max(at, start) : min(at + step, stop)]
+
+
+# h5py has no errors of its own, and maps those of HDF5 to these.
+_DAMAGE = OSError, RuntimeError, KeyError, ValueError, TypeError
+FORMAT = Format("HDF5", (".h5", ".hdf5", ".hdf"), read_hdf5, _DAMAGE, streams=True)

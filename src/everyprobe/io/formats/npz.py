@@ -1,0 +1,48 @@
+"""NumPy's .npz archives."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from numpy.lib.format import read_array
+
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.options import Reading
+from everyprobe.core.types import AnyArray
+from everyprobe.io.formats import Format, npy
+from everyprobe.io.paths import Stamp
+from everyprobe.io.tables.array_tables import Stored, table_of_arrays
+from everyprobe.io.tables.table import Table
+
+# RuntimeError is how zipfile refuses a method or a password that it does not know.
+ZIP_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError
+
+
+def read_npz(path: Path, key: str | None, reading: Reading) -> Table:
+    with FORMAT.parsing(path), zipfile.ZipFile(path) as archive:
+        headers = {name: npy.read_header(archive.open(name)) for name in archive.namelist()}
+    arrays = {
+        name.removesuffix(".npy"): Stored(
+            *header,
+            partial(_load, path, name),
+            partial(_rows, Stamp.of(path), name),
+            seekable=False,
+        )
+        for name, header in headers.items()
+    }
+    return table_of_arrays(path, key, arrays)
+
+
+def _load(path: Path, name: str) -> AnyArray:
+    with FORMAT.parsing(path), zipfile.ZipFile(path) as archive, archive.open(name) as file:
+        check_unpacked_size(path, archive.getinfo(name).file_size)
+        return read_array(file, allow_pickle=False)
+
+
+def _rows(stamp: Stamp, name: str, start: int, stop: int) -> Iterator[AnyArray]:
+    yield _load(stamp.checked(), name)[start:stop]
+
+
+FORMAT = Format(".npz", (".npz",), read_npz, (*ZIP_DAMAGE, *npy.FORMAT.damage), streams=True)

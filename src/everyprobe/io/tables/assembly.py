@@ -1,0 +1,146 @@
+"""Choosing the features, the factors and the labels among tables' columns, row by row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from everyprobe.core.data.columns import DROP_REMEDY, Columns
+from everyprobe.core.data.hashing import unlabelled
+from everyprobe.core.data.lazy import Lazy
+from everyprobe.core.data.schema import Schema
+from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.options import Reading, spelled
+from everyprobe.core.types import AnyArray, Ints
+from everyprobe.io.tables.decoding import Decoding, decode, labels
+from everyprobe.io.tables.joining import check_in_step, join
+from everyprobe.io.tables.table import Table, listed
+
+if TYPE_CHECKING:
+    from everyprobe.io.sources.reader import Given
+
+
+def assemble(
+    features: Mapping[str, tuple[Table, "Given"]],
+    factors: Table,
+    reading: Reading,
+    like: Schema | None,
+    wanted: Mapping[str, str],
+    drop: bool,
+) -> tuple[dict[str, Columns], Columns, dict[str, AnyArray]]:
+    """Rows come in the factor table's order. `wanted` names the column of each kind of label."""
+    if reading.factor_columns is None and any(table is factors for table, _ in features.values()):
+        raise InputError(
+            "There is one table and no factors; give a second one, or name the factors in this "
+            f"one with {spelled('factor_columns')}."
+        )
+    reserved = [*_reserved(reading), *wanted.values()]
+    chosen = factors.select(reading.factor_columns, [*map(factors.find, reserved)])
+    declared = factors.select(reading.categorical) if reading.categorical else []
+    remedies = (
+        f"choose the factors with {spelled('factor_columns')}",
+        f"name it in {spelled('categorical')}",
+    )
+    z, x = decode(factors, chosen, Decoding(*remedies, declared, like)), {}
+    holders: list[tuple[Table, Ints | None]] = [(factors, None)]
+    for name, (table, given) in features.items():
+        own = _feature_columns(table, given, reserved, chosen if table is factors else [])
+        if table is factors and (shared := sorted(set(chosen) & set(own))):
+            raise InputError(
+                f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
+                "factor; list it only once."
+            )
+        x[name], order = _in_order(table, own, given, factors, reading, drop)
+        holders.append((table, order))
+    found = {}
+    for kind, name in wanted.items():
+        table, order = next(
+            (each for each in holders if each[0].find(name) is not None), holders[0]
+        )
+        values = _labels(factors if kind == "ids" else table, name, drop)
+        found[kind] = values if order is None or kind == "ids" else values[order]
+    return x, z, found
+
+
+def line_up(tables: Sequence[tuple[Table, "Given"]], reading: Reading, drop: bool) -> list[Columns]:
+    """The same with no factors. Columns that are factors elsewhere are still no features."""
+    first, found = tables[0][0], []
+    if isinstance(reading.ids, str) and _find(first, reading.ids) is None:
+        reading = replace(reading, ids=None)
+    for table, given in tables:
+        factors = [_find(table, name) for name in listed(reading.factor_columns or [])]
+        own = _feature_columns(table, given, _reserved(reading), factors)
+        found.append(_in_order(table, own, given, first, reading, drop)[0])
+    return found
+
+
+def _reserved(reading: Reading) -> list[str]:
+    return [name for name in (reading.groups, reading.ids) if isinstance(name, str)]
+
+
+def _in_order(
+    table: Table, chosen: list[int], given: "Given", leader: Table, reading: Reading, drop: bool
+) -> tuple[Columns, Ints | None]:
+    """The features for each row of the leader, and their rows unless the tables are in step."""
+    remedy = (
+        f"choose the features with {spelled(given.option)}, or name the ids with {spelled('ids')}"
+    )
+    x = decode(table, chosen, Decoding(remedy))
+    if table is leader:
+        return x, None
+    if isinstance(name := reading.ids, str):
+        ids = _labels(leader, name, drop)
+        if _find(table, name) is not None:
+            x = x.take(order := join(table, _labels(table, name, True), leader, ids, drop))
+            if (order < 0).any() and not isinstance(x.matrix, Lazy):  # -1 is a missing row
+                x = replace(x, matrix=np.where(order[:, None] < 0, np.float16("nan"), x.values))
+            return x, order
+        taken = {*chosen, *(_find(table, each) for each in _reserved(reading))}
+        spare = [n for at, n in enumerate(table.names) if at not in taken and not n.isdigit()]
+        if spare := [each for each in spare if each not in table.index_names]:
+            raise InputError(
+                f"{table.source} has no column {name!r} to join on, and the ids need the same "
+                f"name in both tables; {suggestion(name, spare)}"
+            )
+        table.notes.append(
+            f"{table.source} has no column {name!r}, so rows were paired by position."
+        )
+    check_in_step(table, leader, chosen)
+    return x, None
+
+
+def _labels(table: Table, name: str, may_lack: bool) -> AnyArray:
+    position = table.require(name)
+    values = labels(table, position)
+    if not may_lack and (absent := unlabelled(values)).any():
+        raise InputError(
+            f"Column {table.names[position]!r} of {table.source} has no value "
+            f"{table.place(int(absent.argmax()))}; {DROP_REMEDY}."
+        )
+    return values
+
+
+def _find(table: Table, name: str) -> int | None:
+    """A number names a column of the factors, and never one of a plain array of features."""
+    return None if name.isdigit() and not table.named else table.find(name)
+
+
+def _feature_columns(
+    table: Table, given: "Given", reserved: list[str], factors: Sequence[int | None]
+) -> list[int]:
+    """Beside a column of vectors, the other columns are taken to describe the rows."""
+    find = table.find if factors else lambda name: _find(table, name)
+    chosen = table.select(given.columns, [*map(find, reserved), *factors])
+    vectors = [at for at in chosen if table.holds_vectors(at)] if given.columns is None else []
+    if len(vectors) > 1:
+        raise InputError(
+            f"{table.source} has several columns of vectors "
+            f"({listing(table.names[at] for at in vectors)}); choose with {spelled(given.option)}."
+        )
+    if vectors and len(chosen) > 1:
+        table.notes.append(
+            f"The features are the vectors in column {table.names[vectors[0]]!r} of "
+            f"{table.source}; {spelled(given.option)} chooses others."
+        )
+    return vectors or chosen
