@@ -118,15 +118,16 @@ def test_dask_arrays_are_computed_on_the_current_client(cluster):
 
 
 def test_workers_read_the_shards_themselves(cli, cluster, monkeypatch):
-    monkeypatch.setattr("everyprobe.core.state.accumulate", lambda *_: pytest.fail("gathered here"))
+    expected = ep.audit(X, Z)
+    monkeypatch.setattr("everyprobe.core.state.accumulate", lambda *_: pytest.fail("read here"))
     flags = "--cluster", cluster.address, "--json", "-", "--report", "report.html"
-    assert_same_json(cli("audit", "x", "z.npy", *flags), ep.audit(X, Z))
+    assert_same_json(cli("audit", "x", "z.npy", *flags), expected)
 
     order = np.random.default_rng(0).permutation(2_000)
     rows = pd.DataFrame({"id": order, "emb": list(X[order])})
     rows.to_parquet("x.parquet", row_group_size=300)
     pd.DataFrame(Z).add_prefix("z").assign(id=range(2_000)).to_csv("z.csv", index=False)
-    assert_same_json(cli("audit", "x.parquet", "z.csv", "--id", "id", *flags), ep.audit(X, Z))
+    assert_same_json(cli("audit", "x.parquet", "z.csv", "--id", "id", *flags), expected)
 
 
 def test_a_bad_value_on_a_worker_is_named(cli, cluster):

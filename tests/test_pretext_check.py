@@ -102,7 +102,7 @@ def test_classes_come_in_any_form():
 @pytest.mark.parametrize(
     ("arguments", "keywords", "message"),
     [
-        ((X1, X2[1:], Y), {}, "299 in x2"),
+        ((X1, X2[1:], Y), {}, "299 rows in x2"),
         ((X1[:10], X2[:10], Y[:10]), {}, "needs 20"),
         ((X1, X2, 0 * Y), {}, "one value throughout"),
         ((X1, np.where(X2 > 2, np.nan, X2), Y), {}, "missing="),

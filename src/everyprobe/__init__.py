@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from everyprobe._version import __version__
+from everyprobe.core.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from everyprobe import learn as learn
@@ -15,42 +16,14 @@ if TYPE_CHECKING:
     from everyprobe.api.loading import load
     from everyprobe.api.result import Audit
     from everyprobe.api.windows import WindowPooler
-    from everyprobe.core.errors import InputError, TrainingError
 
-__all__ = [
-    "Accumulator",
-    "Audit",
-    "Comparison",
-    "InputError",
-    "LearningCurve",
-    "TrainingError",
-    "WindowPooler",
-    "__version__",
-    "assign_folds",
-    "audit",
-    "compare",
-    "learning_curve",
-    "load",
-    "metrics",
-    "pretext",
-    "simulate",
-]
+__all__ = ["Accumulator", "Audit", "Comparison", "InputError", "LearningCurve", "TrainingError"]
+__all__ += ["WindowPooler", "__version__", "assign_folds", "audit", "compare", "learning_curve"]
+__all__ += ["load", "metrics", "pretext", "simulate"]
 
-# Names are imported on first use, so that `everyprobe --help` does not wait for SciPy.
-_HOMES = {
-    "Accumulator": "api.accumulator",
-    "Audit": "api.result",
-    "Comparison": "api.comparison",
-    "InputError": "core.errors",
-    "TrainingError": "core.errors",
-    "LearningCurve": "api.curves",
-    "WindowPooler": "api.windows",
-    "learning_curve": "api.curves",
-    "assign_folds": "api.auditing",
-    "audit": "api.auditing",
-    "compare": "api.auditing",
-    "load": "api.loading",
-}
+# Names are imported on first use, so that `everyprobe --help` does not wait for SciPy. They are
+# looked for in this order, in which only the last needs scikit-learn.
+_HOMES = ("auditing", "accumulator", "loading", "curves", "windows")
 # `learn` is not in __all__, so that `import *` works without its extra.
 _PACKAGES = ("learn", "metrics", "pretext", "simulate")
 
@@ -59,9 +32,10 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name in _PACKAGES:
             return import_module(f"everyprobe.{name}")
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'everyprobe' has no attribute {name!r}")
-        return getattr(import_module(f"everyprobe.{_HOMES[name]}"), name)
+        homes = (import_module(f"everyprobe.api.{each}") for each in _HOMES)
+        return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 
 def __dir__() -> list[str]:

@@ -5,10 +5,9 @@ from typing import Any, Self
 
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import true_or_false, whole_number
-from everyprobe.core.data.columns import DROP_REMEDY
+from everyprobe.core.data import DROP_REMEDY, Batch, Source
 from everyprobe.core.data.folds import check_row_count, check_test_row_count
 from everyprobe.core.data.running_folds import RunningFolds
-from everyprobe.core.data.source import Batch, Source
 from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_factor_count

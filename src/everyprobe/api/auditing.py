@@ -6,7 +6,7 @@ from typing import Any
 from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import check_test_pair, whole_number
-from everyprobe.core.data.folds import lay_out
+from everyprobe.core.data import lay_out
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.options import EVERY, FOLDS, Options, accepts
 from everyprobe.core.types import Ints

@@ -8,9 +8,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.scores.classification import ClassScores
-from everyprobe.core.scores.predictions import ScoredRows
-from everyprobe.core.scores.summary import Scores
+from everyprobe.core.scores import ClassScores, ScoredRows, Scores
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 Classifier = Literal["ridge", "logistic"]
@@ -34,7 +32,7 @@ def class_scores(
         return ClassScores.of(levels, true, predicted[:, members].argmax(axis=1), True)
     guesses, converged = np.empty_like(true), True
     check_unpacked_size("A logistic probe's input", 8 * rows.training.features.matrix.size)
-    for x, z, held in _splits(rows):
+    for x, z, held in _splits(rows, scores.settings.cross_validated):
         guesses[held], ended = _logistic(
             x, z[:, members].argmax(axis=1), rows.scored.features.values[held]
         )
@@ -65,15 +63,15 @@ def worst_and_sampled(scores: Scores) -> Floats:
     return np.vstack([basis[:, 0], draws / np.linalg.norm(draws, axis=1, keepdims=True) @ basis.T])
 
 
-def _splits(rows: ScoredRows) -> Iterator[tuple[AnyArray, AnyArray, Ints]]:
+def _splits(rows: ScoredRows, cross_validated: bool) -> Iterator[tuple[AnyArray, AnyArray, Ints]]:
     x, z, folds = (
         rows.training.features.values,
         rows.training.factors.values,
         rows.scored.layout.folds,
     )
-    if not rows.fold_probes:
+    if not cross_validated:
         yield x, z, np.arange(len(folds))
-    for fold in rows.fold_probes:
+    for fold in np.unique(folds) if cross_validated else ():
         yield x[folds != fold], z[folds != fold], np.flatnonzero(folds == fold)
 
 

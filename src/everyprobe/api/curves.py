@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data.columns import DROP_REMEDY
-from everyprobe.core.data.folds import lay_out
-from everyprobe.core.data.matrices import Matrix
-from everyprobe.core.data.source import Source
+from everyprobe.core.data import DROP_REMEDY, Matrix, Source, lay_out
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import (
     CURVES,
@@ -165,7 +162,7 @@ def _probe(source: Source, settings: Settings, test: Ints) -> Learner:
         apart = groups if groups is not None and (groups != groups[0]).any() else None
         layout = lay_out(len(rows), settings, None, apart)
         labelled = Source(source.features.take(rows), source.factors.take(rows), layout)
-        probe = solve_sources([labelled], settings, Runner()).solution.probe
+        probe = solve_sources([labelled], settings, Runner())[1].probe
         return probe.predict(source.features.matrix, test)
 
     return learner

@@ -11,9 +11,10 @@ import numpy as np
 from everyprobe.api import classifying
 from everyprobe.api.classifying import Classifier
 from everyprobe.core.arguments import check_choice
-from everyprobe.core.data.columns import check_same_rows
+from everyprobe.core.data import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import ONE_TABLE, accepts
+from everyprobe.core.scores import Scores
 from everyprobe.core.scores.classification import ClassScores, ThresholdErrors, threshold_errors
 from everyprobe.core.scores.loss_bound import loss_bounds
 from everyprobe.core.scores.predictions import (
@@ -23,7 +24,6 @@ from everyprobe.core.scores.predictions import (
     predict_rows,
     worst_rows,
 )
-from everyprobe.core.scores.summary import Scores
 from everyprobe.core.scores.tasks import Task, task_weights
 from everyprobe.core.types import Floats
 from everyprobe.io.paths import PathLike, write_text
@@ -134,7 +134,7 @@ class Audit(Scores):
 
     def without_rows(self) -> Self:
         """This result without its references to the input, so that the input can be freed."""
-        return replace(self, _rows=None)
+        return replace(self, _rows=None, _solution=replace(self._solution, fold_probes={}))
 
     def to_dict(self, *, classification: bool = False) -> dict[str, Any]:
         """What `--json` writes: plain types, with None in place of NaN."""

@@ -1,6 +1,7 @@
 """Features of windows, pooled from features of single rows, and folds that share no row."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.io.sources.arrays import as_columns
 
 
+@dataclass(eq=False, repr=False)
 class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Cuts rows in time order into `cv` stretches, and each stretch into windows.
 
@@ -25,18 +27,11 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         cv: The count of stretches. With 1, the windows run through.
     """
 
-    def __init__(
-        self,
-        window: int,
-        hop: int | None = None,
-        *,
-        statistics: Sequence[str] = tuple(STATISTICS),
-        cv: int = DEFAULT_FOLDS,
-    ) -> None:
-        self.window = window
-        self.hop = hop
-        self.statistics = statistics
-        self.cv = cv
+    window: int
+    hop: int | None = None
+    _: KW_ONLY
+    statistics: Sequence[str] = tuple(STATISTICS)
+    cv: int = DEFAULT_FOLDS
 
     def fit(self, x: Any, y: Any = None) -> Self:
         """Learns only the names of the columns."""

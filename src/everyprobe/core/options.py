@@ -10,14 +10,7 @@ from numbers import Number
 from types import NoneType
 from typing import Any, Literal
 
-from everyprobe.core.declaring import (
-    Arguments,
-    Option,
-    Result,
-    declared_in,
-    option,
-    with_keywords,
-)
+from everyprobe.core.declaring import Arguments, Option, Result, declared_in, option, with_keywords
 from everyprobe.core.errors import InputError, on_command_line
 from everyprobe.core.limits import MAX_LANDMARKS, check_fold_count
 

@@ -6,12 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from everyprobe.core.data.device_arrays import OnDevice
-from everyprobe.core.data.folds import Block
+from everyprobe.core.data import Batch, Block, OnDevice, Schema
 from everyprobe.core.data.hashing import digest, scramble
 from everyprobe.core.data.matrices import first_unusable
-from everyprobe.core.data.schema import Schema
-from everyprobe.core.data.source import Batch
 from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.moments.accumulate import (
     BlockMoments,

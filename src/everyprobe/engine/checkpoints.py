@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from everyprobe._version import __version__
-from everyprobe.core.data.source import Batch
+from everyprobe.core.data import Batch
 from everyprobe.core.errors import InputError
 from everyprobe.core.state import State
 from everyprobe.io.paths import check_folder

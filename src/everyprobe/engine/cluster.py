@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from dask import delayed
 
+from everyprobe.core.data import Batch, Matrix
 from everyprobe.core.data.lazy import CHUNK_ROWS, Lazy
-from everyprobe.core.data.matrices import Matrix
-from everyprobe.core.data.source import Batch
 from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.state import State
 from everyprobe.core.types import Ints

@@ -5,11 +5,9 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from everyprobe.core.data.columns import DROP_REMEDY
-from everyprobe.core.data.lazy import Lazy
-from everyprobe.core.data.source import Source
+from everyprobe.core.data import DROP_REMEDY, Lazy, Source
 from everyprobe.core.diagnostics.row_sample import HASHED_ROWS, RowSample
-from everyprobe.core.moments.accumulate import Form
+from everyprobe.core.moments import Form
 from everyprobe.core.options import Execution
 from everyprobe.core.state import State, UnusableValue
 from everyprobe.engine.checkpoints import Checkpoints, checkpointing

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from everyprobe.core.data.dataset import Dataset
+from everyprobe.core.data import Dataset, Source
 from everyprobe.core.data.factor_maps import expanded
 from everyprobe.core.data.folds import lay_out, lay_out_test
-from everyprobe.core.data.source import Source
 from everyprobe.core.data.windows import STATISTICS, Windows
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_factor_count

@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 import jax
@@ -15,8 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from everyprobe.core.arguments import real_number, whole_number
-from everyprobe.core.data.columns import Columns
-from everyprobe.core.data.schema import Schema
+from everyprobe.core.data import Columns, Schema
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_channel_count
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
@@ -37,23 +36,23 @@ _COUNTS = ("n_components", "n_layers", "width", "max_steps", "batch_size", "n_re
 _LATE_SHARE = 0.12
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     # Fitted attributes to save, besides the weights. All are plain numbers, lists or arrays.
     _RESULTS: ClassVar[tuple[str, ...]] = ()
 
-    n_components: int | None
-    validation_fraction: float
-    random_state: int
-    checkpoint: PathLike | None
-    progress: bool
+    validation_fraction: float = 0.15
+    random_state: int = 0
+    checkpoint: PathLike | None = None
+    progress: bool = True
 
-    n_components_: int
-    converged_: bool
-    spike_rows_: Ints
-    _schema: Schema
-    _whitening: Whitening
-    _weights: Weights
-    _history: Floats
+    n_components_: int = field(init=False)
+    converged_: bool = field(init=False)
+    spike_rows_: Ints = field(init=False)
+    _schema: Schema = field(init=False)
+    _whitening: Whitening = field(init=False)
+    _weights: Weights = field(init=False)
+    _history: Floats = field(init=False)
 
     def transform(self, x: Any) -> Floats:
         """The components of each row, (rows, n_components_)."""

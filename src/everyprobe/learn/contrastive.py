@@ -1,7 +1,7 @@
 """What the contrastive learners share: one extractor, one descent, and FastICA after it."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import jax
@@ -10,7 +10,6 @@ from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.io.paths import PathLike
 from everyprobe.learn.base import Learner, still_falling
 from everyprobe.learn.descent import Loss
 from everyprobe.learn.networks import Extractor
@@ -23,6 +22,7 @@ _LEAST_GAIN = 0.01  # share of the loss at chance
 _LEAST_WIDTH = 16
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Contrastive(Learner):
     """Its settings, where None leaves the choice to the learner:
 
@@ -39,30 +39,12 @@ class Contrastive(Learner):
     _RECIPE: ClassVar[Recipe]
     _WIDTH_PER_CHANNEL: ClassVar[int] = 4
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_layers: int = 3,
-        width: int | None = None,
-        max_steps: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_fraction: float = 0.15,
-        random_state: int = 0,
-        checkpoint: PathLike | None = None,
-        progress: bool = True,
-    ) -> None:
-        self.n_components = n_components
-        self.n_layers = n_layers
-        self.width = width
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
-        self.checkpoint = checkpoint
-        self.progress = progress
+    n_components: int | None = field(default=None, kw_only=False)
+    n_layers: int = 3
+    width: int | None = None
+    max_steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
 
     def _extractor(self) -> Extractor:
         return Extractor(self.n_layers, "linear")

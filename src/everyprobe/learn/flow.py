@@ -1,6 +1,7 @@
 """The segment flow: maximum likelihood with an invertible network, and a scale per segment."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import jax
@@ -11,7 +12,6 @@ from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError, TrainingError, counted
 from everyprobe.core.limits import MAX_LAGS
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.io.paths import PathLike
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn import invertible
 from everyprobe.learn.base import Learner, in_chunks
@@ -27,6 +27,7 @@ from everyprobe.metrics import mcc
 _STILL_FALLING = 0.02  # nats per component and row, gained in the last stage
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SegmentFlow(Learner):
     """Recovers sources, sign and all, whose scales change from segment to segment.
 
@@ -53,34 +54,14 @@ class SegmentFlow(Learner):
         "_segments",
     )
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_restarts: int = 4,
-        max_blocks: int = 12,
-        n_lags: int = 0,
-        symmetric: bool = True,
-        max_steps: int = 3000,
-        batch_size: int = 256,
-        learning_rate: float = 2e-2,
-        validation_fraction: float = 0.15,
-        random_state: int = 0,
-        checkpoint: PathLike | None = None,
-        progress: bool = True,
-    ) -> None:
-        self.n_components = n_components
-        self.n_restarts = n_restarts
-        self.max_blocks = max_blocks
-        self.n_lags = n_lags
-        self.symmetric = symmetric
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
-        self.checkpoint = checkpoint
-        self.progress = progress
+    n_components: int | None = field(default=None, kw_only=False)
+    n_restarts: int = 4
+    max_blocks: int = 12
+    n_lags: int = 0
+    symmetric: bool = True
+    max_steps: int = 3000
+    batch_size: int = 256
+    learning_rate: float = 2e-2
 
     def fit(self, x: Any, segments: Any) -> Self:
         """Learn from rows and a segment label for each."""

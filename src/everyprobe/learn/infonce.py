@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from everyprobe.core.data.columns import check_same_rows
+from everyprobe.core.data import check_same_rows
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.descent import Arrays, Optimiser

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError, counted
-from everyprobe.core.moments.accumulate import moments_of
+from everyprobe.core.moments import moments_of
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.sources.arrays import as_label_codes
 

@@ -1,6 +1,6 @@
 """A network that predicts one part of the data from another: a model for a pretext task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import jax
@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from everyprobe.core.data.columns import check_same_rows
+from everyprobe.core.data import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
-from everyprobe.io.paths import PathLike
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.descent import Arrays, Optimiser
@@ -30,33 +29,14 @@ class SquaredLoss:
         return jnp.mean((self.extractor(weights, batch["x"], key) - batch["y"]) ** 2)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Reconstructor(RegressorMixin, Contrastive):  # type: ignore[misc]
     """A maxout network, fitted by least squares. Its prediction is also its features."""
 
     _RECIPE = Recipe(8_000, 5e-3, Optimiser(128, decay=0.05))
 
-    def __init__(
-        self,
-        *,
-        n_layers: int = 2,
-        width: int | None = None,
-        max_steps: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_fraction: float = 0.15,
-        random_state: int = 0,
-        checkpoint: PathLike | None = None,
-        progress: bool = True,
-    ) -> None:
-        self.n_layers = n_layers
-        self.width = width
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
-        self.checkpoint = checkpoint
-        self.progress = progress
+    n_components: None = field(default=None, init=False)  # it has one for each target
+    n_layers: int = 2
 
     def fit(self, x: Any, y: Any) -> Self:
         inputs, targets = self._begin(x), as_columns(y, "y")

@@ -11,7 +11,6 @@ import numpy as np
 from everyprobe.core.arguments import check_choice
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
-from everyprobe.io.paths import PathLike
 from everyprobe.io.sources.arrays import to_numpy
 from everyprobe.learn.base import in_chunks
 from everyprobe.learn.contrastive import Contrastive
@@ -39,6 +38,7 @@ class SegmentLoss:
         return jnp.mean(jax.nn.logsumexp(logits, axis=1) - own)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TCL(Contrastive):
     """Recovers the size of each source, abs(z) for Laplace ones, and not its sign.
 
@@ -55,38 +55,10 @@ class TCL(Contrastive):
     _RESULTS = ("accuracy_", "_segments", "window_")
     _WIDTH_PER_CHANNEL = 2
 
-    window_: int = 0  # the length of the windows, or 0 for single rows
+    window_ = 0  # the length of the windows, or 0 for single rows
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        preset: Preset = "tuned",
-        ica: bool = True,
-        n_layers: int = 3,
-        width: int | None = None,
-        max_steps: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_fraction: float = 0.15,
-        random_state: int = 0,
-        checkpoint: PathLike | None = None,
-        progress: bool = True,
-    ) -> None:
-        super().__init__(
-            n_components,
-            n_layers=n_layers,
-            width=width,
-            max_steps=max_steps,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            validation_fraction=validation_fraction,
-            random_state=random_state,
-            checkpoint=checkpoint,
-            progress=progress,
-        )
-        self.preset = preset
-        self.ica = ica
+    preset: Preset = "tuned"
+    ica: bool = True
 
     def fit(self, x: Any, segments: Any) -> Self:
         """Learn from rows and a segment label for each. Sets `accuracy_`, on validation rows."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.columns import Columns, check_same_rows
+from everyprobe.core.data import Columns, check_same_rows
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.io.sources.arrays import as_columns

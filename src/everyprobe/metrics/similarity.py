@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from everyprobe.core.data.columns import check_same_rows
-from everyprobe.core.moments.accumulate import moments_of
+from everyprobe.core.data import check_same_rows
+from everyprobe.core.moments import moments_of
 from everyprobe.metrics.inputs import checked
 
 

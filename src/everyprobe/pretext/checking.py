@@ -7,7 +7,7 @@ from typing import Any, get_args, overload
 import numpy as np
 
 from everyprobe.core.arguments import check_choice
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import TABLES, Names, Options, accepts
 from everyprobe.core.types import Floats

@@ -1,5 +1,6 @@
 """The two-step learner: predict the target from the input, then probe that prediction."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from everyprobe.core.arguments import real_number, whole_number
-from everyprobe.core.data.columns import Columns, check_same_rows
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Columns, Standard, check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count, check_pretext_size
 from everyprobe.core.types import AnyArray, Floats
@@ -21,6 +21,7 @@ from everyprobe.pretext.ridge import Fitted, Ridge
 from everyprobe.pretext.waves import COUNT, FREQUENCY, Waves
 
 
+@dataclass(eq=False, repr=False)
 class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Ridge regression on random Fourier features, with one penalty chosen by leave-one-out.
 
@@ -28,12 +29,10 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         frequency: Of the waves, on standardized inputs. Lower is smoother.
     """
 
-    def __init__(
-        self, n_waves: int = COUNT, *, frequency: float = FREQUENCY, random_state: int = 0
-    ) -> None:
-        self.n_waves = n_waves
-        self.frequency = frequency
-        self.random_state = random_state
+    n_waves: int = COUNT
+    _: KW_ONLY
+    frequency: float = FREQUENCY
+    random_state: int = 0
 
     def fit(self, x: Any, y: Any) -> Self:
         inputs, targets = as_columns(x, "x"), as_columns(y, "y")
@@ -59,10 +58,10 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class _TwoStep(BaseEstimator):  # type: ignore[misc]
-    def __init__(self, pretext: Any = "smoother", *, random_state: int = 0) -> None:
-        self.pretext = pretext
-        self.random_state = random_state
+    pretext: Any = "smoother"
+    random_state: int = field(default=0, kw_only=True)
 
     def pretrain(self, x1: Any, x2: Any) -> Self:
         """The first step alone. `transform` then works, and `fit` needs no more pairs."""

@@ -6,8 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data.columns import Columns
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Columns, Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.types import Floats, Ints

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.columns import DROP_REMEDY, Columns, check_same_rows
+from everyprobe.core.data import DROP_REMEDY, Columns, check_same_rows
 from everyprobe.core.data.matrices import incomplete
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_pretext_size

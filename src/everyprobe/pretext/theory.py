@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_numbers, to_numpy

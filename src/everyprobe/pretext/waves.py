@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Standard
 from everyprobe.core.types import Floats
 
 COUNT = 400

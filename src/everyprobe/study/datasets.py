@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe import simulate
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Standard
 from everyprobe.core.types import Floats, Ints, Mask
 from everyprobe.simulate.scenes import scene
 from everyprobe.study.plan import Cell

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import FastICA
 
-from everyprobe.core.data.standardize import Standard
+from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns

@@ -25,8 +25,7 @@ def demo(
     from sklearn.datasets import load_digits
 
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.core.data.columns import Columns
-    from everyprobe.core.data.schema import Schema
+    from everyprobe.core.data import Columns, Schema
 
     if name == "sources":
         from everyprobe.cli.demo_sources import run_sources_demo

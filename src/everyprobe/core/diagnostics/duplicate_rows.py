@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from everyprobe.core.data import Batch, Matrix
 from everyprobe.core.data.hashing import scramble
-from everyprobe.core.data.matrices import Matrix
-from everyprobe.core.data.source import Batch
 from everyprobe.core.diagnostics.findings import Finding
 from everyprobe.core.types import Ints
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from everyprobe.core.data import Schema
 from everyprobe.core.data.levels import level_of
-from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import counted, listing
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.uncertainty import confirmed_loss, factor_losses
 
 if TYPE_CHECKING:
-    from everyprobe.core.scores.summary import Scores
+    from everyprobe.core.scores import Scores
 
 _CLEAR_ERRORS = 3  # standard errors that make a difference clear
 _LEAST_SKILL = 0.005  # in R²

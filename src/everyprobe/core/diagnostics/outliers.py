@@ -6,8 +6,7 @@ import numpy as np
 
 from everyprobe.core.diagnostics.findings import NEGLIGIBLE_LOSS, Finding
 from everyprobe.core.errors import counted, listing
-from everyprobe.core.scores.predictions import ScoredRows
-from everyprobe.core.scores.summary import Scores
+from everyprobe.core.scores import ScoredRows, Scores
 from everyprobe.core.types import Floats, Ints
 
 _FEW = 10
@@ -55,7 +54,7 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
 def _largest_errors(scores: Scores, rows: ScoredRows, tasks: Floats) -> tuple[Floats, Ints]:
     """For each task, its few largest squared errors and their rows."""
     largest, places = np.empty((tasks.shape[1], 0)), np.empty((tasks.shape[1], 0), np.int64)
-    for positions, _, factors, values in rows.predicted(scores._solution.probe):
+    for positions, _, factors, values in rows.predicted(scores._solution):
         squared = (tasks.T @ (values - factors).T) ** 2
         own = np.argpartition(-squared, min(_FEW, len(factors) - 1))[:, :_FEW]
         largest = np.hstack([largest, np.take_along_axis(squared, own, 1)])

@@ -1,14 +1,13 @@
 """Whether products in float32 were good enough."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from everyprobe.core.diagnostics.findings import Finding
-from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.moments import Moments
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths
-from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.spectrum import spectrum_of
 
 TOLERANCE = 1e-5  # in R²
@@ -16,15 +15,14 @@ _EPSILON = float(np.finfo(np.float32).eps)
 _RESOLVED = 10  # times the rounding of the correlations
 
 
-def single_precision_error(
-    whole: Moments, solution: Solution, probes: Iterable[Probe], settings: Settings
-) -> float:
+def single_precision_error(whole: Moments, solution: Solution, settings: Settings) -> float:
     """About how far rounding can have moved the R² of any task. Infinite where none can tell."""
     if not _resolved(whole, 0 if settings.ridge == "auto" else solution.ridge):
         return np.inf
     # Each product is off by about epsilon times the sizes of its two columns.
     tasks = spectrum_of(solution.residuals, "whitened").tasks
     sizes = np.sqrt(np.abs(whole.squares) / whole.count)[:, None]
+    probes = solution.probe, *solution.fold_probes.values()
     terms = (sizes * np.vstack([probe.weights @ tasks, tasks]) for probe in probes)
     return _EPSILON * max(float(np.linalg.eigvalsh(each.T @ each)[-1]) for each in terms)
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.device_arrays import OnDevice
+from everyprobe.core.data import Batch, OnDevice
 from everyprobe.core.data.folds import Block, joined
-from everyprobe.core.data.source import Batch
 from everyprobe.core.diagnostics.duplicate_rows import Hashes, chance_of_a_twin, lots, row_hashes
 from everyprobe.core.diagnostics.serial_correlation import Correlations, serial_correlations
 from everyprobe.core.types import Ints

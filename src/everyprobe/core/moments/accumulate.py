@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.data.device_arrays import OnDevice
-from everyprobe.core.data.folds import Block, Layout
+from everyprobe.core.data import Block, Layout, OnDevice
 from everyprobe.core.data.matrices import LARGEST_VALUE, Matrix
 from everyprobe.core.limits import check_moment_memory, check_root_memory
 from everyprobe.core.moments.comoments import Dense, Moments, dense, pool

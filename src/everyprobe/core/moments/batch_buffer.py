@@ -4,10 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from everyprobe.core.data.device_arrays import OnDevice
+from everyprobe.core.data import Batch, Matrix, OnDevice
 from everyprobe.core.data.folds import Layout, joined
-from everyprobe.core.data.matrices import Matrix
-from everyprobe.core.data.source import Batch
 from everyprobe.core.types import AnyArray
 
 _MOST_ROWS = 32_768

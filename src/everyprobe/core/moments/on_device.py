@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from everyprobe.core.data import Block, Layout
 from everyprobe.core.data.device_arrays import OnDevice, double_precision
-from everyprobe.core.data.folds import Block, Layout
 from everyprobe.core.data.matrices import Matrix, take
 from everyprobe.core.moments.comoments import Dense, Moments
 from everyprobe.core.types import Ints

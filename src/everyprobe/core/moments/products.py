@@ -6,7 +6,7 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike
 
-from everyprobe.core.data.matrices import Matrix
+from everyprobe.core.data import Matrix
 from everyprobe.core.moments.comoments import Dense, Moments, of_root
 from everyprobe.core.types import AnyArray, Floats, Ints
 

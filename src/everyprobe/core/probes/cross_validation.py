@@ -1,12 +1,12 @@
 """The one solver: moments per block in, the residual matrix out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
 
-from everyprobe.core.data.folds import Block
+from everyprobe.core.data import Block
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments.comoments import Complements, Dense, Moments, pool
@@ -41,14 +41,14 @@ class Solution:
     ridge: float
     probe: Probe  # fitted on all the training rows
     diagnostics: Diagnostics
+    # Where the audit is cross-validated, the probe that scored each fold. They are not saved.
+    fold_probes: Mapping[int, Probe] = field(default_factory=dict)
 
 
 def solve(
-    train: Mapping[Block, Moments],
-    test: Mapping[Block, Moments] | None,
-    settings: Settings,
-) -> tuple[Solution, dict[int, Probe]]:
-    """The solution, and the probe that scored each fold where the audit is cross-validated."""
+    settings: Settings, train: Mapping[Block, Moments], test: Mapping[Block, Moments] | None = None
+) -> Solution:
+    """Choose the penalty, fit the probes, and score them on the folds or on the test set."""
     by_fold = {
         fold: [train[block] for block in blocks]
         for fold, blocks in groupby(sorted(train), key=lambda block: block[0])
@@ -92,7 +92,7 @@ def solve(
         copies=_copies(folds.whole),
     )
     fold_probes = {fold: each.probe for fold, each in zip(by_fold, fold_fits, strict=False)}
-    return Solution(residuals, held_out, ridge, probe, diagnostics), fold_probes
+    return Solution(residuals, held_out, ridge, probe, diagnostics, fold_probes)
 
 
 class _Folds:

@@ -1,17 +1,17 @@
 """The nonlinear probe: choose bandwidths, and hand the kernel's features to the one solver."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from everyprobe.core.data.source import Batch
+from everyprobe.core.data import Batch
 from everyprobe.core.limits import MAX_LANDMARKS
-from everyprobe.core.moments.accumulate import BlockMoments, accumulate, moments_of
+from everyprobe.core.moments.accumulate import accumulate, moments_of
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths, solve
 from everyprobe.core.probes.kernel import Kernel, Mapped, Scaling
 from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
-from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.types import Floats, Ints
 
 # Bandwidths, as multiples of the root of the count of features.
@@ -25,10 +25,9 @@ _MOST_CHOICES = 5  # more folds than this share their choices
 Choice = tuple[Scaling, float]  # with a bandwidth
 
 
-def solve_rbf(
-    train: Batch, test: Batch | None, settings: Settings
-) -> tuple[Solution, dict[int, Probe]]:
+def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
     """As `solve`. Each fold is scored with a kernel that the other folds chose."""
+    train = rows[0]
     x, rng = train.features, np.random.default_rng([settings.random_state, 1])
     order, scaling = rng.permutation(len(x)), Scaling.of(x)
     blocks = sorted(train.layout.rows_by_block())
@@ -41,28 +40,23 @@ def solve_rbf(
     count = settings.n_landmarks or int(np.clip(2 * x.shape[1], _LEAST_LANDMARKS, MAX_LANDMARKS))
     landmarks = x[np.sort(order[:count])]
     solved = {
-        choice: _solve_with(Kernel.of(landmarks, *choice), train, test, settings)
+        choice: _solve_with(Kernel.of(landmarks, *choice), rows, settings)
         for choice in dict.fromkeys([overall, *chosen.values()])
     }
-    solution = solved[overall][0]
+    solution = solved[overall]
     if folds:
-        errors = [
-            solved[chosen[fold]][0].residuals.errors[at] for at, (fold, _) in enumerate(blocks)
-        ]
+        errors = [solved[chosen[fold]].residuals.errors[at] for at, (fold, _) in enumerate(blocks)]
         solution = replace(solution, residuals=replace(solution.residuals, errors=np.array(errors)))
-    return solution, {fold: solved[choice][1][fold] for fold, choice in chosen.items()}
+    return replace(
+        solution, fold_probes={k: solved[own].fold_probes[k] for k, own in chosen.items()}
+    )
 
 
-def _solve_with(
-    kernel: Kernel, train: Batch, test: Batch | None, settings: Settings
-) -> tuple[Solution, dict[int, Probe]]:
-    def moments(side: Batch) -> BlockMoments:
-        return accumulate(Mapped(kernel, side.features), side.factors, side.layout, "smallest")
-
-    scored = moments(test) if test else None
-    solution, probes = solve(moments(train), scored, settings)
-    whole = replace(solution, probe=replace(solution.probe, kernel=kernel))
-    return whole, {fold: replace(probe, kernel=kernel) for fold, probe in probes.items()}
+def _solve_with(kernel: Kernel, rows: Sequence[Batch], settings: Settings) -> Solution:
+    mapped = ((Mapped(kernel, each.features), each.factors, each.layout) for each in rows)
+    solution = solve(settings, *(accumulate(*each, "smallest") for each in mapped))
+    probes = {fold: replace(each, kernel=kernel) for fold, each in solution.fold_probes.items()}
+    return replace(solution, probe=replace(solution.probe, kernel=kernel), fold_probes=probes)
 
 
 def _choose(

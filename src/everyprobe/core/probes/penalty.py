@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.moments import Moments
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.probes.solvers import factorise

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from everyprobe.core.moments.comoments import Moments, pool
+from everyprobe.core.moments import Moments, pool
 from everyprobe.core.types import Floats, Ints, Mask
 
 

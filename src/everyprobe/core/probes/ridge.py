@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.data.matrices import Matrix
-from everyprobe.core.moments.comoments import Moments
+from everyprobe.core.data import Matrix
+from everyprobe.core.moments import Moments
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.equations import EPSILON, Equations
 from everyprobe.core.probes.kernel import Kernel

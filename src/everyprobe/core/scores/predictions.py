@@ -1,15 +1,15 @@
 """Row-level results, from a second pass over rows that are still at hand."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.source import Source
+from everyprobe.core.data import Source
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.probes.ridge import Probe
+from everyprobe.core.probes.cross_validation import Solution
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.types import AnyArray, Floats, Ints
 
@@ -18,19 +18,19 @@ _WORST_ROWS = 10
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """References to the caller's rows, with the probe that scored each fold."""
+    """References to the caller's rows."""
 
     training: Source
     scored: Source  # the same, unless there is a test set
-    fold_probes: Mapping[int, Probe]  # empty in sample and on a test set
     on_cluster: bool = False
 
-    def predicted(self, whole: Probe) -> Iterator[tuple[Ints, Ints, AnyArray, Floats]]:
+    def predicted(self, solution: Solution) -> Iterator[tuple[Ints, Ints, AnyArray, Floats]]:
         """Chunk by chunk: the rows' positions, folds and factors, and what the probes predict."""
         for batch in self.scored.whole.chunks():
             values = np.empty(batch.factors.shape)
             for (fold, _), members in batch.layout.rows_by_block().items():
-                values[members] = self.fold_probes.get(fold, whole).predict(batch.features, members)
+                probe = solution.fold_probes.get(fold, solution.probe)
+                values[members] = probe.predict(batch.features, members)
             yield batch.rows, batch.layout.folds, np.asarray(batch.factors), values
 
 
@@ -82,13 +82,13 @@ def _stored_in_order(rows: ScoredRows) -> bool:
 def _chunks(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
     task, source = scores._spectrum.tasks[:, 0], rows.scored
     squares = np.zeros_like(task)
-    for positions, folds, factors, values in rows.predicted(scores._solution.probe):
+    for positions, folds, factors, values in rows.predicted(scores._solution):
         squares += np.sum((factors - values) ** 2, axis=0)
         yield Predictions(
             values,
             factors @ task,
             values @ task,
-            folds if rows.fold_probes else None,
+            folds if scores.settings.cross_validated else None,
             None if source.ids is None else source.ids[positions],
             positions if source.kept is None else source.kept[positions],
         )

@@ -9,7 +9,7 @@ from typing import Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everyprobe.core.data.schema import Schema
+from everyprobe.core.data import Schema
 from everyprobe.core.diagnostics.findings import Finding, examine
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import Scale, Settings

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from everyprobe.core.data.schema import positions_in
+from everyprobe.core.data import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading

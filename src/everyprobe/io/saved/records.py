@@ -8,17 +8,17 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from everyprobe.core.data.schema import Schema
+from everyprobe.core.data import Schema
 from everyprobe.core.diagnostics.findings import Finding
 from everyprobe.core.diagnostics.row_sample import Opening, RowSample
 from everyprobe.core.diagnostics.serial_correlation import Correlations
-from everyprobe.core.moments.comoments import Dense, Factored
+from everyprobe.core.moments import Dense, Factored
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Diagnostics, Solution
 from everyprobe.core.probes.kernel import Kernel, Scaling
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Probe
-from everyprobe.core.scores.summary import Scores
+from everyprobe.core.scores import Scores
 from everyprobe.core.state import State
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
 

@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
-from everyprobe.core.data.columns import Columns
+from everyprobe.core.data import Columns, Indirect, Matrix, Schema
 from everyprobe.core.data.hashing import label_codes
-from everyprobe.core.data.matrices import Indirect, Matrix
-from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.device_arrays import OnDevice
-from everyprobe.core.data.lazy import Lazy
+from everyprobe.core.data import Lazy, OnDevice
 from everyprobe.core.data.matrices import Rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask

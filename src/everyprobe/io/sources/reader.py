@@ -6,9 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from everyprobe.core.data.columns import Columns
-from everyprobe.core.data.dataset import Dataset
-from everyprobe.core.data.schema import Schema
+from everyprobe.core.data import Columns, Dataset, Schema
 from everyprobe.core.options import Names, Reading
 from everyprobe.io.sources.arrays import as_factors, as_features, as_labels, as_table
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.data.columns import Columns
+from everyprobe.core.data import Columns
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray

@@ -9,9 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from everyprobe.core.data import Indirect, Matrix, positions_in
 from everyprobe.core.data.lazy import Part, Parts
-from everyprobe.core.data.matrices import Indirect, Matrix
-from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray

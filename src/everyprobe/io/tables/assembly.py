@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from everyprobe.core.data.columns import DROP_REMEDY, Columns
+from everyprobe.core.data import DROP_REMEDY, Columns, Lazy, Schema
 from everyprobe.core.data.hashing import unlabelled
-from everyprobe.core.data.lazy import Lazy
-from everyprobe.core.data.schema import Schema
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import AnyArray, Ints

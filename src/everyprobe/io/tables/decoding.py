@@ -8,9 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data.columns import Columns
-from everyprobe.core.data.matrices import Matrix
-from everyprobe.core.data.schema import Schema
+from everyprobe.core.data import Columns, Matrix, Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.options import spelled

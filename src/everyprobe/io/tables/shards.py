@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from everyprobe.core.data import positions_in
 from everyprobe.core.data.lazy import Parts
-from everyprobe.core.data.schema import positions_in
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from everyprobe.core.data import Matrix
 from everyprobe.core.data.columns import row_number
 from everyprobe.core.data.lazy import Parts
-from everyprobe.core.data.matrices import Matrix
 from everyprobe.core.data.schema import folded
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_column_count

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from everyprobe.core.moments.comoments import Factored
+from everyprobe.core.moments import Factored
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.probes.solvers.cholesky import cholesky
 from everyprobe.core.probes.solvers.interface import Eigenbasis, Solved, Solver

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.moments.comoments import Factored, Moments
+from everyprobe.core.moments import Factored, Moments
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.types import Floats
 

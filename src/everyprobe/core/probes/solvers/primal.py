@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from everyprobe.core.moments.comoments import Dense
+from everyprobe.core.moments import Dense
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.probes.solvers.cholesky import cholesky
 from everyprobe.core.probes.solvers.interface import TRUSTED_CONDITION, Eigenbasis, Solved, Solver

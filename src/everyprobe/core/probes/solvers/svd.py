@@ -3,7 +3,7 @@
 import numpy as np
 
 from everyprobe.core.limits import COLUMNS_PER_ROW
-from everyprobe.core.moments.comoments import Factored
+from everyprobe.core.moments import Factored
 from everyprobe.core.probes.equations import EPSILON, Equations
 from everyprobe.core.probes.solvers.interface import Eigenbasis, Solver
 from everyprobe.core.types import Floats

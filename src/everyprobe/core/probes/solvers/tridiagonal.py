@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal, lapack, solveh_banded
 
-from everyprobe.core.moments.comoments import Dense, Moments
+from everyprobe.core.moments import Dense, Moments
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.probes.solvers.interface import Solved, Solver
 from everyprobe.core.types import Floats
