@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import assert_same_audit, planted
+from oracles import assert_same_audit, assert_same_document, codes, planted
 
 import everyprobe as ep
 
@@ -92,3 +92,61 @@ def test_jax_arrays_under_grad(dtype):
     assert_same_audit(stream.audit(), ep.audit(np.asarray(features, np.float64), Z))
     with pytest.raises(ep.InputError, match=r"jax\.jit"):
         jax.jit(loss)(1.0)
+
+
+def test_few_rows_of_very_many_features(tmp_path):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(60, 2))
+    x = z @ rng.normal(size=(2, 11_000)) + 9 * rng.normal(size=(60, 11_000))
+    ep.Accumulator().update(x[:25], z[:25]).save(tmp_path / "state")
+    assert_same_audit(ep.load(tmp_path / "state").update(x[25:], z[25:]).audit(), ep.audit(x, z))
+
+
+def test_reset_forgets_the_rows_and_the_columns():
+    stream = ep.Accumulator(cv=3, first_row=0).update(X[:, :2], Z[:, 0], groups=np.arange(300))
+    before = stream.audit().worst_r2
+    assert stream.update(X[:5, :2], Z[:5, 0], groups=range(5)).reset().n_rows == 0
+    assert_same_audit(stream.update(X, Z).audit(), ep.audit(X, Z, cv=3))
+    assert stream.audit().worst_r2 != before
+
+
+@pytest.mark.parametrize("size", [1, 2, 50])
+def test_text_labels_in_small_batches(size):
+    labels = np.array(["dog", "cat", "Class 10", "class 9"], object)[np.sort(X[:, :4].argmax(1))]
+    labels[[0, 1, 200]], labels[[77, 78]] = ["DOG", "Dog ", labels[200].upper()], ["NA", None]
+    factors, stream = {"kind": labels, "size": Z[:, 0]}, ep.Accumulator(missing="drop")
+    for at in range(0, 300, size):
+        stream.update(X[at : at + size], {name: z[at : at + size] for name, z in factors.items()})
+    found, expected = stream.audit(), ep.audit(X, factors, missing="drop")
+    assert_same_document(found.to_dict(), expected.to_dict(), 1e-9)
+    assert "respelled_labels" in codes(found)
+    assert found.predict(X) == pytest.approx(expected.predict(X))
+
+
+def test_states_with_other_levels_merge_and_test_each_other():
+    labels = np.array(["a1", "b1", "c1"])[X[:, :3].argmax(axis=1)]
+    order = np.argsort(labels)[::-1]
+    x, z = X[order], labels[order].astype(object) + "-kind"
+    first, rest = ep.Accumulator().update(x[:20], z[:20]), ep.Accumulator(first_row=20)
+    whole = rest.update(x[20:], z[20:]).merge(first)
+    assert_same_audit(whole.audit(), ep.audit(x, z))
+    test = ep.Accumulator().update(x[:200], z[:200])
+    assert_same_audit(whole.audit(test=test), ep.audit(x, z, test=(x[:200], z[:200])))
+
+
+def test_ids_are_refused_once_enough_rows_show_it():
+    stream = ep.Accumulator()
+    for at in range(0, 300, 3):
+        stream.update(X[at : at + 3], [f"row-{row}-x" for row in range(at, at + 3)])
+    with pytest.raises(ep.InputError, match="ids or free text"):
+        stream.audit()
+
+
+def test_copies_are_found_among_more_rows_than_the_sample_holds():
+    x, z = planted(rows=50_000)
+    x[-2_000:], stream = x[:2_000], ep.Accumulator()
+    for rows in np.split(np.arange(50_000), 50):
+        stream.update(x[rows], z[rows])
+    (message,) = [each.message for each in stream.audit().warnings if "same features" in str(each)]
+    count, sampled = (int(each.replace(",", "")) for each in message.split()[:3:2])
+    assert count / sampled == pytest.approx(0.8 * 4_000 / 50_000, rel=0.15)

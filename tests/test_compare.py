@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_same_audit, refit
 from sklearn.metrics import r2_score
+from sklearn.model_selection import StratifiedKFold
 
 import everyprobe as ep
 
@@ -47,3 +48,45 @@ def test_on_a_test_set():
 def test_refusals(given):
     with pytest.raises(ep.InputError):
         ep.compare(given, Z)
+
+
+CLASSES = np.eye(3)[np.arange(1500) % 3]
+STRATIFIED = [
+    list(StratifiedKFold(shuffle=True, random_state=seed).split(A, np.arange(1500) % 3))
+    for seed in (0, 1)
+]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        ({}, {"features": B[:300], "factors": Z[:300]}, "scored 1,500 and 300 rows"),
+        ({}, {"features": B[::-1], "factors": Z[::-1]}, "same factors, row by row"),
+        ({}, {"factors": Z[:, :2]}, "same factors"),
+        ({}, {"random_state": 1}, "same folds"),
+        ({}, {"cv": None}, "same folds"),
+        ({}, {"scale": "raw"}, "whitened and the raw scale"),
+        ({"split": "blocked"}, {"split": "blocked", "cv": 10}, "same folds"),  # the same blocks
+        # Each fold then has the same counts of each class, and only its rows differ.
+        (*({"factors": CLASSES, "cv": each} for each in STRATIFIED), "same folds"),
+    ],
+)
+def test_audits_that_cannot_be_paired_are_refused(first, second, cause):
+    a = ep.audit(**{"features": A, "factors": Z} | first)
+    b = ep.audit(**{"features": B, "factors": Z} | second)
+    with pytest.raises(ep.InputError, match=cause):
+        ep.Comparison({"a": a, "b": b})
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1500) // 9])
+def test_audits_of_the_same_rows_pair_whichever_way_they_came(groups, tmp_path):
+    halves = [
+        ep.Accumulator(first_row=rows.start).update(
+            B[rows], Z[rows], groups=None if groups is None else groups[rows]
+        )
+        for rows in (slice(0, 700), slice(700, None))
+    ]
+    halves[1].merge(halves[0]).audit().save(tmp_path / "b")
+    found = ep.Comparison({"a": ep.audit(A, Z, groups=groups), "b": ep.load(tmp_path / "b")})
+    expected = ep.compare({"a": A, "b": B}, Z, groups=groups)
+    assert_allclose(*(each.difference("a", "b").worst_loss_ci for each in (found, expected)))

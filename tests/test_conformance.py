@@ -264,9 +264,6 @@ UNSUPPORTED = {
     ("dask", "spike"): "naming the rows would compute the whole array again",
     (".xlsx", "nearly collinear"): "a sheet keeps 15 digits, which is fewer than this case needs",
 }
-UNBUILT_WAYS = "dict", "masked", "trailing axes", "sparse", "sparse tensor", ".sparse.npz"
-UNBUILT_CASES = "splitter", "splitter with groups"
-FORKS = [("accumulator", each) for each in ("text", "respelled text", "categorical")]
 
 
 @cache
@@ -287,8 +284,6 @@ def client():
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("way", WAYS)
 def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
-    if way in UNBUILT_WAYS or name in UNBUILT_CASES or (way, name) in FORKS:
-        request.applymarker(pytest.mark.xfail(reason="not built yet"))
     run, case, reference = WAYS[way], CASES[name], expected(name)
     if way == "command":
         run = partial(run, cli=cli)
@@ -298,7 +293,7 @@ def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
         monkeypatch.setattr("everyprobe.engine.cluster._LEAST_TASK_ROWS", 90)
         run = partial(run, cluster=request.getfixturevalue("client"))
     elif way == "device":
-        monkeypatch.setattr("everyprobe.io.sources.device_arrays.HOST_DEVICES", ())
+        monkeypatch.setattr("everyprobe.io.sources.foreign_arrays.HOST_DEVICES", ())
     assert case.warns in (None, *(each["code"] for each in reference["warnings"]))
     if (way, name) in UNSUPPORTED:
         with pytest.raises((ep.InputError, TypeError, AssertionError)):

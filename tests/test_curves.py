@@ -1,9 +1,11 @@
 """Learning curves, against the known excess loss of least squares."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 import everyprobe as ep
@@ -36,6 +38,32 @@ def test_the_probe_and_the_same_model_from_scratch_agree():
         X, Z, raw=X, supervised=LinearRegression(), ridge=0, sizes=[10, 50], n_resamples=2
     )
     assert found.probe.worst_loss == pytest.approx(found.supervised.worst_loss)
+
+
+def test_a_curve_warns_as_an_audit_does(cli):
+    series = lfilter([1], [1, -0.99], np.random.default_rng(0).normal(size=(2000, 67)), axis=0)
+    x, z = series[:, :64], series[:, 64:]
+    found = ep.learning_curve(x, z, sizes=[50, 1000], n_resamples=1)
+    assert found.warnings == ep.audit(x, z).warnings
+    assert "too good" in found.verdict
+    assert "Neighbouring rows are alike" in str(found)
+    np.save("x.npy", x), np.save("z.npy", z)
+    flags = "--sizes", "50,1000", "--resamples", 1, "--report", "r.html", "--json", "-"
+    done = cli("curve", "x.npy", "z.npy", *flags)
+    for text in (done.err, done.out, Path("r.html").read_text()):
+        assert "dependent_rows" in text
+    assert "dependent_rows" not in cli("curve", "x.npy", "z.npy", *flags, "--split", "blocked").err
+
+
+def test_nearly_collinear_features_are_solved_as_in_an_audit():
+    bulk, signal = RAW[:1000, :2].T
+    near, z = np.c_[bulk, bulk + 1e-9 * signal], signal + 0.3 * RAW[:1000, 2]
+    found, apart = (
+        ep.learning_curve(x, z, ridge=0, sizes=[50, 800], n_resamples=2).probe.worst_loss
+        for x in (near, np.c_[bulk, signal])
+    )
+    assert found == pytest.approx(apart, abs=1e-5)
+    assert 1 - found[-1] == pytest.approx(ep.audit(near, z, ridge=0).worst_r2, abs=0.03)
 
 
 def test_labels_are_read_from_the_last_crossing():

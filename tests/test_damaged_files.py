@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from oracles import planted
 from safetensors.numpy import save_file
+from scipy import sparse
 
 import everyprobe as ep
 
@@ -25,6 +26,7 @@ def hdf5(path):
 WRITERS = {
     "z.npy": lambda path: np.save(path, Z),
     "z.npz": lambda path: np.savez_compressed(path, Z),
+    "sparse.npz": lambda path: sparse.save_npz(path, sparse.csr_array(Z), compressed=False),
     "z.safetensors": lambda path: save_file({"z": Z}, path),
     "z.h5": hdf5,
     "z.parquet": lambda path: FRAME.assign(v=list(Z)).to_parquet(path, compression=None),
@@ -53,6 +55,28 @@ def test_inputs(cli, name):
         Path(name).write_bytes(content)
         done = cli("audit", "x.npy", name, "--ridge", 1, "--missing", "drop")
         assert done.status == 0 or (done.status, done.err[:7]) == (2, "Error: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "helper"),
+    [
+        ("z.npy", "npy.read_header"),
+        ("z.npz", "npy.read_header"),
+        ("z.parquet", "parquet.flat"),
+        ("z.feather", "arrow.flat"),
+        ("z.xlsx", "xlsx._choose"),
+        ("z.jsonl", "json_lines._fields"),
+    ],
+)
+@pytest.mark.parametrize("fault", [AttributeError, IndexError, TypeError])
+def test_a_fault_in_a_reader_is_not_blamed_on_the_file(cli, monkeypatch, name, helper, fault):
+    def broken(*_):
+        raise fault("ours")
+
+    WRITERS[name](name)
+    monkeypatch.setattr(f"everyprobe.io.formats.{helper}", broken)
+    with pytest.raises(fault, match="ours"):
+        ep.audit(X, name)
 
 
 @pytest.mark.parametrize("kind", ["audit", "accumulator"])

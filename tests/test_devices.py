@@ -6,7 +6,7 @@ import pytest
 from oracles import assert_same_audit, planted, refit, spectrum
 
 import everyprobe as ep
-from everyprobe.io.sources import device_arrays
+from everyprobe.io.sources import foreign_arrays
 
 X, Z = (each.astype(np.float32) for each in planted(rows=600))
 
@@ -14,14 +14,14 @@ X, Z = (each.astype(np.float32) for each in planted(rows=600))
 @pytest.fixture(autouse=True)
 def copied(monkeypatch):
     """The size of each copy to the host."""
-    monkeypatch.setattr(device_arrays, "HOST_DEVICES", ())
+    monkeypatch.setattr(foreign_arrays, "HOST_DEVICES", ())
     sizes = []
 
     def counting(to_host):
         return lambda array: (sizes.append(np.prod(array.shape)), to_host(array))[1]
 
-    for name in ("_from_torch", "_from_jax"):
-        monkeypatch.setattr(device_arrays, name, counting(getattr(device_arrays, name)))
+    for name in ("from_torch", "from_jax"):
+        monkeypatch.setattr(foreign_arrays, name, counting(getattr(foreign_arrays, name)))
     return sizes
 
 

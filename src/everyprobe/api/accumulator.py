@@ -7,6 +7,7 @@ from everyprobe.api.result import Audit
 from everyprobe.core.arguments import true_or_false, whole_number
 from everyprobe.core.data import DROP_REMEDY, Batch, Source
 from everyprobe.core.data.folds import check_row_count, check_test_row_count
+from everyprobe.core.data.levels import as_if_text, check_holds_classes, grown, settled
 from everyprobe.core.data.running_folds import RunningFolds
 from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.errors import InputError
@@ -18,7 +19,9 @@ from everyprobe.engine.execution import Runner
 from everyprobe.engine.finish import finish
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container, records
-from everyprobe.io.sources.reader import STREAM_ABOVE, Given, Reader
+from everyprobe.io.sources import reader
+from everyprobe.io.sources.arrays import DECLARE, LEAVE_OUT
+from everyprobe.io.sources.reader import Given, Reader
 
 _AS_GIVEN = Reading()
 
@@ -63,22 +66,25 @@ class Accumulator:
         state, drop = self._state, self._folds.settings.missing == "drop"
         reading = Reading(**options) if options else _AS_GIVEN
         given = {"": Given(features, columns=reading.feature_columns)}
-        rows = Reader(reading, drop, STREAM_ABOVE).dataset(
-            given, factors, like=state.factors, folds=folds, groups=groups
+        rows = Reader(reading, drop, reader.STREAM_ABOVE).dataset(
+            given, factors, like=state.factors, whole=False, folds=folds, groups=groups
         )
         rows = rows.complete() if drop else rows
         if len(rows.factors):
             # Every check comes before any change, so that a refused batch changes nothing.
             x, z = rows.features[""], rows.factors
             if self.n_rows:
-                x, z = x.aligned_to(state.features), z.aligned_to(state.factors)
+                levels = grown(state.factors, z.schema) if z.schema.categories else state.factors
+                x, z = x.aligned_to(state.features), z.aligned_to(levels)
+            else:
+                levels = z.schema
             x.check_finite(DROP_REMEDY)
             z.check_finite(DROP_REMEDY)
             positions = range(self._next_row, self._next_row + len(z))
             running, layout = self._folds.lay_out(
                 positions, rows.codes("folds"), rows.codes("groups")
             )
-            self._admit(running, State(state.form, x.schema, z.schema, n_rows=len(z)))
+            self._admit(running, State(state.form, x.schema, levels, n_rows=len(z)))
             whole = Batch(x.matrix, z.matrix, layout, positions)
             for batch in whole.chunks() if Source(x, z, layout).streamed else [whole]:
                 self._buffer.add(batch, self._state.update)
@@ -100,7 +106,9 @@ class Accumulator:
                     "same settings."
                 )
         if theirs.n_rows:
-            self._check_same_columns(theirs)
+            if self.n_rows:
+                self._check_same_features(theirs)
+                theirs = theirs.with_factors(grown(self._state.factors, theirs.factors))
             self._admit(self._folds.joined(other._folds), theirs)
             theirs = theirs.renamed(self._folds.bucket) if self._folds.bucketed else theirs
             # Whichever half came first, rows that follow the two continue after the later one.
@@ -113,7 +121,10 @@ class Accumulator:
         """Audit the rows so far, or fit on them and score `test`. More rows may follow."""
         if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
-        folds, states = self._folds, [self._dealt()]
+        folds, train = self._folds, self._dealt()
+        for column, counts in train.factors.spellings.items():
+            check_holds_classes(f"Column {column!r} of the factors", counts, LEAVE_OUT, DECLARE)
+        states = [train.with_factors(settled(train.factors, train.used))]
         cv = "labels" if folds.labelled and folds.settings.cv else folds.settings.cv
         settings = replace(
             folds.settings, cv=cv, grouped=folds.grouped, test_set=test is not None, **options
@@ -126,8 +137,8 @@ class Accumulator:
         }
         if test is not None:
             check_test_row_count(_checked(test, "test").n_rows)
-            states.append(test._flushed())
-            self._check_same_columns(states[1])
+            self._check_same_features(test._flushed())
+            states.append(test._state.with_factors(states[0].factors, "the test factors"))
             inputs["test rows"] = f"batches: {test.n_rows:,}"
         return Audit._of(*finish(states, settings, inputs, Runner()))
 
@@ -152,6 +163,8 @@ class Accumulator:
         own, settings = cls(first_row=header.get("first_row", 0)), Settings(**header["settings"])
         own._state, own._next_row = records.unpack_state(header, arrays), header["next_row"]
         kinds = header["labelled"], settings.grouped, header["bucketed"]
+        if header["format_version"] == 1:  # it took any spelling of a level, and counted none
+            own._state.factors = as_if_text(own._state.factors, own.n_rows)
         own._folds = RunningFolds(settings, frozenset(own._state.moments), *kinds)
         return own
 
@@ -160,7 +173,10 @@ class Accumulator:
         check_factor_count(len(more.factors.names))
         more.check_room(self.n_rows + more.n_rows, len(folds.blocks))
         if not self.n_rows:
-            self._state.features, self._state.factors = more.features, more.factors
+            self._state.features = more.features
+        elif len(more.factors.names) > len(self._state.factors.names):
+            self._state = self._flushed().with_factors(more.factors)
+        self._state.factors = more.factors
         if folds.bucketed and not self._folds.bucketed:
             self._state = self._flushed().renamed(folds.bucket)
         self._folds = folds
@@ -178,16 +194,11 @@ class Accumulator:
         own = self._folds.settings
         return {"cv": own.cv, "random_state": own.random_state, "qr": self._state.form == "qr"}
 
-    def _check_same_columns(self, other: State) -> None:
-        pairs = (self._state.features, other.features), (self._state.factors, other.factors)
-        for ours, theirs in pairs if self.n_rows else ():
-            if len(ours.names) != len(theirs.names) or (
-                ours.named and theirs.named and ours.names != theirs.names
-            ):
-                raise InputError(
-                    "These states hold different columns; feed both the same features and "
-                    "factors, in the same order."
-                )
+    def _check_same_features(self, other: State) -> None:
+        if other.features.places_in(self._state.features, "the other state's features", bool):
+            raise InputError(
+                "These states hold their features in different orders; feed both the same columns."
+            )
 
     def __repr__(self) -> str:
         return f"Accumulator(n_rows={self.n_rows}, cv={self._folds.settings.cv})"

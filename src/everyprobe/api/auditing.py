@@ -7,13 +7,14 @@ from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import check_test_pair, whole_number
 from everyprobe.core.data import lay_out
+from everyprobe.core.data.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.options import EVERY, FOLDS, Options, accepts
 from everyprobe.core.types import Ints
 from everyprobe.engine.execution import running
 from everyprobe.engine.finish import finish
 from everyprobe.engine.preparation import prepare
-from everyprobe.io.sources.arrays import as_label_codes
+from everyprobe.io.sources.arrays import as_label_codes, as_labels
 from everyprobe.io.sources.reader import Given
 
 
@@ -55,8 +56,15 @@ def assign_folds(n_rows: int, **options: Any) -> Ints:
     own, n_rows = Options.of(options), whole_number("n_rows", n_rows, least=0)
     if own.settings.cv is None:
         raise InputError("cv=None scores in sample and has no folds; give a count of folds.")
-    groups = as_label_codes(own.reading.groups, "groups", n_rows)
-    return lay_out(n_rows, own.settings, as_label_codes(own.folds, "cv", n_rows), groups).folds
+    folds, groups = own.folds, own.reading.groups
+    if is_splitter(folds):
+        folds = split_by(
+            folds, n_rows, None, None if groups is None else as_labels(groups, "groups")
+        )
+    elif pairs := as_pairs(folds):
+        folds = folds_of(pairs, n_rows)
+    codes = as_label_codes(folds, "cv", n_rows), as_label_codes(groups, "groups", n_rows)
+    return lay_out(n_rows, own.settings, *codes).folds
 
 
 def _audits(

@@ -2,13 +2,17 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from everyprobe.core.data import Source
+from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.scores import ClassScores, ScoredRows, Scores
+from everyprobe.core.scores.classification import ClassScores
+from everyprobe.core.scores.predictions import ScoredRows
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 Classifier = Literal["ridge", "logistic"]
@@ -31,10 +35,11 @@ def class_scores(
     if probe == "ridge":
         return ClassScores.of(levels, true, predicted[:, members].argmax(axis=1), True)
     guesses, converged = np.empty_like(true), True
-    check_unpacked_size("A logistic probe's input", 8 * rows.training.features.matrix.size)
+    if not isinstance(matrix := rows.training.features.matrix, Sparse):
+        check_unpacked_size("A logistic probe's input", 8 * matrix.size)
     for x, z, held in _splits(rows, scores.settings.cross_validated):
         guesses[held], ended = _logistic(
-            x, z[:, members].argmax(axis=1), rows.scored.features.values[held]
+            x, z[:, members].argmax(axis=1), _native(rows.scored)[held]
         )
         converged &= ended
     return ClassScores.of(levels, true, guesses, converged)
@@ -63,9 +68,15 @@ def worst_and_sampled(scores: Scores) -> Floats:
     return np.vstack([basis[:, 0], draws / np.linalg.norm(draws, axis=1, keepdims=True) @ basis.T])
 
 
+def _native(source: Source) -> Any:
+    """The features as scikit-learn takes them."""
+    matrix = source.features.matrix
+    return matrix.array if isinstance(matrix, Sparse) else source.features.values
+
+
 def _splits(rows: ScoredRows, cross_validated: bool) -> Iterator[tuple[AnyArray, AnyArray, Ints]]:
     x, z, folds = (
-        rows.training.features.values,
+        _native(rows.training),
         rows.training.factors.values,
         rows.scored.layout.folds,
     )
@@ -82,8 +93,9 @@ def _logistic(x: AnyArray, classes: Ints, scored: AnyArray) -> tuple[Ints, bool]
     from sklearn.preprocessing import StandardScaler
 
     if not np.ptp(classes):
-        return np.full(len(scored), classes[0]), True
-    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=_MOST_STEPS))
+        return np.full(scored.shape[0], classes[0]), True
+    scaler = StandardScaler(with_mean=isinstance(x, np.ndarray))  # centring would fill in zeros
+    model = make_pipeline(scaler, LogisticRegression(max_iter=_MOST_STEPS))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the result carries it
         model.fit(x.astype(np.float64), classes)

@@ -14,7 +14,6 @@ from everyprobe.core.arguments import check_choice
 from everyprobe.core.data import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import ONE_TABLE, accepts
-from everyprobe.core.scores import Scores
 from everyprobe.core.scores.classification import ClassScores, ThresholdErrors, threshold_errors
 from everyprobe.core.scores.loss_bound import loss_bounds
 from everyprobe.core.scores.predictions import (
@@ -24,6 +23,7 @@ from everyprobe.core.scores.predictions import (
     predict_rows,
     worst_rows,
 )
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.scores.tasks import Task, task_weights
 from everyprobe.core.types import Floats
 from everyprobe.io.paths import PathLike, write_text

@@ -19,7 +19,9 @@ from everyprobe.core.moments.accumulate import (
     check_room,
     keeps_rows,
 )
+from everyprobe.core.moments.comoments import mapped
 from everyprobe.core.moments.on_device import DeviceMoments
+from everyprobe.core.types import Mask
 
 NO_COLUMNS = Schema((), False)
 
@@ -108,6 +110,30 @@ class State:
             ours, theirs = both.position_sums, other.position_sums
             both.position_sums = None if ours is None or theirs is None else ours + theirs
         return both
+
+    @property
+    def used(self) -> Mask:
+        """Which factors are not 0 throughout, which for a level is whether it occurs."""
+        return np.asarray(np.any([each.mean[each.factors] for each in self.moments.values()], 0))
+
+    def with_factors(self, schema: Schema, role: str = "the factors") -> "State":
+        """A copy with these columns of factors. A level that is new to it is 0 in every row."""
+        targets = self.factors.places_in(schema, role, self.used.__getitem__)
+        if targets is None:
+            return replace(self, factors=schema)
+        from scipy import sparse  # slow to import
+
+        shape = len(self.factors.names), len(schema.names)
+        own = sparse.csr_array((np.ones(len(targets)), ([*targets], [*targets.values()])), shape)
+        every = sparse.block_diag([sparse.eye_array(len(self.features.names)), own], "csr")
+        first = (
+            [replace(b, factors=np.asarray(b.factors, float) @ own) for b in self.sample.first]
+            if self.sample
+            else []
+        )
+        moments = {block: mapped(part, every) for block, part in self.moments.items()}
+        sample = self.sample and replace(self.sample, first=tuple(first))
+        return replace(self, factors=schema, sample=sample, _moments=moments)
 
     def renamed(self, rename: Callable[[Block], Block]) -> "State":
         """A copy with other names for the blocks. Blocks that get the same name are pooled."""

@@ -15,7 +15,7 @@ from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.state import State
 from everyprobe.core.types import Ints
 from everyprobe.engine.connection import completed, count_threads
-from everyprobe.io.sources.device_arrays import DaskRows
+from everyprobe.io.sources.foreign_arrays import DaskRows
 
 # A task's state is as large as 20,000 rows of 512 features, so it should stand for far more.
 TASK_ROWS = 32 * CHUNK_ROWS

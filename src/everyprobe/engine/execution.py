@@ -11,7 +11,7 @@ from everyprobe.core.moments import Form
 from everyprobe.core.options import Execution
 from everyprobe.core.state import State, UnusableValue
 from everyprobe.engine.checkpoints import Checkpoints, checkpointing
-from everyprobe.io.sources.device_arrays import DaskRows
+from everyprobe.io.sources.foreign_arrays import DaskRows
 from everyprobe.io.sources.reader import notes
 
 _MOST_SAMPLES = 16  # a bound on the training rows that are hashed beside a small test set

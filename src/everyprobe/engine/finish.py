@@ -14,7 +14,8 @@ from everyprobe.core.moments import pool
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, solve
 from everyprobe.core.probes.kernel_selection import solve_rbf
-from everyprobe.core.scores import ScoredRows, Scores
+from everyprobe.core.scores.predictions import ScoredRows
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.state import State
 from everyprobe.engine.execution import Runner
 

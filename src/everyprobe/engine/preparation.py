@@ -8,10 +8,12 @@ from typing import Any
 from everyprobe.core.data import Dataset, Source
 from everyprobe.core.data.factor_maps import expanded
 from everyprobe.core.data.folds import lay_out, lay_out_test
+from everyprobe.core.data.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.core.data.windows import STATISTICS, Windows
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_factor_count
 from everyprobe.core.options import Options, Settings, spelled
+from everyprobe.core.types import Ints
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.reader import Given, Reader
 
@@ -33,8 +35,15 @@ def prepare(
             )
         stream_above = 0
     read = Reader(reading, settings.missing == "drop", stream_above).dataset
+    splitter, pairs = is_splitter(options.folds), as_pairs(options.folds)
     ids = None if test else reading.ids
-    sets = [read(*train, cv=options.folds, groups=reading.groups, ids=ids)]
+    sets = [
+        read(
+            *train, cv=None if splitter or pairs else options.folds, groups=reading.groups, ids=ids
+        )
+    ]
+    if pairs:  # they count the rows as given, and a splitter gets those that are complete
+        sets[0] = _with_folds(sets[0], folds_of(pairs, len(sets[0].factors)))
     if test:
         sets.append(read(*test, "the test factors", sets[0].factors.schema, ids=reading.ids))
     if reading.window:
@@ -44,11 +53,18 @@ def prepare(
     sets = [_complete(each) if settings.missing == "drop" else each for each in sets]
     first = replace(sets[0], factors=sets[0].factors.without_empty_levels())
     check_factor_count(len(first.factors.schema.names))
+    if splitter:
+        z, groups = first.factors, first.labels.get("groups")
+        first = _with_folds(first, split_by(options.folds, len(z), z, groups))
     layouts = [lay_out(len(first.factors), settings, first.codes("cv"), first.codes("groups"))]
     layouts += [lay_out_test(len(each.factors), settings) for each in sets[1:]]
     sets = [_like(each, first, settings, in_memory) for each in (first, *sets[1:])]
     pairs = list(zip(sets, layouts, strict=True))
     return settings, {name: [own.source(name, at) for own, at in pairs] for name in first.features}
+
+
+def _with_folds(rows: Dataset, folds: Ints) -> Dataset:
+    return replace(rows, labels={**rows.labels, "cv": folds})
 
 
 def _pooled(rows: Dataset, options: Options, is_test: bool) -> Dataset:

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from everyprobe.core.errors import InputError
-from everyprobe.core.scores import Predictions
+from everyprobe.core.scores.predictions import Predictions
 from everyprobe.io.paths import replacing
 from everyprobe.io.safe_csv import inert
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from everyprobe.core.data import Matrix
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.metrics.inputs import unit_columns
 
@@ -18,11 +19,11 @@ _RDC_FEATURES = 20
 _RDC_SPREAD = 0.5
 # The sines are nearly collinear. Directions below this share of the largest would only fit noise.
 _RDC_CUTOFF = 1e-7
-_COLUMNS_AT_ONCE = 16
+COLUMNS_AT_ONCE = 16
 
 
 def dependence(
-    features: AnyArray,
+    features: Matrix,
     factors: AnyArray,
     method: Method,
     seed: int = 0,
@@ -32,8 +33,8 @@ def dependence(
     wave = np.random.default_rng(seed).normal(0, _RDC_SPREAD, (2, _RDC_FEATURES))
     theirs = _bases(factors, method, wave)
     matrices = np.empty((1 + len(orders), features.shape[1], factors.shape[1]))
-    for start in range(0, features.shape[1], _COLUMNS_AT_ONCE):
-        span = slice(start, start + _COLUMNS_AT_ONCE)
+    for start in range(0, features.shape[1], COLUMNS_AT_ONCE):
+        span = slice(start, start + COLUMNS_AT_ONCE)
         ours = _bases(features[:, span], method, wave)
         for matrix, order in zip(matrices, [np.arange(len(theirs)), *orders], strict=True):
             products = np.tensordot(ours, theirs[order], (0, 0)).transpose(0, 2, 1, 3)

@@ -9,8 +9,9 @@ from scipy.special import entr
 
 from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
+from everyprobe.core.options import TABLES, accepts
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.metrics.dependence import dependence
+from everyprobe.metrics.dependence import COLUMNS_AT_ONCE, dependence
 from everyprobe.metrics.inputs import checked_pair, unit_columns, varying
 
 _TEST_SHARE = 0.2
@@ -24,18 +25,26 @@ class DCI:
     importances: Floats = field(repr=False)  # (features, factors)
 
 
-def dci(features: Any, factors: Any, *, max_rows: int = 4000, random_state: int = 0) -> DCI:
+@accepts(*TABLES)
+def dci(
+    features: Any,
+    factors: Any = None,
+    *,
+    max_rows: int = 4000,
+    random_state: int = 0,
+    **options: Any,
+) -> DCI:
     """Disentanglement, completeness and informativeness, from boosted trees for each factor.
 
     The trees are slow, so they get a sample of `max_rows` rows, of which a fifth is held out.
     """
     from sklearn.ensemble import GradientBoostingRegressor
 
-    columns = checked_pair(features, factors, least_rows=20)
+    columns = checked_pair(features, factors, options, least_rows=20)
     rng = np.random.default_rng(whole_number("random_state", random_state, least=0))
     rows = rng.permutation(len(columns[0]))[: whole_number("max_rows", max_rows, least=20)]
     # The trees work in float32 with absolute tolerances, so offsets and units must go first.
-    x, z = (unit_columns(each.values[rows]) * np.sqrt(len(rows)) for each in columns)
+    x, z = (unit_columns(each.matrix[rows]) * np.sqrt(len(rows)) for each in columns)
     held, live = round(_TEST_SHARE * len(rows)), varying(z)
     useful = varying(x)
     if not (live.any() and useful.any()):
@@ -55,23 +64,26 @@ def dci(features: Any, factors: Any, *, max_rows: int = 4000, random_state: int 
     return DCI(_concentration(used), _concentration(used.T), float(np.mean(scores)), importances)
 
 
-def mig(features: Any, factors: Any, *, n_bins: int = 20) -> float:
+@accepts(*TABLES)
+def mig(features: Any, factors: Any = None, *, n_bins: int = 20, **options: Any) -> float:
     """The mutual information gap: the best feature's lead, over the factor's entropy, averaged."""
-    x, z = checked_pair(features, factors)
+    x, z = checked_pair(features, factors, options)
     bins = whole_number("n_bins", n_bins, least=2)
     labels = [_factor_codes(column, bins) for column in z.values.T[varying(z.values)]]
     entropies = np.array([_entropy(label) for label in labels])
     information = [
         [_entropy(codes) - _entropy(codes * bins + label) for label in labels] + entropies
-        for codes in (_binned(column, bins) for column in x.values.T)
+        for at in range(0, x.matrix.shape[1], COLUMNS_AT_ONCE)
+        for codes in (_binned(each, bins) for each in x.matrix[:, at : at + COLUMNS_AT_ONCE].T)
     ]
     return float(np.mean(_lead(np.array(information)) / entropies))
 
 
-def sap(features: Any, factors: Any) -> float:
+@accepts(*TABLES)
+def sap(features: Any, factors: Any = None, **options: Any) -> float:
     """Separated attribute predictability: the best feature's lead in squared correlation."""
-    x, z = checked_pair(features, factors)
-    squared = dependence(x.values, z.values, "pearson")[0] ** 2
+    x, z = checked_pair(features, factors, options)
+    squared = dependence(x.matrix, z.values, "pearson")[0] ** 2
     return float(_lead(squared)[varying(z.values)].mean())
 
 

@@ -1,37 +1,55 @@
 """What every score does with its input first."""
 
+from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import Columns, check_same_rows
+from everyprobe.core.data import Columns, Matrix, Schema
+from everyprobe.core.data.matrices import pieces
 from everyprobe.core.errors import InputError, counted
+from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.io.sources.arrays import as_columns
+from everyprobe.io.sources.reader import Given, Reader
 
 
-def checked(data: Any, role: str, least_rows: int = 3) -> Columns:
-    columns = as_columns(data, role)
+def checked(columns: Columns, least_rows: int) -> Columns:
     if len(columns) < least_rows:
         raise InputError(
-            f"Found {counted(len(columns), 'row')} in {role} and this score needs {least_rows}; "
-            "add rows."
+            f"Found {counted(len(columns), 'row')} in {columns.role} and this score needs "
+            f"{least_rows}; add rows."
         )
     columns.check_finite()
-    return columns
+    return columns.in_memory()
 
 
-def checked_pair(features: Any, factors: Any, least_rows: int = 3) -> tuple[Columns, Columns]:
-    x = checked(features, "the features", least_rows)
-    z = checked(factors, "the factors", least_rows)
-    check_same_rows(x, z)
+def checked_features(options: Mapping[str, Any], **given: Any) -> list[Columns]:
+    reading = Reading(**options)
+    roles = (f"the {name.replace('_', ' ')}" for name in given)
+    own = map(Given, given.values(), roles, repeat(reading.feature_columns))
+    return [checked(each, 2) for each in Reader(reading).in_step(*own)]
+
+
+def checked_pair(
+    features: Any,
+    factors: Any,
+    options: Mapping[str, Any],
+    least_rows: int = 3,
+    like: Schema | None = None,
+) -> tuple[Columns, Columns]:
+    reading = Reading(**options)
+    given = {"": Given(features, columns=reading.feature_columns)}
+    rows = Reader(reading).dataset(given, factors, like=like, ids=reading.ids)
+    x, z = checked(rows.features[""], least_rows), checked(rows.factors, least_rows)
     if not varying(z.values).any():
         raise InputError("Every factor is constant; give at least one factor that varies.")
     return x, z
 
 
-def varying(values: AnyArray) -> Mask:
-    return np.asarray(values.min(axis=0) < values.max(axis=0))
+def varying(matrix: Matrix) -> Mask:
+    first = matrix[:1]
+    return np.asarray(np.any([(piece != first).any(axis=0) for piece in pieces(matrix)], axis=0))
 
 
 def unit_columns(values: AnyArray) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from everyprobe.core.arguments import check_choice, check_test_pair, whole_number
+from everyprobe.core.options import TABLES, accepts
 from everyprobe.core.types import Floats
 from everyprobe.metrics.dependence import Method, dependence
 from everyprobe.metrics.inputs import checked_pair, varying
@@ -27,14 +28,16 @@ class Matching:
         return f"Matching(score={self.score:.4g}, method={self.method!r})"
 
 
+@accepts(*TABLES)
 def mcc(
     features: Any,
-    factors: Any,
+    factors: Any = None,
     method: Method = "pearson",
     *,
     test: tuple[Any, Any] | None = None,
     n_permutations: int = 0,
     random_state: int = 0,
+    **options: Any,
 ) -> Matching:
     """The mean absolute correlation under the best one-to-one matching.
 
@@ -45,18 +48,18 @@ def mcc(
     """
     check_choice("method", method, get_args(Method))
     seed = whole_number("random_state", random_state, least=0)
-    x, z = scored_x, scored_z = checked_pair(features, factors)
+    x, z = scored_x, scored_z = checked_pair(features, factors, options)
     chooser = None
     check_test_pair(test)
     if test is not None:
-        scored_x, scored_z = checked_pair(*test)
+        scored_x, scored_z = checked_pair(*test, options, like=z.schema)
         scored_x, scored_z = scored_x.aligned_to(x.schema), scored_z.aligned_to(z.schema)
-        chooser = dependence(x.values, z.values, method, seed)[0]
+        chooser = dependence(x.matrix, z.values, method, seed)[0]
     rng = np.random.default_rng(seed)
     count = whole_number("n_permutations", n_permutations, least=0)
     orders = [rng.permutation(len(scored_z)) for _ in range(count)]
-    matrices = dependence(scored_x.values, scored_z.values, method, seed, orders)
-    rows, columns = np.flatnonzero(varying(x.values)), np.flatnonzero(varying(scored_z.values))
+    matrices = dependence(scored_x.matrix, scored_z.values, method, seed, orders)
+    rows, columns = np.flatnonzero(varying(x.matrix)), np.flatnonzero(varying(scored_z.values))
 
     def pairs(matrix: Floats) -> tuple[Any, Any]:
         usable = (matrix if chooser is None else chooser)[np.ix_(rows, columns)]

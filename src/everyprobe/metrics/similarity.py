@@ -8,22 +8,25 @@ from scipy.special import entr
 
 from everyprobe.core.data import check_same_rows
 from everyprobe.core.moments import moments_of
-from everyprobe.metrics.inputs import checked
+from everyprobe.core.options import ONE_TABLE, accepts
+from everyprobe.metrics.inputs import checked_features
 
 
-def effective_rank(features: Any) -> float:
+@accepts(*ONE_TABLE)
+def effective_rank(features: Any, **options: Any) -> float:
     """The exponential of the entropy of the centred features' normalised singular values."""
-    x = checked(features, "the features", least_rows=2).values
+    x = checked_features(options, features=features)[0].matrix
     variances = np.linalg.eigvalsh(moments_of(x).scatter)
     sizes = np.sqrt(variances[variances > len(variances) * np.finfo(float).eps * variances[-1]])
     return min(math.exp(entr(sizes / sizes.sum()).sum()), float(len(sizes)))
 
 
-def linear_cka(first: Any, second: Any) -> float:
+@accepts(*ONE_TABLE, "ids")
+def linear_cka(first: Any, second: Any, **options: Any) -> float:
     """Linear centred kernel alignment of two representations. NaN if either is constant."""
-    x, y = checked(first, "the first features", 2), checked(second, "the second features", 2)
+    x, y = checked_features(options, first_features=first, second_features=second)
     check_same_rows(x, y)
-    scatter, d = moments_of(x.values, y.values).scatter, x.values.shape[1]
+    scatter, d = moments_of(x.matrix, y.matrix).scatter, x.matrix.shape[1]
     units = np.sqrt([scatter.diagonal()[:d].max(), scatter.diagonal()[d:].max()])
     if not units.all():
         return math.nan

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from everyprobe.core.options import TABLES, accepts
 from everyprobe.metrics.dependence import Method
 from everyprobe.metrics.disentanglement import DCI, dci, mig, sap
 from everyprobe.metrics.inputs import checked_pair
@@ -22,9 +23,12 @@ class Recovery:
     linear_cka: float
 
 
-def recovery(features: Any, factors: Any, *, random_state: int = 0) -> Recovery:
+@accepts(*TABLES)
+def recovery(
+    features: Any, factors: Any = None, *, random_state: int = 0, **options: Any
+) -> Recovery:
     """MCC by each method with its chance level, DCI, MIG, SAP, effective rank and CKA."""
-    x, z = checked_pair(features, factors, least_rows=20)
+    x, z = checked_pair(features, factors, options, least_rows=20)
     matchings = {
         method: mcc(x, z, method, n_permutations=_PERMUTATIONS, random_state=random_state)
         for method in get_args(Method)

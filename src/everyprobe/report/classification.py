@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.scores import ClassScores, ThresholdErrors
+from everyprobe.core.scores.classification import ClassScores, ThresholdErrors
 from everyprobe.report.phrases import fixed
 
 ASSUMPTION = (

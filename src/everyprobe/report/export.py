@@ -8,8 +8,9 @@ from typing import Any, get_args
 import numpy as np
 
 from everyprobe._version import __version__
-from everyprobe.core.scores import Difference, Scores
+from everyprobe.core.scores.comparison import Difference
 from everyprobe.core.scores.distribution import IntervalMethod
+from everyprobe.core.scores.summary import Scores
 from everyprobe.report import verdict
 
 FORMAT_VERSION = 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from everyprobe._version import __version__
 from everyprobe.core.errors import counted
-from everyprobe.core.scores import Scores
+from everyprobe.core.scores.summary import Scores
 
 _MOST_TERMS = 4
 _SMALL_WEIGHT = 0.25  # of the largest

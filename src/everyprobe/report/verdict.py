@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from everyprobe.core.diagnostics.findings import LEAKS
-from everyprobe.core.scores import Difference, Scores
+from everyprobe.core.scores.comparison import Difference
+from everyprobe.core.scores.summary import Scores
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 

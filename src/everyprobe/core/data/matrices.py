@@ -1,11 +1,13 @@
 """What an audit needs of a matrix, whether NumPy holds it or not."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray, Ints, Mask
 
@@ -61,6 +63,15 @@ class Indirect(ABC):
 
 
 Matrix = AnyArray | Indirect
+
+
+def matrix_shape(shape: tuple[int, ...], role: str) -> tuple[int, int]:
+    """(rows, columns). Further axes of length 1, as a pooling layer leaves them, are dropped."""
+    if not shape or sum(size != 1 for size in shape[1:]) > 1:
+        raise InputError(
+            f"The shape of {role} is {shape}; reshape or pool to two dimensions, (rows, columns)."
+        )
+    return shape[0], math.prod(shape[1:])
 
 
 def take(matrix: Matrix, rows: Rows) -> Matrix:

@@ -13,7 +13,7 @@ from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.uncertainty import confirmed_loss, factor_losses
 
 if TYPE_CHECKING:
-    from everyprobe.core.scores import Scores
+    from everyprobe.core.scores.summary import Scores
 
 _CLEAR_ERRORS = 3  # standard errors that make a difference clear
 _LEAST_SKILL = 0.005  # in R²

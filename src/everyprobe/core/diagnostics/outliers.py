@@ -6,7 +6,8 @@ import numpy as np
 
 from everyprobe.core.diagnostics.findings import NEGLIGIBLE_LOSS, Finding
 from everyprobe.core.errors import counted, listing
-from everyprobe.core.scores import ScoredRows, Scores
+from everyprobe.core.scores.predictions import ScoredRows
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.types import Floats, Ints
 
 _FEW = 10

@@ -6,9 +6,11 @@ import numpy as np
 
 from everyprobe.core.data import Batch, Matrix, OnDevice
 from everyprobe.core.data.folds import Layout, joined
+from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.types import AnyArray
 
 _MOST_ROWS = 32_768
+_MOST_SPARSE_ROWS = 2_048  # the buffer is dense
 _MOST_VALUES = 2**24
 
 
@@ -32,7 +34,8 @@ class BatchBuffer:
         moved = not self._on_device[0].is_beside(x) if self._on_device else on_device
         if moved or start != self._positions.stop or len(self) + len(batch) > room:
             self.flush(consume)
-        if len(batch) > room:
+        if len(batch) > room or (isinstance(x, Sparse) and len(batch) > _MOST_SPARSE_ROWS):
+            self.flush(consume)
             return consume(batch)
         if isinstance(x, OnDevice):
             self._on_device.append(x.beside(z))

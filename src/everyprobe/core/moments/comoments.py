@@ -1,8 +1,9 @@
 """Count, mean and centred co-moments: all that an audit needs to know of a set of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -100,6 +101,14 @@ def of_root(count: int, d: int, mean: Floats, root: Floats, qr: bool) -> Moments
     if qr:
         return Factored(count, d, mean, np.asarray(np.linalg.qr(root, mode="r")), qr)
     return Dense(count, d, mean, root.T @ root)
+
+
+def mapped(moments: Moments, mapping: Any) -> Moments:
+    """The moments of the columns times a sparse matrix, which leaves the features as they are."""
+    moments = replace(moments, mean=moments.mean @ mapping)
+    if isinstance(moments, Factored):
+        return replace(moments, root=np.ascontiguousarray(moments.root @ mapping))
+    return replace(moments, scatter=mapping.T @ (mapping.T @ moments.scatter).T)
 
 
 def dense(moments: Moments) -> Dense:

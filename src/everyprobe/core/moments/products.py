@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from everyprobe.core.data import Matrix
+from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.moments.comoments import Dense, Moments, of_root
 from everyprobe.core.types import AnyArray, Floats, Ints
 
@@ -15,6 +16,10 @@ _COPY_VALUES = 2**17  # few enough to stay in cache
 _PILOT_ROWS = 64
 # Outside this range of sums of squares, float32 products overflow or lose digits.
 _SINGLE_RANGE = 1e-28, 1e36
+
+_SPARSE_BELOW = 0.05  # of the values; past this share, dense products are quicker
+
+_Products = tuple[Floats, Floats, Floats]
 
 _own = threading.local()
 
@@ -29,7 +34,10 @@ def dense_of_rows(
 ) -> Dense:
     # Shifting removes any large offset, and makes constant columns exactly 0.
     origin = before.mean if before else _pilot_mean(features, factors, rows[:_PILOT_ROWS])
-    found = _in_single(features, factors, rows, origin) if single else None
+    if isinstance(features, Sparse) and features.density < _SPARSE_BELOW:
+        found: _Products | None = _in_sparse(features, factors, rows, origin)
+    else:
+        found = _in_single(features, factors, rows, origin) if single else None
     products, sums, origin = found or _in_double(features, factors, rows, origin)
     count, earlier = len(rows), np.zeros_like(origin)
     if before:
@@ -61,9 +69,7 @@ def _pilot_mean(features: Matrix, factors: Matrix, rows: Ints) -> Floats:
     return np.asarray(pilot[0] + (pilot - pilot[0]).mean(axis=0))
 
 
-def _in_double(
-    features: Matrix, factors: Matrix, rows: Ints, origin: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _in_double(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) -> _Products:
     """The products and the sums of the rows less an origin, and that origin."""
     pieces = _even_pieces(rows)
     # A last column of ones makes the same product give the column sums.
@@ -81,9 +87,7 @@ def _in_double(
     return products[:-1, :-1], products[-1, :-1], origin
 
 
-def _in_single(
-    features: Matrix, factors: Matrix, rows: Ints, origin: Floats
-) -> tuple[Floats, Floats, Floats] | None:
+def _in_single(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) -> _Products | None:
     """The same in float32, or None where that cannot hold the values."""
     d, width, pieces = features.shape[1], len(origin) + 1, _even_pieces(rows)
     buffer = _scratch("rows", len(pieces[0]), width, np.float32)
@@ -114,6 +118,22 @@ def _in_single(
         return None
     products[d:, d:] = among_factors
     return products[:-1, :-1], products[-1, :-1], np.concatenate([own, origin[d:]])
+
+
+def _in_sparse(features: Sparse, factors: Matrix, rows: Ints, origin: Floats) -> _Products:
+    """The same by sparse products. A column that is mostly 0 needs no shift, so it gets none."""
+    x, d = features.array[rows].astype(np.float64), features.shape[1]
+    full = np.flatnonzero(2 * np.bincount(x.indices, minlength=d) > len(rows))
+    shifted, faint = np.r_[full, d : len(origin)], np.setdiff1d(np.arange(d), full)
+    origin, products = origin.copy(), np.empty((len(origin) + 1,) * 2)
+    origin[faint], mostly_zero = 0, x[:, faint]
+    rest = np.hstack([x[:, full].toarray(), factors[rows]]) - origin[shifted]
+    rest, shifted = np.column_stack([rest, np.ones(len(rows))]), np.append(shifted, len(origin))
+    products[np.ix_(faint, faint)] = (mostly_zero.T @ mostly_zero).toarray()
+    products[np.ix_(faint, shifted)] = across = mostly_zero.T @ rest
+    products[np.ix_(shifted, faint)] = across.T
+    products[np.ix_(shifted, shifted)] = rest.T @ rest
+    return products[:-1, :-1], products[-1, :-1], origin
 
 
 def _fill(into: Floats, features: Matrix, factors: Matrix, rows: Ints, shift: Floats) -> None:

@@ -18,7 +18,7 @@ from everyprobe.core.probes.cross_validation import Diagnostics, Solution
 from everyprobe.core.probes.kernel import Kernel, Scaling
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Probe
-from everyprobe.core.scores import Scores
+from everyprobe.core.scores.summary import Scores
 from everyprobe.core.state import State
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
 

@@ -12,13 +12,16 @@ import numpy as np
 
 from everyprobe.core.data import Columns, Indirect, Matrix, Schema
 from everyprobe.core.data.hashing import label_codes
+from everyprobe.core.data.matrices import matrix_shape
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.sources import device_arrays
+from everyprobe.io.sources import foreign_arrays
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Column, Table
+
+LEAVE_OUT, DECLARE = "leave it out", "give it a categorical dtype"
 
 
 def as_columns(data: Any, role: str) -> Columns:
@@ -31,9 +34,9 @@ def as_features(data: Any, role: str) -> Columns:
     return _columns(data, role, None, None)
 
 
-def as_factors(data: Any, role: str, like: Schema | None = None) -> Columns:
+def as_factors(data: Any, role: str, like: Schema | None = None, whole: bool = True) -> Columns:
     """As `as_features`, with categories one-hot. What is a category in `like` is one here."""
-    return _columns(data, role, "give it a categorical dtype", like)
+    return _columns(data, role, DECLARE, like, whole)
 
 
 def as_table(data: Any, role: str) -> "Table":
@@ -41,45 +44,44 @@ def as_table(data: Any, role: str) -> "Table":
     from everyprobe.io.tables.array_tables import in_memory  # Arrow is slow to import
     from everyprobe.io.tables.table import LoadedTable
 
-    if (frame := _as_frame(data, role)) is not None:
+    if isinstance(data, Mapping):
+        table: Table = LoadedTable(role, [*map(str, data)], _given_columns(data, role))
+    elif (frame := _as_frame(data, role)) is not None:
         columns = [_frame_column(series, role) for series in frame.iter_columns()]
-        table: Table = LoadedTable(role, [*map(str, frame.columns)], columns)
-        table.named = table.names != [*_positions(len(columns)).names]
+        table = LoadedTable(role, [*map(str, frame.columns)], columns)
     else:
         table = in_memory(role, _as_matrix(data, role))
+    table.named = table.names != [*_positions(len(table.names)).names]
     table.decimal, table.origin = ".", type(data).__name__
     return table
 
 
 def is_vector(data: Any) -> bool:
     """Whether a result that has a value for each of its columns should be a single value."""
-    return not isinstance(data, str | os.PathLike | Mapping) and to_numpy(data, "it").ndim == 1
+    return not isinstance(data, Mapping) and to_numpy(data, "the labels").ndim == 1
 
 
 def as_labels(labels: Any, name: str) -> AnyArray:
     values = to_numpy(labels, name)
-    return values[:, 0] if values.shape[1:] == (1,) else values
+    return values.ravel() if values.ndim > 1 and values.size == len(values) else values
 
 
 def as_label_codes(labels: Any, name: str, n_rows: int) -> Ints | None:
     return None if labels is None else label_codes(as_labels(labels, name), name, n_rows)
 
 
-def check_matrix_shape(shape: tuple[int, ...], role: str) -> None:
-    if len(shape) not in (1, 2):
-        raise InputError(
-            f"The shape of {role} is {shape}; reshape or pool to two dimensions, (rows, columns)."
-        )
-
-
 def to_numpy(data: Any, role: str) -> AnyArray:
+    """An array of any shape. A masked value becomes a missing one."""
     # A framework's tensors can only exist once it is imported, so none is ever imported here.
-    torch, jax, cupy, sparse = map(sys.modules.get, ("torch", "jax", "cupy", "scipy.sparse"))
-    if (sparse and sparse.issparse(data)) or getattr(data, "is_sparse", False) is True:
-        raise InputError(f"Got a sparse matrix for {role}; make it dense, in batches if need be.")
-    if torch and isinstance(data, torch.Tensor):
-        narrow = data.is_floating_point() and data.element_size() < 4  # NumPy has no bfloat16
-        data = (data.detach().float() if narrow else data).numpy(force=True)
+    torch, jax, cupy = map(sys.modules.get, ("torch", "jax", "cupy"))
+    if isinstance(data, str | os.PathLike):
+        from everyprobe.io.sources.reader import read_array  # which builds on this file
+
+        data = read_array(data, role)
+    elif sparse := foreign_arrays.as_sparse(data, role):
+        data = sparse if len(data.shape) == 2 else np.asarray(sparse)[:, 0]
+    elif torch and isinstance(data, torch.Tensor):
+        data = foreign_arrays.from_torch(data)
     elif cupy and isinstance(data, cupy.ndarray):
         data = data.get()
     elif jax and isinstance(data, jax.core.Tracer):
@@ -89,10 +91,10 @@ def to_numpy(data: Any, role: str) -> AnyArray:
                 f"Inside jax.jit or jax.vmap there are no values yet for {role}; return them "
                 "from the traced function and pass them afterwards."
             )
-    elif isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise InputError(f"There are masked values in {role}; fill or drop those rows.")
     try:
-        return np.asarray(data)
+        return foreign_arrays.unmasked(data)
+    except InputError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot make one array of {role} ({str(error).split('.')[0]}); stack rows of equal "
@@ -121,8 +123,8 @@ def array_column(values: AnyArray, role: str) -> "Column":
     if values.ndim == 1 and values.dtype.kind in "OUST":
         cells = values.tolist()
         return column_of([c.decode(errors="replace") if isinstance(c, bytes) else c for c in cells])
-    check_matrix_shape(values.shape, role)
-    values = as_numbers(values, role)
+    shape = matrix_shape(values.shape, role)
+    values = as_numbers(values.reshape(shape if shape[1] > 1 else -1), role)
     flat = pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).ravel())
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
@@ -132,7 +134,9 @@ def _positions(width: int) -> Schema:
     return Schema(tuple(map(str, range(width))), False)
 
 
-def _columns(data: Any, role: str, declare: str | None, like: Schema | None) -> Columns:
+def _columns(
+    data: Any, role: str, declare: str | None, like: Schema | None, whole: bool = True
+) -> Columns:
     if isinstance(data, Columns):
         return data
     if isinstance(data, str | os.PathLike):
@@ -140,7 +144,11 @@ def _columns(data: Any, role: str, declare: str | None, like: Schema | None) -> 
 
         return read_whole(data, role, declare is not None, like)
     frame, origin = _as_frame(data, role), type(data).__name__
-    if frame is None:
+    matrix: Matrix
+    if isinstance(data, Mapping):
+        schema = Schema(tuple(map(str, data)), True)
+        matrix = np.empty((as_table(data, role).n_rows, 0), object)
+    elif frame is None:
         matrix = _as_matrix(data, role)
         schema = _positions(matrix.shape[1])
     else:
@@ -156,20 +164,33 @@ def _columns(data: Any, role: str, declare: str | None, like: Schema | None) -> 
         return Columns(matrix, schema, role, origin)
     from everyprobe.io.tables.decoding import Decoding, decode
 
-    how = Decoding("leave it out", declare, like=like)
+    how = Decoding(LEAVE_OUT, declare, like=like, whole=whole)
     return decode(as_table(data, role), range(len(schema.names)), how)
 
 
 def _as_matrix(data: Any, role: str) -> Matrix:
-    matrix: Matrix | None = None
-    if not isinstance(data, np.ndarray):
-        matrix = device_arrays.on_device(data) or device_arrays.in_dask(data, role)
+    matrix: Matrix | None
+    matrix = None if isinstance(data, np.ndarray) else foreign_arrays.left_in_place(data, role)
     if matrix is None:
         values = to_numpy(data, role)
-        check_matrix_shape(values.shape, role)
-        matrix = values[:, None] if values.ndim == 1 else values
+        matrix = values.reshape(matrix_shape(values.shape, role))
     check_column_count(role, matrix.shape[1])
     return matrix
+
+
+def _given_columns(data: Mapping[Any, Any], role: str) -> list["Column"]:
+    columns = []
+    for name, each in data.items():
+        if (frame := _as_frame(each, role)) is not None and len(frame.columns) == 1:
+            columns.append(_frame_column(frame.get_column(frame.columns[0]), role))
+        else:
+            mixed = isinstance(each, list | tuple) and not any(map(np.ndim, each[:1]))
+            values = np.array(each, object) if mixed else to_numpy(each, f"column {name!r}")
+            columns.append(array_column(values, f"column {name!r} of {role}"))
+    if len(lengths := {len(each): name for name, each in zip(data, columns, strict=True)}) > 1:
+        found = ", ".join(f"{count:,} in {name!r}" for count, name in lengths.items())
+        raise InputError(f"The columns of {role} differ in length ({found}); give one value a row.")
+    return columns
 
 
 def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":

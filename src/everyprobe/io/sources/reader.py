@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everyprobe.core.data import Columns, Dataset, Schema
 from everyprobe.core.options import Names, Reading
+from everyprobe.core.types import AnyArray
 from everyprobe.io.sources.arrays import as_factors, as_features, as_labels, as_table
 
 if TYPE_CHECKING:
@@ -45,6 +46,17 @@ def read_whole(path: Any, role: str, as_factors: bool, like: Schema | None) -> C
     return Reader(Reading()).dataset({}, path, role, like).factors
 
 
+def read_array(path: Any, role: str) -> AnyArray:
+    """A file's numbers as a matrix, or its only column as a vector of numbers or of labels."""
+    from everyprobe.io.tables.decoding import has_numbers, labels
+
+    table = Reader(Reading())._table(path, role)
+    if len(own := table.select(None)) == 1 and not has_numbers(table, own[0]):
+        return labels(table, own[0])
+    values = read_features(path, role).values
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
 class Reader:
     """It reads each file once, however many parts it plays."""
 
@@ -60,11 +72,12 @@ class Reader:
         factors: Any,
         role: str = "the factors",
         like: Schema | None = None,
+        whole: bool = True,
         **labels: Any,
     ) -> Dataset:
         """The factors default to the table of the features. Categories are those of `like`.
 
-        Each of the `labels` is None, a value for each row, or the name of a column.
+        A batch is not `whole`. Each of the `labels` is None, a value a row, or a column's name.
         """
         reading = self._reading
         named = {name: each for name, each in labels.items() if isinstance(each, str)}
@@ -74,12 +87,12 @@ class Reader:
 
             tables = {name: (self._table(*each[:2]), each) for name, each in features.items()}
             own = next(iter(tables.values()))[0] if factors is None else self._table(factors, role)
-            x, z, found = assemble(tables, own, reading, like, named, self._drop)
+            x, z, found = assemble(tables, own, reading, like, named, self._drop, whole)
             labels |= found
             self._tell_notes()
         else:
             x = {name: as_features(each.data, each.role) for name, each in features.items()}
-            z = as_factors(factors, role, like)
+            z = as_factors(factors, role, like, whole)
         return Dataset(x, z, {k: as_labels(v, k) for k, v in labels.items() if v is not None})
 
     def in_step(self, *features: Given) -> list[Columns]:

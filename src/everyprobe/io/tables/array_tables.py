@@ -11,10 +11,11 @@ import numpy as np
 
 from everyprobe.core.data import Indirect, Matrix, positions_in
 from everyprobe.core.data.lazy import Part, Parts
+from everyprobe.core.data.matrices import matrix_shape
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.sources.arrays import array_column, as_numbers, check_matrix_shape
+from everyprobe.io.sources.arrays import array_column, as_numbers
 from everyprobe.io.tables.table import Column, LoadedTable, Table
 
 _PIECE_VALUES = 2**22
@@ -53,9 +54,8 @@ class ArrayTable(Table):
     def __init__(
         self, source: str, key: str, array: Stored, beside: Mapping[str, Stored] | None = None
     ) -> None:
-        check_matrix_shape(array.shape, source)
         self._array, self._beside = array, list((beside or {}).values())
-        self._width = array.shape[1] if len(array.shape) == 2 else 1
+        self._width = matrix_shape(array.shape, source)[1]
         check_column_count(source, self._width)
         self.named = bool(key) and len(array.shape) == 1
         names = [key] if self.named else [str(at) for at in range(self._width)]
@@ -109,7 +109,7 @@ def _as_matrix(values: AnyArray) -> AnyArray:
         import ml_dtypes
 
         values = values.view(ml_dtypes.bfloat16)
-    return values if values.ndim == 2 else values[:, None]
+    return values.reshape(len(values), math.prod(values.shape[1:]))
 
 
 def _chosen(values: AnyArray, positions: list[int] | None, source: str) -> AnyArray:

@@ -1,22 +1,26 @@
 """Choosing the features, the factors and the labels among tables' columns, row by row."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from everyprobe.core.data import DROP_REMEDY, Columns, Lazy, Schema
+from everyprobe.core.data import DROP_REMEDY, Columns, Lazy, Matrix, Schema
 from everyprobe.core.data.hashing import unlabelled
+from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.options import Reading, spelled
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.tables.decoding import Decoding, decode, labels
 from everyprobe.io.tables.joining import check_in_step, join
 from everyprobe.io.tables.table import Table, listed
 
 if TYPE_CHECKING:
     from everyprobe.io.sources.reader import Given
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def assemble(
@@ -26,6 +30,7 @@ def assemble(
     like: Schema | None,
     wanted: Mapping[str, str],
     drop: bool,
+    whole: bool,
 ) -> tuple[dict[str, Columns], Columns, dict[str, AnyArray]]:
     """Rows come in the factor table's order. `wanted` names the column of each kind of label."""
     if reading.factor_columns is None and any(table is factors for table, _ in features.values()):
@@ -40,7 +45,7 @@ def assemble(
         f"choose the factors with {spelled('factor_columns')}",
         f"name it in {spelled('categorical')}",
     )
-    z, x = decode(factors, chosen, Decoding(*remedies, declared, like)), {}
+    z, x = decode(factors, chosen, Decoding(*remedies, declared, like, whole)), {}
     holders: list[tuple[Table, Ints | None]] = [(factors, None)]
     for name, (table, given) in features.items():
         own = _feature_columns(table, given, reserved, chosen if table is factors else [])
@@ -57,6 +62,8 @@ def assemble(
             (each for each in holders if each[0].find(name) is not None), holders[0]
         )
         values = _labels(factors if kind == "ids" else table, name, drop)
+        if kind == "groups" and all(_WHOLE.fullmatch(each or "") for each in set(values.tolist())):
+            values = values.astype(np.int64)  # a splitter then orders them as numbers
         found[kind] = values if order is None or kind == "ids" else values[order]
     return x, z, found
 
@@ -92,7 +99,7 @@ def _in_order(
         if _find(table, name) is not None:
             x = x.take(order := join(table, _labels(table, name, True), leader, ids, drop))
             if (order < 0).any() and not isinstance(x.matrix, Lazy):  # -1 is a missing row
-                x = replace(x, matrix=np.where(order[:, None] < 0, np.float16("nan"), x.values))
+                x = replace(x, matrix=_blanked(x.matrix, order < 0))
             return x, order
         taken = {*chosen, *(_find(table, each) for each in _reserved(reading))}
         spare = [n for at, n in enumerate(table.names) if at not in taken and not n.isdigit()]
@@ -106,6 +113,12 @@ def _in_order(
         )
     check_in_step(table, leader, chosen)
     return x, None
+
+
+def _blanked(matrix: Matrix, absent: Mask) -> Matrix:
+    if isinstance(matrix, Sparse):
+        return matrix.blanked(np.flatnonzero(absent))
+    return np.where(absent[:, None], np.float16("nan"), np.asarray(matrix))
 
 
 def _labels(table: Table, name: str, may_lack: bool) -> AnyArray:

@@ -41,10 +41,15 @@ def as_given(where: str, text: Column, listed: Sequence[str]) -> Category:
     return _coded(where, text, {label: label for label in (*counts, *listed) if label})
 
 
-def inferred(where: str, text: Column, leave_out: str, declare: str) -> Category:
-    """A column of text, unless it reads as ids or as prose."""
-    check_holds_classes(where, counts := _counts(text), leave_out, declare)
-    return replace(_coded(where, text, level_of(counts)), spellings=dict(counts))
+def inferred(
+    where: str, text: Column, if_empty: Sequence[str] = (), remedies: tuple[str, str] | None = None
+) -> Category:
+    """A column of text. With the remedies, one that reads as ids or as prose is refused."""
+    counts = _counts(text)
+    if remedies:
+        check_holds_classes(where, counts, *remedies)
+    levels = level_of(counts) or {each: each for each in if_empty}
+    return replace(_coded(where, text, levels), spellings=dict(counts))
 
 
 def _counts(text: Column) -> Counter[str]:

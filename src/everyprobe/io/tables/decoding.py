@@ -1,7 +1,7 @@
 """A table's columns as a numeric matrix, or as labels."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -27,8 +27,9 @@ class Decoding:
 
     leave_out: str
     declare: str | None = None  # None where categories have no place
-    declared: Collection[int | None] = ()
+    declared: Collection[int] = ()
     like: Schema | None = None  # what is a category there is one here
+    whole: bool = True  # False for a batch, which is too few rows to tell classes from ids
 
 
 def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
@@ -36,9 +37,10 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
     names = [table.names[at] for at in positions]
     if not table.n_rows:
         raise InputError(f"{table.source} holds no rows; check it.")
-    known = set(how.like.categories.values()) if how.like else ()
-    how = replace(how, declared={*how.declared, *map(table.find, known)})
-    if not set(positions) & set(how.declared):
+    known = (
+        {table.find(name): name for name in set(how.like.categories.values())} if how.like else {}
+    )
+    if not set(positions) & {*how.declared, *known}:
         lengths = [table.vector_length(at) if table.streaming else 0 for at in positions]
         check_column_count(table.source, sum(lengths))
         whole: Matrix | None = (
@@ -47,7 +49,7 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
         if whole or (whole := table.matrix(positions)) is not None:
             own = tuple(chain.from_iterable(map(_numbered, names, lengths)))
             return Columns(whole, Schema(own, table.named), table.source, table.origin, table.place)
-    decoder = _Decoder(table, positions, how)
+    decoder = _Decoder(table, positions, how, known)
     parts = [decoder.decode(at) for at in positions]
     plain = [part for part in parts if not isinstance(part, Category)]
     titles = [_titles(name, part) for name, part in zip(names, parts, strict=True)]
@@ -119,7 +121,10 @@ def plain_numbers(column: Column) -> AnyArray:
 
 
 class _Decoder:
-    def __init__(self, table: Table, positions: Sequence[int], how: Decoding) -> None:
+    def __init__(
+        self, table: Table, positions: Sequence[int], how: Decoding, known: Mapping[int | None, str]
+    ) -> None:
+        self._known = known
         self._table, self._how = table, how
         self._columns = dict(zip(positions, table.columns(positions), strict=True))
         self._texts = {
@@ -152,8 +157,13 @@ class _Decoder:
         return plain_numbers(column)
 
     def _is_declared(self, at: int) -> bool:
-        coded = pa.types.is_dictionary(self._columns[at].type)
-        return at in self._how.declared or (coded and self._how.declare is not None)
+        kind, how = self._columns[at].type, self._how
+        if at in how.declared or (pa.types.is_dictionary(kind) and how.declare is not None):
+            return True
+        return at in self._known and not (_is_text(kind) and self._was_text(at))
+
+    def _was_text(self, at: int) -> bool:
+        return bool(self._how.like and self._known.get(at) in self._how.like.spellings)
 
     def _declared(self, at: int) -> Category:
         column = self._columns[at]
@@ -165,10 +175,18 @@ class _Decoder:
         if pa.types.is_dictionary(column.type):
             chunks = getattr(column, "chunks", [column])
             listed = [level for each in chunks for level in _trimmed(each.dictionary).to_pylist()]
-        return categories.as_given(self._where(at), text, listed)
+        return categories.as_given(self._where(at), text, listed or self._earlier_level(at))
+
+    def _earlier_level(self, at: int) -> list[str]:
+        """A batch with no label at all still needs a column in which they are missing."""
+        like, name = self._how.like, self._known.get(at)
+        return [like.names[like.members[name][0]][len(name) + 1 :]] if like and name else []
 
     def _from_text(self, at: int) -> AnyArray | Category:
         text, how = self._texts[at], self._how
+        if self._was_text(at):
+            text = pc.if_else(_is_missing_word(text), "", text)
+            return categories.inferred(self._where(at), text, self._earlier_level(at))
         values = numbers.parse(text, self._decimal)
         if not np.isnan(values).any():
             return values
@@ -187,8 +205,8 @@ class _Decoder:
             raise InputError(f"{where} holds {cell} {self._table.place(row)}; {remedy}.")
         if how.declare is None:
             raise InputError(f"{where} is not numeric (it holds {cell}); {how.leave_out}.")
-        remedies = how.leave_out, how.declare
-        return categories.inferred(where, pc.if_else(absent, "", text), *remedies)
+        remedies = (how.leave_out, how.declare) if how.whole else None
+        return categories.inferred(where, pc.if_else(absent, "", text), remedies=remedies)
 
     def _where(self, at: int) -> str:
         return f"Column {self._table.names[at]!r} of {self._table.source}"

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data import positions_in
+from everyprobe.core.data import Matrix, positions_in
 from everyprobe.core.data.lazy import Parts
+from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.types import AnyArray
 from everyprobe.io.tables.table import Column, Table, is_list
 
 
@@ -31,12 +31,17 @@ class ShardedTable(Table):
                 f"to {shards[-1].source}."
             )
 
-    def matrix(self, positions: Sequence[int]) -> AnyArray | None:
-        values = None
+    def matrix(self, positions: Sequence[int]) -> Matrix | None:
+        values, sparse = None, list[Sparse]()
         for start, shard, order in zip(self._starts, self._shards, self._orders, strict=False):
             part = shard.matrix([order[at] for at in positions])
             if part is None:
                 return None
+            if isinstance(part, Sparse) and values is None:
+                sparse.append(part)
+                continue
+            if sparse:
+                raise InputError(f"Only some shards of {self.source} are sparse; save all alike.")
             part = np.asarray(part)
             shard.forget()
             if values is None:
@@ -46,7 +51,7 @@ class ShardedTable(Table):
                 with np.errstate(invalid="ignore"):  # the later rows are not yet set
                     values = values.astype(np.result_type(part, values))
             values[start : start + len(part)] = part
-        return values
+        return Sparse.stacked(sparse) if sparse else values
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
         found = []

@@ -1,4 +1,4 @@
-"""Arrays that are not in this process's memory: those of an accelerator, and Dask's.
+"""Arrays that an audit leaves in their own form: on an accelerator, in Dask, or sparse.
 
 Such an array can only exist once its library is imported, so none is imported here. Whatever is
 not a plain matrix of real numbers is left to the usual way, which names what is wrong with it.
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.data import Lazy, OnDevice
-from everyprobe.core.data.matrices import Rows
+from everyprobe.core.data.matrices import Indirect, Rows, matrix_shape
+from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask
 
@@ -22,36 +23,69 @@ from everyprobe.core.types import AnyArray, Ints, Mask
 HOST_DEVICES = ("cpu", "mps", "METAL")
 
 
-def on_device(data: Any) -> OnDevice | None:
+def left_in_place(data: Any, role: str) -> Indirect | None:
+    return as_sparse(data, role) or _on_device(data) or _in_dask(data, role)
+
+
+def unmasked(data: Any) -> AnyArray:
+    if not (isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)):
+        return np.asarray(data)
+    if data.dtype.kind == "f" or (data.dtype.kind in "iub" and data.ndim > 1):
+        return np.where(data.mask, np.float16("nan"), data.data)
+    return np.where(data.mask, np.array(None), data.data)  # whole numbers may be long ids
+
+
+def as_sparse(data: Any, role: str) -> Sparse | None:
+    torch, scipy = map(sys.modules.get, ("torch", "scipy.sparse"))
+    if torch and isinstance(data, torch.Tensor) and data.layout != torch.strided:
+        from scipy.sparse import coo_array
+
+        data = data.detach().cpu().to_sparse().coalesce()
+        places, values = data.indices().numpy(), from_torch(data.values())
+        if values.ndim > 1:  # only its rows are sparse
+            found = coo_array(values.reshape(len(values), -1))
+            places, values = np.array([places[0][found.row], found.col]), found.data
+        columns = places[1:].sum(axis=0)  # all but one of these axes have a length of 1
+        data = coo_array((values, (places[0], columns)), _shape(data, role))
+    elif not (scipy and scipy.issparse(data)):
+        return None
+    if data.dtype.kind not in "fiub":
+        raise InputError(f"The values in {role} are not real numbers; pass numbers.")
+    return Sparse(data.reshape(_shape(data, role)), role)
+
+
+def _shape(array: Any, role: str) -> tuple[int, int]:
+    return matrix_shape(tuple(array.shape), role)
+
+
+def _on_device(data: Any) -> OnDevice | None:
     torch, jax, cupy = map(sys.modules.get, ("torch", "jax", "cupy"))
     if torch and isinstance(data, torch.Tensor):
-        if data.device.type in HOST_DEVICES or data.is_sparse or data.is_complex():
+        if data.device.type in HOST_DEVICES or data.is_complex():
             return None
         narrow = data.is_floating_point() and data.element_size() < 4
         kind = "float32" if narrow else str(data.dtype).removeprefix("torch.")
-        return _matrix(data.detach(), np.dtype(kind), _from_torch)
+        return _matrix(data.detach(), np.dtype(kind), from_torch)
     if jax and isinstance(data, jax.Array) and not isinstance(data, jax.core.Tracer):
         first, *others = data.devices()
         if first.platform in HOST_DEVICES or others or data.dtype.kind == "c":
             return None
-        return _matrix(data, np.dtype("f4") if data.dtype.kind == "V" else data.dtype, _from_jax)
+        return _matrix(data, np.dtype("f4") if data.dtype.kind == "V" else data.dtype, from_jax)
     if cupy and isinstance(data, cupy.ndarray) and data.dtype.kind != "c":
         return _matrix(data, data.dtype, methodcaller("get"))
     return None
 
 
 def _matrix(array: Any, dtype: np.dtype[Any], to_host: Any) -> OnDevice | None:
-    if array.ndim not in (1, 2):
-        return None
-    return OnDevice(array if array.ndim == 2 else array[:, None], dtype, to_host)
+    return OnDevice(array.reshape(_shape(array, "the array")), dtype, to_host)
 
 
-def _from_torch(tensor: Any) -> AnyArray:
+def from_torch(tensor: Any) -> AnyArray:
     narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
-    return np.asarray((tensor.float() if narrow else tensor).numpy(force=True))
+    return np.asarray((tensor.detach().float() if narrow else tensor).numpy(force=True))
 
 
-def _from_jax(array: Any) -> AnyArray:
+def from_jax(array: Any) -> AnyArray:
     return np.asarray(array, np.float32 if array.dtype.kind == "V" else None)
 
 
@@ -79,14 +113,12 @@ class DaskRows(Lazy):
         return np.asarray(np.isnan(self.array).any(axis=1))
 
 
-def in_dask(data: Any, role: str) -> DaskRows | None:
+def _in_dask(data: Any, role: str) -> DaskRows | None:
     dask = sys.modules.get("dask.array")
     if not (dask and isinstance(data, dask.Array)):
         return None
     if any(map(math.isnan, data.shape)):
         raise InputError(f"Dask does not know the shape of {role}; call compute_chunk_sizes().")
-    if data.ndim not in (1, 2):
-        raise InputError(f"The shape of {role} is {data.shape}; reshape to (rows, columns).")
     if data.dtype.kind not in "fiub":
         return None
-    return DaskRows(data if data.ndim == 2 else data[:, None], role)
+    return DaskRows(data.reshape(_shape(data, role)), role)
