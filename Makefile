@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow lint docs
 
 demo: .venv/.demo
 	$(BIN)/everyprobe demo
 	$(BIN)/everyprobe demo sources
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'not slow'
+
+test-slow: .venv/.test
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m slow
+
+docs: .venv/.test
+	$(BIN)/python tests/option_tables.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

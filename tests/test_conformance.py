@@ -22,6 +22,8 @@ from scipy.signal import lfilter
 from sklearn.model_selection import GroupKFold, KFold
 
 import everyprobe as ep
+from everyprobe.core.options import EVERY, TEXT, declared
+from everyprobe.io.formats import by_suffix
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -300,3 +302,11 @@ def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
             assert_same_document(run(case), reference, 1e-9)
     else:
         assert_same_document(run(case), reference, case.tolerance)
+
+
+def test_every_option_and_every_format_has_its_place_here():
+    tested = {name for case in CASES.values() for name in case.options}
+    tested |= {"cluster", "checkpoint"}  # they are ways in
+    elsewhere = {"ids", "progress", *(each.name for each in declared(TEXT))}  # no figure moves
+    assert {each.name for each in declared(*EVERY)} == (tested | elsewhere) - {"test"}
+    assert {by_suffix()[each] for each in WRITERS if each in by_suffix()} == {*by_suffix().values()}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import option_tables
 import pytest
 import typer
 
@@ -62,6 +63,11 @@ def test_flags_are_listed():
     flags = {flag for each in commands for p in each.params for flag in p.opts if flag[0] == "-"}
     listed = set(re.findall(r"(?<![\w-])--\w[\w-]*", TEXT["command-line.md"]))
     assert flags == listed
+
+
+def test_the_tables_of_options_are_current():
+    for path, text in option_tables.updated():
+        assert path.read_text(encoding="utf-8") == text, "run make docs"
 
 
 def test_warning_codes_are_listed():

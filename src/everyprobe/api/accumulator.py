@@ -27,21 +27,31 @@ _AS_GIVEN = Reading()
 
 
 class Accumulator:
-    """The same audit from batches, in memory that does not grow with the rows."""
+    """The same audit from batches, in memory that does not grow with the rows.
+
+    Args:
+        first_row: The position of this state's first row in the whole input. With it, states that
+            share out one input merge to the very folds that `audit` would use.
+        qr: Whether to keep QR factors, which are slower but carry nearly collinear features.
+        cv: As in `audit`, but only a count or None. Fold labels go with each batch.
+        random_state: As in `audit`.
+        missing: As in `audit`. A row that is left out takes no position in the input.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> stream = ep.Accumulator()
+        >>> for start in range(0, 800, 100):
+        ...     _ = stream.update(data.x[start : start + 100], data.sources[start : start + 100])
+        >>> round(stream.audit().worst_r2, 2)
+        0.55
+    """
 
     _next_row: int
     _buffer: BatchBuffer
 
     @accepts("cv", "random_state", "missing")
     def __init__(self, *, first_row: int = 0, qr: bool = False, **options: Any) -> None:
-        """
-        Args:
-            first_row: The position of this state's first row in the whole input.
-            qr: Keep QR factors, which are slower but carry nearly collinear features.
-
-        Returns:
-            An accumulator with no rows.
-        """
         if options.get("cv") is not None:
             whole_number("cv", options["cv"], least=2)
         self._folds = RunningFolds(Settings(**options))
@@ -51,6 +61,18 @@ class Accumulator:
 
     @property
     def n_rows(self) -> int:
+        """How many rows have been added.
+
+        Returns:
+            The count, without any rows that were left out.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> stream = ep.Accumulator().update(data.x, data.sources)
+            >>> stream.n_rows
+            800
+        """
         return self._state.n_rows + len(self._buffer)
 
     @accepts(*TABLES)
@@ -62,7 +84,27 @@ class Accumulator:
         groups: Any = None,
         **options: Any,
     ) -> Self:
-        """Add a batch of rows, with a fold label or a group label for each if you have them."""
+        """Add a batch of rows. A batch that is refused changes nothing.
+
+        Factors of text may bring new labels with any batch.
+
+        Args:
+            features: The representation, with a row for each sample: an array, a data frame, a
+                tensor or a path.
+            factors: What it should encode, for the same rows. Leave it out if `factor_columns`
+                names them in the table of the features.
+            folds: A fold label for each row. Pass it with every batch or with none.
+            groups: A group label for each row. Pass it with every batch or with none.
+
+        Returns:
+            This accumulator.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.Accumulator().update(data.x, data.sources, groups=data.segments).n_rows
+            800
+        """
         state, drop = self._state, self._folds.settings.missing == "drop"
         reading = Reading(**options) if options else _AS_GIVEN
         given = {"": Given(features, columns=reading.feature_columns)}
@@ -93,7 +135,22 @@ class Accumulator:
         return self
 
     def merge(self, other: "Accumulator") -> Self:
-        """Add the rows of another state to this one. The other is left as it was."""
+        """Add the rows of another accumulator to this one.
+
+        Args:
+            other: One with the same settings and columns. It is left as it was.
+
+        Returns:
+            This accumulator.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> stream = ep.Accumulator().update(data.x, data.sources)
+            >>> rest = ep.Accumulator(first_row=800).update(data.x[:50], data.sources[:50])
+            >>> stream.merge(rest).n_rows
+            850
+        """
         theirs = _checked(other, "merge")._flushed()
         if other is self:
             raise InputError("Merging a state with itself counts each row twice; pass another.")
@@ -118,7 +175,21 @@ class Accumulator:
 
     @accepts(PROBES, "scale")
     def audit(self, *, test: "Accumulator | None" = None, **options: Any) -> Audit:
-        """Audit the rows so far, or fit on them and score `test`. More rows may follow."""
+        """Audit the rows so far. More rows may follow.
+
+        Args:
+            test: Another accumulator, whose rows are scored in place of the folds.
+
+        Returns:
+            The result that `ep.audit` gives for the same rows.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> stream = ep.Accumulator().update(data.x, data.sources)
+            >>> round(stream.audit(ridge=1.0).worst_r2, 2)
+            0.55
+        """
         if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
         folds, train = self._folds, self._dealt()
@@ -143,13 +214,36 @@ class Accumulator:
         return Audit._of(*finish(states, settings, inputs, Runner()))
 
     def reset(self) -> Self:
-        """Forget every row and column, and keep the settings."""
+        """Forget every row and column, and keep the settings, as at the start of an epoch.
+
+        Returns:
+            This accumulator.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> stream = ep.Accumulator().update(data.x, data.sources)
+            >>> stream.reset().n_rows
+            0
+        """
         self._folds, self._next_row = RunningFolds(self._folds.settings), self._first_row
         self._state, self._buffer = State(self._state.form, sample=RowSample.empty()), BatchBuffer()
         return self
 
     def save(self, path: PathLike) -> None:
-        """Write the state to a file. `load` opens it, ready for more batches."""
+        """Write the state to a file. `ep.load` opens it, ready for more batches.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> stream = ep.Accumulator().update(data.x, data.sources)
+            >>> stream.save("state.safetensors")
+            >>> ep.load("state.safetensors").n_rows
+            800
+        """
         folds, (header, arrays) = self._folds, records.pack_state(self._flushed())
         if sample := self._dealt().sample:  # whether neighbours are parted depends on the folds
             header["opening"] = asdict(sample.opening())

@@ -22,7 +22,30 @@ from everyprobe.io.sources.reader import Given
 def audit(
     features: Any, factors: Any = None, *, test: tuple[Any, Any] | None = None, **options: Any
 ) -> Audit:
-    """Score the linear probe of every task `factors @ b`, in one pass over the rows."""
+    """Score the linear probe of every task `factors @ b`, in one pass over the rows.
+
+    Features and factors may be arrays, data frames, dicts of columns, tensors, sparse matrices,
+    Dask arrays or paths. Factors of text become one-hot. `groups` and `ids` are a column's name, or
+    a value for each row. `cv` may also be a fold label for each row, a scikit-learn splitter, or a
+    list of (training rows, test rows).
+
+    Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+        factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
+            them in the table of the features.
+        test: Features and factors to score the probes on, in place of the folds.
+
+    Returns:
+        The loss of every task, with the worst one named.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> result = ep.audit(data.x, data.sources)
+        >>> round(result.mean_r2, 2), round(result.worst_r2, 2)
+        (0.72, 0.55)
+    """
     check_test_pair(test)
     return _audits({"": features}, factors, test and ({"": test[0]}, test[1]), options)[""]
 
@@ -35,7 +58,25 @@ def compare(
     test: tuple[Mapping[str, Any], Any] | None = None,
     **options: Any,
 ) -> Comparison:
-    """Audit two or more named representations on the same folds, and rank them."""
+    """Audit two or more named representations on the same folds, and rank them.
+
+    Each representation chooses its own penalty. With `missing="drop"`, a row that one of them lacks
+    is left out of all.
+
+    Args:
+        representations: A mapping from names to features, each in any form that `audit` takes.
+        factors: What they should encode, for the same rows.
+        test: A mapping with the same names, and its factors, to score the probes on.
+
+    Returns:
+        The audits, with their ranking and their paired differences.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> ep.compare({"two": data.x[:, :2], "all": data.x}, data.sources).ranking
+        ['all', 'two']
+    """
     if not isinstance(representations, Mapping) or len(representations) < 2:
         raise InputError(
             "A comparison needs two or more named representations; pass a mapping such as "
@@ -52,7 +93,19 @@ def compare(
 
 @accepts(FOLDS)
 def assign_folds(n_rows: int, **options: Any) -> Ints:
-    """The fold of each row, as `audit` assigns it for the same keywords."""
+    """The fold of each row, as `audit` assigns it for the same keywords.
+
+    Args:
+        n_rows: How many rows there are.
+
+    Returns:
+        A fold label for each row.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.assign_folds(6, cv=3, split="blocked").tolist()
+        [0, 0, 1, 1, 2, 2]
+    """
     own, n_rows = Options.of(options), whole_number("n_rows", n_rows, least=0)
     if own.settings.cv is None:
         raise InputError("cv=None scores in sample and has no folds; give a count of folds.")

@@ -15,7 +15,21 @@ from everyprobe.report import export, pages, verdict
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Audits of several representations on the same rows and folds. Made by `compare`."""
+    """Audits of several representations on the same rows and folds.
+
+    `compare` makes one. Audits that were made apart are refused unless they scored the same rows,
+    in the same folds and in the same scale.
+
+    Args:
+        audits: A mapping from names to results of `audit`.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> every, two = (ep.audit(data.x[:, :width], data.sources) for width in (3, 2))
+        >>> ep.Comparison({"all": every, "two": two}).ranking
+        ['all', 'two']
+    """
 
     audits: Mapping[str, Audit]
 
@@ -25,15 +39,53 @@ class Comparison:
 
     @property
     def ranking(self) -> list[str]:
-        """The names, from the lowest worst loss to the highest."""
+        """The representations in order of their worst loss.
+
+        Returns:
+            Their names, the best first.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
+            >>> result.ranking
+            ['all', 'two']
+        """
         return sorted(self.audits, key=lambda name: self.audits[name].worst_loss)
 
     @property
     def verdict(self) -> str:
+        """Which representation leads, and how sure that is.
+
+        Returns:
+            A few lines of text.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
+            >>> "ranks first" in result.verdict
+            True
+        """
         return str(verdict.of_comparison(self._ranked(), self.difference(*self.ranking[:2])))
 
     def difference(self, first: str, second: str) -> Difference:
-        """First minus second, with paired intervals and the tasks on which each wins."""
+        """The losses of one representation less those of another, with paired intervals.
+
+        Args:
+            first: A representation's name. A negative difference favours it.
+            second: Another's name.
+
+        Returns:
+            The differences, with the `winner` and the task on which each does best.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
+            >>> result.difference("all", "two").winner
+            'all'
+        """
         for name in (first, second):
             if name not in self.audits:
                 raise InputError(
@@ -42,12 +94,33 @@ class Comparison:
         return difference((first, second), self.audits[first], self.audits[second])
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` writes: plain types, with None in place of NaN."""
+        """The comparison as `--json` writes it.
+
+        Returns:
+            Plain values that `json.dumps` takes, with None in place of NaN.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
+            >>> result.to_dict()["ranking"]
+            ['all', 'two']
+        """
         pairs = [self.difference(*pair) for pair in combinations(self.ranking, 2)]
         return export.of_comparison(self._ranked(), pairs)
 
     def save(self, path: PathLike) -> None:
-        """Write everything but the rows to a file that `load` opens."""
+        """Write everything but the rows to a file that `ep.load` opens.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
+            >>> result.save("comparison.safetensors")
+        """
         headers: list[container.Header] = []
         arrays: container.Arrays = {}
         for place, (name, result) in enumerate(self.audits.items()):
@@ -57,7 +130,17 @@ class Comparison:
         container.write(path, "comparison", {"audits": headers}, arrays)
 
     def report(self, path: PathLike) -> None:
-        """Write the report: one HTML file that opens offline."""
+        """Write the report: one HTML file that opens offline.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
+            >>> result.report("comparison.html")
+        """
         write_text(path, pages.comparison_page(self._ranked(), self._against_leader()))
 
     def _ranked(self) -> dict[str, Audit]:

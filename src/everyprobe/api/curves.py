@@ -40,14 +40,53 @@ Learner = Callable[[Ints], Floats]  # from labelled rows to predictions of the t
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearningCurve(Curves):
-    """Made by `learning_curve`."""
+    """How the loss falls as labelled rows are added. `learning_curve` makes one.
+
+    Attributes:
+        probe: The curve of the linear probe on the features.
+        supervised: The curve of a model that was trained on the raw input, or None.
+        r2: The goal that the verdict speaks of.
+        n_test: How many rows were scored.
+        inputs: A description of each input.
+        warnings: Those that `audit` gives for the same rows.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+        >>> curve.probe.sizes.tolist()
+        [10, 100]
+    """
 
     @property
     def verdict(self) -> str:
+        """How many labels reach the goal, and how many the features save.
+
+        Returns:
+            A few lines of text.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+            >>> curve.verdict.startswith("To reach")
+            True
+        """
         return str(curves.verdict(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` writes."""
+        """The curves as `--json` writes them.
+
+        Returns:
+            Plain values that `json.dumps` takes, with None in place of NaN.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+            >>> curve.to_dict()["n_test"]
+            161
+        """
         fields = {name: curves.fields(each, self.r2) for name, each in self._by_name.items()}
         about = {
             name: getattr(self, name) for name in ("verdict", "r2", "n_test", "inputs", "warnings")
@@ -55,7 +94,17 @@ class LearningCurve(Curves):
         return export.document(**about, **{"supervised": None} | fields)
 
     def report(self, path: PathLike) -> None:
-        """Write the report: one HTML file that opens offline."""
+        """Write the report: one HTML file that opens offline.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+            >>> curve.report("curve.html")
+        """
         write_text(path, curves.page(self))
 
     def __repr__(self) -> str:
@@ -79,7 +128,30 @@ def learning_curve(
     n_resamples: int = 10,
     **options: Any,
 ) -> LearningCurve:
-    """Fit on more and more labelled rows, and score on a fifth of the rows that stays apart."""
+    """Fit on more and more labelled rows, and score on a fifth of the rows that stays apart.
+
+    Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+        factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
+            them in the table of the features.
+        raw: The input that the features were made from, for the same rows.
+        raw_columns: Its columns. Without `raw`, they are taken from the table of the features.
+        supervised: The scikit-learn regressor to train on it. By default, a small network.
+        r2: The goal for the average task. By default, nine tenths of what both models reach.
+        sizes: The counts of labelled rows. By default, eight counts from 10 to all.
+        n_resamples: How often the labelled rows are drawn.
+
+    Returns:
+        The curves, with the labels that each model needs.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+        >>> curve.probe.worst_loss.shape
+        (2, 2)
+    """
     own, raw = Options.of(options), features if raw is None and raw_columns else raw
     if supervised is not None and raw is None:
         raise InputError("A supervised model needs the raw input; pass raw= as well.")

@@ -11,7 +11,22 @@ from everyprobe.io.saved import container, records
 
 
 def load(path: PathLike) -> Any:
-    """Open whatever `save` wrote: a result, an accumulator or a learner. Runs no code."""
+    """Open whatever a `save` method wrote. It runs no code from the file.
+
+    Args:
+        path: The file.
+
+    Returns:
+        An `Audit`, a `Comparison`, an `Accumulator` or a learner.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> result = ep.audit(data.x, data.sources)
+        >>> result.save("audit.safetensors")
+        >>> ep.load("audit.safetensors").worst_r2 == result.worst_r2
+        True
+    """
     with container.reading(path) as (header, arrays):
         if header["kind"] in _NOT_RESULTS:
             raise InputError(_NOT_RESULTS[header["kind"]])

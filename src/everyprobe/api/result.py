@@ -36,7 +36,22 @@ from everyprobe.report.classification import Classification
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Scores):
-    """The loss of every linear task under one representation. Made by `audit`."""
+    """The loss of every linear task under one representation. `audit` makes one.
+
+    A task is a weighted sum of the factors. Its loss is the mean squared error of its probe.
+
+    Attributes:
+        settings: The options that it was made with.
+        inputs: A description of each input.
+        n_dropped: How many rows were left out for a missing value.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> result = ep.audit(data.x, data.sources)
+        >>> round(result.worst_r2, 2)
+        0.55
+    """
 
     _rows: ScoredRows | None = None
 
@@ -46,42 +61,128 @@ class Audit(Scores):
 
     @property
     def verdict(self) -> str:
-        """How good the representation is, its blind spot, and how sure that is, in words."""
+        """How good the representation is, what its blind spot is, and how sure that is.
+
+        Returns:
+            A few lines of text.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> "How good" in result.verdict
+            True
+        """
         return str(verdict.of_audit(self))
 
     @accepts(*ONE_TABLE)
     def predict(self, features: Any, **options: Any) -> Floats:
-        """The factors of new rows, (rows, factors), from the probe fitted on all training rows."""
+        """Predict the factors of new rows, with the probe that was fitted on all the training rows.
+
+        Args:
+            features: Rows with the same columns as those that were audited.
+
+        Returns:
+            An array of (rows, factors), in the order of `factor_names`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.predict(data.x[:2]).shape
+            (2, 3)
+        """
         columns = read_features(features, "the features", options).aligned_to(self._features)
         columns.check_finite()
         return self._solution.probe.predict(columns.matrix)
 
     def predictions(self) -> Predictions:
-        """Each scored row's held-out predictions and worst-task error. Takes a second pass."""
+        """What the probes predict for each scored row. It reads the rows again.
+
+        Returns:
+            For each row, the predicted factors as `values`, and the worst task's label, prediction
+            and error.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.predictions().values.shape
+            (800, 3)
+        """
         return predict_rows(self, self._held_rows())
 
     def save_predictions(self, path: PathLike) -> None:
-        """Write `predictions` to a .csv or .parquet file, a chunk at a time."""
+        """Write `predictions` to a table, without holding them all in memory.
+
+        Args:
+            path: A name that ends in .csv or .parquet.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.save_predictions("predictions.csv")
+        """
         from everyprobe.io.predictions import write_predictions  # Arrow is slow to import
 
         write_predictions(Path(path), predict_chunks(self, self._held_rows()), self.factor_names)
 
     @property
     def linear(self) -> Self:
-        """The audit of the linear probe on the same folds, without rows if it is another."""
+        """The audit of the linear probe on the same folds.
+
+        Returns:
+            This result if its probe is linear, and otherwise one that holds no rows.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources, probe="rbf", bandwidth=2, n_landmarks=50)
+            >>> result.linear.worst_r2 < result.worst_r2
+            True
+        """
         return self if self._linear is None else super().linear.without_rows()
 
     def classify(self, factor: str | None = None, probe: Classifier = "ridge") -> ClassScores:
-        """Accuracy and confusion for a category. "ridge" is this audit's own probe."""
+        """Score a categorical factor as a classification.
+
+        Args:
+            factor: The category's name. It is needed only where there are several.
+            probe: "ridge" takes the level that this audit's probe predicts highest. "logistic" fits
+                a logistic regression on the same folds.
+
+        Returns:
+            The accuracy, the confusion matrix and the hardest pair of classes.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> from sklearn.datasets import load_iris
+            >>> iris = load_iris()
+            >>> result = ep.audit(iris.data, {"species": iris.target_names[iris.target]})
+            >>> result.classify().hardest_pair
+            ('versicolor', 'virginica')
+        """
         check_choice("probe", probe, get_args(Classifier))
         name, predicted = classifying.chosen_category(self, factor), self.predictions().values
         rows = self._held_rows()
         return classifying.class_scores(self, rows, name, probe, predicted)
 
     def threshold_errors(self, tasks: Sequence[Task] | None = None) -> ThresholdErrors:
-        """The error in telling whether a label is above its mean, implied and measured.
+        """The error in telling whether a task's label lies above its mean.
 
-        By default, for the worst task and then for 200 sampled ones.
+        Args:
+            tasks: A list of tasks. By default, the worst task and then 200 random ones.
+
+        Returns:
+            For each task, the `measured` error and the `gaussian` one that its correlation implies.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.threshold_errors(["0", {"1": 1, "2": -1}]).measured.shape
+            (2,)
         """
         if tasks is None:
             weights = classifying.worst_and_sampled(self)
@@ -115,10 +216,22 @@ class Audit(Scores):
         return self._rows
 
     def loss_bound(self, labels: Any, factors: Any = None) -> float | Floats:
-        """An upper bound on the in-sample loss of any label, linear in the factors or not.
+        """An upper bound on the in-sample loss of any label, whether linear in the factors or not.
 
-        `labels` is a vector, or a matrix with a label in each column. `factors` is needed only
-        where the result does not hold its rows.
+        Args:
+            labels: A vector, or a matrix with a label in each column.
+            factors: The audited factors. They are needed only if this result does not hold its
+                rows.
+
+        Returns:
+            A bound for each label.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources, cv=None)
+            >>> round(result.loss_bound(abs(data.sources[:, 0])), 1)
+            0.6
         """
         if self.settings.probe != "linear" or (factors is not None and self.settings.factor_map):
             raise InputError("This bound is for linear probes of the factors as given; audit so.")
@@ -133,16 +246,51 @@ class Audit(Scores):
         return float(bounds[0]) if is_vector(labels) else bounds
 
     def without_rows(self) -> Self:
-        """This result without its references to the input, so that the input can be freed."""
+        """Drop the references to the input, so that its memory can be freed.
+
+        Returns:
+            A copy with the same scores, which cannot give `predictions`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.without_rows().worst_r2 == result.worst_r2
+            True
+        """
         return replace(self, _rows=None, _solution=replace(self._solution, fold_probes={}))
 
     def to_dict(self, *, classification: bool = False) -> dict[str, Any]:
-        """What `--json` writes: plain types, with None in place of NaN."""
+        """The result as `--json` writes it.
+
+        Args:
+            classification: Whether to add `classify` for each category, and `threshold_errors`.
+
+        Returns:
+            Plain values that `json.dumps` takes, with None in place of NaN.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.to_dict()["n_rows"]
+            800
+        """
         more = self._classification.fields() if classification else {}
         return export.of_audit(self) | export.document(**more)
 
     def save(self, path: PathLike) -> None:
-        """Write everything but the rows to a file that `load` opens."""
+        """Write everything but the rows to a file that `ep.load` opens.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.save("audit.safetensors")
+        """
         container.write(path, "audit", *records.pack_scores(self))
 
     def report(
@@ -150,8 +298,17 @@ class Audit(Scores):
     ) -> None:
         """Write the report: one HTML file that opens offline.
 
-        `recovery` adds the scores of `ep.metrics`, which take far longer than the audit.
-        `classification` adds `classify` for each category, and `threshold_errors`.
+        Args:
+            path: The file to write.
+            recovery: Whether to add the scores of `ep.metrics`, which take far longer than the
+                audit.
+            classification: Whether to add `classify` for each category, and `threshold_errors`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.report("report.html")
         """
         at_hand = self._rows and not self._rows.on_cluster  # or they would all be fetched
         rows = (

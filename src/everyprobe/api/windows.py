@@ -16,15 +16,25 @@ from everyprobe.io.sources.arrays import as_columns
 
 @dataclass(eq=False, repr=False)
 class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Cuts rows in time order into `cv` stretches, and each stretch into windows.
+    """Turns rows in time order into a row of statistics for each window.
 
-    No window crosses into another stretch, so as folds they share no row, however windows overlap.
+    It first cuts the rows into `cv` stretches, and no window crosses from one into the next. As
+    folds, the stretches therefore share no row, however much the windows overlap.
 
     Args:
-        window: Its length, in rows.
-        hop: The rows from one window's start to the next. Default: the length.
-        statistics: Of "mean", "spread" (a deviation), "min", "max" and "energy" (a mean square).
-        cv: The count of stretches. With 1, the windows run through.
+        window: The length of a window, in rows.
+        hop: The rows from one window's start to the next. By default, its length.
+        statistics: Any of "mean", "spread" (a standard deviation), "min", "max" and "energy" (a
+            mean square).
+        cv: The number of stretches. With 1, the windows run through all the rows.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> import numpy as np
+        >>> x = np.arange(8.0)
+        >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+        >>> pooler.transform(x).ravel().tolist()
+        [0.5, 2.5, 4.5, 6.5]
     """
 
     window: int
@@ -34,32 +44,125 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     cv: int = DEFAULT_FOLDS
 
     def fit(self, x: Any, y: Any = None) -> Self:
-        """Learns only the names of the columns."""
+        """Learn the names of the columns. Nothing else needs fitting.
+
+        Args:
+            x: The rows, (rows, channels).
+            y: It is ignored.
+
+        Returns:
+            This pooler.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> import numpy as np
+            >>> x = np.arange(8.0)
+            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+            >>> pooler.fit(x) is pooler
+            True
+        """
         self._schema = as_columns(x, "x").schema
         return self
 
     def transform(self, x: Any) -> Floats:
-        """(windows, statistics × columns): every column's first statistic, then the second..."""
+        """Pool the rows over each window.
+
+        Args:
+            x: The rows, (rows, channels).
+
+        Returns:
+            An array of (windows, statistics × channels). Every channel's first statistic comes
+            first.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> import numpy as np
+            >>> x = np.arange(8.0)
+            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+            >>> pooler.transform(x).shape
+            (4, 1)
+        """
         columns = as_columns(x, "x")
         return self._windows(len(columns)).pooled(columns, self.statistics).values
 
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:
+        """The names of the columns that `transform` gives.
+
+        Args:
+            input_features: The channels' names. By default, those that `fit` saw.
+
+        Returns:
+            An array of names.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> import numpy as np
+            >>> x = np.arange(8.0)
+            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+            >>> pooler.get_feature_names_out(["left"]).tolist()
+            ['left mean']
+        """
         names = self._schema.names if input_features is None else input_features
         return np.array(pooled_names(names, self.statistics), dtype=object)
 
     def windows(self, x: Any) -> AnyArray:
-        """The windows themselves, (windows, rows, columns), as `TCL` takes them."""
+        """The windows themselves, as `ep.learn.TCL` takes them.
+
+        Args:
+            x: The rows, (rows, channels).
+
+        Returns:
+            An array of (windows, rows, channels).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> import numpy as np
+            >>> x = np.arange(8.0)
+            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+            >>> pooler.windows(x).shape
+            (4, 2, 1)
+        """
         values = as_columns(x, "x").values
         starts = self.starts(len(values))
         check_unpacked_size("The windows", values[:1].nbytes * self.window * len(starts))
         return np.asarray(values[starts[:, None] + np.arange(self.window)])
 
     def starts(self, n_rows: int) -> Ints:
-        """Each window's first row."""
+        """Where the windows start.
+
+        Args:
+            n_rows: How many rows there are.
+
+        Returns:
+            The first row of each window.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> import numpy as np
+            >>> x = np.arange(8.0)
+            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+            >>> pooler.starts(len(x)).tolist()
+            [0, 2, 4, 6]
+        """
         return self._windows(n_rows).starts
 
     def folds(self, n_rows: int) -> Ints:
-        """Each window's stretch: pass it to `audit` as `cv`."""
+        """The fold of each window, to pass to `audit` as `cv`.
+
+        Args:
+            n_rows: How many rows there are.
+
+        Returns:
+            The stretch that each window lies in.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> import numpy as np
+            >>> x = np.arange(8.0)
+            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
+            >>> pooler.folds(len(x)).tolist()
+            [0, 0, 1, 1]
+        """
         return self._windows(n_rows).folds
 
     def _windows(self, n_rows: int) -> Windows:

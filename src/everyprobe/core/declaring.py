@@ -106,7 +106,7 @@ def with_keywords(
         call.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
         lines = "".join(f"{each.name}: {each.help}\n" for each in added)
         head, returns, tail = (inspect.getdoc(function) or "").partition("\nReturns:")
-        call.__doc__ = head + textwrap.indent(lines, "    ") + returns + tail
+        call.__doc__ = head + textwrap.indent(lines, "    ") + returns + tail if returns else None
         return call
 
     return decorate

@@ -10,11 +10,26 @@ on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):
-    """Input that cannot be audited. The message gives the cause and the remedy."""
+    """Input that cannot be used. The message gives the cause and the remedy.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> try:
+        ...     ep.audit([[1.0]], [1.0])
+        ... except ep.InputError as error:
+        ...     print(error)
+        Found 1 row and an audit needs at least 2; add rows.
+    """
 
 
 class TrainingError(RuntimeError):
-    """Training that diverged. The message gives the cause and the remedy."""
+    """Training that diverged. The message gives the cause and the remedy.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> issubclass(ep.TrainingError, RuntimeError)
+        True
+    """
 
 
 class MissingExtra(ImportError):

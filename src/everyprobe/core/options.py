@@ -57,7 +57,9 @@ class Settings(_Checked):
     ridge: float | Literal["auto"] = option(
         PROBES, "auto", "The penalty on standardized features. Auto chooses it by held-out loss."
     )
-    intercept: bool = option(PROBES, True, "Whether the probes fit a constant term.")
+    intercept: bool = option(
+        PROBES, True, "The probes fit a constant term, unless this is turned off."
+    )
     scale: Scale = option("Scores", "whitened", "Which tasks count as having unit size.")
     random_state: int = option(FOLDS, 0, "The seed of every random choice.", flag="--seed")
     missing: Missing = option(

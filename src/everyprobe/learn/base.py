@@ -55,20 +55,67 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     _history: Floats = field(init=False)
 
     def transform(self, x: Any) -> Floats:
-        """The components of each row, (rows, n_components_)."""
+        """Give the learned components of some rows.
+
+        Args:
+            x: Rows with the same columns as in the fit.
+
+        Returns:
+            An array of (rows, n_components_).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
+            >>> learner.transform(data.x).shape
+            (800, 2)
+        """
         return self._finish(self._outputs(self._whitened(x)))
 
     @property
     def history_(self) -> dict[str, Floats]:
-        """The step, training loss and validation loss at each check."""
+        """How the training went.
+
+        Returns:
+            The "step", the "training_loss" and the "validation_loss" at each check.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
+            >>> int(learner.history_["step"][0])
+            0
+        """
         return dict(zip(_HISTORY, self._history.T, strict=True))
 
     @property
     def n_features_in_(self) -> int:
+        """How many channels the learner was fitted on.
+
+        Returns:
+            The count.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
+            >>> learner.n_features_in_
+            2
+        """
         return len(self._schema.names)
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted learner to a file that `load` opens on any device."""
+        """Write the fitted learner to a file that `load` opens on any device.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
+            >>> learner.save("learner.safetensors")
+        """
         self._check_fitted()
         header = {"class": type(self).__name__, "settings": self._settings()}
         header |= {"columns": asdict(self._schema)}
@@ -84,7 +131,22 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Open a file that `save` wrote. Runs no code."""
+        """Open a file that `save` wrote. It runs no code from the file.
+
+        Args:
+            path: The file.
+
+        Returns:
+            The fitted learner.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
+            >>> learner.save("learner.safetensors")
+            >>> ep.learn.PCL.load("learner.safetensors").n_components_
+            2
+        """
         with container.reading(path) as (header, arrays):
             if (held := header.get("class", header["kind"])) != cls.__name__:
                 raise InputError(f"{path} holds a {held}, not a {cls.__name__}; use ep.load.")

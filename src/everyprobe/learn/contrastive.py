@@ -24,17 +24,7 @@ _LEAST_WIDTH = 16
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Contrastive(Learner):
-    """Its settings, where None leaves the choice to the learner:
-
-    Args:
-        n_components: How many sources to look for. Default: as many as `x` has directions.
-        n_layers: How many maxout layers the extractor has.
-        width: The units in each.
-        max_steps: Training stops sooner if the validation loss stops falling.
-        validation_fraction: The share of rows that is held out.
-        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
-        progress: Show a progress bar, in a terminal or a notebook.
-    """
+    """A learner with a maxout network. None leaves a setting to the learner."""
 
     _RECIPE: ClassVar[Recipe]
     _WIDTH_PER_CHANNEL: ClassVar[int] = 4

@@ -32,17 +32,25 @@ class SegmentFlow(Learner):
     """Recovers sources, sign and all, whose scales change from segment to segment.
 
     Args:
-        n_components: How many principal components to keep and separate. Default: all.
-        n_restarts: The fit keeps the one with the best held-out likelihood.
-        max_blocks: The network grows while held-out likelihood does, up to this. 0 is linear.
+        n_components: How many principal components to keep and separate. By default, all.
+        n_restarts: How many fits to run. It keeps the one with the best held-out likelihood.
+        max_blocks: The network grows while the held-out likelihood does, up to this. 0 is linear.
         n_lags: For rows in time order: predict each component from this many of its last values,
             and model what is left. It helps where neighbouring rows are alike, as in sound.
-        symmetric: Assume symmetric sources, and give each component's two sides one size. It may
-            change after the fit.
+        symmetric: Whether to assume symmetric sources, and give each component's two sides one
+            size. It may change after the fit.
         max_steps: The steps in one round of training. Each block takes three rounds.
-        validation_fraction: The share of each segment that is held out.
+        batch_size: The rows in each step.
+        learning_rate: The size of the first steps.
+        validation_fraction: The share of the rows that is held out.
+        random_state: The seed of every random choice.
         checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
-        progress: Show a progress bar, in a terminal or a notebook.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.learn.SegmentFlow(max_blocks=0).get_params()["max_blocks"]
+        0
     """
 
     _RESULTS = (
@@ -64,7 +72,22 @@ class SegmentFlow(Learner):
     learning_rate: float = 2e-2
 
     def fit(self, x: Any, segments: Any) -> Self:
-        """Learn from rows and a segment label for each."""
+        """Learn the unmixing by maximum likelihood.
+
+        Args:
+            x: The rows, (rows, channels).
+            segments: The label of each row's segment.
+
+        Returns:
+            This learner, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=0, max_steps=100)
+            >>> flow.fit(data.x, data.segments).transform(data.x).shape
+            (800, 2)
+        """
         whole_number("max_blocks", self.max_blocks, least=0)
         if whole_number("n_lags", self.n_lags, least=0) > MAX_LAGS:
             raise InputError(f"n_lags is {self.n_lags} and the limit is {MAX_LAGS}; try 2.")
@@ -93,7 +116,22 @@ class SegmentFlow(Learner):
         return self._conclude(best.history, self._problem(best))
 
     def inverse_transform(self, components: Any) -> Floats:
-        """The rows that have these components, as far as `n_components` directions hold them."""
+        """Map components back to the sensors.
+
+        Args:
+            components: An array of (rows, n_components_), as `transform` gives.
+
+        Returns:
+            The rows that have these components, as far as `n_components` directions hold them.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=0, max_steps=100)
+            >>> components = flow.fit(data.x, data.segments).transform(data.x)
+            >>> bool(abs(flow.inverse_transform(components) - data.x).max() < 1e-3)
+            True
+        """
         self._check_fitted()
         columns = as_columns(components, "the components")
         if columns.values.shape[1] != self.n_components_:
@@ -106,7 +144,22 @@ class SegmentFlow(Learner):
         return np.asarray(whitened @ self._whitening.backward + self._whitening.centre)
 
     def score(self, x: Any, segments: Any) -> float:
-        """The mean log-likelihood of the whitened rows, in nats, in the segments of the fit."""
+        """How likely some rows are under the fitted model.
+
+        Args:
+            x: Rows with the same columns as in the fit.
+            segments: Their segments, among those of the fit.
+
+        Returns:
+            The mean log-likelihood of the whitened rows, in nats.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=0, max_steps=100)
+            >>> flow.fit(data.x, data.segments).score(data.x, data.segments) < 0
+            True
+        """
         whitened = self._whitened(x)
         index = known_segments(segments, self._segments, len(whitened))
         return _log_likelihood(self._weights, self._rows(whitened, index))

@@ -51,16 +51,45 @@ class AuxiliaryLoss:
 class GCL(Contrastive):
     """Recovers the size of each source whose spread depends on an auxiliary variable.
 
-    The settings are those of every contrastive learner. Features come after FastICA.
+    Its features come after FastICA.
+
+    Args:
+        n_components: How many sources to look for. By default, as many as `x` has directions.
+        n_layers: How many maxout layers the network has.
+        width: The units in each layer. None leaves this and the next three to the learner.
+        max_steps: The most steps of training. It stops sooner if the validation loss stops falling.
+        batch_size: The rows in each step.
+        learning_rate: The size of the first steps.
+        validation_fraction: The share of the rows that is held out.
+        random_state: The seed of every random choice.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.learn.GCL(2, n_layers=1).get_params()["n_layers"]
+        1
     """
 
     _RECIPE = Recipe(40_000, 1e-2, Optimiser(512, decay=0.1))
 
     def fit(self, x: Any, auxiliary: Any) -> Self:
-        """Learn from rows and their auxiliary values.
+        """Learn to tell each row's own auxiliary value from those of other rows.
 
-        A vector of text, or of whole numbers that each label 8 rows or more, holds categories.
-        Any other vector, and any matrix, is continuous.
+        Args:
+            x: The rows, (rows, channels).
+            auxiliary: A value or a vector for each row. Text is categories, and so are whole
+                numbers that each label 8 rows or more. Anything else is continuous.
+
+        Returns:
+            This learner, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.GCL(n_layers=1, max_steps=100, batch_size=32)
+            >>> learner.fit(data.x, data.segments).transform(data.x).shape
+            (800, 2)
         """
         values = self._begin(x).values
         kept, rng = self._without_spikes(values), self._rng()

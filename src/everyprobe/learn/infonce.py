@@ -46,14 +46,45 @@ class PartnerLoss:
 class InfoNCE(Contrastive):
     """Recovers latents on a sphere, up to a rotation, from pairs that you supply.
 
-    The settings are those of every contrastive learner. The temperature is 0.1, and the
-    features have length 1.
+    The temperature is 0.1, and the features have length 1.
+
+    Args:
+        n_components: How many sources to look for. By default, as many as `x` has directions.
+        n_layers: How many maxout layers the network has.
+        width: The units in each layer. None leaves this and the next three to the learner.
+        max_steps: The most steps of training. It stops sooner if the validation loss stops falling.
+        batch_size: The rows in each step.
+        learning_rate: The size of the first steps.
+        validation_fraction: The share of the rows that is held out.
+        random_state: The seed of every random choice.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.learn.InfoNCE(2, n_layers=1).get_params()["n_layers"]
+        1
     """
 
     _RECIPE = Recipe(20_000, 1e-2, Optimiser(256, decay=0.015))
 
     def fit(self, x: Any, x_paired: Any) -> Self:
-        """Learn from two views: row i of `x_paired` is the partner of row i of `x`."""
+        """Learn to pick each row's partner out of a batch.
+
+        Args:
+            x: The first view, (rows, channels).
+            x_paired: The second view. Its row i is the partner of row i of `x`.
+
+        Returns:
+            This learner, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.InfoNCE(n_layers=1, max_steps=100, batch_size=32)
+            >>> learner.fit(data.x, data.x + 0.01).transform(data.x).shape
+            (800, 2)
+        """
         first = self._begin(x)
         second = as_columns(x_paired, "x_paired").aligned_to(first.schema)
         check_same_rows(first, second)

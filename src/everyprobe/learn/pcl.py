@@ -40,13 +40,43 @@ class NeighbourLoss:
 class PCL(Contrastive):
     """Recovers autocorrelated, non-Gaussian sources, each up to a monotone warp.
 
-    The settings are those of every contrastive learner.
+    Args:
+        n_components: How many sources to look for. By default, as many as `x` has directions.
+        n_layers: How many maxout layers the network has.
+        width: The units in each layer. None leaves this and the next three to the learner.
+        max_steps: The most steps of training. It stops sooner if the validation loss stops falling.
+        batch_size: The rows in each step.
+        learning_rate: The size of the first steps.
+        validation_fraction: The share of the rows that is held out.
+        random_state: The seed of every random choice.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.learn.PCL(2, n_layers=1).get_params()["n_layers"]
+        1
     """
 
     _RECIPE = Recipe(30_000, 5e-3, Optimiser(256, decay=0.015))
 
     def fit(self, x: Any, y: None = None) -> Self:
-        """Learn from rows in time order. `y` is ignored."""
+        """Learn to tell each row's predecessor from other rows.
+
+        Args:
+            x: The rows in time order, (rows, channels).
+            y: It is ignored.
+
+        Returns:
+            This learner, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
+            >>> learner.n_components_
+            2
+        """
         values = self._begin(x).values
         kept = self._without_spikes(values)
         later = np.flatnonzero(kept[1:] & kept[:-1]) + 1

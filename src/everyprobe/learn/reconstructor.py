@@ -31,7 +31,24 @@ class SquaredLoss:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Reconstructor(RegressorMixin, Contrastive):  # type: ignore[misc]
-    """A maxout network, fitted by least squares. Its prediction is also its features."""
+    """A maxout network that is fitted by least squares. Its prediction is also its features.
+
+    Args:
+        n_layers: How many maxout layers the network has.
+        width: The units in each layer. None leaves this and the next three to the learner.
+        max_steps: The most steps of training. It stops sooner if the validation loss stops falling.
+        batch_size: The rows in each step.
+        learning_rate: The size of the first steps.
+        validation_fraction: The share of the rows that is held out.
+        random_state: The seed of every random choice.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.learn.Reconstructor(width=16).get_params()["width"]
+        16
+    """
 
     _RECIPE = Recipe(8_000, 5e-3, Optimiser(128, decay=0.05))
 
@@ -39,6 +56,22 @@ class Reconstructor(RegressorMixin, Contrastive):  # type: ignore[misc]
     n_layers: int = 2
 
     def fit(self, x: Any, y: Any) -> Self:
+        """Learn to predict the targets from the rows.
+
+        Args:
+            x: The rows, (rows, channels).
+            y: The targets, (rows, targets).
+
+        Returns:
+            This learner, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> network = ep.learn.Reconstructor(n_layers=1, max_steps=100)
+            >>> network.fit(data.x, data.sources).n_components_
+            2
+        """
         inputs, targets = self._begin(x), as_columns(y, "y")
         check_same_rows(inputs, targets)
         targets.check_finite()
@@ -57,7 +90,21 @@ class Reconstructor(RegressorMixin, Contrastive):  # type: ignore[misc]
         return self._conclude(*outcome)
 
     def predict(self, x: Any) -> Floats:
-        """As `transform`, but a vector where there is one target."""
+        """Predict the targets of some rows.
+
+        Args:
+            x: Rows with the same columns as in the fit.
+
+        Returns:
+            The same as `transform`, but a vector where there is one target.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> network = ep.learn.Reconstructor(n_layers=1, max_steps=100)
+            >>> network.fit(data.x, data.sources).predict(data.x).shape
+            (800, 2)
+        """
         predictions = self.transform(x)
         return predictions[:, 0] if self.n_components_ == 1 else predictions
 

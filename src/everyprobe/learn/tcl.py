@@ -40,16 +40,29 @@ class SegmentLoss:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class TCL(Contrastive):
-    """Recovers the size of each source, abs(z) for Laplace ones, and not its sign.
-
-    Args:
-        preset: "tuned", the thesis's recipe, or its variant for audio.
-        ica: Whether `transform` gives the features after FastICA. It may change after the fit.
+    """Recovers the size of each source, which is abs(z) for Laplace sources, and not its sign.
 
     It also takes windows, (windows, rows, channels), and then gives features of whole windows. Its
-    extractor is then convolutional, and `n_components` may exceed the channels.
+    network is then convolutional, and `n_components` may exceed the channels.
 
-    The other settings are those of every contrastive learner.
+    Args:
+        n_components: How many sources to look for. By default, as many as `x` has directions.
+        n_layers: How many maxout layers the network has.
+        width: The units in each layer. None leaves this and the next three to the learner.
+        max_steps: The most steps of training. It stops sooner if the validation loss stops falling.
+        batch_size: The rows in each step.
+        learning_rate: The size of the first steps.
+        preset: "tuned", "thesis" for the thesis's recipe, or "thesis-audio" for its variant.
+        ica: Whether `transform` gives the features after FastICA. It may change after the fit.
+        validation_fraction: The share of the rows that is held out.
+        random_state: The seed of every random choice.
+        checkpoint: A file that keeps the progress, so that the same call resumes after a kill.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.learn.TCL(2, preset="thesis").get_params()["preset"]
+        'thesis'
     """
 
     _RESULTS = ("accuracy_", "_segments", "window_")
@@ -61,7 +74,22 @@ class TCL(Contrastive):
     ica: bool = True
 
     def fit(self, x: Any, segments: Any) -> Self:
-        """Learn from rows and a segment label for each. Sets `accuracy_`, on validation rows."""
+        """Learn to tell which segment a row is from. It sets `accuracy_`, on validation rows.
+
+        Args:
+            x: The rows, (rows, channels), or windows, (windows, rows, channels).
+            segments: The label of each one's segment.
+
+        Returns:
+            This learner, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.TCL(n_layers=1, max_steps=100, batch_size=32)
+            >>> learner.fit(data.x, data.segments).transform(data.x).shape
+            (800, 2)
+        """
         check_choice("preset", self.preset, get_args(Preset))
         values, index, held = (
             self._of_windows(x, segments) if _are_windows(x) else self._of_rows(x, segments)
@@ -120,7 +148,22 @@ class TCL(Contrastive):
         return super()._whitened(_end_to_end(windows)).reshape(*windows.shape[:2], -1)
 
     def score(self, x: Any, segments: Any) -> float:
-        """The share of rows whose segment the classifier gets right."""
+        """How well the learner tells the segments apart.
+
+        Args:
+            x: Rows or windows, as in the fit.
+            segments: Their segments, among those of the fit.
+
+        Returns:
+            The share that it puts in the right segment.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> learner = ep.learn.TCL(n_layers=1, max_steps=100, batch_size=32)
+            >>> learner.fit(data.x, data.segments).score(data.x, data.segments) > 1 / 8
+            True
+        """
         whitened = self._whitened(x)
         return self._accuracy(whitened, known_segments(segments, self._segments, len(whitened)))
 

@@ -19,6 +19,21 @@ _TEST_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class DCI:
+    """The result of `dci`. Each score is at best 1.
+
+    Attributes:
+        disentanglement: How far each feature serves one factor alone.
+        completeness: How far each factor rests on one feature alone.
+        informativeness: The trees' mean held-out R².
+        importances: How much each feature matters to each factor, (features, factors).
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> ep.metrics.dci(data.x, data.sources, max_rows=100).importances.shape
+        (3, 3)
+    """
+
     disentanglement: float
     completeness: float
     informativeness: float  # the trees' mean held-out R²
@@ -36,7 +51,22 @@ def dci(
 ) -> DCI:
     """Disentanglement, completeness and informativeness, from boosted trees for each factor.
 
-    The trees are slow, so they get a sample of `max_rows` rows, of which a fifth is held out.
+    Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+        factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
+            them in the table of the features.
+        max_rows: The trees are slow, so they get a sample of this many rows. A fifth is held out.
+        random_state: The seed of every random choice.
+
+    Returns:
+        The three scores, with the importances behind them.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> ep.metrics.dci(data.sources, data.sources, max_rows=200).disentanglement > 0.9
+        True
     """
     from sklearn.ensemble import GradientBoostingRegressor
 
@@ -66,7 +96,24 @@ def dci(
 
 @accepts(*TABLES)
 def mig(features: Any, factors: Any = None, *, n_bins: int = 20, **options: Any) -> float:
-    """The mutual information gap: the best feature's lead, over the factor's entropy, averaged."""
+    """The mutual information gap: how far each factor's best feature leads the next one.
+
+    Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+        factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
+            them in the table of the features.
+        n_bins: How many bins of equal width a column is cut into.
+
+    Returns:
+        The lead as a share of the factor's entropy, averaged over the factors.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> ep.metrics.mig(data.sources, data.sources) > ep.metrics.mig(data.x, data.sources)
+        True
+    """
     x, z = checked_pair(features, factors, options)
     bins = whole_number("n_bins", n_bins, least=2)
     labels = [_factor_codes(column, bins) for column in z.values.T[varying(z.values)]]
@@ -81,7 +128,23 @@ def mig(features: Any, factors: Any = None, *, n_bins: int = 20, **options: Any)
 
 @accepts(*TABLES)
 def sap(features: Any, factors: Any = None, **options: Any) -> float:
-    """Separated attribute predictability: the best feature's lead in squared correlation."""
+    """Separated attribute predictability: the same lead as `mig`, in squared correlation.
+
+    Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+        factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
+            them in the table of the features.
+
+    Returns:
+        The mean lead, from 0 to 1.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> round(ep.metrics.sap(data.sources, data.sources), 1)
+        1.0
+    """
     x, z = checked_pair(features, factors, options)
     squared = dependence(x.matrix, z.values, "pearson")[0] ** 2
     return float(_lead(squared)[varying(z.values)].mean())

@@ -16,6 +16,24 @@ from everyprobe.metrics.inputs import checked_pair, varying
 
 @dataclass(frozen=True, eq=False)
 class Matching:
+    """The result of `mcc`.
+
+    Attributes:
+        score: The mean absolute correlation of the matched pairs.
+        correlations: By factor. One without a match has 0, and a constant one NaN.
+        matches: By factor, the position of its feature.
+        matrix: Every absolute correlation, (features, factors).
+        method: How correlation was measured.
+        chance: The mean score with the rows shuffled, if that was asked for.
+        p_value: How often the shuffled rows scored as well.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> ep.metrics.mcc(data.sources[:, ::-1], data.sources).matches["0"]
+        2
+    """
+
     score: float
     correlations: dict[str, float]  # by factor: 0 where unmatched, NaN where constant
     matches: dict[str, int]  # by factor, the position of its feature
@@ -39,12 +57,26 @@ def mcc(
     random_state: int = 0,
     **options: Any,
 ) -> Matching:
-    """The mean absolute correlation under the best one-to-one matching.
+    """The mean absolute correlation under the best one-to-one matching of features to factors.
 
     Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+        factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
+            them in the table of the features.
         method: "pearson", "spearman", or "rdc" for the randomized dependence coefficient.
         test: Features and factors on which to score the matching that the first two chose.
         n_permutations: How many shuffles of the rows to score, for `chance` and `p_value`.
+        random_state: The seed of every random choice.
+
+    Returns:
+        The score, with the matching behind it.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> round(ep.metrics.mcc(-2 * data.sources, data.sources).score, 6)
+        1.0
     """
     check_choice("method", method, get_args(Method))
     seed = whole_number("random_state", random_state, least=0)

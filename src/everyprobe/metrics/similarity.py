@@ -14,7 +14,21 @@ from everyprobe.metrics.inputs import checked_features
 
 @accepts(*ONE_TABLE)
 def effective_rank(features: Any, **options: Any) -> float:
-    """The exponential of the entropy of the centred features' normalised singular values."""
+    """How many directions the features really use.
+
+    Args:
+        features: The representation, with a row for each sample: an array, a data frame, a tensor
+            or a path.
+
+    Returns:
+        The exponential of the entropy of the centred features' normalised singular values.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> round(ep.metrics.effective_rank(data.sources))
+        3
+    """
     x = checked_features(options, features=features)[0].matrix
     variances = np.linalg.eigvalsh(moments_of(x).scatter)
     sizes = np.sqrt(variances[variances > len(variances) * np.finfo(float).eps * variances[-1]])
@@ -23,7 +37,21 @@ def effective_rank(features: Any, **options: Any) -> float:
 
 @accepts(*ONE_TABLE, "ids")
 def linear_cka(first: Any, second: Any, **options: Any) -> float:
-    """Linear centred kernel alignment of two representations. NaN if either is constant."""
+    """How alike two representations of the same rows are, by centred kernel alignment.
+
+    Args:
+        first: One representation, X.
+        second: The other, Y.
+
+    Returns:
+        |X'Y|² / (|X'X| |Y'Y|) on centred columns, from 0 to 1. It is NaN if either is constant.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> round(ep.metrics.linear_cka(data.x, 3 * data.x), 6)
+        1.0
+    """
     x, y = checked_features(options, first_features=first, second_features=second)
     check_same_rows(x, y)
     scatter, d = moments_of(x.matrix, y.matrix).scatter, x.matrix.shape[1]

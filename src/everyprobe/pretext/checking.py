@@ -42,7 +42,28 @@ def check(
     target_columns: Names | Mapping[str, Names] = None,
     **options: Any,
 ) -> Check | Ranking:
-    """How much of the label would a linear probe lose, on features that predict x2 from x1?"""
+    """Estimate how much of a label a linear probe loses, on features that predict x2 from x1.
+
+    Args:
+        x1: The input, as an array, a data frame or a path.
+        x2: The pretext target, or a mapping from names to several, which are then ranked.
+        y: The label of each row.
+        unlabelled: More pairs (x1, x2), in the same form. They may include the labelled rows. With
+            `missing="drop"`, a row that lacks only its label serves as one too.
+        task: "auto" takes text, categories, one-hot rows and up to 20 whole numbers as classes.
+            "classification" and "regression" decide it.
+        n_bins: Cut a continuous label into this many classes first.
+        target_columns: The target's columns in its table, or a mapping with those of each target.
+
+    Returns:
+        A `Check` of one target, or a `Ranking` of several.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+        >>> ep.pretext.check(x1, x2, y).verdict
+        'no mismatch'
+    """
     check_choice("task", task, get_args(Task))
     own, several = Options.of(options), isinstance(x2, Mapping)
     targets = {str(name): each for name, each in x2.items()} if several else {"": x2}

@@ -26,7 +26,15 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Ridge regression on random Fourier features, with one penalty chosen by leave-one-out.
 
     Args:
-        frequency: Of the waves, on standardized inputs. Lower is smoother.
+        n_waves: How many features there are.
+        frequency: That of the waves, on standardized inputs. A lower one is smoother.
+        random_state: The seed of every random choice.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+        >>> ep.pretext.Smoother().fit(x1, y).score(x1, y) > 0.8
+        True
     """
 
     n_waves: int = COUNT
@@ -35,6 +43,21 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     random_state: int = 0
 
     def fit(self, x: Any, y: Any) -> Self:
+        """Fit the regression, and set `ridge_` to the penalty that it chose.
+
+        Args:
+            x: The input, (rows, columns).
+            y: A target, or several as columns.
+
+        Returns:
+            This smoother, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+            >>> ep.pretext.Smoother().fit(x1, x2).n_features_in_
+            4
+        """
         inputs, targets = as_columns(x, "x"), as_columns(y, "y")
         _check_pairs(inputs, targets)
         rows, count = matrix(inputs, "x"), whole_number("n_waves", self.n_waves, least=1)
@@ -47,6 +70,20 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, x: Any) -> Floats:
+        """Predict the targets of some rows.
+
+        Args:
+            x: Rows with the same columns as in the fit.
+
+        Returns:
+            An array with the shape that `y` had.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+            >>> ep.pretext.Smoother().fit(x1, x2).predict(x1[:5]).shape
+            (5, 2)
+        """
         check_is_fitted(self)
         waves = self._waves(matrix(as_columns(x, "x").aligned_to(self._schema), "x"))
         predictions = _predicted(self._probe, waves)
@@ -64,7 +101,22 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
     random_state: int = field(default=0, kw_only=True)
 
     def pretrain(self, x1: Any, x2: Any) -> Self:
-        """The first step alone. `transform` then works, and `fit` needs no more pairs."""
+        """Take the first step alone. `transform` then works, and `fit` needs no more pairs.
+
+        Args:
+            x1: The input, (rows, columns).
+            x2: The pretext target, for the same rows.
+
+        Returns:
+            This estimator, pretrained.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+            >>> model = ep.pretext.TwoStepRegressor().pretrain(x1, x2)
+            >>> model.fit(x1[:50], y[:50]).score(x1, y) > 0.7
+            True
+        """
         inputs, targets = as_columns(x1, "x1"), as_columns(x2, "x2")
         _check_pairs(inputs, targets)
         values = matrix(targets, "x2")
@@ -79,7 +131,20 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, x1: Any) -> Floats:
-        """The predicted target, in its own units. These are the features."""
+        """Give the features, which are the predicted target in its own units.
+
+        Args:
+            x1: The input, (rows, columns).
+
+        Returns:
+            An array of (rows, target columns).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+            >>> ep.pretext.TwoStepRegressor().pretrain(x1, x2).transform(x1).shape
+            (300, 2)
+        """
         features = self._features(x1)
         return self._standard.undo(features)
 
@@ -126,24 +191,90 @@ class TwoStepRegressor(RegressorMixin, _TwoStep):  # type: ignore[misc]
 
     Args:
         pretext: "smoother", "network", or any scikit-learn regressor. It sees x2 standardized.
+        random_state: The seed of every random choice.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+        >>> model = ep.pretext.TwoStepRegressor().fit(x1[:50], y[:50], unlabelled=(x1, x2))
+        >>> model.score(x1, y) > 0.7
+        True
     """
 
     def fit(self, x1: Any, y: Any, unlabelled: tuple[Any, Any] | None = None) -> Self:
-        """`unlabelled` is the pair (x1, x2) to pretrain on. It may include the labelled rows."""
+        """Pretrain on the pairs, and then fit the probe on the labelled rows.
+
+        Args:
+            x1: The input of the labelled rows.
+            y: Their labels.
+            unlabelled: The pair (x1, x2) to pretrain on. It may include the labelled rows. Leave it
+                out after `pretrain`.
+
+        Returns:
+            This estimator, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+            >>> ep.pretext.TwoStepRegressor().fit(x1, y, unlabelled=(x1, x2)).n_features_in_
+            4
+        """
         self._fit(x1, matrix(y, "y"), unlabelled)
         self._flat = is_vector(y)
         return self
 
     def predict(self, x1: Any) -> Floats:
+        """Predict the label of some rows.
+
+        Args:
+            x1: The input, (rows, columns).
+
+        Returns:
+            An array with the shape that `y` had.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.regression_example().sample(300)
+            >>> ep.pretext.TwoStepRegressor().fit(x1, y, unlabelled=(x1, x2)).predict(x1[:5]).shape
+            (5,)
+        """
         scores = self._scores(x1)
         return scores[:, 0] if self._flat else scores
 
 
 class TwoStepClassifier(ClassifierMixin, _TwoStep):  # type: ignore[misc]
-    """The same two steps, with one-hot classes as the label."""
+    """Predicts x2 from x1, and then one-hot classes from that prediction by ridge regression.
+
+    Args:
+        pretext: "smoother", "network", or any scikit-learn regressor. It sees x2 standardized.
+        random_state: The seed of every random choice.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> x1, x2, y = ep.pretext.classification_example().sample(300)
+        >>> model = ep.pretext.TwoStepClassifier().fit(x1[:50], y[:50], unlabelled=(x1, x2))
+        >>> model.score(x1, y) > 0.6
+        True
+    """
 
     def fit(self, x1: Any, y: Any, unlabelled: tuple[Any, Any] | None = None) -> Self:
-        """`unlabelled` is the pair (x1, x2) to pretrain on. It may include the labelled rows."""
+        """Pretrain on the pairs, and then fit the probe on the labelled rows.
+
+        Args:
+            x1: The input of the labelled rows.
+            y: Their classes.
+            unlabelled: The pair (x1, x2) to pretrain on. It may include the labelled rows. Leave it
+                out after `pretrain`.
+
+        Returns:
+            This estimator, fitted.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.classification_example().sample(300)
+            >>> ep.pretext.TwoStepClassifier().fit(x1, y, unlabelled=(x1, x2)).classes_.tolist()
+            [0, 1, 2]
+        """
         labels = as_labels(y, "y")
         check_classification_targets(labels)
         if labels.ndim != 1:
@@ -155,15 +286,57 @@ class TwoStepClassifier(ClassifierMixin, _TwoStep):  # type: ignore[misc]
         return self
 
     def class_scores(self, x1: Any) -> Floats:
-        """The estimate of f, (rows, classes). A row sums to 1, but may leave the range 0 to 1."""
+        """Estimate the probability of each class.
+
+        Args:
+            x1: The input, (rows, columns).
+
+        Returns:
+            An array of (rows, classes). A row sums to 1, but may leave the range from 0 to 1.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.classification_example().sample(300)
+            >>> model = ep.pretext.TwoStepClassifier().fit(x1, y, unlabelled=(x1, x2))
+            >>> model.class_scores(x1[:5]).shape
+            (5, 3)
+        """
         return self._scores(x1)
 
     def decision_function(self, x1: Any) -> Floats:
-        """The class scores. For two classes, the second's lead, as scikit-learn expects."""
+        """Give the class scores in the form that scikit-learn expects.
+
+        Args:
+            x1: The input, (rows, columns).
+
+        Returns:
+            The same as `class_scores` or, for two classes, the second one's lead.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.classification_example().sample(300)
+            >>> model = ep.pretext.TwoStepClassifier().fit(x1, y > 0, unlabelled=(x1, x2))
+            >>> model.decision_function(x1[:5]).shape
+            (5,)
+        """
         scores = self._scores(x1)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, x1: Any) -> AnyArray:
+        """Predict the class of some rows.
+
+        Args:
+            x1: The input, (rows, columns).
+
+        Returns:
+            The class with the highest score in each row.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x1, x2, y = ep.pretext.classification_example().sample(300)
+            >>> ep.pretext.TwoStepClassifier().fit(x1, y, unlabelled=(x1, x2)).predict(x1[:5]).shape
+            (5,)
+        """
         best = self._scores(x1).argmax(axis=1)
         return np.asarray(self.classes_[best])
 

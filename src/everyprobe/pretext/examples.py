@@ -21,7 +21,23 @@ _NOISE, _CLASS_NOISE = 0.3, 0.5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Example:
-    """Each function takes rows of X1."""
+    """Data whose conditional means are known. Each of its functions takes rows of X1.
+
+    Attributes:
+        f: E[Y | X1], which for classes is their probabilities.
+        psi: E[X2 | X1].
+        h: E[X2 | X1, Y].
+        encoding: For classes, C(x) as (rows, targets, classes).
+        a: The matrix A of the partially linear model, where there is one.
+        b: Its matrix B.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> example = ep.pretext.regression_example()
+        >>> x1 = example.sample(300)[0]
+        >>> example.psi(x1).shape
+        (300, 2)
+    """
 
     f: Callable[[Floats], Floats]  # E[Y | X1]; for classes, their probabilities
     psi: Callable[[Floats], Floats]  # E[X2 | X1]
@@ -32,7 +48,20 @@ class Example:
     b: Floats | None = None
 
     def sample(self, n_rows: int, random_state: int = 0) -> tuple[Floats, Floats, AnyArray]:
-        """x1, x2 and y. Classes are numbered from 0."""
+        """Draw some rows.
+
+        Args:
+            n_rows: How many.
+            random_state: The seed of every random choice.
+
+        Returns:
+            The arrays x1, x2 and y. Classes are numbered from 0.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> [part.shape for part in ep.pretext.regression_example().sample(10)]
+            [(10, 4), (10, 2), (10,)]
+        """
         check_simulation_size(whole_number("n_rows", n_rows, least=1), _CLASSES * _TARGETS)
         rng = np.random.default_rng([whole_number("random_state", random_state, least=0), 1])
         x1 = self._draw(rng, n_rows)
@@ -44,7 +73,19 @@ class Example:
 
 
 def regression_example(dial: float = 0.0) -> Example:
-    """Example 3.5. At 0 the target is linear in the label, and at 1 it is even in it."""
+    """The draft's Example 3.5, which has a continuous label.
+
+    Args:
+        dial: At 0 the target is linear in the label, and at 1 it is an even function of it.
+
+    Returns:
+        The example.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.pretext.regression_example(dial=0.5).sample(10)[1].shape
+        (10, 2)
+    """
     t = _checked(dial)
 
     def f(x: Floats) -> Floats:
@@ -71,7 +112,21 @@ def regression_example(dial: float = 0.0) -> Example:
 def classification_example(
     dial: float = 0.0, variant: Variant = "dial", random_state: int = 0
 ) -> Example:
-    """Example 3.6, or one of its variants, which have no dial. The seed draws its matrices."""
+    """The draft's Example 3.6, which has three classes, or one of its variants.
+
+    Args:
+        dial: From an exact match at 0 to a mismatch at 1.
+        variant: "dial", or one of "cmi", "lowrank", "nolabel" and "collide", which have no dial.
+        random_state: The seed of its matrices.
+
+    Returns:
+        The example.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.pretext.classification_example(variant="cmi").sample(10)[1].shape
+        (10, 8)
+    """
     t = _checked(dial)
     check_choice("variant", variant, get_args(Variant))
     if t and variant != "dial":
@@ -111,7 +166,20 @@ def classification_example(
 
 
 def remark_example(matching: bool = True, distribution: Spread = "normal") -> Example:
-    """Remark 2.2: f(x) = x², for x from N(0, 1) or U(-2, 2)."""
+    """The draft's Remark 2.2, in which f(x) = x².
+
+    Args:
+        matching: Whether an affine map takes psi to f.
+        distribution: That of x: "normal" for N(0, 1), or "uniform" for U(-2, 2).
+
+    Returns:
+        The example.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.pretext.remark_example().sample(10)[0].shape
+        (10, 1)
+    """
     check_choice("distribution", distribution, get_args(Spread))
 
     def psi(x: Floats) -> Floats:

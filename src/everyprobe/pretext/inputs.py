@@ -26,7 +26,20 @@ def matrix(data: Any, role: str) -> Floats:
 
 
 def discretise(y: Any, n_bins: int) -> Ints:
-    """Classes from 0, about equally full. Equal values share a class, so there may be fewer."""
+    """Cut a continuous label into classes that are about equally full.
+
+    Args:
+        y: The label of each row.
+        n_bins: How many classes to make. Equal values share a class, so there may be fewer.
+
+    Returns:
+        The class of each row, numbered from 0.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.pretext.discretise([0.1, 5.0, 0.2, 7.0], 2).tolist()
+        [0, 1, 0, 1]
+    """
     values = matrix(y, "y")
     if values.shape[1] != 1:
         raise InputError(f"y has {values.shape[1]} columns; discretise one at a time.")

@@ -22,7 +22,20 @@ _EXACT = 1e-16  # relative squared error
 
 @dataclass(frozen=True, eq=False)
 class Decoder:
-    """The affine map `psi @ weights.T + intercept`, and how far it misses."""
+    """The affine map `psi @ weights.T + intercept`, and how far it misses f.
+
+    Attributes:
+        weights: An array of (labels, targets).
+        intercept: One value for each label.
+        error: Its squared error, as a share of the variance of f.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> example = ep.pretext.regression_example()
+        >>> x1 = example.sample(300)[0]
+        >>> ep.pretext.best_decoder(example.f(x1), example.psi(x1)).weights.round(6).tolist()
+        [[0.5, 0.5]]
+    """
 
     weights: Floats  # (labels, targets)
     intercept: Floats
@@ -30,11 +43,38 @@ class Decoder:
 
     @property
     def exact(self) -> bool:
+        """Whether the map gives f itself.
+
+        Returns:
+            True if its error is only rounding.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> example = ep.pretext.regression_example()
+            >>> x1 = example.sample(300)[0]
+            >>> ep.pretext.best_decoder(example.f(x1), example.psi(x1)).exact
+            True
+        """
         return self.error < _EXACT
 
 
 def best_decoder(f: Any, psi: Any) -> Decoder:
-    """The best affine map from psi to f. Cov(psi) may be singular."""
+    """Find the best affine map from psi to f. The covariance of psi may be singular.
+
+    Args:
+        f: E[Y | X1] for each row of a sample.
+        psi: E[X2 | X1] for the same rows.
+
+    Returns:
+        The map, with its error.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> example = ep.pretext.regression_example()
+        >>> x1 = example.sample(300)[0]
+        >>> ep.pretext.best_decoder(example.f(x1), example.psi(x1)).exact
+        True
+    """
     wanted, given = _same_rows(f, psi, "psi")
     if len(given) <= given.shape[1] + 1:
         raise InputError(
@@ -51,12 +91,42 @@ def best_decoder(f: Any, psi: Any) -> Decoder:
 
 
 def approximation_error(f: Any, psi: Any, *, relative: bool = True) -> float:
-    """Definition 2.1: the least E|f - beta psi - b|². `relative` divides by trace Cov(f)."""
+    """The least E|f - beta psi - b|² of any affine map. It is the draft's Definition 2.1.
+
+    Args:
+        f: E[Y | X1] for each row of a sample.
+        psi: E[X2 | X1] for the same rows.
+        relative: Whether to divide by the total variance of f.
+
+    Returns:
+        The error, which is 0 for an exact match.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> example = ep.pretext.regression_example()
+        >>> x1 = example.sample(300)[0]
+        >>> round(ep.pretext.approximation_error(example.f(x1), example.psi(x1)), 9)
+        0.0
+    """
     return best_decoder(f, psi).error * (1 if relative else float(matrix(f, "f").var(0).sum()))
 
 
 def excess_risk(f: Any, predictions: Any, *, relative: bool = True) -> float:
-    """E|f - predictions|². `relative` divides by trace Cov(f)."""
+    """How far some predictions lie from the best possible ones.
+
+    Args:
+        f: E[Y | X1] for each row of a sample.
+        predictions: An array of the same shape.
+        relative: Whether to divide by the total variance of f.
+
+    Returns:
+        E|f - predictions|².
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.pretext.excess_risk([1, -1], [0, 0])
+        1.0
+    """
     wanted, given = _same_rows(f, predictions, "the predictions")
     if wanted.shape != given.shape:
         raise InputError(
@@ -69,10 +139,22 @@ def excess_risk(f: Any, predictions: Any, *, relative: bool = True) -> float:
 
 
 def exact_match_weights(a: Any, b: Any = None) -> Floats:
-    """beta with beta psi = f, for X2 = A Y + B a(X1) + noise (Lemma 3.2).
+    """The weights beta for which beta psi = f, where X2 = A Y + B a(X1) + noise.
 
-    Without `b` this is conditional mean independence (Proposition 3.1), and beta is A's
-    pseudoinverse.
+    This is the draft's Lemma 3.2. Without `b` it is Proposition 3.1, and beta is the pseudoinverse
+    of A.
+
+    Args:
+        a: The matrix A, (targets, labels).
+        b: The matrix B. Together the two need full column rank.
+
+    Returns:
+        An array of (labels, targets).
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.pretext.exact_match_weights([[1], [1]], [[1], [-1]]).round(6).tolist()
+        [[0.5, 0.5]]
     """
     encoder = matrix(a, "A")
     nuisance = np.empty((len(encoder), 0)) if b is None else _same_rows(encoder, b, "B")[1]
@@ -89,10 +171,23 @@ def exact_match_weights(a: Any, b: Any = None) -> Floats:
 
 
 def linear_encoding(encoding: Any, f: Any = None) -> Decoder:
-    """Lemma 3.3, for C(x) as (rows, targets, classes). The condition holds if `.exact`.
+    """Test whether the target encodes the classes linearly. It is the draft's Lemma 3.3.
 
-    Without `f`: beta C(x) + b 1' = Id, which is sufficient for an exact match. With it:
-    (beta C(x) + b 1' - Id) f(x) = 0, which is necessary too.
+    Args:
+        encoding: C(x) for each row, (rows, targets, classes).
+        f: The probabilities of the classes. Without them, the condition is beta C(x) + b 1' = Id,
+            which is sufficient for an exact match. With them, it is (beta C(x) + b 1' - Id) f(x) =
+            0, which is necessary too.
+
+    Returns:
+        The best such map. The condition holds if it is `exact`.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> example = ep.pretext.classification_example(variant="cmi")
+        >>> x1 = example.sample(300)[0]
+        >>> ep.pretext.linear_encoding(example.encoding(x1)).exact
+        True
     """
     matrices = _matrices(encoding)
     if f is not None:
@@ -103,7 +198,23 @@ def linear_encoding(encoding: Any, f: Any = None) -> Decoder:
 
 
 def redundancy_error(encoding: Any, f: Any, rank: int) -> float:
-    """Definition 3.7's eps_s: what `rank` directions leave of (C(x) - E[C]) f(x), per target."""
+    """What a few directions leave of (C(x) - E[C]) f(x). It is eps_s of the draft's Definition 3.7.
+
+    Args:
+        encoding: C(x) for each row, (rows, targets, classes).
+        f: The probabilities of the classes.
+        rank: How many directions to take out.
+
+    Returns:
+        The mean square that is left, for each target.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> example = ep.pretext.classification_example(variant="cmi")
+        >>> x1 = example.sample(300)[0]
+        >>> round(ep.pretext.redundancy_error(example.encoding(x1), example.f(x1), 0), 9)
+        0.0
+    """
     matrices = _matrices(encoding)
     sizes = np.linalg.svd(_encoded(matrices - matrices.mean(axis=0), f), compute_uv=False)
     return total(sizes[whole_number("rank", rank, least=0) :]) / matrices[:, :, 0].size

@@ -28,7 +28,16 @@ class _Layer:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mixing:
-    """Call it on sources, (rows, n_sources), to get sensors. Made by `mixing`."""
+    """A map from sources to sensors. `mixing` makes one.
+
+    Call it on an array of (rows, sources) to get (rows, sensors).
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> data.mixing(data.sources).shape
+        (800, 3)
+    """
 
     _layers: tuple[_Layer, ...]
 
@@ -50,13 +59,24 @@ def mixing(
     n_sensors: int | None = None,
     random_state: int = 0,
 ) -> Mixing:
-    """Draw a mixing.
+    """Draw a random invertible map from sources to sensors.
 
     Args:
-        kind: "thesis" repeats a leaky ReLU and then an orthogonal matrix. "tcl2016" has
-            well-conditioned uniform matrices, with leaky ReLUs between them. "smooth" has those
+        kind: "thesis" repeats a leaky ReLU and then an orthogonal matrix. "tcl2016" has well-
+            conditioned uniform matrices, with leaky ReLUs between them. "smooth" has those
             matrices, with biases and no kinks. "linear" is one such matrix.
+        n_sources: How many sources it takes.
+        n_layers: The depth of the mixing.
         n_sensors: More sensors than sources are linear blends of the last layer.
+        random_state: The seed of every random choice.
+
+    Returns:
+        A function to call on your own sources.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.simulate.mixing("smooth", 2, n_sensors=5)([[0.1, -0.3]]).shape
+        (1, 5)
     """
     check_choice("mixing", kind, get_args(MixingKind))
     n = whole_number("n_sources", n_sources, least=1)

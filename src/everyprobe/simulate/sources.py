@@ -20,6 +20,23 @@ _SOURCE_STREAM, _NOISE_STREAM = 0, 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
+    """Known sources, and what the sensors record of them.
+
+    Attributes:
+        x: The sensors, which are `mixing(noisy_sources)`.
+        sources: The sources without noise.
+        noisy_sources: The sources as they were mixed.
+        mixing: The map from sources to sensors.
+        segments: Each row's segment, where there are segments.
+        x_paired: Each row's partner, where there are pairs.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> data = ep.simulate.segments(3, 8, 100)
+        >>> data.x.shape
+        (800, 3)
+    """
+
     x: Floats  # the sensors: mixing(noisy_sources)
     sources: Floats
     noisy_sources: Floats
@@ -28,7 +45,17 @@ class Simulation:
     x_paired: Floats | None = None
 
     def split(self) -> tuple["Simulation", "Simulation", "Simulation"]:
-        """Training, validation and test rows: the first 70, next 15 and last 15% of a segment."""
+        """Cut each segment into its first 70%, its next 15% and its last 15%.
+
+        Returns:
+            The training, validation and test rows.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> [len(part.x) for part in data.split()]
+            [560, 120, 120]
+        """
         labels = np.zeros(len(self.x), int) if self.segments is None else self.segments
         _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
         place = (np.arange(len(labels)) - np.repeat(first, sizes) + 0.5) / np.repeat(sizes, sizes)
@@ -58,7 +85,24 @@ def segments(
 ) -> Simulation:
     """Independent sources, each scaled in each segment by a draw from U(0, 1).
 
-    `noise` is the standard deviation of Gaussian noise that is added before the mixing.
+    Args:
+        n_sources: How many sources there are.
+        n_segments: How many segments there are.
+        segment_length: The rows in each segment.
+        distribution: That of the sources, "laplace" or "gaussian".
+        mixing: The kind of mixing; see `mixing`.
+        n_layers: The depth of the mixing.
+        n_sensors: How many sensors there are. By default, one for each source.
+        noise: The standard deviation of Gaussian noise that is added before the mixing.
+        random_state: The seed of every random choice.
+
+    Returns:
+        The sensors, with the sources behind them.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.simulate.segments(3, 8, 100).x.shape
+        (800, 3)
     """
     check_choice("distribution", distribution, get_args(Distribution))
     count = whole_number("n_segments", n_segments, least=1)
@@ -81,7 +125,26 @@ def autocorrelated(
     noise: float = 0.0,
     random_state: int = 0,
 ) -> Simulation:
-    """Independent AR(1) sources with Laplace innovations and a variance of 1, in time order."""
+    """Independent AR(1) sources with Laplace innovations and a variance of 1, in time order.
+
+    Args:
+        n_sources: How many sources there are.
+        n_rows: How many rows there are.
+        coefficient: The correlation of each row with the one before.
+        mixing: The kind of mixing; see `mixing`.
+        n_layers: The depth of the mixing.
+        n_sensors: How many sensors there are. By default, one for each source.
+        noise: The standard deviation of Gaussian noise that is added before the mixing.
+        random_state: The seed of every random choice.
+
+    Returns:
+        The sensors, with the sources behind them.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.simulate.autocorrelated(3, 500).x.shape
+        (500, 3)
+    """
     from scipy.signal import lfilter  # slow to import
 
     if not abs(real_number("coefficient", coefficient)) < 1:
@@ -103,7 +166,26 @@ def sphere_pairs(
     noise: float = 0.0,
     random_state: int = 0,
 ) -> Simulation:
-    """Points uniform on the unit sphere, each with a partner a Gaussian step of `spread` away."""
+    """Points that are uniform on the unit sphere, each with a partner nearby.
+
+    Args:
+        n_sources: The dimension of the points.
+        n_rows: How many pairs there are.
+        spread: The standard deviation of the Gaussian step to a partner.
+        mixing: The kind of mixing; see `mixing`.
+        n_layers: The depth of the mixing.
+        n_sensors: How many sensors there are. By default, one for each source.
+        noise: The standard deviation of Gaussian noise that is added before the mixing.
+        random_state: The seed of every random choice.
+
+    Returns:
+        The sensors of both points, with the sources behind the first.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> ep.simulate.sphere_pairs(3, 500).x_paired.shape
+        (500, 3)
+    """
     whole_number("n_sources", n_sources, least=2)
     world = _World(n_rows, n_sources, mixing, n_layers, n_sensors, noise, random_state)
     points = _unit(world.rng.normal(size=world.shape))

@@ -28,15 +28,41 @@ class Curve:
     expected_loss: Floats
 
     def band(self, task: Which = "expected") -> Floats:
-        """The loss at the 10th, 50th and 90th percentile of the resamples, (3, sizes)."""
+        """How the loss varies between the draws of labelled rows.
+
+        Args:
+            task: "expected" for the average task, or "worst".
+
+        Returns:
+            The loss at the 10th, 50th and 90th percentile, (3, sizes).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+            >>> curve.probe.band("worst").shape
+            (3, 2)
+        """
         check_choice("task", task, get_args(Which))
         losses = self.worst_loss if task == "worst" else self.expected_loss
         return np.asarray(np.quantile(losses, [BAND[0], 0.5, BAND[1]], axis=1))
 
     def labels_for(self, r2: float, task: Which = "expected") -> int | None:
-        """The labels from which the median curve stays at this R² or above; None if it never does.
+        """How many labelled rows it takes for the median curve to stay at an R².
 
-        Where that is the smallest size, fewer may do.
+        Args:
+            r2: The goal, between 0 and 1.
+            task: "expected" for the average task, or "worst".
+
+        Returns:
+            The count, or None if it is never reached. If it is the smallest size, fewer may do.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
+            >>> print(curve.probe.labels_for(0.99))
+            None
         """
         reached = 1 - self.band(task)[1]
         short = np.flatnonzero(reached < checked_r2(r2))

@@ -37,22 +37,66 @@ class Scores:
 
     @property
     def scale(self) -> Scale:
+        """Which tasks count as having unit size.
+
+        Returns:
+            "whitened", "standardized" or "raw".
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.scale
+            'whitened'
+        """
         return self.settings.scale
 
     @property
     def ridge(self) -> float:
-        """The penalty that was used."""
+        """The penalty that was used.
+
+        Returns:
+            The one that was given, or the one that "auto" chose.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.audit(data.x, data.sources, ridge=2).ridge
+            2.0
+        """
         return self._solution.ridge
 
     @property
     def bandwidth(self) -> float | None:
-        """That of the nonlinear probe which `predict` uses."""
+        """The width of the kernel that `predict` uses.
+
+        Returns:
+            The width on standardized features, or None for a linear probe.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources, probe="rbf", bandwidth=2, n_landmarks=50)
+            >>> result.bandwidth
+            2.0
+        """
         kernel = self._solution.probe.kernel
         return kernel.bandwidth if kernel else None
 
     @property
     def linear(self) -> Self:
-        """The audit of the linear probe on the same folds."""
+        """The scores of the linear probe on the same folds.
+
+        Returns:
+            These scores, unless their probe is nonlinear.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources, probe="rbf", bandwidth=2, n_landmarks=50)
+            >>> result.linear.settings.probe
+            'linear'
+        """
         if self._linear is None:
             return self
         return replace(
@@ -61,110 +105,352 @@ class Scores:
 
     @cached_property
     def blind_spots(self) -> tuple[BlindSpot, ...]:
-        """The linear probe's weakest tasks, each as missing or as only not linear."""
+        """The linear probe's weakest tasks, and whether an rbf probe finds them.
+
+        Returns:
+            For each, its `task`, `linear_r2`, `nonlinear_r2` and `kind`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources, probe="rbf", bandwidth=2, n_landmarks=50)
+            >>> result.blind_spots[0].nonlinear_r2 > result.blind_spots[0].linear_r2
+            True
+        """
         if self._linear is None:
             raise InputError("Telling them apart takes a nonlinear probe; audit with probe='rbf'.")
         return blind_spots(self._linear.residuals, self._residuals, self.factor_names)
 
     @property
     def n_rows(self) -> int:
-        """How many rows were scored."""
+        """How many rows were scored.
+
+        Returns:
+            The count. With a test set, it is that of the test rows.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.n_rows
+            800
+        """
         return self._residuals.n_rows
 
     @property
     def n_features(self) -> int:
+        """How many features the probes had.
+
+        Returns:
+            The count, with any constant ones.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.n_features
+            3
+        """
         return len(self._features.names)
 
     @property
     def factor_names(self) -> tuple[str, ...]:
-        """What a task weighs. A category gives one name per level, such as "colour=red"."""
+        """The columns that a task weighs.
+
+        Returns:
+            Their names. A category has one for each level.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> from sklearn.datasets import load_iris
+            >>> iris = load_iris()
+            >>> result = ep.audit(iris.data, {"species": iris.target_names[iris.target]})
+            >>> result.factor_names
+            ('species=setosa', 'species=versicolor', 'species=virginica')
+        """
         return self._factors.names
 
     @property
     def spectrum(self) -> Floats:
-        """The eigenvalues of the residual matrix in this scale, worst first."""
+        """The loss along each independent direction of the factors.
+
+        Returns:
+            The eigenvalues of the residual matrix in this scale, the worst first.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.spectrum.round(1).tolist()
+            [0.4, 0.3, 0.1]
+        """
         return np.maximum(self._spectrum.losses, 0)
 
     @property
     def worst_loss(self) -> float:
+        """The largest loss of any task of unit size.
+
+        Returns:
+            The first value of `spectrum`. In the whitened scale it is 1 - `worst_r2`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.worst_loss, 2)
+            0.45
+        """
         return float(self.spectrum[0])
 
     @property
     def expected_loss(self) -> float:
-        """The mean loss over tasks on this scale's unit sphere."""
+        """The mean loss of a random task of unit size.
+
+        Returns:
+            The mean of `spectrum`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.expected_loss, 2)
+            0.28
+        """
         return float(self.spectrum.mean())
 
     @property
     def loss_variance(self) -> float:
-        """The variance of the loss over tasks on this scale's unit sphere."""
+        """How the loss varies between random tasks of unit size.
+
+        Returns:
+            Its variance, 2 var(spectrum) / (n + 2) for n directions.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.loss_variance, 3)
+            0.007
+        """
         return distribution.variance(self.spectrum)
 
     @property
     def worst_task(self) -> dict[str, float]:
-        """Weights in the factors' own units, such that `loss(worst_task) == worst_loss`."""
+        """The task with the largest loss.
+
+        Returns:
+            A weight for each factor, in the factors' own units.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.loss(result.worst_task) - result.worst_loss, 9) == 0
+            True
+        """
         return self._by_name(self._spectrum.tasks[:, 0])
 
     @property
     def worst_task_standardized(self) -> dict[str, float]:
-        """The worst task as weights on standardized factors: length 1, the largest positive."""
+        """The worst task as weights on standardized factors, which can be compared with each other.
+
+        Returns:
+            A weight for each factor. Together they have length 1, and the largest is positive.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> {name: round(weight, 1) for name, weight in result.worst_task_standardized.items()}
+            {'0': 0.7, '1': -0.6, '2': -0.5}
+        """
         return self._by_name(standardized(self._spectrum.tasks[:, 0], self._residuals))
 
     @property
     def worst_task_r2(self) -> float:
-        """The R² of this scale's worst task."""
+        """The R² of this scale's worst task.
+
+        Returns:
+            The R². Outside the whitened scale, it can be higher than `worst_r2`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.rescale("raw").worst_task_r2, 2)
+            0.57
+        """
         return self.task_r2(self._spectrum.tasks[:, 0])
 
     @property
     def worst_r2(self) -> float:
-        """The lowest R² of any task, whatever the scale."""
+        """The lowest R² of any task.
+
+        Returns:
+            The R², which is the same in every scale.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.worst_r2, 2)
+            0.55
+        """
         return 1 - self.rescale("whitened").worst_loss
 
     @property
     def r2(self) -> dict[str, float]:
-        """R² by factor: over all its levels for a category, and NaN for a constant."""
+        """The R² of each factor.
+
+        Returns:
+            A mapping by name. A category is pooled over its levels, and a constant gets NaN.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.r2["0"], 2)
+            0.71
+        """
         return {name: 1 - loss.value for name, loss in self._factor_losses.items()}
 
     @property
     def level_r2(self) -> dict[str, float]:
-        """R² by level of the categories."""
+        """The R² of each level of the categories.
+
+        Returns:
+            A mapping by name, which is empty if no factor is a category.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> from sklearn.datasets import load_iris
+            >>> iris = load_iris()
+            >>> result = ep.audit(iris.data, {"species": iris.target_names[iris.target]})
+            >>> round(result.level_r2["species=setosa"], 1)
+            0.9
+        """
         losses = zip(self.factor_names, uncertainty.factor_losses(self._residuals), strict=True)
         return {name: 1 - loss.value for name, loss in losses if name in self._factors.categories}
 
     @property
     def mean_r2(self) -> float:
-        """The mean R² of the factors that vary."""
+        """The mean R² of the factors.
+
+        Returns:
+            The mean of `r2`, without any constant factors.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.mean_r2, 2)
+            0.72
+        """
         return float(np.nanmean(list(self.r2.values())))
 
     @property
     def r2_ci(self) -> dict[str, Interval]:
-        """A 95% sampling interval for each factor's R²."""
+        """How far each factor's R² could move with other rows.
+
+        Returns:
+            A 95% interval for each factor, by name.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> low, high = result.r2_ci["0"]
+            >>> low < result.r2["0"] < high
+            True
+        """
         ends = ((name, loss.interval()) for name, loss in self._factor_losses.items())
         return {name: (1 - high, float(np.minimum(1 - low, 1))) for name, (low, high) in ends}
 
     @property
     def worst_loss_ci(self) -> Interval:
-        """A 95% sampling interval for the worst loss."""
+        """How far the worst loss could move with other rows.
+
+        Returns:
+            The two ends of a 95% interval.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> low, high = result.worst_loss_ci
+            >>> low < result.worst_loss < high
+            True
+        """
         return uncertainty.worst_loss_bracket(
             self._residuals, self.scale, self._estimate(0), self._confirmed
         )
 
     @property
     def worst_loss_confirmed(self) -> float:
-        """The loss of the worst task on rows that did not choose it."""
+        """The loss of the worst task on rows that did not choose it.
+
+        Returns:
+            A loss. Where it is far below `worst_loss`, part of that is chance.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.worst_loss_confirmed, 1)
+            0.4
+        """
         return float(np.maximum(self._confirmed.value, 0))
 
     @cached_property
     def warnings(self) -> tuple[Finding, ...]:
-        """What to know before trusting the figures, each with a `code` and a `message`."""
+        """What to know before trusting the figures.
+
+        Returns:
+            Findings, each with a `code` and a `message`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.audit(data.x, data.sources, cv=None).warnings[0].code
+            'in_sample'
+        """
         return (*self._row_findings, *examine(self))
 
     def loss(self, task: Task) -> float:
-        """The mean squared error on the label `factors @ task`, in the factors' own units."""
+        """The loss of one task, b'Rb for weights b and the residual matrix R.
+
+        Args:
+            task: A factor's name, a mapping from names to weights, or one weight for each factor.
+
+        Returns:
+            The mean squared error on the label `factors @ task`, in the factors' own units.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.loss({"0": 1, "2": -1}), 1)
+            0.5
+        """
         weights = task_weights(task, self.factor_names)
         return max(float(weights @ self._residuals.matrix @ weights), 0.0)
 
     def task_r2(self, task: Task) -> float:
-        """The R² of a task. NaN where its label is constant."""
+        """The R² of one task.
+
+        Args:
+            task: A factor's name, a mapping from names to weights, or one weight for each factor.
+
+        Returns:
+            The R², or NaN if the task's label is constant.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.task_r2([1, 1, 0]), 2)
+            0.78
+        """
         weights = task_weights(task, self.factor_names)
         variance = float(weights @ self._residuals.covariance @ weights)
         if variance <= FACTOR_CUTOFF * np.sum((weights * self._residuals.deviation) ** 2):
@@ -178,7 +464,23 @@ class Scores:
         weights: ArrayLike | None = None,
         second_moment: ArrayLike | None = None,
     ) -> float:
-        """The expected loss over a set of tasks, or under any prior with this second moment."""
+        """The expected loss over the tasks that you care about.
+
+        Args:
+            tasks: A list or a mapping of tasks, each as `loss` takes it.
+            weights: How likely each of them is. By default, they are equally likely.
+            second_moment: In place of tasks, E[bb'] of any distribution of weights b.
+
+        Returns:
+            The mean loss, trace(R E[bb']).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.prior_loss(["0", {"1": 1, "2": -1}], weights=[3, 1]), 1)
+            0.3
+        """
         if tasks is not None and second_moment is None:
             moment = prior_moment(tasks, weights, self.factor_names)
         elif second_moment is not None and tasks is None and weights is None:
@@ -192,7 +494,21 @@ class Scores:
     @overload
     def cdf(self, t: ArrayLike) -> Floats: ...
     def cdf(self, t: ArrayLike) -> float | Floats:
-        """The share of tasks whose loss is at most `t`."""
+        """The share of tasks of unit size whose loss is at most `t`.
+
+        Args:
+            t: A loss, or an array of them.
+
+        Returns:
+            A share from 0 to 1 for each.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.cdf(result.worst_loss)
+            1.0
+        """
         return self._over_tasks(distribution.cdf, t)
 
     @overload
@@ -200,17 +516,61 @@ class Scores:
     @overload
     def quantile(self, p: ArrayLike) -> Floats: ...
     def quantile(self, p: ArrayLike) -> float | Floats:
-        """The loss that a share `p` of tasks stay under."""
+        """The loss that a share of the tasks of unit size stay under.
+
+        Args:
+            p: A share from 0 to 1, or an array of them.
+
+        Returns:
+            A loss for each.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> round(result.quantile(0.5), 1)
+            0.3
+        """
         return self._over_tasks(distribution.quantile, p)
 
     def task_interval(
         self, level: float = 0.99, method: distribution.IntervalMethod = "exact"
     ) -> Interval:
-        """The range of losses that holds this share of tasks. Not a sampling interval."""
+        """The range in which most tasks' losses lie. It is not a sampling interval.
+
+        Args:
+            level: The share of the tasks that it holds.
+            method: "exact", or the thesis's approximations "gaussian" and "subgaussian".
+
+        Returns:
+            The two ends of the range.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> low, high = result.task_interval(0.99)
+            >>> low < result.expected_loss < high
+            True
+        """
         return distribution.interval(self.spectrum, level, method)
 
     def rescale(self, scale: Scale) -> Self:
-        """The same audit in another scale. Nothing is refitted."""
+        """The same audit in another scale. Nothing is fitted again.
+
+        Args:
+            scale: "whitened", "standardized" or "raw".
+
+        Returns:
+            A result in that scale.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> result = ep.audit(data.x, data.sources)
+            >>> result.rescale("raw").scale
+            'raw'
+        """
         settings = replace(self.settings, scale=scale)
         return self if settings == self.settings else replace(self, settings=settings)
 

@@ -45,7 +45,8 @@ def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
 
 
 def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> CalamineSheet:
-    names = book.sheet_names
+    if not (names := book.sheet_names):
+        raise FORMAT.damaged(path, "it has no sheets")
     if sheet is not None:
         (at,) = positions_in(names, [sheet])
         if at is None:
