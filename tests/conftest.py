@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -24,8 +26,12 @@ BROWSER_FLAGS = [
 
 def pytest_configure(config):
     """Settings that the test processes, and the commands that they start, inherit."""
+    gc.set_threshold(50_000)  # with JAX and PyTorch loaded, a collection takes long
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads sleep, and do not spin
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # This XLA's older code generator compiles far sooner. One that lacks the flag would abort.
+    if config.option.markexpr == "not slow" and version("jaxlib").startswith("0.10."):
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         compiled = TemporaryDirectory(prefix="everyprobe-")
         config.add_cleanup(compiled.cleanup)

@@ -5,11 +5,17 @@ import math
 import time
 
 import numpy as np
+import pytest
 from scipy.linalg import eigh
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+
+def slow(*values):
+    """A case of a parametrized test that only `make test-slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def planted(seed=0, rows=300, d=7, n=3):

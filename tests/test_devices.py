@@ -73,7 +73,7 @@ def test_autocast_and_gradients_stay_out():
         {"cv": None, "intercept": False},
         {"test": (X[:90] * 2, Z[:90])},
         {"factor_map": "squares"},
-        {"probe": "rbf", "n_landmarks": 16},
+        {"probe": "rbf", "n_landmarks": 16, "bandwidth": 3},
     ],
 )
 def test_keywords_mean_the_same(keywords, tmp_path, one_thread):

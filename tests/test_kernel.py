@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import slow
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import PolynomialFeatures, scale
@@ -38,7 +39,7 @@ def test_it_equals_kernel_ridge():
     assert on_test.expected_loss == pytest.approx(np.mean((z[:9] - expected) ** 2))
 
 
-@pytest.mark.parametrize("warp", [lambda z: z**3, np.exp, lambda z: np.tanh(3 * z)])
+@pytest.mark.parametrize("warp", [slow(lambda z: z**3), np.exp, slow(lambda z: np.tanh(3 * z))])
 def test_a_monotone_warp_hides_nothing(warp):
     result = ep.audit(warp(Z), Z, **SMALL)
     assert result.worst_r2 > 0.95 > 0.85 > result.linear.worst_r2

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import slow
 from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 
@@ -23,7 +24,7 @@ def worst_r2(transform, train, test):
     ).worst_r2
 
 
-@pytest.mark.parametrize("kind", [TCL, GCL])
+@pytest.mark.parametrize("kind", [TCL, slow(GCL)])
 def test_sizes_are_recovered_and_shuffled_labels_destroy_that(kind):
     learner = kind(3, **SMALL).fit(TRAIN.x, TRAIN.segments)
     assert learner.converged_
@@ -39,7 +40,7 @@ def test_sizes_are_recovered_and_shuffled_labels_destroy_that(kind):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("preset", ["thesis", "thesis-audio"])
+@pytest.mark.parametrize("preset", ["thesis", slow("thesis-audio")])
 def test_the_presets_of_the_thesis(preset):
     tcl = TCL(3, preset=preset, n_layers=2, max_steps=1000, batch_size=256, learning_rate=0.01)
     after = tcl.fit(TRAIN.x, TRAIN.segments).transform(TEST.x)
@@ -60,9 +61,10 @@ def test_gcl_with_a_continuous_auxiliary():
     assert ep.metrics.mcc(gcl.transform(x[:2000]), abs(z[:2000])).score > 0.9
 
 
-def test_pcl_recovers_every_one_of_ten_sources():
-    train, _, test = ep.simulate.autocorrelated(random_state=4).split()
-    features = PCL(max_steps=3000, random_state=4).fit(train.x).transform(test.x)
+@pytest.mark.parametrize(("n_sources", "n_layers"), [(3, 2), slow(10, 3)])
+def test_pcl_recovers_every_source(n_sources, n_layers):
+    train, _, test = ep.simulate.autocorrelated(n_sources, random_state=4).split()
+    features = PCL(n_layers=n_layers, max_steps=3000, random_state=4).fit(train.x).transform(test.x)
     assert min(ep.metrics.mcc(features, test.sources, "spearman").correlations.values()) > 0.95
 
 
@@ -73,14 +75,17 @@ def test_infonce():
 
 
 @pytest.mark.filterwarnings("ignore:.*raise max_blocks")
-def test_the_flow_serves_every_task_and_inverts():
-    flow = SegmentFlow(3, n_restarts=1, max_steps=600, max_blocks=5).fit(TRAIN.x, TRAIN.segments)
-    assert worst_r2(flow.transform, TRAIN, TEST) > 0.97 > 0.8 > worst_r2(np.asarray, TRAIN, TEST)
+@pytest.mark.parametrize(("n_layers", "blocks", "steps"), [(1, 1, 300), slow(2, 5, 600)])
+def test_the_flow_serves_every_task_and_inverts(n_layers, blocks, steps):
+    train, _, test = ep.simulate.segments(3, 24, n_layers=n_layers, n_sensors=5).split()
+    flow = SegmentFlow(3, n_restarts=1, max_steps=steps, max_blocks=blocks)
+    flow.fit(train.x, train.segments)
+    assert worst_r2(flow.transform, train, test) > 0.97 > 0.8 > worst_r2(np.asarray, train, test)
     assert flow.log_likelihood_ > flow.linear_log_likelihood_
-    assert flow.score(TEST.x, TEST.segments) == pytest.approx(flow.log_likelihood_, abs=0.2)
+    assert flow.score(test.x, test.segments) == pytest.approx(flow.log_likelihood_, abs=0.2)
     for symmetric in (True, False):
-        components = flow.set_params(symmetric=symmetric).transform(TEST.x)
-        assert_allclose(flow.inverse_transform(components), TEST.x, atol=1e-3)
+        components = flow.set_params(symmetric=symmetric).transform(test.x)
+        assert_allclose(flow.inverse_transform(components), test.x, atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import slow
 from pretext_verdicts import CASES
 from sklearn.datasets import load_digits
 
@@ -20,7 +21,12 @@ USELESS = np.cos(3 * X1[:, 3:]) + 0.1 * np.random.default_rng(0).normal(size=(30
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in CASES if "classes, " not in name and name != "dial 0.5"]
+    "name",
+    [
+        name if name in ("dial 0", "collide", "regression, dial 0.5") else slow(name)
+        for name in CASES
+        if "classes, " not in name and name != "dial 0.5"
+    ],
 )
 def test_verdicts_on_known_cases(name):
     wanted, case = CASES[name]
@@ -41,7 +47,7 @@ def test_verdicts_on_known_cases(name):
         assert found == explained[name]
 
 
-@pytest.mark.parametrize("seed", [104, 120])
+@pytest.mark.parametrize("seed", [104, slow(120)])
 def test_a_weak_direction_is_kept_among_hundreds_of_noise_columns(seed):
     *data, _ = CASES["classes, a match among 512"][1](2_000, seed)
     assert check(*data).verdict == "no mismatch"

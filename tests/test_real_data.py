@@ -67,6 +67,7 @@ def test_grouping_by_subject_removes_the_leak(audit):
     assert "dependent_rows" not in str(audit("parkinsons.csv", "--groups subject#")["warnings"])
 
 
+@pytest.mark.slow  # test_formats.py has the same on a few rows
 def test_the_words_from_shards_and_a_workbook_and_from_a_semicolon_table(audit, cli, real_data):
     ratings = pd.read_csv(real_data / "words/glasgow_norms.csv", keep_default_na=False)
     ratings = ratings[["Word", *WORDS.split(",")]]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from oracles import slow
 
 import everyprobe as ep
 from everyprobe.cli import demo_sources
@@ -61,6 +62,7 @@ def test_bad_input(cli, arguments, cause):
     assert (done.status, cause in done.err) == (2, True)
 
 
+@pytest.mark.slow  # the first test here is its short form
 def test_the_spikes_of_a_real_recording_change_nothing(cli, real_data):
     path, spikes = real_data / "eeg/eye_state.csv", [898, 10386, 11509, 13179]
     pd.read_csv(path).drop(spikes).to_csv("clean.csv", index=False)
@@ -76,14 +78,16 @@ def test_the_spikes_of_a_real_recording_change_nothing(cli, real_data):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_sources_demo(cli, monkeypatch):
+@pytest.mark.parametrize("blocks", [0, slow(1)])
+def test_the_sources_demo(cli, monkeypatch, blocks):
     small = {"SOURCES": 3, "SEGMENTS": 16, "LAYERS": 1, "TCL_STEPS": 2000, "FLOW_STEPS": 400}
     for name, value in small.items():
         monkeypatch.setattr(demo_sources, name, value)
     monkeypatch.setattr(
-        demo_sources, "SegmentFlow", partial(demo_sources.SegmentFlow, max_blocks=1)
+        demo_sources, "SegmentFlow", partial(demo_sources.SegmentFlow, max_blocks=blocks)
     )
     audits = json.loads(cli("demo", "sources", "--json", "-").out)["audits"]
-    assert audits["z"]["Flow"]["worst_r2"] > 0.97
+    linear = audits["z"]["Sensors"]["worst_r2"]
+    assert audits["z"]["Flow"]["worst_r2"] > (0.97 if blocks else linear - 0.05)
     assert audits["abs(z)"]["TCL"]["mcc"] > 0.85
     assert "Tasks on abs(z)" in Path("everyprobe-sources.html").read_text()

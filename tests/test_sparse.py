@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from oracles import assert_same_audit, refit, spectrum
+from oracles import assert_same_audit, refit, slow, spectrum
 from scipy import sparse
 
 import everyprobe as ep
@@ -26,7 +26,7 @@ def test_sparse_products_beside_constant_and_offset_columns():
     np.testing.assert_allclose(result.predict(sparse.csr_array(dense)), result.predict(dense))
 
 
-@pytest.mark.parametrize("way", ["matrix", "tensor", "file", "shards", "accumulator"])
+@pytest.mark.parametrize("way", ["matrix", "tensor", slow("file"), "shards", "accumulator"])
 def test_no_dense_copy_is_made(way, cli):
     x, z = counts(120_000, 300, 0.01)
     given = x

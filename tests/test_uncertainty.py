@@ -1,7 +1,7 @@
 import interval_coverage as coverage
 import numpy as np
 import pytest
-from oracles import codes, planted
+from oracles import codes, planted, slow
 
 import everyprobe as ep
 
@@ -9,8 +9,9 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @pytest.mark.parametrize("name", ["tied at 0.5", "spread, 0.8 to 0.1"])
-def test_the_interval_holds_the_true_worst_loss(name):
-    found = coverage.worst_loss(coverage.SPECTRA[name], trials=300)
+@pytest.mark.parametrize("trials", [50, slow(300)])
+def test_the_interval_holds_the_true_worst_loss(name, trials):
+    found = coverage.worst_loss(coverage.SPECTRA[name], trials=trials)
     assert found.share >= 0.9
     assert found.median_width < 0.1
 
