@@ -75,3 +75,16 @@ def test_a_saved_file_has_the_usual_permissions_and_keeps_changed_ones(tmp_path)
     path.chmod(0o640)
     result.save(path)
     assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_version_2_opens():
+    z = {"a": Z[:, 0], "b": Z[:, 1], "side": np.where(X[:, 0] > 0, "up", "down")}
+    result, expected = ep.load(FIXTURES / "audit-2.safetensors"), ep.audit(X, z, ridge=1)
+    assert_same_audit(result, expected)
+    with pytest.raises(ep.InputError, match="same folds"):
+        ep.Comparison({"saved": result, "other": ep.audit(X, z, random_state=1)})
+    assert ep.load(FIXTURES / "comparison-2.safetensors").ranking == ["all", "first"]
+    stream = ep.load(FIXTURES / "accumulator-2.safetensors")
+    found = stream.update(X[70:], {name: each[70:] for name, each in z.items()}).audit(ridge=1)
+    assert_same_audit(found, expected)
+    assert ep.Comparison({"batches": found, "saved": result}).ranking

@@ -6,7 +6,7 @@ taken as independent, and the spread between them gives the sampling uncertainty
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -131,7 +131,7 @@ def check_folds_filled(count: int, noun: str, settings: Settings) -> None:
 def shuffled(positions: range, settings: Settings) -> Layout:
     k = settings.n_folds
     rule = partial(_shuffled_blocks, k, settings.random_state)
-    return _ByPlace(_grid(range(k), _parts_per_fold(k)), rule, positions)
+    return _ByPlace(_even_grid(k), rule, positions)
 
 
 def _shuffled_blocks(k: int, seed: int, first_row: int, stop: int) -> Ints:
@@ -213,7 +213,7 @@ def _grouped(groups: Ints, settings: Settings) -> Layout:
 def _blocked(n_rows: int, n_folds: int) -> Layout:
     parts = _parts_per_fold(n_folds)
     sizes = [size for fold in _shares(n_rows, n_folds) for size in _shares(fold, parts)]
-    return _ByPlace(_grid(range(n_folds), parts), partial(_runs, np.cumsum(sizes)), range(n_rows))
+    return _ByPlace(_even_grid(n_folds), partial(_runs, np.cumsum(sizes)), range(n_rows))
 
 
 def _runs(ends: Ints, start: int, stop: int) -> Ints:
@@ -227,6 +227,11 @@ def _shares(total: int, count: int) -> list[int]:
 
 def _parts_per_fold(n_folds: int) -> int:
     return math.ceil(TARGET_BLOCKS / n_folds)
+
+
+@cache  # an accumulator asks with every batch
+def _even_grid(n_folds: int) -> list[Block]:
+    return _grid(range(n_folds), _parts_per_fold(n_folds))
 
 
 def _grid(folds: Iterable[int], parts: int) -> list[Block]:

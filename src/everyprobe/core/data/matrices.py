@@ -91,14 +91,22 @@ def incomplete(matrix: Matrix) -> Mask:
 
 def first_unusable(matrix: Matrix) -> tuple[int, int, float] | None:
     """The row, the column and the first value that is missing, infinite or too large."""
+    if _has_small_norm(matrix) if isinstance(matrix, np.ndarray) else matrix.surely_usable():
+        return None
     start = 0
-    for piece in () if isinstance(matrix, Indirect) and matrix.surely_usable() else pieces(matrix):
+    for piece in pieces(matrix):
         usable = np.isfinite(piece) if piece.dtype.itemsize < 8 else np.abs(piece) < LARGEST_VALUE
         if not usable.all():
             row, column = np.argwhere(~usable)[0]
             return start + int(row), int(column), float(piece[row, column])
         start += len(piece)
     return None
+
+
+def _has_small_norm(values: AnyArray) -> bool:
+    """One call of BLAS, where that needs no copy. A NaN or an infinity shows in the sum."""
+    quick = values.dtype.char in "fd" and values.flags.c_contiguous
+    return quick and float(np.vdot(values, values)) < LARGEST_VALUE**2
 
 
 def _lacking(matrix: Matrix) -> Mask:

@@ -34,6 +34,8 @@ class RunningFolds:
             layout, bucketed = folding.by_group(groups, settings)
         else:
             layout = folding.shuffled(positions, settings)
+            if self.blocks and not (self.labelled or self.grouped):
+                return self, layout
         used = (
             layout.blocks if folds is None else [layout.blocks[i] for i in np.unique(layout.index)]
         )

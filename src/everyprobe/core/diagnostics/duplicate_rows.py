@@ -11,7 +11,7 @@ from everyprobe.core.diagnostics.findings import Finding
 from everyprobe.core.types import Ints
 
 _SCREEN_COLUMNS = 4
-_HASH_VALUES = 2**18
+_HASH_VALUES = 2**16
 _SAMPLE = 512
 _LEAST_SHARE = 0.005
 _TIMES_CHANCE = 10
@@ -88,7 +88,7 @@ def row_hashes(values: Matrix, rows: Ints) -> Ints:
         chunk = values[rows[start : start + step]]
         words = np.add(chunk, 0.0, dtype=np.float64).view(np.uint64)
         words ^= words >> np.uint64(32)
-        hashes[start : start + step] = words @ multipliers
+        hashes[start : start + step] = np.einsum("ij,j->i", words, multipliers)
     return hashes.view(np.int64)
 
 

@@ -137,8 +137,12 @@ def _positions(width: int) -> Schema:
 def _columns(
     data: Any, role: str, declare: str | None, like: Schema | None, whole: bool = True
 ) -> Columns:
+    known = like and like.categories
     if isinstance(data, Columns):
         return data
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.char in "fd" and not known:
+        check_column_count(role, data.shape[1])  # a training loop's batches take this short way
+        return Columns(data, _positions(data.shape[1]), role, "ndarray")
     if isinstance(data, str | os.PathLike):
         from everyprobe.io.sources.reader import read_whole  # which builds on this file
 
@@ -159,7 +163,7 @@ def _columns(
         matrix = frame.to_numpy() if plain else np.empty((len(frame), 0), object)
     if not len(matrix):
         return Columns(np.empty((0, len(schema.names))), schema, role, origin)
-    if matrix.dtype.kind not in "OUST" and not (like and like.categories):
+    if matrix.dtype.kind not in "OUST" and not known:
         matrix = matrix if isinstance(matrix, Indirect) else as_numbers(matrix, role)
         return Columns(matrix, schema, role, origin)
     from everyprobe.io.tables.decoding import Decoding, decode
