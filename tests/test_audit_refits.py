@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import codes, planted, probe, refit, spectrum
+from oracles import assert_same_audit, codes, planted, probe, refit, spectrum
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
@@ -49,7 +49,7 @@ def test_every_figure_equals_the_refit(split, ridge, intercept):
         assert_allclose(scaled.predictions().worst_task_error, label - own, atol=1e-8)
 
 
-@pytest.mark.parametrize("ridge", [0, 5.0, "auto"])
+@pytest.mark.parametrize("ridge", [0, 5.0, "shared"])
 def test_a_test_set_is_scored_by_the_probe_of_all_training_rows(ridge):
     result = ep.audit(X[:200], Z[:200], test=(X[200:], Z[200:]), ridge=ridge)
     predicted = probe(result.ridge).fit(X[:200], Z[:200]).predict(X[200:])
@@ -59,11 +59,13 @@ def test_a_test_set_is_scored_by_the_probe_of_all_training_rows(ridge):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_auto_ridge_has_the_lowest_held_out_standardized_loss(intercept):
+def test_the_shared_ridge_has_the_lowest_held_out_standardized_loss(intercept):
     x, z = planted(rows=60, d=25)
     folds, grid = ep.assign_folds(60), penalty_grid(60)
     losses = [np.mean((z - refit(x, z, folds, a, intercept)) ** 2 / z.var(axis=0)) for a in grid]
-    assert ep.audit(x, z, intercept=intercept).ridge == grid[np.argmin(losses)] > 0
+    shared = ep.audit(x, z, intercept=intercept, ridge="shared")
+    assert ep.audit(x, z, intercept=intercept).ridge == shared.ridge == grid[np.argmin(losses)] > 0
+    assert_same_audit(ep.audit(x, z, intercept=intercept, ridge=shared.ridge), shared)
 
 
 def test_blocked_folds_are_those_of_kfold():

@@ -80,12 +80,18 @@ def test_what_is_no_category(column, cause):
         ep.audit(X, pd.DataFrame({"c": column}))
 
 
-def test_a_test_set_may_lack_a_level_but_not_add_one():
+def test_a_test_set_may_lack_a_level_or_add_one():
     some = CLASS != 1
     found = ep.audit(X, FRAME, test=(X[some], FRAME[some][["size", "colour"]]))
     assert_same_audit(found, ep.audit(X, ONE_HOT, test=(X[some], ONE_HOT[some])), **AGAINST_ONE_HOT)
-    with pytest.raises(ep.InputError, match=r"'colour=green'.* did not occur"):
-        ep.audit(X[some], FRAME[some], test=(X, FRAME))
+    added, test = ep.audit(X[some], FRAME[some], test=(X + 1e-1, FRAME)), (X + 1e-1, ONE_HOT)
+    assert_same_audit(added, ep.audit(X[some], ONE_HOT[some], test=test), **AGAINST_ONE_HOT)
+    assert "absent_classes" in codes(added)
+    assert added.classify().confusion[1].tolist()[1] == 0 < added.classify().confusion[1].sum()
+    train, held = (
+        ep.Accumulator().update(*each) for each in [(X[some], FRAME[some]), (X + 1e-1, FRAME)]
+    )
+    assert_same_audit(train.audit(test=held), added)
 
 
 def test_batches_of_a_declared_category():

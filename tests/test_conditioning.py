@@ -15,7 +15,7 @@ from everyprobe.core.probes import penalty
 RNG = np.random.default_rng(0)
 BULK, SIGNAL, OTHER = RNG.normal(size=(3, 400))
 NEAR = np.c_[BULK, BULK + 1e-9 * SIGNAL, OTHER]
-APART = np.c_[BULK, NEAR[:, 1] - BULK, OTHER]
+APART = np.c_[BULK, 1e9 * (NEAR[:, 1] - BULK), OTHER]
 LABELS = np.c_[SIGNAL, OTHER] + 0.3 * RNG.normal(size=(400, 2))
 
 
@@ -65,7 +65,7 @@ def test_an_exact_dependency_far_from_the_origin_adds_no_direction():
     assert "collinear_features" in codes(result)
 
 
-@pytest.mark.parametrize(("rows", "ridge"), [(100, 0), (100, "auto"), (600, 50.0), (1500, 50.0)])
+@pytest.mark.parametrize(("rows", "ridge"), [(100, 0), (100, "shared"), (600, 50.0), (1500, 50.0)])
 def test_wide_features(rows, ridge):
     rng = np.random.default_rng(0)
     z = rng.normal(size=(rows, 2))
@@ -85,7 +85,10 @@ def test_the_penalty_for_wide_features_is_the_one_that_refits_choose(kind, inter
         x[50:] = x[:10]
     elif kind == "low rank":
         x = x[:, :20] @ rng.normal(size=(20, 1030))
-    result, folds = ep.audit(x, z, cv=3, intercept=intercept), ep.assign_folds(60, cv=3)
+    result, folds = (
+        ep.audit(x, z, cv=3, intercept=intercept, ridge="shared"),
+        ep.assign_folds(60, cv=3),
+    )
 
     def loss(ridge):
         return np.sum((z - refit(x, z, folds, ridge, intercept)) ** 2 / z.var(axis=0))
@@ -113,6 +116,7 @@ def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monke
     for wide in (1, 10**6):
         monkeypatch.setattr("everyprobe.core.probes.solvers.tridiagonal._WIDE", wide)
         settings = Settings(intercept=intercept)
-        losses, lost = penalty.penalty_losses(*parts, settings, grid, weight)
+        losses, lost, matrices = penalty.search(*parts, settings, grid, weight, by_direction=True)
+        assert_allclose(matrices[1:-1].diagonal(0, 1, 2) @ weight**2, expected[1:], 1e-5)
         assert_allclose(losses + own, expected, 1e-5)
         assert lost == (kind == "repeated column")

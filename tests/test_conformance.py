@@ -18,11 +18,12 @@ import pytest
 from oracles import assert_same_document, planted
 from safetensors.numpy import save_file
 from scipy import sparse
+from scipy.io import savemat
 from scipy.signal import lfilter
 from sklearn.model_selection import GroupKFold, KFold
 
 import everyprobe as ep
-from everyprobe.core.options import EVERY, TEXT, declared
+from everyprobe.core.options import COLUMNS, EVERY, TEXT, declared
 from everyprobe.io.formats import by_suffix
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -59,6 +60,7 @@ class Case:
 
 
 NEARLY_COLLINEAR = changed(X, (slice(None), 1), X[:, 0] + 1e-9 * Z[:, 0])
+CODED = changed(Z, (slice(None, None, 7), 1), -999)
 CASES = {
     "defaults": Case(),
     "cv and random_state": Case({"cv": 3, "random_state": 4}),
@@ -71,6 +73,22 @@ CASES = {
     "few groups": Case({"groups": GROUPS // 5}),
     "test": Case({"test": slice(170, None)}),
     "probe settings": Case({"ridge": 2.0, "intercept": False, "scale": "raw"}),
+    "shared": Case({"ridge": "shared"}),
+    "unscaled": Case({"standardize": False}),
+    "a factor of noise": Case(z=changed(Z, (slice(None), 1), RNG.normal(size=N).round(6))),
+    "a rare unit": Case(x=changed(X, (slice(None), 5), changed(np.zeros(N), [0, 1], [1, 0.01]))),
+    "missing code": Case(z=CODED, warns="missing_code"),
+    "missing_value": Case({"missing_value": -999, "missing": "drop"}, z=CODED),
+    "unpack_bits": Case(
+        {"unpack_bits": True}, np.packbits(np.c_[X, X, X] > RNG.normal(size=(N, 18)), 1)
+    ),
+    "rounded shares": Case(
+        z=(abs(Z) / abs(Z).sum(1, keepdims=True)).round(2), warns="rounded_direction"
+    ),
+    "respelled groups": Case(
+        {"groups": np.where(GROUPS % 2, "Pat", "pat").astype(object) + (GROUPS // 2).astype(str)},
+        warns="respelled_groups",
+    ),
     "missing": Case({"missing": "drop"}, changed(X, ([3, 90], 2), np.nan), warns="rows_dropped"),
     "rbf": Case({"probe": "rbf", "bandwidth": 3.0, "n_landmarks": 20}, tolerance=1e-7),
     "factor_map": Case({"factor_map": "quadratic"}),
@@ -148,6 +166,8 @@ WRITERS = {
     ".csv": lambda path, values: frame(values).to_csv(path, index=False, float_format="%.17g"),
     ".xlsx": lambda path, values: frame(values).to_excel(path, index=False),
     ".jsonl": json_lines,
+    ".mat": lambda path, values: savemat(path, {"values": values}),
+    ".dat": partial(np.savetxt, fmt="%.17g"),
     "-shards": shards,
 }
 
@@ -181,7 +201,11 @@ def accumulated(case):
         labels["folds"] = options.pop("cv")
     elif "cv" in options:
         made["cv"] = options.pop("cv")
-    read = {name: options.pop(name) for name in [*options] if "column" in name or "categ" in name}
+    read = {
+        name: options.pop(name)
+        for name in [*options]
+        if name in {each.name for each in declared(COLUMNS)}
+    }
 
     def fed(start, stop, **more):
         state = ep.Accumulator(**made, **more)
@@ -194,7 +218,10 @@ def accumulated(case):
     stop = options["test"].start if "test" in options else N
     if "test" in options:
         options["test"] = fed(stop, N)
-    if case.warns == "dependent_rows":  # it looks at its first rows, and a file keeps no rows
+    if case.warns in (
+        "dependent_rows",
+        "respelled_groups",
+    ):  # it looks at its first rows, and a file keeps no rows
         fed(0, stop).save("state")
         return ep.load("state").audit(**options).to_dict()
     first = fed(0, 100)
@@ -218,7 +245,11 @@ def command(case, cli):
     renamed = {"random_state": "seed", "n_landmarks": "landmarks"}
     for name, value in options.items():
         flag = renamed.get(name, name).replace("_", "-")
-        line += [f"--no-{flag}"] if value is False else [f"--{flag}", str(value).lower()]
+        line += (
+            [f"--{'' if value else 'no-'}{flag}"]
+            if isinstance(value, bool)
+            else [f"--{flag}", str(value).lower()]
+        )
     done = cli("audit", *line)
     if done.status:
         raise ep.InputError(done.err)

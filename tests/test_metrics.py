@@ -2,6 +2,7 @@ import tracemalloc
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import mutual_info_score
@@ -95,3 +96,39 @@ def test_the_report_shows_recovery(cli, tmp_path, open_page):
     np.testing.assert_allclose(np.reshape(shades, (3, 3)), np.eye(3), atol=0.1)
     with pytest.raises(ep.InputError, match="does not hold its rows"):
         ep.audit(Z, Z).without_rows().report("r.html", recovery=True)
+
+
+def test_dci_stays_between_0_and_1_on_near_perfect_features():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        z = np.c_[np.eye(3)[rng.integers(3, size=100)], rng.normal(size=100)]
+        found = ep.metrics.dci(z + 1e-3 * rng.normal(size=z.shape), z)
+        assert 0 <= found.disentanglement <= 1
+        assert 0 <= found.completeness <= 1
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_category_counts_as_its_levels(declared):
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    classes = x[:, :3].argmax(axis=1)
+    given = pd.Categorical(classes) if declared else np.array(["a", "b", "c"])[classes]
+    for score in (ep.metrics.sap, ep.metrics.mig, lambda *both: ep.metrics.mcc(*both).score):
+        assert score(x, given) == pytest.approx(score(x, np.eye(3)[classes]))
+
+
+def test_debiased_cka_equals_the_unbiased_hsic_of_the_gram_matrices():
+    x, other = np.random.default_rng(0).normal(size=(2, 100, 768))
+
+    def hsic(a, b):
+        k, m = (each @ each.T * (1 - np.eye(100)) for each in (a, b))
+        return np.sum(k * m) + k.sum() * m.sum() / (99 * 98) - 2 * (k @ m).sum() / 98
+
+    for y in (other, x[:, :300] + other[:, :300] + 5):
+        expected = hsic(x, y) / np.sqrt(hsic(x, x) * hsic(y, y))
+        assert ep.metrics.linear_cka(x, y, debiased=True) == pytest.approx(expected, abs=1e-8)
+    assert (
+        abs(ep.metrics.linear_cka(x, other, debiased=True))
+        < 0.05
+        < 0.8
+        < ep.metrics.linear_cka(x, other)
+    )

@@ -31,14 +31,14 @@ def test_units_and_offsets_do_not_matter(size, offset):
         np.testing.assert_allclose(fast.spectrum, ep.audit(x, z).spectrum, 0, 1e-5)
 
 
-@pytest.mark.parametrize("ridge", [0, 1e-3, "auto"])
+@pytest.mark.parametrize("ridge", [0, 1e-3, "shared", "auto"])
 def test_it_falls_back_before_conditioning_can_move_a_loss(ridge):
     fell_back = []
     for gap in 10.0 ** -np.arange(0, 7, 0.5):
         x = X.copy()
         x[:, 1] = x[:, 0] + gap * Z[:, 0] + gap * X[:, 1]
         fast = ep.audit(x, Z, ridge=ridge, precision="fast")
-        exact = ep.audit(x, Z, ridge=fast.ridge if ridge == "auto" and gap > 1e-3 else ridge)
+        exact = ep.audit(x, Z, ridge=fast.ridge if ridge == "shared" and gap > 1e-3 else ridge)
         np.testing.assert_allclose(fast.spectrum, exact.spectrum, 0, 1e-5)
         fell_back.append("float64_used" in codes(fast))
     assert (fell_back[0], fell_back[-1]) == (False, True)

@@ -1,5 +1,7 @@
 """The smoother and the two-step learner."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
+from sklearn.utils.estimator_checks import check_estimator
 
 import everyprobe as ep
 from everyprobe.pretext import (
@@ -93,3 +98,22 @@ def test_a_probe_never_outlives_its_features():
     learner = TwoStepRegressor(LinearRegression()).fit(X1, Y, (X1, X2))
     with pytest.raises(NotFittedError):
         learner.pretrain(X1, -X2).predict(X1)
+
+
+def test_a_pipeline_that_leaves_the_pairs_unscaled_is_named():
+    x1, x2, y = ep.pretext.regression_example().sample(400)
+    x1 = 50 * x1 + 200
+    pipeline = make_pipeline(StandardScaler(), ep.pretext.TwoStepRegressor())
+    with pytest.warns(UserWarning, match="through the same steps"):
+        pipeline.fit(x1[:100], y[:100], twostepregressor__unlabelled=(x1, x2))
+    pairs = pipeline[0].transform(x1), x2
+    with warnings.catch_warnings(action="error"):
+        pipeline.fit(x1[:100], y[:100], twostepregressor__unlabelled=pairs)
+    assert pipeline.score(x1[100:], y[100:]) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_the_smoother_passes_the_checks_of_scikit_learn(one_thread):
+    kept = {"check_fit1d": "a vector is one column here, and programs rely on that"}
+    check_estimator(ep.pretext.Smoother(100), expected_failed_checks=kept)
+    assert ep.pretext.Smoother().fit(np.arange(9), np.arange(9)).n_features_in_ == 1

@@ -3,6 +3,8 @@
 from dataclasses import asdict, replace
 from typing import Any, Self
 
+import numpy as np
+
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import true_or_false, whole_number
 from everyprobe.core.data import DROP_REMEDY, Batch, Source
@@ -10,7 +12,7 @@ from everyprobe.core.data.folds import check_row_count, check_test_row_count
 from everyprobe.core.data.levels import as_if_text, check_holds_classes, grown, settled
 from everyprobe.core.data.running_folds import RunningFolds
 from everyprobe.core.diagnostics.row_sample import RowSample
-from everyprobe.core.errors import InputError
+from everyprobe.core.errors import InputError, first_of_each
 from everyprobe.core.limits import check_factor_count
 from everyprobe.core.moments.batch_buffer import BatchBuffer
 from everyprobe.core.options import PROBES, TABLES, Reading, Settings, accepts
@@ -24,6 +26,7 @@ from everyprobe.io.sources.arrays import DECLARE, LEAVE_OUT
 from everyprobe.io.sources.reader import Given, Reader
 
 _AS_GIVEN = Reading()
+_MOST_SPELLINGS = 100_000
 
 
 class Accumulator:
@@ -49,6 +52,7 @@ class Accumulator:
 
     _next_row: int
     _buffer: BatchBuffer
+    _spellings: dict[str, str]  # of the groups
 
     @accepts("cv", "random_state", "missing")
     def __init__(self, *, first_row: int = 0, qr: bool = False, **options: Any) -> None:
@@ -111,7 +115,7 @@ class Accumulator:
         rows = Reader(reading, drop, reader.STREAM_ABOVE).dataset(
             given, factors, like=state.factors, whole=False, folds=folds, groups=groups
         )
-        rows = rows.complete() if drop else rows
+        rows = (rows.complete() if drop else rows).respelled(self._spellings)
         if len(rows.factors):
             # Every check comes before any change, so that a refused batch changes nothing.
             x, z = rows.features[""], rows.factors
@@ -132,6 +136,9 @@ class Accumulator:
                 self._buffer.add(batch, self._state.update)
             self._next_row = positions.stop
         self._state.n_dropped += rows.n_dropped
+        self._state.findings = first_of_each([*self._state.findings, *rows.findings])
+        while len(self._spellings) > _MOST_SPELLINGS:
+            self._spellings.popitem()
         return self
 
     def merge(self, other: "Accumulator") -> Self:
@@ -162,6 +169,12 @@ class Accumulator:
                     f"These states differ in {name} ({own} and {value}); create both with the "
                     "same settings."
                 )
+        for key in self._spellings.keys() & other._spellings.keys():
+            if (ours := self._spellings[key]) != other._spellings[key]:
+                raise InputError(
+                    f"One state has the label {ours!r} and the other {other._spellings[key]!r}, "
+                    "which would put one group in two folds; spell them alike."
+                )
         if theirs.n_rows:
             if self.n_rows:
                 self._check_same_features(theirs)
@@ -171,6 +184,7 @@ class Accumulator:
             # Whichever half came first, rows that follow the two continue after the later one.
             self._next_row = max(self._next_row, other._next_row)
         self._state = self._flushed().merged(theirs)
+        self._spellings |= other._spellings
         return self
 
     @accepts(PROBES, "scale")
@@ -195,7 +209,16 @@ class Accumulator:
         folds, train = self._folds, self._dealt()
         for column, counts in train.factors.spellings.items():
             check_holds_classes(f"Column {column!r} of the factors", counts, LEAVE_OUT, DECLARE)
-        states = [train.with_factors(settled(train.factors, train.used))]
+        levels = settled(train.factors, train.used)
+        if test is not None:
+            check_test_row_count(_checked(test, "test").n_rows)
+            held = test._flushed()
+            self._check_same_features(held)
+            both = replace(
+                grown(levels, settled(held.factors, held.used)), spellings=levels.spellings
+            )
+            levels = settled(both, np.ones(len(both.names), bool))
+        states = [train.with_factors(levels)]
         cv = "labels" if folds.labelled and folds.settings.cv else folds.settings.cv
         settings = replace(
             folds.settings, cv=cv, grouped=folds.grouped, test_set=test is not None, **options
@@ -207,9 +230,7 @@ class Accumulator:
             for part in ("features", "factors")
         }
         if test is not None:
-            check_test_row_count(_checked(test, "test").n_rows)
-            self._check_same_features(test._flushed())
-            states.append(test._state.with_factors(states[0].factors, "the test factors"))
+            states.append(held.with_factors(levels, "the test factors"))
             inputs["test rows"] = f"batches: {test.n_rows:,}"
         return Audit._of(*finish(states, settings, inputs, Runner()))
 
@@ -228,6 +249,7 @@ class Accumulator:
         """
         self._folds, self._next_row = RunningFolds(self._folds.settings), self._first_row
         self._state, self._buffer = State(self._state.form, sample=RowSample.empty()), BatchBuffer()
+        self._spellings = {}
         return self
 
     def save(self, path: PathLike) -> None:
@@ -246,16 +268,18 @@ class Accumulator:
         """
         folds, (header, arrays) = self._folds, records.pack_state(self._flushed())
         if sample := self._dealt().sample:  # whether neighbours are parted depends on the folds
-            header["opening"] = asdict(sample.opening())
+            header["opening"] = asdict(sample.opening(self._state.features, self._state.factors))
         header |= {"settings": asdict(replace(folds.settings, grouped=folds.grouped))}
         header |= {"labelled": folds.labelled, "bucketed": folds.bucketed}
         header |= {"first_row": self._first_row, "next_row": self._next_row}
+        header |= {"spellings": self._spellings}
         container.write(path, "accumulator", header, arrays)
 
     @classmethod
     def _unpack(cls, header: container.Header, arrays: container.Arrays) -> "Accumulator":
         own, settings = cls(first_row=header.get("first_row", 0)), Settings(**header["settings"])
         own._state, own._next_row = records.unpack_state(header, arrays), header["next_row"]
+        own._spellings = header.get("spellings", {})
         kinds = header["labelled"], settings.grouped, header["bucketed"]
         if header["format_version"] == 1:  # it took any spelling of a level, and counted none
             own._state.factors = as_if_text(own._state.factors, own.n_rows)

@@ -38,8 +38,9 @@ def class_scores(
     if not isinstance(matrix := rows.training.features.matrix, Sparse):
         check_unpacked_size("A logistic probe's input", 8 * matrix.size)
     for x, z, held in _splits(rows, scores.settings.cross_validated):
+        classes = z[:, members].argmax(axis=1)
         guesses[held], ended = _logistic(
-            x, z[:, members].argmax(axis=1), _native(rows.scored)[held]
+            x, classes, _native(rows.scored)[held], scores.settings.standardize
         )
         converged &= ended
     return ClassScores.of(levels, true, guesses, converged)
@@ -86,7 +87,7 @@ def _splits(rows: ScoredRows, cross_validated: bool) -> Iterator[tuple[AnyArray,
         yield x[folds != fold], z[folds != fold], np.flatnonzero(folds == fold)
 
 
-def _logistic(x: AnyArray, classes: Ints, scored: AnyArray) -> tuple[Ints, bool]:
+def _logistic(x: AnyArray, classes: Ints, scored: AnyArray, standardize: bool) -> tuple[Ints, bool]:
     from sklearn.exceptions import ConvergenceWarning  # slow to import
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -94,7 +95,8 @@ def _logistic(x: AnyArray, classes: Ints, scored: AnyArray) -> tuple[Ints, bool]
 
     if not np.ptp(classes):
         return np.full(scored.shape[0], classes[0]), True
-    scaler = StandardScaler(with_mean=isinstance(x, np.ndarray))  # centring would fill in zeros
+    # Centring would fill in the zeros of a sparse matrix.
+    scaler = StandardScaler(with_mean=isinstance(x, np.ndarray), with_std=standardize)
     model = make_pipeline(scaler, LogisticRegression(max_iter=_MOST_STEPS))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the result carries it

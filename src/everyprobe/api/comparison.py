@@ -7,7 +7,7 @@ from typing import Any
 
 from everyprobe.api.result import Audit
 from everyprobe.core.errors import InputError, suggestion
-from everyprobe.core.scores.comparison import Difference, check_paired, difference
+from everyprobe.core.scores.comparison import Difference, all_blind, check_paired, difference
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container, records
 from everyprobe.report import export, pages, verdict
@@ -41,6 +41,9 @@ class Comparison:
     def ranking(self) -> list[str]:
         """The representations in order of their worst loss.
 
+        Where none has any skill on its worst task, as beside a factor of pure noise, chance would
+        settle that order. They are then in order of their expected loss.
+
         Returns:
             Their names, the best first.
 
@@ -51,7 +54,8 @@ class Comparison:
             >>> result.ranking
             ['all', 'two']
         """
-        return sorted(self.audits, key=lambda name: self.audits[name].worst_loss)
+        loss = "expected_loss" if all_blind(self.audits.values()) else "worst_loss"
+        return sorted(self.audits, key=lambda name: getattr(self.audits[name], loss))
 
     @property
     def verdict(self) -> str:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data import DROP_REMEDY, Matrix, Source, lay_out
+from everyprobe.core.data import DROP_REMEDY, Layout, Matrix, Source, lay_out
+from everyprobe.core.data.matrices import take
 from everyprobe.core.errors import InputError
+from everyprobe.core.moments.accumulate import accumulate
 from everyprobe.core.options import (
     CURVES,
     DEFAULT_FOLDS,
@@ -182,10 +184,13 @@ def learning_curve(
         raise InputError("Every factor is constant on the test rows; give one that varies.")
     draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(count)]
 
+    audited, _ = finish([source], settings, {}, Runner())
+
     def curve(learner: Learner) -> Curve:
         def losses(rows: Ints) -> tuple[float, float]:
             varies = (z[rows] != z[rows[0]]).any()
-            return whitened_losses(truth, learner(np.sort(rows)) if varies else z[rows[0]])
+            predicted = learner(np.sort(rows)) if varies else z[rows[0]]
+            return whitened_losses(truth, predicted, audited._residuals.rounding)
 
         found = np.array([[losses(draw[:size]) for draw in draws] for size in counts])
         return Curve(counts, found[:, :, 0], found[:, :, 1])
@@ -200,7 +205,6 @@ def learning_curve(
     inputs |= {"dropped": f"{source.n_dropped:,} rows", "seed": str(seed)}
     if raw is not None:
         inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
-    audited, _ = finish([source], settings, {}, Runner())
     return LearningCurve(probe, scratch, goal, len(test), inputs, audited.warnings)
 
 
@@ -228,13 +232,15 @@ def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Int
 def _probe(source: Source, settings: Settings, test: Ints) -> Learner:
     """The penalty is chosen among the labelled rows alone."""
     settings = replace(settings, cv=None, test_set=True)
+    one_block, x = Layout([(0, 0)], np.zeros(len(test), int)), take(source.features.matrix, test)
+    beyond = accumulate(x, source.factors.values[test], one_block, "smallest")[0, 0]
 
     def learner(rows: Ints) -> Floats:
         groups = None if source.groups is None else source.groups[rows]
         apart = groups if groups is not None and (groups != groups[0]).any() else None
         layout = lay_out(len(rows), settings, None, apart)
         labelled = Source(source.features.take(rows), source.factors.take(rows), layout)
-        probe = solve_sources([labelled], settings, Runner())[1].probe
+        probe = solve_sources([labelled], settings, Runner(), beyond)[1].probe
         return probe.predict(source.features.matrix, test)
 
     return learner

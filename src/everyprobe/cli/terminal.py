@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from everyprobe.core.diagnostics.findings import Finding
+    from everyprobe.core.errors import Finding
     from everyprobe.report.verdict import Verdict
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

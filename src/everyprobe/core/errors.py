@@ -1,7 +1,8 @@
-"""Our errors, and the phrases that messages share."""
+"""Our errors and warnings, and the phrases that messages share."""
 
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib import import_module
 
@@ -34,6 +35,24 @@ class TrainingError(RuntimeError):
 
 class MissingExtra(ImportError):
     """An optional dependency that is not installed."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A warning that travels with a result. docs/warnings.md lists the codes."""
+
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def first_of_each(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    first: dict[str, Finding] = {}
+    for each in findings:
+        first.setdefault(each.code, each)
+    return tuple(first.values())
 
 
 def require_extra(extra: str, *modules: str) -> None:

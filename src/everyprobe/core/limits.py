@@ -7,6 +7,7 @@ from everyprobe.core.errors import InputError
 MAX_FOLDS = 1_000
 MAX_FEATURES = 65_536
 MAX_FACTORS = 4_096
+MAX_OWN_PENALTIES = 1_024  # factors
 MAX_LEVELS = 2_000
 MAX_QR_COLUMNS = 4_096
 MAX_MOMENT_GIB = 16

@@ -6,7 +6,7 @@ The keywords, the flags, the saved settings and the docs' tables all follow from
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Number
+from numbers import Number, Real
 from types import NoneType
 from typing import Any, Literal
 
@@ -26,7 +26,12 @@ NONLINEAR, WINDOWS, LARGE = "Beyond linear probes", "Windows", "Large inputs"
 EVERY = COLUMNS, FOLDS, PROBES, "scale", NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
 TABLES = COLUMNS, TEXT  # for any call that takes features and factors
 CURVES = *TABLES, "split", "groups", "random_state", PROBES, "missing"
-ONE_TABLE = "feature_columns", TEXT  # for one that takes features alone
+ONE_TABLE = (
+    "feature_columns",
+    "missing_value",
+    "unpack_bits",
+    TEXT,
+)  # for one that takes features alone
 
 
 class _Checked:
@@ -54,8 +59,10 @@ class Settings(_Checked):
     )
     grouped: bool = False
     test_set: bool = False
-    ridge: float | Literal["auto"] = option(
-        PROBES, "auto", "The penalty on standardized features. Auto chooses it by held-out loss."
+    ridge: float | Literal["auto", "shared"] = option(
+        PROBES,
+        "auto",
+        "The penalty. Auto chooses one for each direction of the factors, and shared one for all.",
     )
     intercept: bool = option(
         PROBES, True, "The probes fit a constant term, unless this is turned off."
@@ -83,6 +90,9 @@ class Settings(_Checked):
     )
     precision: Literal["exact", "fast"] = option(
         LARGE, "exact", "Fast multiplies in float32, and falls back on float64 where it must."
+    )
+    standardize: bool = option(
+        PROBES, True, "The probes scale each feature to a variance of 1, unless this is turned off."
     )
 
     def __post_init__(self) -> None:
@@ -138,6 +148,13 @@ class Reading(_Checked):
     groups: object = option(
         FOLDS, None, "The column whose equal values must share a fold.", metavar="COLUMN"
     )
+    missing_value: object = option(
+        COLUMNS,
+        None,
+        "A number that stands for a missing value, such as -999, or several.",
+        metavar="X,Y",
+    )
+    unpack_bits: bool = option(COLUMNS, False, "Unpack each feature's byte into its eight bits.")
     window: int | None = option(
         WINDOWS, None, "Audit windows of this many rows in time order, not single rows.", least=1
     )
@@ -153,6 +170,9 @@ class Reading(_Checked):
     encoding: str = option(TEXT, "utf-8", "The encoding of text files.", metavar="NAME")
     decimal: Literal[".", ","] | None = option(TEXT, None, "The decimal mark, if it is ambiguous.")
     skip_rows: int | None = option(TEXT, None, "How many lines stand above the header.")
+    header: Literal["auto", "yes", "no"] = option(
+        TEXT, "auto", "Whether a first row that holds only numbers is a header."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -167,6 +187,19 @@ class Reading(_Checked):
                 f"{spelled('hop')} and {spelled('pool_factors')} are for windows; give "
                 f"{spelled('window')} too."
             )
+
+    @property
+    def missing_codes(self) -> list[float]:
+        given: Any = self.missing_value
+        given = given.split(",") if isinstance(given, str) else given
+        try:
+            return (
+                [float(given)]
+                if isinstance(given, Real)
+                else [*map(float, () if given is None else given)]
+            )
+        except (TypeError, ValueError):
+            raise InputError(f"{spelled('missing_value')} takes numbers, such as -999.") from None
 
 
 @dataclass(frozen=True)

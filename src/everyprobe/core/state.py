@@ -10,6 +10,7 @@ from everyprobe.core.data import Batch, Block, OnDevice, Schema
 from everyprobe.core.data.hashing import digest, scramble
 from everyprobe.core.data.matrices import first_unusable
 from everyprobe.core.diagnostics.row_sample import RowSample
+from everyprobe.core.errors import Finding, first_of_each
 from everyprobe.core.moments.accumulate import (
     BlockMoments,
     Form,
@@ -40,6 +41,7 @@ class State:
     sample: RowSample | None = None  # for the checks on rows that are not all at hand
     n_rows: int = 0
     n_dropped: int = 0
+    findings: tuple[Finding, ...] = ()  # those of the reader
     # By block, a sum of hashes of its rows' positions. None where a file did not hold them.
     position_sums: Counter[Block] | None = field(default_factory=Counter)
     _moments: BlockMoments = field(default_factory=dict)
@@ -105,6 +107,7 @@ class State:
         for other in others:
             absorb(both.moments, other.moments)
             both.n_rows += other.n_rows
+            both.findings = first_of_each([*both.findings, *other.findings])
             both.n_dropped += other.n_dropped
             both.sample = both.sample and other.sample and both.sample.merged(other.sample)
             ours, theirs = both.position_sums, other.position_sums

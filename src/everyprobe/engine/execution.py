@@ -37,7 +37,7 @@ class Runner:
                 role, row, column, value = error.args
                 columns = source.factors if role else source.features
                 raise columns.refusal(row, column, value, DROP_REMEDY) from None
-            found[-1].n_dropped = source.n_dropped
+            found[-1].n_dropped, found[-1].findings = source.n_dropped, source.findings
         return found
 
     def is_remote(self, source: Source) -> bool:

@@ -1,22 +1,22 @@
 """From the running state to the result and its warnings. Every way in ends here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from everyprobe.core.data import OnDevice, Source
-from everyprobe.core.diagnostics.duplicate_rows import chance_of_a_twin, duplicate_rows, suspects
-from everyprobe.core.diagnostics.findings import Finding, respelled_labels
 from everyprobe.core.diagnostics.outliers import dominant_rows
 from everyprobe.core.diagnostics.precision import fell_back, single_precision_error
-from everyprobe.core.diagnostics.serial_correlation import dependent_rows, serial_correlations
+from everyprobe.core.errors import Finding, first_of_each
 from everyprobe.core.limits import MAX_QR_COLUMNS
-from everyprobe.core.moments import pool
+from everyprobe.core.moments import Moments, pool
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, solve
 from everyprobe.core.probes.kernel_selection import solve_rbf
 from everyprobe.core.scores.predictions import ScoredRows
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.state import State
+from everyprobe.core.types import Floats
+from everyprobe.engine.checks import Checks
 from everyprobe.engine.execution import Runner
 
 _WANTED_ROUNDING = 1e-10  # in R²
@@ -37,12 +37,15 @@ def finish(
     states = [each for each in rows if isinstance(each, State)]
     solved = solve_sources(sources, settings, runner) if sources else None
     states, solution, findings = solved or (states, _solve(states, settings), [])
-    train, n_dropped = states[0], sum(each.n_dropped for each in states)
+    train, checks = states[0], Checks(states, sources)
+    solution, n_dropped = (
+        _rounded(solution, checks.rounding),
+        sum(each.n_dropped for each in states),
+    )
     scores = Scores(
         solution, train.features, train.factors, settings.as_linear(), inputs, n_dropped
     )
-    findings += respelled_labels(train.factors)
-    findings += () if settings.in_sample else _leaks(states, sources, scores)
+    findings += checks.findings(scores)
     held, remote = None, bool(sources) and runner.is_remote(sources[-1])
     if sources:
         held = ScoredRows(sources[0], sources[-1], on_cluster=remote and bool(runner.client))
@@ -50,47 +53,39 @@ def finish(
     if settings.probe == "rbf":
         # What is amiss with the rows and the features stays as the linear probe found it.
         kernel = solve_rbf(settings, *(each.whole for each in sources))
-        kernel = replace(kernel, diagnostics=solution.diagnostics)
+        kernel = replace(_rounded(kernel, checks.rounding), diagnostics=solution.diagnostics)
         scores = replace(scores, _solution=kernel, _linear=solution, settings=settings)
-    return replace(scores, _row_findings=tuple(findings), _fingerprint=states[-1].fingerprint), held
+    return replace(
+        scores, _row_findings=first_of_each(findings), _fingerprint=states[-1].fingerprint
+    ), held
 
 
 def solve_sources(
-    sources: Sequence[Source], settings: Settings, runner: Runner
+    sources: Sequence[Source], settings: Settings, runner: Runner, beyond: Moments | None = None
 ) -> tuple[list[State], Solution, list[Finding]]:
     """Accumulate in float32 if that is asked for, and redo in float64 or by QR if need be."""
     x, findings = sources[0].features.matrix, list[Finding]()
     if settings.precision == "fast" and not isinstance(x, OnDevice):
-        solution = _solve(states := runner.states(sources, "single"), settings)
+        solution = _solve(states := runner.states(sources, "single"), settings, beyond)
         error = single_precision_error(pool([*states[0].moments.values()]), solution, settings)
         if not (findings := list(fell_back(error))):
             found = replace(solution.diagnostics, rounding=error)
             return states, replace(solution, diagnostics=found), []
-    solution = _solve(states := runner.states(sources, "smallest"), settings)
+    solution = _solve(states := runner.states(sources, "smallest"), settings, beyond)
     found = solution.diagnostics
     # In single precision, a direction that the moments lose is the rounding of the values.
     fine_grained = x.dtype.itemsize > 4 or x.dtype.kind != "f"
     lost = found.dropped_directions or (found.unsearched_directions and fine_grained)
     doubtful = lost or not found.well_conditioned or found.rounding > _WANTED_ROUNDING
     if doubtful and sum(solution.probe.weights.shape) <= MAX_QR_COLUMNS:
-        solution = _solve(states := runner.states(sources, "qr"), settings)
+        solution = _solve(states := runner.states(sources, "qr"), settings, beyond)
     return states, solution, findings
 
 
-def _solve(states: Sequence[State], settings: Settings) -> Solution:
-    return solve(settings.as_linear(), *(each.moments for each in states))
+def _solve(states: Sequence[State], settings: Settings, beyond: Moments | None = None) -> Solution:
+    test = states[1].moments if len(states) > 1 else None
+    return solve(settings.as_linear(), states[0].moments, test, beyond)
 
 
-def _leaks(states: Sequence[State], sources: Sequence[Source], scores: Scores) -> Iterator[Finding]:
-    """From all the rows where they are in memory, and otherwise from the states' samples."""
-    samples, batches = [s.sample for s in states if s.sample], [s.whole for s in sources]
-    number, sizes = sources[-1].number if sources else int, [each.n_rows for each in states]
-    if samples:
-        hashes = [each.hashes(min(own.limit for own in samples)) for each in samples]
-        yield from duplicate_rows(hashes, sizes, samples[0].twin_chance, number)
-    else:
-        hashes, x = list(suspects(batches)), batches[0].features
-        yield from duplicate_rows(hashes, sizes, lambda: chance_of_a_twin(x), number)
-    if scores.settings.cross_validated:
-        found = samples[0].correlations() if samples else serial_correlations(batches[0])
-        yield from dependent_rows(found, scores.n_features / scores.n_rows) if found else ()
+def _rounded(solution: Solution, rounding: Floats) -> Solution:
+    return replace(solution, residuals=replace(solution.residuals, rounding=rounding))

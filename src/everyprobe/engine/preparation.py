@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from everyprobe.core.data import Dataset, Source
 from everyprobe.core.data.factor_maps import expanded
 from everyprobe.core.data.folds import lay_out, lay_out_test
+from everyprobe.core.data.levels import grown, settled
 from everyprobe.core.data.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.core.data.windows import STATISTICS, Windows
 from everyprobe.core.errors import InputError
@@ -46,12 +49,19 @@ def prepare(
         sets[0] = _with_folds(sets[0], folds_of(pairs, len(sets[0].factors)))
     if test:
         sets.append(read(*test, "the test factors", sets[0].factors.schema, ids=reading.ids))
+    sets[0] = sets[0].respelled({})
     if reading.window:
         sets = [_pooled(each, options, is_test=at > 0) for at, each in enumerate(sets)]
         # Overlapping test windows must not be dealt into blocks at random.
         settings = replace(settings, cv="labels", split="blocked")
     sets = [_complete(each) if settings.missing == "drop" else each for each in sets]
     first = replace(sets[0], factors=sets[0].factors.without_empty_levels())
+    if test and (ours := first.factors.schema).categories:
+        # A class that only the test rows have is scored too, and its rows are then errors.
+        both = grown(ours, sets[1].factors.without_empty_levels().schema)
+        if len(both.names) > len(ours.names):
+            both = settled(replace(both, spellings=ours.spellings), np.ones(len(both.names), bool))
+            first = replace(first, factors=first.factors.aligned_to(both))
     check_factor_count(len(first.factors.schema.names))
     if splitter:
         z, groups = first.factors, first.labels.get("groups")
@@ -85,6 +95,7 @@ def _pooled(rows: Dataset, options: Options, is_test: bool) -> Dataset:
         {name: windows.pooled(each, [*STATISTICS]) for name, each in rows.features.items()},
         windows.pooled(rows.factors, statistics),
         labels | {"cv": windows.folds},
+        findings=rows.findings,
     )
 
 

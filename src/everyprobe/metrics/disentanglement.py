@@ -85,7 +85,8 @@ def dci(
         trees = GradientBoostingRegressor(
             n_estimators=50, learning_rate=0.2, random_state=random_state
         ).fit(x[held:], label[held:])
-        return trees.feature_importances_, trees.score(x[:held], label[:held])
+        # Rounding can leave an importance just below 0.
+        return np.maximum(trees.feature_importances_, 0), trees.score(x[:held], label[:held])
 
     with ThreadPoolExecutor() as executor:
         own, scores = zip(*executor.map(fit, z.T[live]), strict=True)

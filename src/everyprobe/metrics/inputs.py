@@ -42,6 +42,7 @@ def checked_pair(
     given = {"": Given(features, columns=reading.feature_columns)}
     rows = Reader(reading).dataset(given, factors, like=like, ids=reading.ids)
     x, z = checked(rows.features[""], least_rows), checked(rows.factors, least_rows)
+    z = z if like else z.without_empty_levels()
     if not varying(z.values).any():
         raise InputError("Every factor is constant; give at least one factor that varies.")
     return x, z

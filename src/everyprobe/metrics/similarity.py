@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from everyprobe.core.data import check_same_rows
+from everyprobe.core.data import Matrix, check_same_rows
+from everyprobe.core.data.matrices import pieces
+from everyprobe.core.errors import InputError
 from everyprobe.core.moments import moments_of
 from everyprobe.core.options import ONE_TABLE, accepts
+from everyprobe.core.types import Floats
 from everyprobe.metrics.inputs import checked_features
 
 
@@ -36,12 +39,14 @@ def effective_rank(features: Any, **options: Any) -> float:
 
 
 @accepts(*ONE_TABLE, "ids")
-def linear_cka(first: Any, second: Any, **options: Any) -> float:
+def linear_cka(first: Any, second: Any, *, debiased: bool = False, **options: Any) -> float:
     """How alike two representations of the same rows are, by centred kernel alignment.
 
     Args:
         first: One representation, X.
         second: The other, Y.
+        debiased: Whether to leave out each row's similarity to itself. Without this, unrelated
+            features look alike when they have many columns for their rows.
 
     Returns:
         |X'Y|² / (|X'X| |Y'Y|) on centred columns, from 0 to 1. It is NaN if either is constant.
@@ -54,10 +59,36 @@ def linear_cka(first: Any, second: Any, **options: Any) -> float:
     """
     x, y = checked_features(options, first_features=first, second_features=second)
     check_same_rows(x, y)
-    scatter, d = moments_of(x.matrix, y.matrix).scatter, x.matrix.shape[1]
+    moments = moments_of(x.matrix, y.matrix)
+    scatter, d = moments.scatter, x.matrix.shape[1]
     units = np.sqrt([scatter.diagonal()[:d].max(), scatter.diagonal()[d:].max()])
     if not units.all():
         return math.nan
+    if debiased:
+        return _debiased(scatter, d, [x.matrix, y.matrix], moments.mean, units)
     within_x = np.linalg.norm(scatter[:d, :d] / units[0] ** 2)
     within_y = np.linalg.norm(scatter[d:, d:] / units[1] ** 2)
     return float(np.linalg.norm(scatter[:d, d:] / units.prod()) ** 2 / (within_x * within_y))
+
+
+def _debiased(
+    scatter: Floats, d: int, matrices: list[Matrix], mean: Floats, units: Floats
+) -> float:
+    """From the unbiased estimate of HSIC, with no matrix of rows by rows."""
+    n, parts = len(matrices[0]), (slice(d), slice(d, None))
+    if n < 4:
+        raise InputError(f"Found {n} rows and the debiased score needs 4; add rows.")
+    lengths = [
+        np.concatenate(
+            [np.sum(((piece - mean[own]) / unit) ** 2, axis=1) for piece in pieces(each)]
+        )
+        for each, own, unit in zip(matrices, parts, units, strict=True)
+    ]
+
+    def hsic(a: int, b: int) -> float:
+        products = np.sum((scatter[parts[a], parts[b]] / units[a] / units[b]) ** 2)
+        own = lengths[a].sum() * lengths[b].sum() / (n - 1) - n * lengths[a] @ lengths[b]
+        return float(products + own / (n - 2))
+
+    within = hsic(0, 0) * hsic(1, 1)
+    return hsic(0, 1) / within**0.5 if within > 0 else math.nan

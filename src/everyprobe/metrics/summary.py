@@ -1,5 +1,6 @@
 """Every recovery score in one call."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -24,6 +25,7 @@ class Recovery:
         sap: The result of `sap`.
         effective_rank: That of the features.
         linear_cka: Between the features and the factors.
+        debiased_cka: The same with `debiased=True`, which reports show.
 
     Example:
         >>> import everyprobe as ep
@@ -38,6 +40,7 @@ class Recovery:
     sap: float
     effective_rank: float
     linear_cka: float
+    debiased_cka: float = math.nan
 
 
 @accepts(*TABLES)
@@ -68,4 +71,11 @@ def recovery(
         for method in get_args(Method)
     }
     trees = dci(x, z, random_state=random_state)
-    return Recovery(matchings, trees, mig(x, z), sap(x, z), effective_rank(x), linear_cka(x, z))
+    return Recovery(
+        matchings,
+        trees,
+        mig(x, z),
+        sap(x, z),
+        effective_rank(x),
+        *(linear_cka(x, z, debiased=each) for each in (False, True)),
+    )

@@ -11,7 +11,7 @@ from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import TABLES, Names, Options, accepts
 from everyprobe.core.types import Floats
-from everyprobe.io.sources.arrays import as_columns
+from everyprobe.io.sources.arrays import as_columns, is_named
 from everyprobe.pretext.gap import left_out_r2, match_gap
 from everyprobe.pretext.inputs import Label, Task, discretise
 from everyprobe.pretext.results import Check, Ranking
@@ -65,7 +65,7 @@ def check(
         'no mismatch'
     """
     check_choice("task", task, get_args(Task))
-    own, several = Options.of(options), isinstance(x2, Mapping)
+    own, several = Options.of(options), is_named(x2)
     targets = {str(name): each for name, each in x2.items()} if several else {"": x2}
     if several and (not targets or len(targets) != len(x2) or "" in targets):
         raise InputError("x2 is a mapping; give it one or more targets, each with its own name.")

@@ -1,5 +1,8 @@
 """The two-step learner: predict the target from the input, then probe that prediction."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
@@ -8,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from everyprobe.core.arguments import real_number, whole_number
 from everyprobe.core.data import Columns, Standard, check_same_rows
@@ -19,6 +22,8 @@ from everyprobe.io.sources.arrays import as_columns, as_labels, is_vector
 from everyprobe.pretext.inputs import as_pair, matrix
 from everyprobe.pretext.ridge import Fitted, Ridge
 from everyprobe.pretext.waves import COUNT, FREQUENCY, Waves
+
+_LEAST_COMPARED = 10
 
 
 @dataclass(eq=False, repr=False)
@@ -58,13 +63,15 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             >>> ep.pretext.Smoother().fit(x1, x2).n_features_in_
             4
         """
-        inputs, targets = as_columns(x, "x"), as_columns(y, "y")
-        _check_pairs(inputs, targets)
-        rows, count = matrix(inputs, "x"), whole_number("n_waves", self.n_waves, least=1)
+        with _in_sklearns_words(clone(self), x, y=y, multi_output=True, ensure_min_samples=2):
+            inputs, targets = as_columns(x, "x"), as_columns(y, "y")
+            _check_pairs(inputs, targets)
+            rows, labels = matrix(inputs, "x"), matrix(targets, "y")
+        count = whole_number("n_waves", self.n_waves, least=1)
         check_pretext_size("the smoother's waves", len(rows), count, False)
         seed = whole_number("random_state", self.random_state, least=0)
         self._waves = Waves.of(rows, seed, count, real_number("frequency", self.frequency, 0))
-        self._probe = Ridge(self._waves(rows)).fit(matrix(targets, "y"))
+        self._probe = Ridge(self._waves(rows)).fit(labels)
         self._schema, self._flat = inputs.schema, is_vector(y)
         self.ridge_, self.n_features_in_ = float(self._probe.penalties[0]), rows.shape[1]
         return self
@@ -85,13 +92,14 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             (5, 2)
         """
         check_is_fitted(self)
-        waves = self._waves(matrix(as_columns(x, "x").aligned_to(self._schema), "x"))
+        with _in_sklearns_words(self, x, reset=False):
+            waves = self._waves(matrix(as_columns(x, "x").aligned_to(self._schema), "x"))
         predictions = _predicted(self._probe, waves)
         return predictions[:, 0] if self._flat else predictions
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = tags.input_tags.sparse = True
         return tags
 
 
@@ -125,6 +133,7 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
         scaled = standard(values) if values.shape[1] > 1 else standard(values)[:, 0]
         self.pretext_ = model.fit(matrix(inputs, "x1"), scaled)
         self._schema, self._standard = inputs.schema, standard
+        self._inputs = Standard.of(matrix(inputs, "x1"))
         self.n_features_in_ = len(inputs.schema.names)
         if hasattr(self, "ridge_"):
             del self.ridge_  # a probe of the old features would be wrong on these
@@ -161,6 +170,7 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 "There is nothing to pretrain on; pass unlabelled=(x1, x2), or call pretrain first."
             )
+        _check_same_units(self._inputs(matrix(as_columns(x1, "x1").aligned_to(self._schema), "x1")))
         self._probe = Ridge(self._features(x1)).fit(labels)
         self.ridge_ = float(self._probe.penalties[0])
         return self
@@ -341,8 +351,40 @@ class TwoStepClassifier(ClassifierMixin, _TwoStep):  # type: ignore[misc]
         return np.asarray(self.classes_[best])
 
 
+@contextmanager
+def _in_sklearns_words(estimator: Any, x: Any, **checks: Any) -> Iterator[None]:
+    """Add scikit-learn's own message to ours, since its tools look for that wording."""
+    try:
+        yield
+    except InputError as ours:
+        if isinstance(x, np.ndarray):
+            try:
+                validate_data(estimator, x, **checks)
+            except ValueError as theirs:
+                raise InputError(f"{ours} In scikit-learn's words: {theirs}") from None
+        raise
+
+
 def _predicted(probe: Fitted, features: Floats) -> Floats:
     return np.asarray(features @ probe.weights + probe.intercept)
+
+
+def _check_same_units(standardized: Floats) -> None:
+    """The labelled rows, standardized by those that were pretrained on."""
+    own = standardized[:, standardized.any(axis=0)]
+    if len(own) < _LEAST_COMPARED or not own.size:
+        return
+    slack = 4 / len(own) ** 0.5
+    sizes = own.std(axis=0)
+    moved = np.abs(own.mean(axis=0)) > 0.5 + slack
+    stretched = (sizes > 0) & (np.abs(np.log(sizes + (sizes == 0))) > 0.5 + slack)
+    if np.mean(moved | stretched) > 0.2:
+        warnings.warn(
+            "The labelled rows have other means or spreads than the rows that were pretrained on. "
+            "A Pipeline transforms x1 but not unlabelled=; pass the unlabelled x1 through the "
+            "same steps first.",
+            stacklevel=4,
+        )
 
 
 def _check_pairs(inputs: Columns, targets: Columns) -> None:

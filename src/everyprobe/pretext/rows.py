@@ -12,6 +12,7 @@ from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_pretext_size
 from everyprobe.core.options import Missing, Options
 from everyprobe.core.types import Floats, Mask
+from everyprobe.io.sources.arrays import is_named
 from everyprobe.io.sources.reader import Given, Reader
 from everyprobe.pretext.inputs import as_pair
 
@@ -80,7 +81,7 @@ class Rows:
 
 def _pairs(unlabelled: Any, names: list[str]) -> tuple[Any, dict[str, Any]]:
     x1, x2 = as_pair(unlabelled)
-    targets = {str(k): each for k, each in x2.items()} if isinstance(x2, Mapping) else {"": x2}
+    targets = {str(k): each for k, each in x2.items()} if is_named(x2) else {"": x2}
     if set(targets) != set(names):
         wanted = f"a mapping with the names {listing(names)}" if names != [""] else "one matrix"
         raise InputError(f"The unlabelled x2 differs in form from x2; give {wanted}.")

@@ -34,6 +34,7 @@ _FIELDS = (
     "worst_task",
     "worst_task_standardized",
     "ridge",
+    "penalties",
     "n_rows",
     "n_dropped",
     "n_features",

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from everyprobe.core.errors import counted
+from everyprobe.core.probes.directions import FACTOR_CUTOFF
 from everyprobe.core.scores.comparison import Difference
 from everyprobe.core.scores.predictions import Predictions
-from everyprobe.core.scores.spectrum import FACTOR_CUTOFF, standardized
+from everyprobe.core.scores.spectrum import standardized
 from everyprobe.core.scores.summary import Scores
 from everyprobe.report import charts, phrases, verdict
 from everyprobe.report.charts import Axis, Bar, Bars

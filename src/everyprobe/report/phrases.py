@@ -86,7 +86,9 @@ def penalty(scores: Scores) -> str:
     if own := scores._solution.probe.kernel:
         ranked = " on normal scores" if own.scaling.knots.size else ""
         kernel = f", rbf bandwidth {own.bandwidth:.3g}{ranked}"
-    return f"{scores.ridge:g}{' (auto)' if scores.settings.ridge == 'auto' else ''}{kernel}"
+    low, high = (f"{each:g}".replace("inf", "infinite") for each in scores.penalties[[0, -1]])
+    chosen = f" ({scores.settings.ridge})" if isinstance(scores.settings.ridge, str) else ""
+    return f"{low if low == high else f'{low} to {high}'}{chosen}{kernel}"
 
 
 def blind_spot_table(scores: Scores) -> tuple[list[str], list[list[str]]]:
@@ -102,6 +104,7 @@ def provenance(scores: Scores) -> dict[str, str]:
     return {
         "scored on": evaluation(scores),
         "intercept": "yes" if scores.settings.intercept else "no",
+        "standardized": "yes" if scores.settings.standardize else "no",
         "probe": scores.settings.probe,
         "precision": scores.settings.precision,
         "scale": scores.scale,

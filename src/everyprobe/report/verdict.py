@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from everyprobe.core.diagnostics.findings import LEAKS
-from everyprobe.core.scores.comparison import Difference
+from everyprobe.core.scores.comparison import Difference, all_blind
 from everyprobe.core.scores.summary import Scores
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
@@ -33,7 +33,7 @@ def of_audit(scores: Scores) -> Verdict:
     whitened = scores.rescale("whitened")
     codes = {finding.code for finding in whitened.warnings}
     points = {"How good": _how_good(scores)}
-    if "no_skill" not in codes:
+    if "no_skill" not in codes and len(whitened.spectrum) > 1:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
     if scores.settings.probe == "rbf":
         points["Nonlinear"] = _nonlinear(scores)
@@ -68,6 +68,10 @@ def _headline(scores: Scores, codes: set[str]) -> tuple[Tone, str]:
             f"{fixed(1 - scores.worst_loss_confirmed)} on rows that did not choose it."
         )
     where = " in sample" if scores.settings.in_sample else ""
+    if len(scores.spectrum) == 1:
+        only: Tone = "good" if worst >= _GOOD_R2 else "fair" if worst >= _FAIR_R2 else "poor"
+        served = {"good": "well", "fair": "in part", "poor": "poorly"}[only]
+        return only, f"The only task is served {served}: it has R² {fixed(worst)}{where}."
     if worst >= _GOOD_R2:
         return "good", f"Every linear task is served well: the worst has R² {fixed(worst)}{where}."
     tone: Tone = "fair" if worst >= _FAIR_R2 else "poor"
@@ -122,6 +126,8 @@ def _how_sure(scores: Scores) -> str:
     if math.isnan(interval[0]):
         return f"There are too few independent rows to say. {basis}"
     caveat = " New rows will score lower." if scores.settings.in_sample else ""
+    if len(scores.spectrum) == 1:
+        return f"The R² lies within {span(interval)} (95% interval). {basis}{caveat}"
     return (
         f"The worst R² lies within {span(interval)} (95% interval), and reads "
         f"{fixed(1 - scores.worst_loss_confirmed)} on rows that did not choose the task. "
@@ -142,6 +148,15 @@ def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
         tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
     elif not lead.advantages:
         headline = f"{lead.first} and {lead.second} score the same on every linear task."
+    elif all_blind(ranked.values()):
+        tone, headline = (
+            "fair",
+            (
+                f"{lead.first} ranks first, ahead of {lead.second} on the average task: expected loss "
+                f"{figure(first.expected_loss)} against {figure(second.expected_loss)}. None of these "
+                "has any skill on its worst task."
+            ),
+        )
     elif lead.winner:
         headline = (
             f"{lead.first} ranks first, clearly ahead of {lead.second} on the worst task: "

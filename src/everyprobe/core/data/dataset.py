@@ -9,7 +9,9 @@ from everyprobe.core.data.columns import Columns, check_same_rows
 from everyprobe.core.data.folds import Layout
 from everyprobe.core.data.hashing import check_one_per_row, label_codes, unlabelled
 from everyprobe.core.data.matrices import incomplete
+from everyprobe.core.data.schema import folded
 from everyprobe.core.data.source import Source
+from everyprobe.core.errors import Finding
 from everyprobe.core.types import AnyArray, Ints
 
 
@@ -20,6 +22,7 @@ class Dataset:
     labels: Mapping[str, AnyArray]  # what else goes with each row, by keyword, such as "groups"
     kept: Ints | None = None  # each row's number in the input, where some were dropped
     n_dropped: int = 0
+    findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         for columns in self.features.values():
@@ -33,7 +36,28 @@ class Dataset:
 
     def source(self, name: str, layout: Layout) -> Source:
         rows = self.labels.get("ids"), self.kept, self.n_dropped, self.codes("groups")
-        return Source(self.features[name], self.factors, layout, *rows)
+        return Source(self.features[name], self.factors, layout, *rows, self.findings)
+
+    def respelled(self, seen: dict[str, str]) -> "Dataset":
+        """Groups and folds that differ only in spelling get the first one, which `seen` keeps."""
+        rows = self
+        for name, labels in self.labels.items():
+            if name == "ids" or labels.dtype.kind not in "OUT":
+                continue
+            texts = [each for each in dict.fromkeys(labels.tolist()) if isinstance(each, str)]
+            first = {each: seen.setdefault(f"{name} {folded(each)}", each) for each in texts}
+            if changed := [pair for pair in first.items() if pair[0] != pair[1]]:
+                same = np.array([first.get(each, each) for each in labels.tolist()], object)
+                finding = Finding(
+                    "respelled_groups",
+                    f"Took labels of {name} that differ only in letter case or spacing for the "
+                    f"same, such as {changed[0][0]!r} for {changed[0][1]!r}; to keep them apart, "
+                    "number them.",
+                )
+                rows = replace(
+                    rows, labels={**rows.labels, name: same}, findings=(*rows.findings, finding)
+                )
+        return rows
 
     def complete(self) -> "Dataset":
         """Without the rows that lack a value anywhere."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from unicodedata import normalize
 
 from everyprobe.core.data.natural_sort import natural_key
 from everyprobe.core.data.schema import Schema, folded, positions_in
@@ -32,7 +33,9 @@ def check_holds_classes(
             f"{leave_out}, or {declare} if it holds classes."
         )
     for key, own in spellings.items():
-        if len(key) == 1 and len(own) > 1:  # handwritten a and A are two classes
+        if (
+            len(key) == 1 and len({normalize("NFKC", each) for each in own}) > 1
+        ):  # handwritten a and A are two classes
             raise InputError(
                 f"{where} has both {own[0]!r} and {own[1]!r}; spell them alike, or {declare} to "
                 "keep them apart."

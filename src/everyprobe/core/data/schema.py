@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from unicodedata import category, normalize
 
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.types import Mask
@@ -61,8 +62,7 @@ class Schema:
         for at, name in enumerate(self.names):
             if found[at] is None and name in self.categories and occurs(at):
                 raise InputError(
-                    f"Level {name!r} of {role} did not occur in the training rows; leave its "
-                    "rows out."
+                    f"Level {name!r} of {role} did not occur before; leave its rows out."
                 )
         targets = {at: target for at, target in enumerate(found) if target is not None}
         present = {other.own_name(other.names[target]) for target in targets.values()}
@@ -74,7 +74,9 @@ class Schema:
 
 
 def folded(name: str) -> str:
-    """A name regardless of letter case and spacing."""
+    """A name regardless of letter case, spacing and the form of its Unicode."""
+    if not name.isascii():
+        name = "".join(c for c in normalize("NFKC", name) if category(c) != "Cf")
     return " ".join(name.casefold().split())
 
 

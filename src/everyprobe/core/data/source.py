@@ -10,6 +10,7 @@ from everyprobe.core.data.columns import Columns
 from everyprobe.core.data.folds import Layout
 from everyprobe.core.data.lazy import Lazy, Taken, chunks
 from everyprobe.core.data.matrices import Matrix, Rows, take
+from everyprobe.core.errors import Finding
 from everyprobe.core.types import AnyArray, Ints
 
 
@@ -54,6 +55,7 @@ class Source:
     kept: Ints | None = None  # each row's number in the input, where some were dropped
     n_dropped: int = 0
     groups: Ints | None = None  # as codes
+    findings: tuple[Finding, ...] = ()  # those of the reader
 
     def __len__(self) -> int:
         return len(self.factors)

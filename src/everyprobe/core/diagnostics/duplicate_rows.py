@@ -7,7 +7,7 @@ import numpy as np
 
 from everyprobe.core.data import Batch, Matrix
 from everyprobe.core.data.hashing import scramble
-from everyprobe.core.diagnostics.findings import Finding
+from everyprobe.core.errors import Finding
 from everyprobe.core.types import Ints
 
 _SCREEN_COLUMNS = 4

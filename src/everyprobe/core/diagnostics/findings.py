@@ -1,14 +1,15 @@
 """What a reader should know before trusting an audit. docs/warnings.md lists the codes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from everyprobe.core.data import Schema
 from everyprobe.core.data.levels import level_of
-from everyprobe.core.errors import counted, listing
+from everyprobe.core.errors import Finding, counted, listing
+from everyprobe.core.limits import MAX_OWN_PENALTIES
+from everyprobe.core.probes.directions import whitening
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.uncertainty import confirmed_loss, factor_losses
 
@@ -24,16 +25,7 @@ _ROWS_PER_FEATURE = 2
 _ROWS_PER_FACTOR = 20
 
 # Those that make the figures better than new rows would.
-LEAKS = ("copied_factor", "duplicate_rows", "dependent_rows")
-
-
-@dataclass(frozen=True)
-class Finding:
-    code: str
-    message: str
-
-    def __str__(self) -> str:
-        return self.message
+LEAKS = ("copied_factor", "duplicate_rows", "dependent_rows", "rows_carry_score", "faint_features")
 
 
 def examine(scores: "Scores") -> Iterator[Finding]:
@@ -196,10 +188,23 @@ def _on_factors(scores: "Scores", directions: int) -> Iterator[Finding]:
         )
     # The levels of a category add up to 1, which is no news.
     free = varying.sum() - len(set(scores._factors.categories.values()))
-    if directions < free:
+    if (exact := whitening(scores._residuals.covariance).shape[1]) > directions:
+        yield Finding(
+            "rounded_direction",
+            f"Left out {counted(exact - directions, 'direction')} in which the factors vary "
+            "only by their rounding, as the sum of rounded shares does; no features could predict "
+            "that, and nothing needs to be done.",
+        )
+    if scores.settings.ridge == "auto" and len(varying) > MAX_OWN_PENALTIES:
+        yield Finding(
+            "shared_penalty",
+            f"With over {MAX_OWN_PENALTIES:,} factors all share one penalty, so those that cannot "
+            "be predicted lower the scores of the rest; audit fewer factors at a time.",
+        )
+    if exact < free:
         yield Finding(
             "collinear_factors",
-            f"The {varying.sum()} varying factors span only {counted(directions, 'direction')}, "
+            f"The {varying.sum()} varying factors span only {counted(exact, 'direction')}, "
             "and the whitened scale works within those; that is expected of one-hot columns, "
             "and otherwise look for a repeated factor or add rows.",
         )

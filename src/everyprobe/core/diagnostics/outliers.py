@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from everyprobe.core.diagnostics.findings import NEGLIGIBLE_LOSS, Finding
-from everyprobe.core.errors import counted, listing
+from everyprobe.core.data import Batch
+from everyprobe.core.diagnostics.findings import NEGLIGIBLE_LOSS
+from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.scores.predictions import ScoredRows
 from everyprobe.core.scores.summary import Scores
+from everyprobe.core.scores.uncertainty import factor_losses
 from everyprobe.core.types import Floats, Ints
 
 _FEW = 10
 _EXTREME = 30  # times the mean squared error: 5.5 deviations
 _LARGE_SHARE = 1 / 3
 _QUICK_VALUES = 2**24  # up to this many, a second pass costs next to nothing
+_FEW_SHARE, _LARGE_RISE = 0.03, 0.4
 _UNEVEN = 1.15
 
 
@@ -62,3 +65,28 @@ def _largest_errors(scores: Scores, rows: ScoredRows, tasks: Floats) -> tuple[Fl
         places = np.hstack([places, positions[own]])
     kept = np.argsort(-largest)[:, :_FEW]
     return np.take_along_axis(largest, kept, 1), np.take_along_axis(places, kept, 1)
+
+
+def rows_carry_score(scores: Scores, sample: Batch) -> Iterator[Finding]:
+    """Far rows that the probe predicts make a factor's variance large, and so its R² high."""
+    names, residuals = scores.factor_names, scores._residuals
+    if len(sample) < 3 * _FEW:
+        return
+    z = np.asarray(sample.factors, np.float64)
+    distances = np.abs(z - np.median(z, axis=0))
+    usual = distances <= np.quantile(distances, 1 - max(_FEW_SHARE, 4 / len(z)), axis=0)
+    variances, r2 = (
+        z.var(axis=0, where=usual),
+        [1 - each.value for each in factor_losses(residuals)],
+    )
+    for at in np.flatnonzero((variances > 0) & (variances < residuals.deviation**2 / 10)):
+        errors = z[:, at] - scores._solution.probe.predict(sample.features)[:, at]
+        rest = max(1 - np.mean(errors**2, where=usual[:, at]) / variances[at], 0)
+        if r2[at] - rest > _LARGE_RISE:
+            yield Finding(
+                "rows_carry_score",
+                f"A few rows with extreme values carry the score of factor {names[at]!r}: its R² "
+                f"is {r2[at]:.2f}, but {rest:.2f} on the others; look among its largest values "
+                "for a typing error, a spike or a code such as -999.",
+            )
+            return

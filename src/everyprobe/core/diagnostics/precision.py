@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from everyprobe.core.diagnostics.findings import Finding
+from everyprobe.core.errors import Finding
 from everyprobe.core.moments import Moments
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths
@@ -17,7 +17,8 @@ _RESOLVED = 10  # times the rounding of the correlations
 
 def single_precision_error(whole: Moments, solution: Solution, settings: Settings) -> float:
     """About how far rounding can have moved the R² of any task. Infinite where none can tell."""
-    if not _resolved(whole, 0 if settings.ridge == "auto" else solution.ridge):
+    fixed = settings.standardize and not isinstance(settings.ridge, str)
+    if not _resolved(whole, solution.ridge if fixed else 0):
         return np.inf
     # Each product is off by about epsilon times the sizes of its two columns.
     tasks = spectrum_of(solution.residuals, "whitened").tasks

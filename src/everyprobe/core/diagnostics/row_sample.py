@@ -1,16 +1,17 @@
 """A bounded sample of a stream's rows, for the checks that moments cannot answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import Batch, OnDevice
+from everyprobe.core.data import Batch, OnDevice, Schema
 from everyprobe.core.data.folds import Block, joined
 from everyprobe.core.diagnostics.duplicate_rows import Hashes, chance_of_a_twin, lots, row_hashes
 from everyprobe.core.diagnostics.serial_correlation import Correlations, serial_correlations
+from everyprobe.core.diagnostics.values import Values, examine_values
 from everyprobe.core.types import Ints
 
 HASHED_ROWS = 16_384
@@ -25,6 +26,7 @@ class Opening:
     n_rows: int = 0
     correlations: Correlations | None = None
     twin_chance: float = 1.0
+    values: Values = field(default_factory=Values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,24 +98,31 @@ class RowSample:
 
     def correlations(self) -> Correlations | None:
         return (
-            self.saved_opening.correlations
-            if self._rows is None
-            else serial_correlations(self._rows)
+            self.saved_opening.correlations if self.rows is None else serial_correlations(self.rows)
         )
 
     def twin_chance(self) -> float:
-        rows = self._rows
+        rows = self.rows
         return self.saved_opening.twin_chance if rows is None else chance_of_a_twin(rows.features)
 
-    def opening(self) -> Opening:
-        n_rows = self.saved_opening.n_rows if self._rows is None else len(self._rows)
-        return Opening(n_rows, self.correlations(), self.twin_chance())
+    def values(self, features: Schema, factors: Schema) -> Values:
+        rows = self.rows
+        return (
+            self.saved_opening.values if rows is None else examine_values(rows, features, factors)
+        )
+
+    def opening(self, features: Schema, factors: Schema) -> Opening:
+        n_rows = self.saved_opening.n_rows if self.rows is None else len(self.rows)
+        return Opening(
+            n_rows, self.correlations(), self.twin_chance(), self.values(features, factors)
+        )
 
     @cached_property
-    def _rows(self) -> Batch | None:
+    def rows(self) -> Batch | None:
         """The first rows as one batch, unless a file told of more."""
-        if (n_rows := sum(map(len, self.first))) <= self.saved_opening.n_rows:
+        if sum(map(len, self.first)) <= self.saved_opening.n_rows:
             return None
         x = np.vstack([np.asarray(each.features) for each in self.first])
         z = np.vstack([np.asarray(each.factors) for each in self.first])
-        return Batch(x, z, joined([each.layout for each in self.first]), range(n_rows))
+        positions = np.concatenate([each.rows for each in self.first])
+        return Batch(x, z, joined([each.layout for each in self.first]), positions)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.core.data import Batch, Matrix
-from everyprobe.core.diagnostics.findings import Finding
+from everyprobe.core.errors import Finding
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 _SAMPLE_ROWS = 2_048
@@ -57,10 +57,10 @@ def dependent_rows(found: Correlations, features_per_row: float) -> Iterator[Fin
 
 
 def _correlations(features: Matrix, factors: Matrix, lag: int) -> tuple[float, float]:
-    rows = _spread(len(features) - lag, _SAMPLE_ROWS)
+    rows = spread(len(features) - lag, _SAMPLE_ROWS)
     both = np.concatenate([rows, rows + lag])
-    x = _standardized(features[np.ix_(both, _spread(features.shape[1], _SAMPLE_FEATURES))])
-    z = _standardized(factors[both])
+    x = standardized(features[np.ix_(both, spread(features.shape[1], _SAMPLE_FEATURES))])
+    z = standardized(factors[both])
     # Rows that are merely sorted by a factor are alike only in what that factor explains.
     x -= z @ np.linalg.lstsq(z.T @ z, z.T @ x, rcond=1e-10)[0]
     (x_now, x_later), (z_now, z_later) = np.split(x, 2), np.split(z, 2)
@@ -68,12 +68,12 @@ def _correlations(features: Matrix, factors: Matrix, lag: int) -> tuple[float, f
     return float(np.vdot(x_now, x_later) / unexplained), float((z_now * z_later).mean(axis=0).max())
 
 
-def _spread(count: int, most: int) -> Ints:
+def spread(count: int, most: int) -> Ints:
     # Not evenly spaced, which could fall in step with runs of related rows.
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
-def _standardized(values: AnyArray) -> Floats:
+def standardized(values: AnyArray) -> Floats:
     centred = np.subtract(values, values[0], dtype=np.float64)
     centred -= centred.mean(axis=0)
     deviation = centred.std(axis=0)

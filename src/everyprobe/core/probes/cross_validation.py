@@ -2,23 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
 from everyprobe.core.data import Block
 from everyprobe.core.errors import InputError
-from everyprobe.core.limits import COLUMNS_PER_ROW
+from everyprobe.core.limits import COLUMNS_PER_ROW, MAX_OWN_PENALTIES
 from everyprobe.core.moments.comoments import Complements, Dense, Moments, pool
 from everyprobe.core.options import Settings
-from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
+from everyprobe.core.probes.directions import Penalties
+from everyprobe.core.probes.penalty import best_by_direction, best_shared, grid_for, search
+from everyprobe.core.probes.rare_features import rare_features
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Fit, Probe, fit
 from everyprobe.core.probes.solvers import tridiagonal
 from everyprobe.core.threads import Workers, workers
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Ints
 
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
+_MOST_CHOICES = 10  # more folds than this share their choices of penalties
 _LEAST_ROWS_FOR_A_COPY = 10
 
 
@@ -43,17 +47,24 @@ class Solution:
     diagnostics: Diagnostics
     # Where the audit is cross-validated, the probe that scored each fold. They are not saved.
     fold_probes: Mapping[int, Probe] = field(default_factory=dict)
+    penalties: Floats = field(default_factory=lambda: np.empty(0))  # none where `ridge` serves all
 
 
 def solve(
-    settings: Settings, train: Mapping[Block, Moments], test: Mapping[Block, Moments] | None = None
+    settings: Settings,
+    train: Mapping[Block, Moments],
+    test: Mapping[Block, Moments] | None = None,
+    beyond: Moments | None = None,
 ) -> Solution:
-    """Choose the penalty, fit the probes, and score them on the folds or on the test set."""
+    """Choose the penalty, fit the probes, and score them on the folds or on the test set.
+
+    `beyond` stands for a test set that the caller will score itself.
+    """
     by_fold = {
         fold: [train[block] for block in blocks]
         for fold, blocks in groupby(sorted(train), key=lambda block: block[0])
     }
-    if len(by_fold) < 2 and (settings.cross_validated or settings.ridge == "auto"):
+    if len(by_fold) < 2 and (settings.cross_validated or isinstance(settings.ridge, str)):
         raise InputError(
             "All rows fall in one fold, so none can be held out; give at least 2 different fold "
             "labels or groups."
@@ -65,11 +76,13 @@ def solve(
     with workers(len(first.mean), n_rows if among_rows else None) as executor:
         folds = _Folds(list(by_fold.values()), settings, executor)
         _check_factors_vary(folds.whole, "")
-        ridge, unsearched = folds.best_ridge() if settings.ridge == "auto" else (settings.ridge, 0)
-        final = executor.submit(fit, folds.whole, ridge, settings)
+        ridge, (overall, *by_fold_too), unsearched = folds.best_penalties(not settings.test_set)
+        beyond = pool(list(test.values())) if test and settings.ridge == "auto" else beyond
+        rare = folds.rare(folds.whole, beyond)
+        final = executor.submit(fit, folds.whole, overall, settings, rare)
         held_out, fold_fits = None, list[Fit]()
         if not settings.test_set and len(by_fold) > 1:
-            held_out, fold_fits = folds.cross_validate(ridge)
+            held_out, fold_fits = folds.cross_validate(by_fold_too or [overall])
         probe = final.result().probe
         if held_out and settings.cross_validated:
             residuals, held_out = held_out, None
@@ -92,7 +105,9 @@ def solve(
         copies=_copies(folds.whole),
     )
     fold_probes = {fold: each.probe for fold, each in zip(by_fold, fold_fits, strict=False)}
-    return Solution(residuals, held_out, ridge, probe, diagnostics, fold_probes)
+    return Solution(
+        residuals, held_out, ridge, probe, diagnostics, fold_probes, overall.by_direction
+    )
 
 
 class _Folds:
@@ -105,26 +120,64 @@ class _Folds:
         self._pooled = executor.map_evenly(pool, blocks)
         self._others = Complements(self._pooled)
         self.whole = pool(self._pooled)
+        self._n = len(self.whole.mean[self.whole.factors])
+        self._by_direction = settings.ridge == "auto" and self._n <= MAX_OWN_PENALTIES
+        self._rare: dict[int, Ints] = {}  # by fold
 
-    def best_ridge(self) -> tuple[float, int]:
-        """The penalty, and the most directions that a fold lost in rounding."""
-        grid = penalty_grid(self.whole.count)
-        weight = inverse_lengths(self.whole)[self.whole.factors]
+    def best_penalties(self, for_folds: bool) -> tuple[float, list[Penalties], int]:
+        """The best shared penalty, those to use, and the most directions that a fold lost.
 
-        def search(fold: int) -> tuple[Floats, int]:
+        The first to use are for all the rows. Each of the others is for every tenth fold.
+        """
+        settings, n_folds = self._settings, len(self._blocks)
+        if not isinstance(settings.ridge, str):
+            return settings.ridge, [Penalties.shared(settings.ridge, self._n)], 0
+        grid, weight = (
+            grid_for(self.whole, settings),
+            inverse_lengths(self.whole)[self.whole.factors],
+        )
+
+        def searched(fold: int) -> tuple[Floats, int, Floats | None]:
             train, scored = self._others.without(fold), self._pooled[fold]
-            return penalty_losses(train, scored, self._settings, grid, weight)
+            rare = self._rare[fold] = self.rare(train, scored, fold)
+            own = partial(search, train, scored, settings, grid, weight)
+            found = own(self._by_direction, rare)
+            # The shared penalty is for all the features, as a fixed one is.
+            return own().losses if len(rare) else found.losses, found.lost, found.matrices
 
-        reduced = tridiagonal.suits(self.whole, len(grid))
-        found = self._executor.map_evenly(search, range(len(self._blocks)), in_turn=reduced)
-        losses, lost = zip(*found, strict=True)
-        total = np.sum(losses, axis=0)
-        # Among penalties that differ only by rounding take the first, whatever the order of sums.
-        return float(grid[np.argmax(total <= total.min() + 1e-12 * len(weight))]), max(lost)
+        n_parts, reduced = min(n_folds, _MOST_CHOICES), tridiagonal.suits(self.whole, len(grid))
+        losses, lost, matrices = list[Floats](), 0, dict[int, Floats]()
+        for start in range(0, n_folds, n_parts):
+            folds = range(start, min(start + n_parts, n_folds))
+            for at, found in enumerate(self._executor.map_evenly(searched, folds, reduced)):
+                losses, lost = [*losses, found[0]], max(lost, found[1])
+                if found[2] is not None:
+                    matrices[at] = matrices[at] + found[2] if at in matrices else found[2]
+        ridge = best_shared(grid, losses, self._n)
+        if not matrices:
+            return ridge, [Penalties.shared(ridge, self._n)], lost
+        counts = [sum(each.count for each in self._pooled[at::n_parts]) for at in matrices]
+        allow_zero = bool(np.isfinite(losses)[:, 0].all())
+        return (
+            ridge,
+            best_by_direction(grid, [*matrices.values()], counts, allow_zero, for_folds),
+            lost,
+        )
 
-    def cross_validate(self, ridge: float) -> tuple[Residuals, list[Fit]]:
+    def rare(self, train: Moments, scored: Moments | None, fold: int | None = None) -> Ints:
+        settings = self._settings
+        if (
+            not (scored and settings.ridge == "auto" and settings.standardize)
+            or settings.probe == "rbf"
+        ):
+            return np.arange(0)
+        blocks = [each for at, own in enumerate(self._blocks) if at != fold for each in own]
+        return rare_features(train, blocks, scored)
+
+    def cross_validate(self, penalties: Sequence[Penalties]) -> tuple[Residuals, list[Fit]]:
         def fit_and_score(fold: int) -> tuple[Fit, list[Floats]]:
-            fitted = fit(self._others.without(fold), ridge, self._settings)
+            own = penalties[fold % len(penalties)]
+            fitted = fit(self._others.without(fold), own, self._settings, self._rare.get(fold))
             return fitted, [fitted.probe.residual_products(part) for part in self._blocks[fold]]
 
         done = list(self._executor.map(fit_and_score, range(len(self._blocks))))

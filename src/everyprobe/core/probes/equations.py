@@ -23,15 +23,19 @@ class Equations:
     centre: Floats  # (d + n,)
 
     @classmethod
-    def of(cls, train: Moments, settings: Settings, penalised: bool) -> "Equations":
+    def of(
+        cls, train: Moments, settings: Settings, penalised: bool, without: Ints | None = None
+    ) -> "Equations":
         centre = train.mean if settings.intercept else np.zeros_like(train.mean)
         squares = train.squares[train.features]
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
+        live = live if without is None else np.setdiff1d(live, without)
         unit = np.sqrt(np.maximum(squares[live], 0) / train.count)
         # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
         # no penalty its unit is free, and its own size conditions the problem best.
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))
-        if settings.probe == "rbf":  # the sizes of a kernel's features are what defines it
+        # The sizes of a kernel's features are what defines it.
+        if settings.probe == "rbf" or not settings.standardize:
             unit = np.ones_like(unit)
         return cls(train, settings.intercept, live, unit, centre)
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from everyprobe.core.data import Batch
-from everyprobe.core.limits import MAX_LANDMARKS
+from everyprobe.core.limits import MAX_LANDMARKS, MAX_OWN_PENALTIES
 from everyprobe.core.moments.accumulate import accumulate, moments_of
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths, solve
 from everyprobe.core.probes.kernel import Kernel, Mapped, Scaling
-from everyprobe.core.probes.penalty import penalty_grid, penalty_losses
+from everyprobe.core.probes.penalty import best_by_direction, grid_for, search
 from everyprobe.core.types import Floats, Ints
 
 # Bandwidths, as multiples of the root of the count of features.
@@ -30,10 +30,14 @@ def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
     train = rows[0]
     x, rng = train.features, np.random.default_rng([settings.random_state, 1])
     order, scaling = rng.permutation(len(x)), Scaling.of(x)
+    size = float(np.count_nonzero(scaling.unit) or 1) ** 0.5  # of a row, once it is scaled
+    if not settings.standardize:
+        size = float(np.linalg.norm(1 / scaling.unit[scaling.unit > 0])) or 1
+        scaling = replace(scaling, unit=np.ones_like(scaling.unit))
     blocks = sorted(train.layout.rows_by_block())
     folds = sorted({fold for fold, _ in blocks}) if settings.cross_validated else []
     if settings.bandwidth == "auto":
-        overall, chosen = _choose(train, order, folds, settings, scaling)
+        overall, chosen = _choose(train, order, folds, settings, (scaling, size))
     else:
         overall = scaling, settings.bandwidth
         chosen = dict.fromkeys(folds, overall)
@@ -54,13 +58,14 @@ def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
 
 def _solve_with(kernel: Kernel, rows: Sequence[Batch], settings: Settings) -> Solution:
     mapped = ((Mapped(kernel, each.features), each.factors, each.layout) for each in rows)
-    solution = solve(settings, *(accumulate(*each, "smallest") for each in mapped))
+    train, *test = (accumulate(*each, "smallest") for each in mapped)
+    solution = solve(settings, train, test[0] if test else None)
     probes = {fold: replace(each, kernel=kernel) for fold, each in solution.fold_probes.items()}
     return replace(solution, probe=replace(solution.probe, kernel=kernel), fold_probes=probes)
 
 
 def _choose(
-    train: Batch, order: Ints, folds: list[int], settings: Settings, scaling: Scaling
+    train: Batch, order: Ints, folds: list[int], settings: Settings, usual: Choice
 ) -> tuple[Choice, dict[int, Choice]]:
     """The kernel for all the rows, and that for each fold."""
     sample = np.sort(order[::-1][:_CHOOSING_ROWS])
@@ -69,9 +74,9 @@ def _choose(
     shares = min(len(folds), _MOST_CHOICES)
     allowed = [~np.isin(fold_of_row, folds[at::shares]) for at in range(shares)]
     splits = [_inner_split(np.flatnonzero(each), block) for each in (*allowed, block >= 0)]
-    size, ranked = (int(np.count_nonzero(scaling.unit)) or 1) ** 0.5, scaling.by_rank(x)
+    (scaling, size), ranked = usual, usual[0].by_rank(x)
     choices = [(scaling, size * each) for each in _WIDTHS]
-    choices += [(ranked, size * each) for each in _RANKED_WIDTHS]
+    choices += [(ranked, size * each) for each in _RANKED_WIDTHS if settings.standardize]
     landmarks, losses = train.features[np.sort(order[:_CHOOSING_LANDMARKS])], []
     for choice in choices:
         mapped = Kernel.of(landmarks, *choice)(x)
@@ -92,5 +97,13 @@ def _least_loss(mapped: Floats, z: Floats, fitted: Ints, held: Ints, settings: S
         return 0  # with nothing to choose by, the widest is taken
     train, scored = (moments_of(mapped[rows], z[rows]) for rows in (fitted, held))
     weight = inverse_lengths(train)[train.factors]
-    grid = penalty_grid(train.count) if settings.ridge == "auto" else np.array([settings.ridge])
-    return float(penalty_losses(train, scored, settings, grid, weight)[0].min())
+    grid = (
+        grid_for(train, settings) if isinstance(settings.ridge, str) else np.array([settings.ridge])
+    )
+    by_direction = settings.ridge == "auto" and len(weight) <= MAX_OWN_PENALTIES
+    losses, _, matrices = search(train, scored, settings, grid, weight, by_direction)
+    if matrices is None:
+        return float(losses.min())
+    return best_by_direction(grid, [matrices], [scored.count], np.isfinite(losses[0]), False)[
+        0
+    ].loss

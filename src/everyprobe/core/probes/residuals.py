@@ -15,6 +15,7 @@ class Residuals:
     counts: Ints  # (B,)
     errors: Floats  # (B, n, n): summed products of residuals
     spreads: Floats  # (B, n, n): summed products of the factors about their overall mean
+    rounding: Floats | None = None  # (n,): the variance that each factor has from being rounded
 
     @classmethod
     def of(cls, blocks: Sequence[Moments], errors: Sequence[Floats]) -> "Residuals":
@@ -55,8 +56,10 @@ class Residuals:
         return np.divide(1, self.deviation, out=weights, where=self.varying)
 
     def select(self, blocks: Mask) -> "Residuals":
-        return Residuals(self.counts[blocks], self.errors[blocks], self.spreads[blocks])
+        return Residuals(
+            self.counts[blocks], self.errors[blocks], self.spreads[blocks], self.rounding
+        )
 
     def minus(self, other: "Residuals") -> "Residuals":
         """The paired difference from another representation on the same blocks."""
-        return Residuals(self.counts, self.errors - other.errors, self.spreads)
+        return Residuals(self.counts, self.errors - other.errors, self.spreads, self.rounding)

@@ -7,12 +7,14 @@ import numpy as np
 from everyprobe.core.data import Matrix
 from everyprobe.core.moments import Moments
 from everyprobe.core.options import Settings
+from everyprobe.core.probes.directions import Penalties
 from everyprobe.core.probes.equations import EPSILON, Equations
 from everyprobe.core.probes.kernel import Kernel
 from everyprobe.core.probes.solvers import factorise
 from everyprobe.core.types import Floats, Ints
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
+_FEW_PENALTIES = 4  # up to this many are solved one by one
 _PREDICT_ROWS = 4_096
 
 
@@ -47,14 +49,30 @@ class Fit:
     well_conditioned: bool
 
 
-def fit(train: Moments, ridge: float, settings: Settings) -> Fit:
-    """StandardScaler, then Ridge. At ridge 0, the least-squares solution of smallest norm."""
-    equations = Equations.of(train, settings, penalised=ridge > 0)
-    solver = factorise(equations, np.array([ridge]))
-    weights = equations.in_own_units(solver.weights())
+def fit(
+    train: Moments, penalties: Penalties, settings: Settings, without: Ints | None = None
+) -> Fit:
+    """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
+    distinct = np.unique([each for each in (penalties.pool, *penalties.own) if each < np.inf])
+    together = len(distinct) > _FEW_PENALTIES
+    found, solvers = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}, []
+    for own in [distinct] if together else distinct[:, None]:
+        equations = Equations.of(train, settings, bool(own.any()), without)
+        solvers.append(solver := factorise(equations, own))
+        found |= zip(
+            own, np.hsplit(equations.in_own_units(solver.weights()), len(own)), strict=True
+        )
+    weights = pooled = found[penalties.pool]
+    for each in np.unique(penalties.own):
+        tasks, duals = (
+            part[:, penalties.own == each] for part in (penalties.tasks, penalties.duals)
+        )
+        weights = weights + (found[each] - pooled) @ tasks @ duals.T
     # A prediction whose terms cancel each other magnifies their rounding.
     terms = np.sum((np.sqrt(np.abs(train.squares[train.features, None])) * weights) ** 2, axis=0)
     labels = train.squares[train.factors]
-    growth, stable = solver.rounding(np.max(terms[labels > 0] / labels[labels > 0], initial=0))
-    probe, rounding = Probe(weights, equations.centre), float(EPSILON * growth)
-    return Fit(probe, solver.lost, rounding, stable and rounding < _TRUSTED_ROUNDING)
+    growth = np.max(terms[labels > 0] / labels[labels > 0], initial=0)
+    grown, stable = zip((0.0, True), *(each.rounding(growth) for each in solvers), strict=True)
+    probe = Probe(weights, train.mean if settings.intercept else np.zeros_like(train.mean))
+    rounding, lost = float(EPSILON * max(grown)), max((each.lost for each in solvers), default=0)
+    return Fit(probe, lost, rounding, all(stable) and rounding < _TRUSTED_ROUNDING)

@@ -1,5 +1,6 @@
 """Paired differences between two audits of the same rows and folds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from everyprobe.core.scores.uncertainty import (
 from everyprobe.core.types import Floats
 
 _TIE = 1e-9  # in R²: smaller differences are rounding
+_BLIND_R2 = 0.02  # which a factor of pure noise stays under
 _SAME_FACTORS = 1e-3  # of their variance: a copy in half precision still passes
 
 
@@ -91,6 +93,11 @@ def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
         f"The audits {names[0]!r} and {names[1]!r} {cause}, so they cannot be paired; audit the "
         "same rows in the same order with the same settings, as ep.compare does."
     )
+
+
+def all_blind(audits: Iterable[Scores]) -> bool:
+    """Whether none has skill on its worst task, which then cannot tell them apart."""
+    return all(each.worst_task_r2 < _BLIND_R2 for each in audits)
 
 
 def difference(names: tuple[str, str], first: Scores, second: Scores) -> Difference:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
 
 from everyprobe.core.arguments import check_choice, real_number
-from everyprobe.core.diagnostics.findings import Finding
-from everyprobe.core.errors import InputError
+from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.spectrum import spectrum_of
 from everyprobe.core.types import Floats, Ints
@@ -94,11 +93,14 @@ def checked_r2(r2: float) -> float:
     return r2
 
 
-def whitened_losses(factors: Floats, predicted: Floats) -> tuple[float, float]:
+def whitened_losses(
+    factors: Floats, predicted: Floats, rounding: Floats | None
+) -> tuple[float, float]:
     """The worst and the expected loss of any model's predictions."""
     errors, centred = factors - predicted, factors - factors[0]
     centred = centred - centred.mean(axis=0)
     products = (each.T @ each for each in (errors, centred))
     residuals = Residuals(np.array([len(factors)]), *(each[None] for each in products))
+    residuals = replace(residuals, rounding=rounding)
     losses = np.maximum(spectrum_of(residuals, "whitened").losses, 0)
     return float(losses[0]), float(losses.mean())

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.options import Scale
+from everyprobe.core.probes.directions import whitening
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.types import Floats
 
-# A mix of factors with less than this share of the largest variance counts as constant. The
-# cutoff lies above float32 rounding, which would otherwise be named as the worst task.
-FACTOR_CUTOFF = 1e-10
+_ONLY_ROUNDING = 0.4  # of a direction's variance. Where that is all, estimates scatter around 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +38,14 @@ def _basis(residuals: Residuals, scale: Scale) -> Floats:
     """Columns that span the tasks, orthonormal in the scale. Constant factors are left out."""
     if scale == "raw":
         return np.eye(len(residuals.varying))[:, residuals.varying]
-    basis = np.diag(residuals.unit_weights)[:, residuals.varying]
     if scale == "standardized":
+        return np.diag(residuals.unit_weights)[:, residuals.varying]
+    basis = whitening(residuals.covariance)
+    if residuals.rounding is None or not residuals.rounding.any():
         return basis
-    variances, mixes = np.linalg.eigh(basis.T @ residuals.covariance @ basis)
-    kept = variances > FACTOR_CUTOFF * variances.max(initial=0)
-    return np.asarray(basis @ (mixes[:, kept] / np.sqrt(variances[kept])))
+    shares, mixes = np.linalg.eigh((basis.T * residuals.rounding) @ basis)
+    return (
+        basis
+        if shares.max(initial=0) < _ONLY_ROUNDING
+        else basis @ mixes[:, shares < _ONLY_ROUNDING]
+    )

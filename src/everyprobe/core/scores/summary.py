@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from everyprobe.core.data import Schema
-from everyprobe.core.diagnostics.findings import Finding, examine
-from everyprobe.core.errors import InputError
+from everyprobe.core.diagnostics.findings import examine
+from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.options import Scale, Settings
 from everyprobe.core.probes.cross_validation import Solution
+from everyprobe.core.probes.directions import FACTOR_CUTOFF
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores import distribution, uncertainty
 from everyprobe.core.scores.blind_spots import BlindSpot, blind_spots
-from everyprobe.core.scores.spectrum import FACTOR_CUTOFF, Spectrum, spectrum_of, standardized
+from everyprobe.core.scores.spectrum import Spectrum, spectrum_of, standardized
 from everyprobe.core.scores.tasks import Task, Tasks, checked_moment, prior_moment, task_weights
 from everyprobe.core.scores.uncertainty import Estimate, Interval
 from everyprobe.core.types import Floats
@@ -53,10 +54,10 @@ class Scores:
 
     @property
     def ridge(self) -> float:
-        """The penalty that was used.
+        """The one penalty that was given, or else the best one for all the factors to share.
 
         Returns:
-            The one that was given, or the one that "auto" chose.
+            A finite number. Passing it back as `ridge` gives the result of `ridge="shared"`.
 
         Example:
             >>> import everyprobe as ep
@@ -65,6 +66,23 @@ class Scores:
             2.0
         """
         return self._solution.ridge
+
+    @property
+    def penalties(self) -> Floats:
+        """The penalties of the probe that `predict` uses.
+
+        Returns:
+            One for each independent direction of the factors, from the smallest. Where it is
+            infinite, the probe predicts the mean. Unless `ridge` was "auto", all are `ridge`.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.audit(data.x, data.sources, ridge=2).penalties.tolist()
+            [2.0, 2.0, 2.0]
+        """
+        own = self._solution.penalties
+        return own if len(own) else np.full(len(self.rescale("whitened").spectrum), self.ridge)
 
     @property
     def bandwidth(self) -> float | None:
@@ -381,6 +399,9 @@ class Scores:
             >>> low < result.worst_loss < high
             True
         """
+        if len(self.spectrum) == 1:  # no task was chosen, so there is no bias to allow for
+            low, high = self._estimate(0).interval()
+            return float(np.maximum(low, 0)), float(np.maximum(high, 0))
         return uncertainty.worst_loss_bracket(
             self._residuals, self.scale, self._estimate(0), self._confirmed
         )

@@ -9,17 +9,22 @@ import pyarrow as pa
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format
+from everyprobe.io.tables.metadata import apply_metadata
 from everyprobe.io.tables.table import LoadedTable, Table
 
 
 def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
     """Either the file format, which Feather is too, or the stream format."""
     import pyarrow.dataset  # slow to import
+    import pyarrow.feather
 
     with FORMAT.parsing(path), pa.memory_map(str(path)) as file:
-        seekable = file.read(6) == b"ARROW1"
+        seekable = (mark := file.read(6)) == b"ARROW1"
         file.seek(0)
-        reader = pa.ipc.open_file(file) if seekable else pa.ipc.open_stream(file)
+        if mark.startswith(b"FEA1"):  # Feather's first version
+            reader = pyarrow.feather.read_table(path, memory_map=False).to_reader()
+        else:
+            reader = pa.ipc.open_file(file) if seekable else pa.ipc.open_stream(file)
         batches = reader
         if seekable:
             n_rows = pyarrow.dataset.dataset(path, format="ipc").count_rows()
@@ -32,7 +37,7 @@ def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
             kept.append(batch)
         contents = flat(pa.Table.from_batches(kept, reader.schema))
         table = LoadedTable(str(path), contents.column_names, contents.columns)
-        table.index_names = [*table.index_names, *pandas_index(reader.schema)]
+    apply_metadata(table, reader.schema)
     return table.offering(key)
 
 
@@ -51,10 +56,6 @@ def flat(table: Any) -> Any:
                 at, field.name, pa.chunked_array(chunks, field.type.storage_type)
             )
     return flat(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
-
-
-def pandas_index(schema: Any) -> list[object]:
-    return list((schema.pandas_metadata or {}).get("index_columns", []))
 
 
 # Names and metadata are decoded by Python, which fails in ways of its own.

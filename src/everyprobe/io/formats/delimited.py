@@ -1,8 +1,8 @@
-"""CSV and TSV as a table of text cells: find the separator and the header, and let Arrow read."""
+"""CSV, TSV and columns apart by spaces, as a table of text cells. Arrow does the reading."""
 
 import codecs
 import csv
-from collections import Counter
+import io
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -18,10 +18,10 @@ from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import Ints
 from everyprobe.io.formats import Format
-from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, is_data, under_header
+from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header, with_row_names
+from everyprobe.io.tables.separators import SPACES, by_spaces, split_sample
 from everyprobe.io.tables.table import Table
 
-_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _BLOCK_BYTES = 16 * 2**20
 _BYTES_PER_CHARACTER = 3  # the cells, their trimmed copies and the numbers
 
@@ -34,8 +34,9 @@ def read_delimited(path: Path, key: str | None, options: Reading) -> Table:
             sample = [
                 line.lstrip("\ufeff") for line in islice(file, skipped, skipped + SAMPLE_LINES)
             ]
-        separator, rows = max(((mark, _split(sample, mark)) for mark in _SEPARATORS), key=_fit)
-        start, header = find_header(path, rows, skipped, trust_first=options.skip_rows is not None)
+        separator, rows = split_sample(sample, path.suffix.lower() == ".csv")
+        rows = with_row_names(rows)
+        start, header = find_header(path, rows, skipped, options)
         first_line = skipped + start + (header is not None)
         width = len(next((row for row in rows[first_line - skipped :] if any(row)), header or []))
         if header and any(header[width:]):
@@ -60,34 +61,20 @@ def not_text(path: Path, encoding: str) -> InputError:
     )
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    return [
-        [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
-        for line in lines
-    ]
-
-
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells in a row, and how many rows have it."""
-    widths = Counter(len(row) for row in rows if any(row))
-    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
-
-
-def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[bool, int]:
-    """A separator fits when it cuts most rows, the header too, into the same number of cells."""
-    separator, rows = candidate
-    width, agreeing = _usual_width(rows)
-    # One column of decimal commas looks like two columns, but it has no header for two.
-    pairs = [row for row in rows if len(row) == 2]
-    headed = any(len(row) == 1 and not is_data(row) for row in rows)
-    decimal_commas = separator == "," and width == 2 and headed and all(map(is_data, pairs))
-    return width > 1 and not decimal_commas, agreeing
+def _as_tabs(path: Path, encoding: str) -> Any:
+    """Arrow cannot take a run of spaces for one separator."""
+    text = io.StringIO()
+    with path.open(encoding=encoding) as file:
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(by_spaces(file))
+    return pa.BufferReader(text.getvalue().encode())
 
 
 def _read_body(
     path: Path, encoding: str, separator: str, skip: int, width: int
 ) -> tuple[list[Any], Ints]:
-    names = [str(position) for position in range(width)]
+    names, source = [str(position) for position in range(width)], path
+    if separator == SPACES:
+        source, encoding, separator = _as_tabs(path, encoding), "utf-8", "\t"
     blank: list[int] = []
     ragged: list[Any] = []
 
@@ -100,7 +87,7 @@ def _read_body(
 
     try:
         table = pyarrow.csv.read_csv(
-            path,
+            source,
             pyarrow.csv.ReadOptions(
                 skip_rows=skip,
                 column_names=names,
@@ -135,4 +122,4 @@ def _read_body(
     return [column.filter(filled) for column in columns], lines[filled.to_numpy()]
 
 
-FORMAT = Format("CSV", (".csv", ".tsv", ".txt"), read_delimited)
+FORMAT = Format("CSV", (".csv", ".tsv", ".txt", ".dat"), read_delimited)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from everyprobe.core.errors import InputError
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
 from everyprobe.io.formats import Format
@@ -22,14 +23,23 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and item.shape:
-            kinds[str(name)] = (
-                item.shape,
-                "S8" if h5py.check_string_dtype(item.dtype) else item.dtype,
-            )
+            kind = "S8" if h5py.check_string_dtype(item.dtype) else item.dtype.base
+            kinds[str(name)] = item.shape + item.dtype.shape, kind
+            seen.add(item.id)
+
+    def follow(name: str, link: Any) -> None:
+        if not isinstance(link, h5py.HardLink) and (item := file.get(name)) and item.id not in seen:
+            visit(name, item)
 
     kinds: dict[str, Any] = {}
+    seen: set[Any] = set()
     with _opened(path) as file:
         file.visititems(visit)
+        file.visititems_links(follow)
+        if key is not None:  # it may be another name for an array, or lie in a linked group
+            if file.get(key, getlink=True) and file.get(key) is None:
+                raise InputError(f"{path}:{key} is a link that leads nowhere; restore its target.")
+            visit(key.strip("/"), file.get(key))
     arrays = {
         name: Stored(
             shape, np.dtype(kind), partial(_load, path, name), partial(_rows, Stamp.of(path), name)
@@ -47,14 +57,29 @@ def _opened(path: Path) -> Iterator[Any]:
         yield file
 
 
+def _readable(file: Any, name: str, path: Path) -> Any:
+    import h5py
+
+    with suppress(ImportError):
+        import hdf5plugin  # noqa: F401  (it adds its filters to HDF5)
+    settings = file[name].id.get_create_plist()
+    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            raise InputError(
+                f"{path} is compressed with HDF5 filter {number}, which is not installed; run pip "
+                "install hdf5plugin, or save it with gzip."
+            )
+    return file[name]
+
+
 def _load(path: Path, name: str) -> AnyArray:
     with _opened(path) as file:
-        return np.asarray(file[name][()])
+        return np.asarray(_readable(file, name, path)[()])
 
 
 def _rows(stamp: Stamp, name: str, start: int, stop: int) -> Iterator[AnyArray]:
     with _opened(stamp.checked()) as file:
-        array = file[name]
+        array = _readable(file, name, stamp.path)
         step = piece_rows(array.shape)
         if array.chunks:  # a chunk is unpacked whole for each piece that it is part of
             step = min(math.ceil(step / array.chunks[0]) * array.chunks[0], 16 * step)

@@ -16,6 +16,7 @@ from everyprobe.io.paths import Stamp
 from everyprobe.io.tables.array_tables import Stored, piece_rows, refuse_pickle, table_of_arrays
 from everyprobe.io.tables.table import Table
 
+LONGEST_HEADER = 2**22  # NumPy's own limit is passed by a record of a few hundred fields
 _PICKLE_MARK = b"\x80"
 # A mapped file that is overwritten crashes the process, so only large ones are mapped.
 _MAP_ABOVE = 128 * 2**20
@@ -39,13 +40,15 @@ def read_npy(path: Path, key: str | None, reading: Reading) -> Table:
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
+        file, LONGEST_HEADER
+    )
     return shape, dtype
 
 
 def _load(path: Path, mapped: bool) -> AnyArray:
     with FORMAT.parsing(path):
-        return np.asarray(np.load(path, "r" if mapped else None))
+        return np.asarray(np.load(path, "r" if mapped else None, max_header_size=LONGEST_HEADER))
 
 
 def _rows(stamp: Stamp, start: int, stop: int) -> Iterator[AnyArray]:

@@ -44,7 +44,7 @@ def read_npz(path: Path, key: str | None, reading: Reading) -> Table:
 def _load(path: Path, name: str) -> AnyArray:
     with FORMAT.parsing(path), zipfile.ZipFile(path) as archive, archive.open(name) as file:
         check_unpacked_size(path, archive.getinfo(name).file_size)
-        return read_array(file, allow_pickle=False)
+        return read_array(file, max_header_size=npy.LONGEST_HEADER)
 
 
 def _load_sparse(path: Path) -> Matrix:

@@ -16,10 +16,11 @@ from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
 from everyprobe.io.formats import Format
-from everyprobe.io.formats.arrow import ARROW_DAMAGE, flat, pandas_index
+from everyprobe.io.formats.arrow import ARROW_DAMAGE, flat
 from everyprobe.io.paths import Stamp
 from everyprobe.io.tables.column_chunks import rejoined
 from everyprobe.io.tables.decoding import as_vectors, is_number, plain_numbers
+from everyprobe.io.tables.metadata import apply_metadata
 from everyprobe.io.tables.table import Column, Table, is_list
 
 _NARROW_TYPES = {"FLOAT": 4, "INT32": 4}
@@ -37,7 +38,7 @@ class ParquetTable(Table):
         with FORMAT.parsing(path), _opened(path) as file:
             self._schema = flat(pa.Table.from_batches([], file.schema_arrow)).schema
             super().__init__(str(path), self._schema.names, file.metadata.num_rows)
-            self.index_names = [*self.index_names, *pandas_index(file.schema_arrow)]
+            schema = file.schema_arrow
             self._seams = _group_starts(file)[:-1]
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             self._sizes: dict[str, int] = {}
@@ -48,11 +49,9 @@ class ParquetTable(Table):
                 name = name.split(".list.")[0]
                 self._sizes[name] = self._sizes.get(name, 0) + size
             self.n_bytes = sum(self._sizes.values())
+        apply_metadata(self, schema)
 
-    def column(self, position: int) -> Column:
-        return self.columns([position])[0]
-
-    def columns(self, positions: Sequence[int]) -> list[Column]:
+    def stored(self, positions: Sequence[int]) -> list[Column]:
         names = self._unique_names(positions)
         sizes = (self._sizes.get(name, 0) for name in names) if names else [self.n_bytes]
         check_unpacked_size(self.source, sum(sizes))
@@ -64,9 +63,11 @@ class ParquetTable(Table):
             return list(map(flat(table).column, names or positions))
 
     def holds_vectors(self, position: int) -> bool:
-        return is_list(self._schema.field(position).type)
+        return position not in self._added and is_list(self._schema.field(position).type)
 
     def vector_length(self, position: int) -> int:
+        if position in self._added:
+            return 0
         kind, name = self._schema.field(position).type, self.names[position]
         if not is_list(kind) or isinstance(kind, pa.FixedSizeListType):
             return int(getattr(kind, "list_size", 0))
@@ -80,7 +81,7 @@ class ParquetTable(Table):
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
         names, kinds = self._unique_names(positions), set[np.dtype[Any]]()
-        if names is None:
+        if names is None or self._added.keys() & positions:
             return None
         for at, length in zip(positions, lengths, strict=True):
             kind = self._schema.field(at).type
@@ -89,7 +90,9 @@ class ParquetTable(Table):
                 return None
             # Any whole number may be missing further on.
             plain = pa.types.is_floating(cell) or pa.types.is_integer(cell)
-            kinds.add(np.result_type(cell.to_pandas_dtype() if plain else float, np.float16))
+            kinds.add(
+                np.result_type(pa.array([], cell).to_numpy().dtype if plain else float, np.float16)
+            )
         width, dtype = sum(max(length, 1) for length in lengths), np.result_type(*kinds)
         read = partial(_rows, self._stamp, self.source, names, list(lengths), dtype)
         return Parts([Part(read, 0, self.n_rows, self._seams)], width, dtype, self.source)

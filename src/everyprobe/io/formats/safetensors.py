@@ -1,5 +1,7 @@
 """Safetensors files."""
 
+import json
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,6 +16,13 @@ from everyprobe.io.formats import Format
 from everyprobe.io.paths import Stamp
 from everyprobe.io.tables.array_tables import Stored, piece_rows, table_of_arrays
 from everyprobe.io.tables.table import Table
+
+_NAMED_TYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+}
 
 
 def read_safetensors(path: Path, key: str | None, reading: Reading) -> Table:
@@ -35,16 +44,21 @@ def read_safetensors(path: Path, key: str | None, reading: Reading) -> Table:
 def _dtype(code: str) -> np.dtype[Any]:
     import ml_dtypes
 
-    if code in ("BF16", "BOOL"):
-        return np.dtype(ml_dtypes.bfloat16 if code == "BF16" else bool)
-    return np.dtype(f"{code[0].lower()}{int(code[1:]) // 8}" if code[1:].isdigit() else "V1")
+    if code in _NAMED_TYPES:
+        return np.dtype(getattr(ml_dtypes, _NAMED_TYPES[code], _NAMED_TYPES[code]))
+    plain = code[1:] in ("8", "16", "32", "64")
+    return np.dtype(f"{code[0].lower()}{int(code[1:]) // 8}" if plain else "V1")
 
 
-def _load(path: Path, name: str, rows: slice | None = None) -> AnyArray:
-    import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
-
-    with FORMAT.parsing(path), safe_open(path, "numpy") as file:
-        return np.asarray(file.get_tensor(name) if rows is None else file.get_slice(name)[rows])
+def _load(path: Path, name: str, rows: slice = slice(None)) -> AnyArray:
+    """The library has checked the header. It cannot itself give NumPy floats of one byte."""
+    with path.open("rb") as file:
+        own = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        (n_rows, *rest), dtype = own["shape"], _dtype(own["dtype"])
+        start, stop, _ = rows.indices(n_rows)
+        offset = own["data_offsets"][0] + start * math.prod(rest) * dtype.itemsize
+        values = np.fromfile(file, dtype, (stop - start) * math.prod(rest), offset=offset)
+    return values.reshape(stop - start, *rest)
 
 
 def _rows(

@@ -4,6 +4,7 @@ import re
 import zipfile
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError, fromstring
 
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
@@ -19,6 +20,7 @@ from everyprobe.io.tables.table import Table, column_of
 
 _BYTES_PER_CHARACTER = 4
 _BYTES_PER_CELL = 64
+_ERROR_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]* t="e"')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
 
 
@@ -27,6 +29,11 @@ def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
         _check_size(path)
         chosen = _choose(path, CalamineWorkbook.from_filelike(file), sheet)
         name, rows = chosen.name, chosen.to_python(skip_empty_area=False)
+        errors = _error_cells(path, name)
+    for row, column in errors:  # calamine reads #N/A and its kin as empty, which hides a whole row
+        rows += [[""] * len(rows[0] if rows else ()) for _ in range(row + 1 - len(rows))]
+        if column < len(rows[row]):
+            rows[row][column] = "#N/A"
     source, skipped = f"{path}:{name}" if sheet else str(path), options.skip_rows or 0
     cells = [[_cell(each) for each in row] for row in rows[skipped:]]
     filled = [at for at, row in enumerate(cells) if any(each is not None for each in row)]
@@ -34,7 +41,7 @@ def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
         ["" if each is None else str(each) for each in row]
         for row in cells[: min(filled, default=0) + SAMPLE_LINES]
     ]
-    start, header = find_header(source, sample, skipped, trust_first=options.skip_rows is not None)
+    start, header = find_header(source, sample, skipped, options)
     body = [at for at in filled if at >= start + (header is not None)]
     columns = [column_of([cells[at][place] for at in body]) for place in range(len(cells[0]))]
     if header is None:  # a table need not start in column A
@@ -64,6 +71,26 @@ def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> CalamineSh
     return first
 
 
+def _error_cells(path: Path, sheet: str) -> list[tuple[int, int]]:
+    with zipfile.ZipFile(path) as archive:
+        book, links = (
+            fromstring(archive.read(f"xl/{n}")) for n in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        own = [
+            v
+            for e in book.iterfind(".//{*}sheet")
+            if e.get("name") == sheet
+            for v in e.attrib.values()
+        ]
+        target = next((e.get("Target", "") for e in links if e.get("Id") in own), "")
+        found = _ERROR_CELL.findall(archive.read(f"xl/{target.lstrip('/').removeprefix('xl/')}"))
+    return [(int(digits) - 1, _column_number(letters) - 1) for letters, digits in found]
+
+
+def _column_number(letters: bytes) -> int:
+    return int(sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1])))
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
         return value.strip() or None
@@ -81,11 +108,12 @@ def _check_size(path: Path) -> None:
         for part in parts:
             width = height = 0
             for letters, digits in (m.groups() for m in _FILLED_CELL.finditer(archive.read(part))):
-                column = sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
-                width, height = max(width, column), max(height, int(digits))
+                width, height = max(width, _column_number(letters)), max(height, int(digits))
             if width:
                 extent = f"{path}, whose cells reach row {height:,} and column {width:,},"
                 check_unpacked_size(extent, _BYTES_PER_CELL * width * height)
 
 
-FORMAT = Format("xlsx", (".xlsx", ".xlsm"), read_workbook, (CalamineError, *ZIP_DAMAGE))
+FORMAT = Format(
+    "xlsx", (".xlsx", ".xlsm"), read_workbook, (CalamineError, ParseError, KeyError, *ZIP_DAMAGE)
+)

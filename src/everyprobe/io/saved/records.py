@@ -4,14 +4,16 @@ The keys are the dataclasses' field names, so renaming a field needs a migration
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 import numpy as np
 
 from everyprobe.core.data import Schema
-from everyprobe.core.diagnostics.findings import Finding
 from everyprobe.core.diagnostics.row_sample import Opening, RowSample
 from everyprobe.core.diagnostics.serial_correlation import Correlations
+from everyprobe.core.diagnostics.values import Values
+from everyprobe.core.errors import Finding
 from everyprobe.core.moments import Dense, Factored
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Diagnostics, Solution
@@ -49,7 +51,7 @@ def unpack_scores(header: Header, arrays: Arrays) -> Scores:
         Settings(**header["settings"]),
         header["inputs"],
         header.get("n_dropped", 0),
-        tuple(Finding(**each) for each in header.get("row_findings", ())),
+        _findings(header.get("row_findings", ())),
         _unpack_solution(linear, under("linear", arrays)) if linear else None,
         header.get("fingerprint"),
     )
@@ -58,9 +60,10 @@ def unpack_scores(header: Header, arrays: Arrays) -> Scores:
 def _pack_solution(solution: Solution) -> tuple[Header, Arrays]:
     probe = solution.probe
     arrays = prefixed("probe", {"weights": probe.weights, "centre": probe.centre})
+    arrays["penalties"] = solution.penalties
     for name in ("residuals", "held_out"):
         if part := getattr(solution, name):
-            arrays |= prefixed(name, asdict(part))
+            arrays |= prefixed(name, {k: v for k, v in asdict(part).items() if v is not None})
     if probe.kernel:
         own = asdict(probe.kernel)
         arrays |= prefixed("scaling", own.pop("scaling")) | prefixed("kernel", own)
@@ -85,6 +88,7 @@ def _unpack_solution(header: Header, arrays: Arrays) -> Solution:
         ridge=header["ridge"],
         probe=Probe(**under("probe", arrays), kernel=kernel),
         diagnostics=Diagnostics(**diagnostics | sequences),
+        penalties=arrays.get("penalties", np.empty(0)),
     )
 
 
@@ -94,6 +98,7 @@ def pack_state(state: State) -> tuple[Header, Arrays]:
         "form": state.form,
         "n_rows": state.n_rows,
         "n_dropped": state.n_dropped,
+        "findings": [*map(asdict, state.findings)],
         "schemas": [asdict(each) for each in (state.features, state.factors) if each.names],
     }
     table = [(*block, part.count) for block, part in state.moments.items()]
@@ -105,7 +110,7 @@ def pack_state(state: State) -> tuple[Header, Arrays]:
         header["position_sums"] = [state.position_sums[block] for block in state.moments]
     if sample := state.sample:
         header["sample"] = {"size": len(sample.table), "limit": sample.limit}
-        header["opening"] = asdict(sample.opening())
+        header["opening"] = asdict(sample.opening(state.features, state.factors))
         arrays["sample"] = sample.table[sample.table[:, 1] >= 0]
     return header, arrays
 
@@ -114,6 +119,7 @@ def unpack_state(header: Header, arrays: Arrays) -> State:
     """Version 1 has no form, sample or sums of positions."""
     state = State(header.get("form", "qr" if header.get("qr") else "smallest"))
     state.n_rows, state.n_dropped = header["n_rows"], header.get("n_dropped", 0)
+    state.findings = _findings(header.get("findings", ()))
     if header["schemas"]:
         state.features, state.factors = map(_schema, header["schemas"])
     for place, (fold, part, count) in enumerate(arrays["blocks"].tolist()):
@@ -130,10 +136,15 @@ def unpack_state(header: Header, arrays: Arrays) -> State:
     )
     state.sample = RowSample.empty()
     if "sample" in header:
-        n_rows, correlations, twin_chance = header["opening"].values()
-        opening = Opening(n_rows, correlations and Correlations(*correlations), twin_chance)
+        n_rows, correlations, twin_chance, (found, rounding) = header["opening"].values()
+        values = Values(_findings(found), tuple(map(tuple, rounding)))
+        opening = Opening(n_rows, correlations and Correlations(*correlations), twin_chance, values)
         state.sample = RowSample.of(arrays["sample"], **header["sample"], saved_opening=opening)
     return state
+
+
+def _findings(stored: Iterable[Header]) -> tuple[Finding, ...]:
+    return tuple(Finding(**each) for each in stored)
 
 
 def _schema(stored: Header) -> Schema:

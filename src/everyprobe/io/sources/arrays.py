@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -44,11 +44,18 @@ def as_table(data: Any, role: str) -> "Table":
     from everyprobe.io.tables.array_tables import in_memory  # Arrow is slow to import
     from everyprobe.io.tables.table import LoadedTable
 
-    if isinstance(data, Mapping):
+    if is_named(data):
         table: Table = LoadedTable(role, [*map(str, data)], _given_columns(data, role))
     elif (frame := _as_frame(data, role)) is not None:
         columns = [_frame_column(series, role) for series in frame.iter_columns()]
         table = LoadedTable(role, [*map(str, frame.columns)], columns)
+        if hasattr(data, "iloc"):
+            table.index = partial(array_column, data.index.to_flat_index().to_numpy(), role)
+            table.index_name = str(data.index.name or "")
+        elif hasattr(schema := getattr(data, "schema", None), "pandas_metadata"):
+            from everyprobe.io.tables.metadata import apply_metadata
+
+            apply_metadata(table, schema)
     else:
         table = in_memory(role, _as_matrix(data, role))
     table.named = table.names != [*_positions(len(table.names)).names]
@@ -56,9 +63,27 @@ def as_table(data: Any, role: str) -> "Table":
     return table
 
 
+def is_named(data: Any) -> bool:
+    """Whether it maps names to columns. One of SciPy's sparse formats is a mapping too."""
+    return isinstance(data, Mapping) and not hasattr(data, "tocsr")
+
+
 def is_vector(data: Any) -> bool:
     """Whether a result that has a value for each of its columns should be a single value."""
-    return not isinstance(data, Mapping) and to_numpy(data, "the labels").ndim == 1
+    return not is_named(data) and to_numpy(data, "the labels").ndim == 1
+
+
+def has_index_columns(data: Any) -> bool:
+    """Whether a frame holds what Arrow makes of a pandas index, or the metadata that names one."""
+    if type(data) is np.ndarray:
+        return False
+    if hasattr(getattr(data, "schema", None), "pandas_metadata"):
+        from everyprobe.io.tables.metadata import has_metadata
+
+        if has_metadata(data.schema):
+            return True
+    names = getattr(data, "column_names", None) or getattr(data, "columns", ())
+    return hasattr(names, "__contains__") and "__index_level_0__" in names
 
 
 def as_labels(labels: Any, name: str) -> AnyArray:
@@ -103,7 +128,7 @@ def to_numpy(data: Any, role: str) -> AnyArray:
 
 
 def as_numbers(values: AnyArray, role: str) -> AnyArray:
-    if values.dtype.kind in "fiub" and values.dtype.itemsize <= 8:
+    if values.dtype.kind in "fiub" and values.dtype.itemsize <= 8 and values.dtype.isbuiltin != 2:
         return values
     if values.dtype.kind in "fV" and np.can_cast(values.dtype, np.float32):  # bfloat16 and its kin
         return values.astype(np.float32)
@@ -149,7 +174,7 @@ def _columns(
         return read_whole(data, role, declare is not None, like)
     frame, origin = _as_frame(data, role), type(data).__name__
     matrix: Matrix
-    if isinstance(data, Mapping):
+    if is_named(data):
         schema = Schema(tuple(map(str, data)), True)
         matrix = np.empty((as_table(data, role).n_rows, 0), object)
     elif frame is None:

@@ -1,9 +1,15 @@
 """What the user names as an input: a file, a folder or a pattern, with an optional :KEY."""
 
 import glob
+import json
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
 
 from everyprobe.core.data.natural_sort import natural_key
 from everyprobe.core.errors import InputError, listing
@@ -11,10 +17,11 @@ from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format, by_suffix
 from everyprobe.io.paths import PathLike, check_readable
-from everyprobe.io.tables.array_tables import refuse_pickle
+from everyprobe.io.tables.array_tables import ArrayTable, refuse_pickle
 from everyprobe.io.tables.shards import ShardedTable
 from everyprobe.io.tables.table import Table
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".ckpt", ".joblib")
 
 
@@ -53,6 +60,8 @@ class Files:
         if sharded and not may_stream:
             check_unpacked_size(self, sum(path.stat().st_size for path in self.paths))
         shards = [kind.read(path, self.key, reading) for path in self.paths]
+        if self.path.is_dir() and self.key is None and not isinstance(shards[0], ArrayTable):
+            _add_partitions([each.relative_to(self.path) for each in self.paths], shards)
         table = ShardedTable(str(self), shards) if sharded else shards[0]
         table.streaming = may_stream and table.n_bytes > stream_above
         if not (table.streaming or table.mapped):
@@ -61,10 +70,12 @@ class Files:
 
 
 def _files(path: Path) -> list[Path]:
+    if (path / "state.json").is_file() and (listed := _saved_to_disk(path)):
+        return listed
     if path.is_dir():
-        found = [each for each in path.iterdir() if _is_shard(each)]
+        found = [each for each in _within(path) if _is_shard(each)]
         # Text beside other files is a README or a log.
-        found = [each for each in found if each.suffix.lower() != ".txt"] or found
+        found = [each for each in found if each.suffix.lower() not in (".txt", ".dat")] or found
         if not found:
             raise InputError(
                 f"The folder {path} holds no file of rows; name the files, or give a pattern "
@@ -80,7 +91,39 @@ def _files(path: Path) -> list[Path]:
             f"{path} holds files of several formats ({listing(kinds)}); give a pattern that "
             f"matches the shards alone, such as '{found[0].with_name('*' + found[0].suffix)}'."
         )
+    if path.is_dir() and any(each.parent != path for each in found):
+        return sorted(found, key=str)  # as pyarrow.dataset and pandas order Hive's partitions
     return sorted(found, key=lambda each: natural_key(str(each)))
+
+
+def _saved_to_disk(folder: Path) -> list[Path]:
+    """Hugging Face's datasets lists the shards, and leaves its caches beside them."""
+    try:
+        return [
+            folder / each["filename"]
+            for each in json.loads((folder / "state.json").read_bytes())["_data_files"]
+        ]
+    except (ValueError, LookupError, TypeError):
+        return []  # some other program's file
+
+
+def _within(folder: Path) -> Iterator[Path]:
+    """Its files, and those of its Hive partitions, which are folders such as year=2024."""
+    for each in folder.iterdir():
+        yield from _within(each) if each.is_dir() and "=" in each.name else [each]
+
+
+def _add_partitions(paths: Sequence[Path], shards: Sequence[Table]) -> None:
+    """A column for each key of the folders' names, of whole numbers or else of text."""
+    keys = [dict(part.split("=", 1) for part in path.parent.parts if "=" in part) for path in paths]
+    for name in dict.fromkeys(name for own in keys for name in own):
+        texts = (unquote(own.get(name, _HIVE_NULL)) for own in keys)
+        values = pa.array([None if each == _HIVE_NULL else each for each in texts], pa.string())
+        with suppress(pa.ArrowInvalid):
+            values = values.cast(pa.int32())
+        for shard, value in zip(shards, values, strict=True):
+            if name not in shard.names:
+                shard.add_column(name, pa.repeat(value, shard.n_rows), offered=True)
 
 
 def _is_shard(path: Path) -> bool:

@@ -121,4 +121,7 @@ def _in_dask(data: Any, role: str) -> DaskRows | None:
         raise InputError(f"Dask does not know the shape of {role}; call compute_chunk_sizes().")
     if data.dtype.kind not in "fiub":
         return None
-    return DaskRows(data.reshape(_shape(data, role)), role)
+    data = data.reshape(_shape(data, role))
+    if data.dtype.kind != "f" and isinstance(data._meta, np.ma.MaskedArray):
+        data = data.astype(np.float64)
+    return DaskRows(data.map_blocks(unmasked, meta=np.empty((0, 0), data.dtype)), role)

@@ -7,9 +7,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everyprobe.core.data import Columns, Dataset, Schema
+from everyprobe.core.data.recoding import with_bits_unpacked, with_missing
 from everyprobe.core.options import Names, Reading
 from everyprobe.core.types import AnyArray
-from everyprobe.io.sources.arrays import as_factors, as_features, as_labels, as_table
+from everyprobe.io.sources.arrays import (
+    as_factors,
+    as_features,
+    as_labels,
+    as_table,
+    has_index_columns,
+)
+from everyprobe.io.sources.index_order import index_order
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table
@@ -87,24 +95,37 @@ class Reader:
 
             tables = {name: (self._table(*each[:2]), each) for name, each in features.items()}
             own = next(iter(tables.values()))[0] if factors is None else self._table(factors, role)
-            x, z, found = assemble(tables, own, reading, like, named, self._drop, whole)
+            x, z, found, findings = assemble(tables, own, reading, like, named, self._drop, whole)
             labels |= found
             self._tell_notes()
         else:
             x = {name: as_features(each.data, each.role) for name, each in features.items()}
             z = as_factors(factors, role, like, whole)
-        return Dataset(x, z, {k: as_labels(v, k) for k, v in labels.items() if v is not None})
+            findings = index_order(
+                factors, *(each.data for each in features.values()), *labels.values()
+            )
+        x = {name: self._recoded(each, features[name].option) for name, each in x.items()}
+        own_labels = {
+            name: as_labels(each, name) for name, each in labels.items() if each is not None
+        }
+        return Dataset(x, self._recoded(z), own_labels, findings=findings)
 
     def in_step(self, *features: Given) -> list[Columns]:
         """Sets of features with no factors, in the order of the first one's rows."""
         if not _needs_tables(features):
-            return [as_features(each.data, each.role) for each in features]
+            return [self._recoded(as_features(*each[:2]), each.option) for each in features]
         from everyprobe.io.tables.assembly import line_up
 
         tables = [(self._table(*each[:2]), each) for each in features]
         found = line_up(tables, self._reading, self._drop)
         self._tell_notes()
-        return found
+        return [self._recoded(own, each.option) for own, each in zip(found, features, strict=True)]
+
+    def _recoded(self, columns: Columns, option: str | None = None) -> Columns:
+        if self._reading.missing_value is not None:
+            columns = with_missing(columns, self._reading.missing_codes)
+        packed = self._reading.unpack_bits and option == "feature_columns"
+        return with_bits_unpacked(columns) if packed else columns
 
     def _table(self, data: Any, role: str) -> "Table":
         from everyprobe.io.sources.files import Files
@@ -127,6 +148,7 @@ class Reader:
 
 def _needs_tables(given: Any, *choices: object) -> bool:
     """Arrays and frames are taken whole, with no Arrow, unless a choice is made among columns."""
-    return any(is_path(each.data) or each.columns is not None for each in given) or any(
-        each is not None for each in choices
-    )
+    return any(
+        is_path(each.data) or each.columns is not None or has_index_columns(each.data)
+        for each in given
+    ) or any(each is not None for each in choices)

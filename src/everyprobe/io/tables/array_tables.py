@@ -80,7 +80,10 @@ class ArrayTable(Table):
         part = Part(read, 0, self.n_rows, None if array.seekable else (0,))
         return Parts([part], len(positions), kind.newbyteorder("="), self.source)
 
-    def column(self, position: int) -> Column:
+    def stored(self, positions: Sequence[int]) -> list[Column]:
+        return [self._column(at) for at in positions]
+
+    def _column(self, position: int) -> Column:
         if position >= self._width:
             return array_column(
                 np.asarray(self._beside[position - self._width].load()), self.source
@@ -134,8 +137,9 @@ def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -
     if array.dtype.names and len(array.shape) == 1:
         check_unpacked_size(source, array.n_bytes)
         records = np.asarray(array.load())
-        columns = [array_column(records[field], source) for field in array.dtype.names]
-        return LoadedTable(source, array.dtype.names, columns)
+        fields = records.dtype.names or ()
+        columns = [array_column(records[field], source) for field in fields]
+        return LoadedTable(source, fields, columns)
     beside = {
         other: each
         for other, each in arrays.items()

@@ -10,9 +10,10 @@ import numpy as np
 from everyprobe.core.data import DROP_REMEDY, Columns, Lazy, Matrix, Schema
 from everyprobe.core.data.hashing import unlabelled
 from everyprobe.core.data.sparse import Sparse
-from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.errors import Finding, InputError, listing, suggestion
 from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.io.sources.index_order import same_labels
 from everyprobe.io.tables.decoding import Decoding, decode, labels
 from everyprobe.io.tables.joining import check_in_step, join
 from everyprobe.io.tables.table import Table, listed
@@ -31,13 +32,16 @@ def assemble(
     wanted: Mapping[str, str],
     drop: bool,
     whole: bool,
-) -> tuple[dict[str, Columns], Columns, dict[str, AnyArray]]:
+) -> tuple[dict[str, Columns], Columns, dict[str, AnyArray], tuple[Finding, ...]]:
     """Rows come in the factor table's order. `wanted` names the column of each kind of label."""
     if reading.factor_columns is None and any(table is factors for table, _ in features.values()):
         raise InputError(
             "There is one table and no factors; give a second one, or name the factors in this "
             f"one with {spelled('factor_columns')}."
         )
+    for table in (factors, *(table for table, _ in features.values())):
+        for name in _reserved(reading):
+            table.expose_index(name)
     reserved = [*_reserved(reading), *wanted.values()]
     chosen = factors.select(reading.factor_columns, [*map(factors.find, reserved)])
     declared = factors.select(reading.categorical) if reading.categorical else []
@@ -65,7 +69,16 @@ def assemble(
         if kind == "groups" and all(_WHOLE.fullmatch(each or "") for each in set(values.tolist())):
             values = values.astype(np.int64)  # a splitter then orders them as numbers
         found[kind] = values if order is None or kind == "ids" else values[order]
-    return x, z, found
+    paired = (table for table, order in holders[1:] if order is None and table is not factors)
+    return x, z, found, next(filter(None, (_index_order(each, factors) for each in paired)), ())
+
+
+def _index_order(*tables: Table) -> tuple[Finding, ...]:
+    ours = tables[0].row_labels() if not tables[0].streaming else None
+    theirs = None if ours is None else tables[1].row_labels()
+    if ours is None or theirs is None or (type(ours) is type(theirs) and ours.equals(theirs)):
+        return ()
+    return same_labels(*([str(cell) for cell in each.to_pylist()] for each in (ours, theirs)))
 
 
 def line_up(tables: Sequence[tuple[Table, "Given"]], reading: Reading, drop: bool) -> list[Columns]:

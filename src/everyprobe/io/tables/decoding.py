@@ -1,8 +1,9 @@
 """A table's columns as a numeric matrix, or as labels."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +41,7 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
     known = (
         {table.find(name): name for name in set(how.like.categories.values())} if how.like else {}
     )
+    how = replace(how, declared={*how.declared, *(table.classes if how.declare else ())})
     if not set(positions) & {*how.declared, *known}:
         lengths = [table.vector_length(at) if table.streaming else 0 for at in positions]
         check_column_count(table.source, sum(lengths))
@@ -61,8 +63,8 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
         check_unpacked_size(table.source, table.n_rows * width * kind.itemsize)
         matrices = [part.one_hot() if isinstance(part, Category) else part for part in parts]
         values = np.column_stack(matrices or [np.empty((0, 0))])
-    if table.typed_by_hand:
-        _check_no_total(table, plain)
+    for rows in table.spans():
+        _check_no_total(table, [part[rows.start : rows.stop] for part in plain], rows)
     levels = {
         title: name
         for name, part, own in zip(names, parts, titles, strict=True)
@@ -168,6 +170,10 @@ class _Decoder:
     def _declared(self, at: int) -> Category:
         column = self._columns[at]
         text = _as_text(self._table, at, column)
+        if names := self._table.classes.get(at):  # any other number, such as -1, is no label
+            found = pc.index_in(text, pa.array([*map(str, range(len(names)))]))
+            text = pc.fill_null(pa.array([*map(str, names)]).take(found), "")
+            return categories.as_given(self._where(at), text, [*map(str, names)])
         absent = _is_missing_word(text)
         if np.isfinite(numbers.parse(text, self._decimal))[~absent].all():
             text = pc.if_else(absent, "", text)  # among class numbers, NA is no class
@@ -255,12 +261,18 @@ def _trimmed(column: Column) -> Column:
         cells = pc.cast(column, pa.float64()).to_pylist()
         texts = [None if x is None or x != x else str(x).removesuffix(".0") for x in cells]
         column = pa.array(texts, pa.string())
-    return pc.utf8_trim_whitespace(pc.fill_null(pc.cast(column, pa.string()), ""))
+    text = pc.utf8_trim_whitespace(pc.fill_null(pc.cast(column, pa.string()), ""))
+    if pc.all(pc.string_is_ascii(text)).as_py() is not False:
+        return text
+    # An accent may be stored apart from its letter, and looks just the same.
+    distinct = pc.unique(text)
+    composed = pa.array([normalize("NFC", each) for each in distinct.to_pylist()], pa.string())
+    return composed.take(pc.index_in(text, distinct))
 
 
-def _check_no_total(table: Table, parts: Sequence[AnyArray]) -> None:
+def _check_no_total(table: Table, parts: Sequence[AnyArray], rows: range) -> None:
     filled = [part for part in parts if part.ndim == 1 and np.isfinite(part[-1])]
-    if table.n_rows < _LEAST_ROWS_OF_A_TOTAL or not filled:
+    if len(rows) < _LEAST_ROWS_OF_A_TOTAL or not filled:
         return
     last = np.array([part[-1] for part in filled])
     with np.errstate(invalid="ignore", over="ignore"):
@@ -268,6 +280,6 @@ def _check_no_total(table: Table, parts: Sequence[AnyArray]) -> None:
         largest = np.array([np.abs(np.nan_to_num(part[:-1])).max() for part in filled])
         if np.allclose(last, sums, rtol=1e-4, atol=0) and (np.abs(last) > largest).any():
             raise InputError(
-                f"The last row of {table.source}, {table.place(table.n_rows - 1)}, is the total "
+                f"The last row of {table.source}, {table.place(rows[-1])}, is the total "
                 "of the others; delete it."
             )

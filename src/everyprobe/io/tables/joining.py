@@ -9,7 +9,8 @@ from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.options import spelled
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.tables.decoding import labels
-from everyprobe.io.tables.table import Table
+from everyprobe.io.tables.headers import is_data
+from everyprobe.io.tables.table import UNNAMED_INDEX, Table
 
 _MOST_SHARED_COLUMNS = 32
 
@@ -49,6 +50,14 @@ def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> N
         remedy = f"give one row per sample in the same order, or join them with {spelled('ids')}"
         if long.n_rows == len(short.offered):
             remedy = "transpose so that rows are samples"
+        if long.lacks_header and long.n_rows == short.n_rows + 1:
+            raise InputError(
+                f"{long.source} has one row more than {short.source}, and its first row holds only "
+                f"numbers; if that is its header, pass {spelled('header', 'yes')}."
+            )
+        numbered = short.typed_by_hand and is_data(short.names) and not short.lacks_header
+        if numbered and long.n_rows == short.n_rows + 1:
+            remedy = f"if its first row is no header, pass {spelled('header', 'no')}"
         first = ""
         if long.offered and not long.streaming:
             first = f", and starts with {str(long.column(long.offered[0])[short.n_rows])[:30]!r}"
@@ -59,7 +68,7 @@ def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> N
     spare = sorted(set(range(len(features.names))) - set(in_use))
     for at in spare[:_MOST_SHARED_COLUMNS]:
         name = features.names[at]
-        if name.isdigit() or not name or (other := factors.find(name)) is None:
+        if name.isdigit() or name in UNNAMED_INDEX or (other := factors.find(name)) is None:
             continue
         if features.holds_vectors(at) or factors.holds_vectors(other):
             continue

@@ -1,6 +1,7 @@
 """Several files with the same columns, as one table."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -21,17 +22,22 @@ class ShardedTable(Table):
         self._starts = np.cumsum([0, *(shard.n_rows for shard in self._shards)])
         super().__init__(source, first.names, int(self._starts[-1]))
         self.named, self.offered, self.index_names = first.named, first.offered, first.index_names
+        self.classes, self.lacks_header = first.classes, first.lacks_header
         self.decimal, self.separator = first.decimal, first.separator
         self.n_bytes = sum(shard.n_bytes for shard in self._shards)
+        if first.index and all(shard.index for shard in self._shards):
+            self.index = lambda: pa.concat_arrays([shard.row_labels() for shard in self._shards])
         self._orders = [_order(shard, first) for shard in self._shards]
         self.notes += first.notes
         if len(shards) > 1:
             self.notes.append(
-                f"Read {counted(len(shards), 'shard')} in natural order, from {shards[0].source} "
+                f"Read {counted(len(shards), 'shard')} in order, from {shards[0].source} "
                 f"to {shards[-1].source}."
             )
 
     def matrix(self, positions: Sequence[int]) -> Matrix | None:
+        if self._added.keys() & positions:
+            return None
         values, sparse = None, list[Sparse]()
         for start, shard, order in zip(self._starts, self._shards, self._orders, strict=False):
             part = shard.matrix([order[at] for at in positions])
@@ -55,6 +61,8 @@ class ShardedTable(Table):
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
         found = []
+        if self._added.keys() & positions:
+            return None
         for shard, order in zip(self._shards, self._orders, strict=True):
             if (own := shard.streamed([order[at] for at in positions], lengths)) is None:
                 return None
@@ -67,10 +75,7 @@ class ShardedTable(Table):
         pairs = zip(self._shards, self._orders, strict=True)
         return next(filter(None, (shard.vector_length(own[position]) for shard, own in pairs)), 0)
 
-    def column(self, position: int) -> Column:
-        return self.columns([position])[0]
-
-    def columns(self, positions: Sequence[int]) -> list[Column]:
+    def stored(self, positions: Sequence[int]) -> list[Column]:
         by_shard, n_bytes = [], 0
         for shard, order in zip(self._shards, self._orders, strict=True):
             by_shard.append(shard.columns([order[at] for at in positions]))
@@ -93,8 +98,12 @@ class ShardedTable(Table):
                 f"{self.source} ({kinds}); write them all alike."
             ) from None
 
+    def spans(self) -> list[range]:
+        own = [range(*ends) for ends in pairwise(self._starts.tolist())]
+        return [*own, range(self.n_rows)] if self._shards[0].typed_by_hand else []
+
     def holds_vectors(self, position: int) -> bool:
-        return self._shards[0].holds_vectors(position)
+        return position not in self._added and self._shards[0].holds_vectors(position)
 
     def place(self, row: int) -> str:
         at = int(np.searchsorted(self._starts, row, side="right")) - 1

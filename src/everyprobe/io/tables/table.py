@@ -1,7 +1,7 @@
 """Rows with named columns, whatever holds them, and the choice among those columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,8 @@ from everyprobe.core.types import AnyArray
 
 Column = Any  # an Arrow array, chunked or not
 
+UNNAMED_INDEX = ("", "Unnamed: 0", *(f"__index_level_{at}__" for at in range(4)))
+
 
 class Table(ABC):
     named = True  # False where the names are only positions
@@ -29,21 +31,32 @@ class Table(ABC):
     typed_by_hand = False
     decimal: str | None = None  # the mark in its text cells, where the user has named it
     separator = ""
+    index: Callable[[], Column] | None = None  # the labels of a frame's rows, which are no column
+    index_name = ""
+    lacks_header = False
 
     def __init__(self, source: str, names: Sequence[str], n_rows: int) -> None:
         check_column_count(source, len(names))
         self.source, self.names, self.n_rows = source, list(names), n_rows
         self.offered = list(range(len(names)))  # the columns that count unless others are named
-        self.index_names: Sequence[object] = ("", "Unnamed: 0")
+        self.index_names: Sequence[object] = UNNAMED_INDEX
+        self._added: dict[int, Column] = {}
         self.notes: list[str] = []  # choices made in reading, which the user should hear of
+        # Columns that the file declares to be classes, with their names if it holds numbers.
+        self.classes: dict[int, list[str] | None] = {}
         self.told: set[str] = set()
         self.origin = Path(source).name  # a report names the file, and not the folders above it
 
     @abstractmethod
-    def column(self, position: int) -> Column: ...
+    def stored(self, positions: Sequence[int]) -> list[Column]: ...
+
+    def column(self, position: int) -> Column:
+        return self.columns([position])[0]
 
     def columns(self, positions: Sequence[int]) -> list[Column]:
-        return [self.column(at) for at in positions]
+        own = [at for at in positions if at not in self._added]
+        found = dict(zip(own, self.stored(own) if own else [], strict=True)) | self._added
+        return [found[at] for at in positions]
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
         """These columns, where they are numbers that can be read in parts.
@@ -79,6 +92,28 @@ class Table(ABC):
                 f"{self.source} has several columns named {name!r}; rename all but one."
             )
         return matches[0] if matches else None
+
+    def add_column(self, name: str, column: Column, offered: bool) -> None:
+        """One that the file keeps elsewhere than in its rows."""
+        self._added[len(self.names)] = column
+        self.offered = self.offered + [len(self.names)] * offered
+        self.names = [*self.names, name]
+        vars(self).pop("_by_folded_name", None)
+
+    def row_labels(self) -> Column | None:
+        """The index that pandas kept or wrote."""
+        own = [at for at, name in enumerate(self.names) if name in self.index_names]
+        return self.column(own[0]) if own else self.index() if self.index else None
+
+    def expose_index(self, name: str) -> None:
+        """Let "index", or the index's own name, find it as a column."""
+        wanted = self.find(name) is None and folded(name) in ("index", folded(self.index_name))
+        if wanted and (labels := self.row_labels()) is not None:
+            self.add_column(name, labels, offered=False)
+
+    def spans(self) -> list[range]:
+        """The rows of each file that a person may have typed."""
+        return [range(self.n_rows)] if self.typed_by_hand else []
 
     def require(self, name: str) -> int:
         position = self.find(name)
@@ -140,8 +175,8 @@ class LoadedTable(Table):
         super().__init__(source, names, len(columns[0]) if columns else 0)
         self._columns, self._lines, self._where = columns, lines, where
 
-    def column(self, position: int) -> Column:
-        return self._columns[position]
+    def stored(self, positions: Sequence[int]) -> list[Column]:
+        return [self._columns[at] for at in positions]
 
     def place(self, row: int) -> str:
         return row_number(row) if self._lines is None else f"{self._where} {self._lines[row]}"

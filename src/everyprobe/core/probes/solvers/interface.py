@@ -7,10 +7,12 @@ import numpy as np
 
 from everyprobe.core.moments import Factored, Moments
 from everyprobe.core.probes.equations import Equations
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Ints
 
 # Past this condition number, rounding in the moments can reach a loss's sixth decimal.
 TRUSTED_CONDITION = 1e10
+_FEW_COLUMNS = 8_192
+_NEGLIGIBLE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +32,21 @@ class Solver(ABC):
         """Directions that the rows could span, but that vanish in rounding."""
         return max(self.equations.full_rank - self.rank, 0)
 
-    def losses(self, scored: Moments, factor_weight: Floats) -> Floats:
-        """For each penalty, the weighted squared error on other rows, less their own squares."""
+    def errors(self, scored: Moments, factor_weight: Floats, places: Ints) -> tuple[Floats, Floats]:
+        """The errors U on other rows, less what predicting the mean would leave.
+
+        That is the weighted sum of their squares for every penalty, and U'U at these places.
+        """
         equations, n = self.equations, len(factor_weight)
-        directions = equations.in_own_units(self.weights(), n)
-        directions[scored.factors] = -np.tile(np.eye(n), len(self.penalties))
-        errors = np.einsum("ij,ij->j", directions, scored.scatter @ directions)
-        errors += scored.count * ((scored.mean - equations.centre) @ directions) ** 2
-        own = scored.of_factors().products_about(equations.centre[scored.factors]).diagonal()
-        return np.asarray((errors.reshape(-1, n) - own) @ factor_weight**2)
+        weights = equations.in_own_units(self.weights())
+        shift, own = scored.mean - equations.centre, scored.features
+        among = scored.scatter[own, own] @ weights
+        among += np.outer(scored.count * shift[own], shift[own] @ weights)
+        across = scored.cross() + scored.count * np.outer(shift[own], shift[scored.factors])
+        weights, among = (each.reshape(len(each), -1, n) for each in (weights, among))
+        among -= 2 * across[:, None]
+        losses = np.einsum("ipj,ipj->pj", weights, among) @ factor_weight**2
+        return losses, _symmetric([weights[:, at].T @ among[:, at] for at in places], n)
 
     def rounding(self, growth: float) -> tuple[float, bool]:
         """How cancellation of this size magnifies rounding, and whether the solve was stable."""
@@ -69,7 +77,7 @@ class Eigenbasis(Solver):
         scaled = np.hstack([self.cross / (self.values + each)[:, None] for each in self.penalties])
         return np.asarray(self.span @ (scaled if self.mixing is None else self.mixing @ scaled))
 
-    def losses(self, scored: Moments, factor_weight: Floats) -> Floats:
+    def errors(self, scored: Moments, factor_weight: Floats, places: Ints) -> tuple[Floats, Floats]:
         """The error is a quadratic form in the scales that a penalty gives the basis."""
         among, across = self._products(scored)
         fitted = self.cross * factor_weight
@@ -77,13 +85,34 @@ class Eigenbasis(Solver):
         quadratic = fitted @ fitted.T
         quadratic *= among
         scales = 1 / (self.values + self.penalties[:, None])  # (penalties, rank)
-        return np.asarray(np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales))
+        losses = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
+        return losses, _symmetric(self._matrices(among, across, scales[places]), len(fitted.T))
+
+    def _matrices(self, among: Floats, across: Floats, scales: Floats) -> list[Floats]:
+        n, products = self.cross.shape[1], None
+        if 0 < len(scales) * n <= _FEW_COLUMNS and self.rank > len(scales) and self._is_tame:
+            # The penalties' scales span only a few dimensions, so a few products give them all.
+            mixes, sizes, shapes = np.linalg.svd(scales * self.values, full_matrices=False)
+            kept = sizes > _NEGLIGIBLE * sizes[0]
+            columns = (shapes[kept] / self.values).T[:, :, None] * self.cross[:, None]
+            few = (among @ columns.reshape(self.rank, -1)).reshape(columns.shape)
+            products = np.tensordot(mixes[:, kept] * sizes[kept], few, (1, 1))
+        weights = (each[:, None] * self.cross for each in scales)
+        return [
+            own.T @ ((among @ own if products is None else products[at]) - 2 * across)
+            for at, own in enumerate(weights)
+        ]
 
     def rounding(self, growth: float) -> tuple[float, bool]:
         if not (self.squared and self.rank):
             return growth**0.5, True
         values = self.values + self.penalties.min()
         return growth, bool(values.max() < TRUSTED_CONDITION * values.min())
+
+    @property
+    def _is_tame(self) -> bool:
+        """A wide spectrum has no few dimensions, and would magnify what they leave out."""
+        return bool(self.values.max() < 1e4 * self.values.min())
 
     def _products(self, scored: Moments) -> tuple[Floats, Floats]:
         """V'X'XV and V'X'Z of other rows."""
@@ -98,3 +127,7 @@ class Eigenbasis(Solver):
         directions[scored.factors, rank:] = np.eye(n)
         products = scored.products_along(directions, equations.centre)
         return products[:rank, :rank], products[:rank, rank:]
+
+
+def _symmetric(matrices: list[Floats], n: int) -> Floats:
+    return np.array([(each + each.T) / 2 for each in matrices]).reshape(-1, n, n)

@@ -1,0 +1,75 @@
+"""MATLAB's .mat files. Those of version 7.3 are HDF5, with their axes reversed."""
+
+import zlib
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from everyprobe.core.data import Matrix
+from everyprobe.core.limits import check_unpacked_size
+from everyprobe.core.options import Reading
+from everyprobe.io.formats import Format
+from everyprobe.io.sources.foreign_arrays import as_sparse
+from everyprobe.io.tables.array_tables import Stored, table_of_arrays
+from everyprobe.io.tables.table import Table
+
+_TEXT = ("cell", "char")
+_NOT_ARRAYS = ("struct", "object", "function", "opaque")
+
+
+def read_matlab(path: Path, key: str | None, reading: Reading) -> Table:
+    import h5py
+
+    if h5py.is_hdf5(path):
+        with FORMAT.parsing(path), h5py.File(path, "r") as file:
+            own = ((name, each) for name, each in file.items() if isinstance(each, h5py.Dataset))
+            kinds = [(name, each.shape[::-1], "cell" * each.dtype.hasobject) for name, each in own]
+        load = _load_hdf5
+    else:
+        kinds, load = _by_scipy("whosmat", path), _load
+    arrays = {}
+    for name, shape, kind in kinds:
+        if kind not in _NOT_ARRAYS:
+            shape = (max(shape),) if len(shape) == 2 and 1 in shape else shape  # it has no vectors
+            dtype = np.dtype("U1" if kind in _TEXT else float)
+            arrays[name] = Stored(
+                shape, dtype, partial(load, path, name, shape), mapped=kind == "sparse"
+            )
+    return table_of_arrays(path, key, arrays)
+
+
+def _load(path: Path, name: str, shape: tuple[int, ...]) -> Matrix:
+    values = _by_scipy("loadmat", path, variable_names=[name])[name]
+    if sparse := as_sparse(values, str(path)):
+        sparse.array.check_format()
+        return sparse
+    if values.dtype.hasobject:  # a cell array
+        values = np.array(["".join(map(str, np.ravel(cell))) for cell in values.ravel()])
+    return np.asarray(values.reshape(shape))
+
+
+def _load_hdf5(path: Path, name: str, shape: tuple[int, ...]) -> Matrix:
+    import h5py
+
+    with FORMAT.parsing(path), h5py.File(path, "r") as file:
+        check_unpacked_size(path, file[name].nbytes)
+        values = file[name][()].T
+        if values.dtype.hasobject:  # a cell array refers to its cells, which hold UTF-16
+            values = np.array([file[at][()].tobytes().decode("utf-16-le") for at in values.ravel()])
+    return np.asarray(values.reshape(shape))
+
+
+def _by_scipy(function: str, path: Path, **keywords: Any) -> Any:
+    import scipy.io  # slow to import
+
+    with FORMAT.parsing(path):
+        try:
+            return getattr(scipy.io, function)(str(path), appendmat=False, **keywords)
+        except (scipy.io.matlab.MatReadError, IndexError) as error:
+            raise ValueError(error) from error
+
+
+_DAMAGE = OSError, RuntimeError, KeyError, ValueError, TypeError, zlib.error
+FORMAT = Format("MATLAB", (".mat",), read_matlab, _DAMAGE)
