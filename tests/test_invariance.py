@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from oracles import assert_same_audit, planted
+from oracles import assert_same_audit, codes, planted
 
 import everyprobe as ep
 
@@ -63,6 +63,6 @@ def test_units_in_the_whitened_scale(seed, ridge):
     x, z = planted(seed)
     units = 10.0 ** np.random.default_rng(seed).uniform(-9, 9, 10)
     scaled, plain = ep.audit(x * units[:7], z * units[7:], ridge=ridge), ep.audit(x, z, ridge=ridge)
-    assert_same_audit(scaled, plain, 1e-8, differing={"faint_features"})
+    assert_same_audit(scaled, plain, 1e-8, differing=codes(scaled) & {"faint_features"})
     weights = [list(each.worst_task_standardized.values()) for each in (scaled, plain)]
     assert_allclose(*weights, atol=1e-7)

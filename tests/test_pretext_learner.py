@@ -115,5 +115,5 @@ def test_a_pipeline_that_leaves_the_pairs_unscaled_is_named():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_the_smoother_passes_the_checks_of_scikit_learn(one_thread):
     kept = {"check_fit1d": "a vector is one column here, and programs rely on that"}
-    check_estimator(ep.pretext.Smoother(100), expected_failed_checks=kept)
+    check_estimator(ep.pretext.Smoother(), expected_failed_checks=kept)
     assert ep.pretext.Smoother().fit(np.arange(9), np.arange(9)).n_features_in_ == 1

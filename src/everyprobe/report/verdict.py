@@ -149,13 +149,11 @@ def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
     elif not lead.advantages:
         headline = f"{lead.first} and {lead.second} score the same on every linear task."
     elif all_blind(ranked.values()):
-        tone, headline = (
-            "fair",
-            (
-                f"{lead.first} ranks first, ahead of {lead.second} on the average task: expected loss "
-                f"{figure(first.expected_loss)} against {figure(second.expected_loss)}. None of these "
-                "has any skill on its worst task."
-            ),
+        tone = "fair"
+        headline = (
+            f"{lead.first} ranks first, ahead of {lead.second} on the average task: expected loss "
+            f"{figure(first.expected_loss)} against {figure(second.expected_loss)}. None of these "
+            "has any skill on its worst task."
         )
     elif lead.winner:
         headline = (

@@ -102,9 +102,11 @@ def _is_unordered(codes: AnyArray, x: AnyArray, from_zero: bool) -> bool:
     between = counts @ np.sum(means**2, axis=1) - chance * (len(counts) - 1)
     along = np.sum((standardized(codes[:, None]).T @ x) ** 2) / len(x) - chance
     noise = 5 * (2 * chance * (len(counts) - 1)) ** 0.5
-    if between < noise:  # the features cannot tell, but a rating starts at 1 and a count tails off
-        return bool(from_zero and counts.min() > counts.max() / 3)
-    return bool(between - along > max(noise, 0.2 * between))
+    # A rating starts at 1, and a count tails off.
+    likely = from_zero and counts.min() > counts.max() / 3
+    if between < noise:  # the features cannot tell
+        return bool(likely)
+    return bool(between - along > max(noise, (0.2 if likely else 0.45) * between))
 
 
 def _packed_bits(x: AnyArray, z: Floats) -> Iterator[Finding]:
