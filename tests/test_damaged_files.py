@@ -10,6 +10,7 @@ import pytest
 from oracles import planted
 from safetensors.numpy import save_file
 from scipy import sparse
+from scipy.io import savemat
 
 import everyprobe as ep
 
@@ -29,6 +30,8 @@ WRITERS = {
     "sparse.npz": lambda path: sparse.save_npz(path, sparse.csr_array(Z), compressed=False),
     "z.safetensors": lambda path: save_file({"z": Z}, path),
     "z.h5": hdf5,
+    "z.mat": lambda path: savemat(path, {"z": Z}, do_compression=True),
+    "z.dat": lambda path: np.savetxt(path, Z, "%.3f", header="a b"),
     "z.parquet": lambda path: FRAME.assign(v=list(Z)).to_parquet(path, compression=None),
     "z.feather": lambda path: FRAME.assign(v=list(Z)).to_feather(path, compression="uncompressed"),
     "z.csv": FRAME.to_csv,
