@@ -58,6 +58,29 @@ def worst_loss(losses: Sequence[float], trials: int, rows: int = 3000, d: int = 
     return Coverage.of(intervals, fitted_loss(max(losses), rows, d))
 
 
+def with_auto(
+    losses: Sequence[float], trials: int, rows: int = 3000, d: int = 30
+) -> tuple[Coverage, Coverage]:
+    """Coverage of the worst loss and of one factor's R², where the penalties are chosen too."""
+    rng, n, train = np.random.default_rng(3), len(losses), rows * 4 // 5
+    noise, signal = np.append(losses, np.ones(d - n)), np.sqrt(1 - np.asarray(losses))
+    results, truths = [], []
+    for _ in range(trials):
+        z, x = rng.standard_normal((rows, n)), rng.standard_normal((rows, d)) * np.sqrt(noise)
+        x[:, :n] += z * signal
+        results.append(ep.audit(x, z))
+        predicted = ep.audit(x[:train], z[:train]).predict(np.eye(d + 1, d))
+        weights, constant = predicted[:d] - predicted[d], predicted[d]
+        bias = weights[:n].T * signal - np.eye(n)
+        errors = bias @ bias.T + weights.T * noise @ weights + np.outer(constant, constant)
+        truths.append([np.linalg.eigvalsh(errors)[-1], 1 - errors[0, 0]])
+    worst, r2 = np.mean(truths, axis=0)
+    return (
+        Coverage.of([each.worst_loss_ci for each in results], worst),
+        Coverage.of([each.r2_ci["0"] for each in results], r2),
+    )
+
+
 def difference(
     first: Sequence[float], second: Sequence[float], trials: int, rows: int = 3000, d: int = 30
 ) -> tuple[Coverage, Coverage]:
@@ -83,6 +106,10 @@ def main() -> None:
     print(f"tied at 0.5, 32 factors, d = 64 | {worst_loss([0.5] * 32, trials, d=64)}")
     print(f"tied at 0.5, N = 600, d = 120 | {worst_loss(tied, trials, rows=600, d=120)}")
     print(f"spread, N = 600, d = 120 | {worst_loss(spread, trials, rows=600, d=120)}")
+    print("auto | worst: coverage | width | first factor's R²: coverage | width")
+    for name, losses in {"tied": tied, "spread": spread, "half noise": [1, 0.1] * 4}.items():
+        for rows, d in ((3000, 30), (600, 120)):
+            print(f"{name}, N = {rows}", *with_auto(losses, trials, rows, d), sep=" | ")
     print("difference | worst: coverage | width | expected: coverage | width")
     for name, pair in {
         "tied, tied": (tied, tied),

@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -30,7 +31,8 @@ def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads sleep, and do not spin
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # This XLA's older code generator compiles far sooner. One that lacks the flag would abort.
-    if config.option.markexpr == "not slow" and version("jaxlib").startswith("0.10."):
+    jaxlib = version("jaxlib") if find_spec("jaxlib") else ""
+    if config.option.markexpr == "not slow" and jaxlib.startswith("0.10."):
         os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         compiled = TemporaryDirectory(prefix="everyprobe-")

@@ -72,6 +72,20 @@ def test_curves_and_classes_are_spared_too():
     assert beside == pytest.approx(alone, abs=0.02)
 
 
+def test_with_few_rows_it_is_no_worse_than_a_shared_penalty():
+    gaps = []
+    for rng in map(np.random.default_rng, range(16)):
+        classes = rng.integers(8, size=520)
+        x = 1.5 * rng.normal(size=(8, 20))[classes] + rng.normal(size=(520, 20))
+        z = np.eye(8)[classes]
+        auto, shared = (
+            ep.audit(x[:20], z[:20], test=(x[20:], z[20:]), ridge=each).mean_r2
+            for each in ("auto", "shared")
+        )
+        gaps.append(shared - auto)
+    assert np.mean(gaps) < 0.05
+
+
 def test_a_random_category_leaves_two_embeddings_in_their_order():
     rng = np.random.default_rng(1)
     wide = rng.normal(size=(600, 200))

@@ -48,7 +48,7 @@ def test_truncated_foreign_and_newer_files(tmp_path):
     save_file({"weights": X}, path)
     with pytest.raises(ep.InputError, match="did not save it"):
         ep.load(path)
-    save_file({}, path, {"everyprobe": json.dumps({"format_version": 99})})
+    save_file({"weights": X}, path, {"everyprobe": json.dumps({"format_version": 99})})
     with pytest.raises(ep.InputError, match="upgrade"):
         ep.load(path)
 

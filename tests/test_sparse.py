@@ -12,7 +12,7 @@ import everyprobe as ep
 
 def counts(n_rows, d, density):
     rng = np.random.default_rng(0)
-    x = sparse.random_array((n_rows, d), density=density, format="csr", rng=rng)
+    x = sparse.random_array((n_rows, d), density=density, format="csr", random_state=rng)
     return x, x @ rng.normal(size=(d, 2)) + 0.2 * rng.normal(size=(n_rows, 2))
 
 

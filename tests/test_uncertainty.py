@@ -21,6 +21,11 @@ def test_paired_intervals_hold_the_true_differences():
     assert all(found.share >= 0.9 for found in coverage.difference(*spectra, trials=100))
 
 
+@pytest.mark.parametrize("trials", [30, slow(300)])
+def test_the_intervals_hold_where_the_penalties_are_chosen(trials):
+    assert all(found.share >= 0.9 for found in coverage.with_auto([1, 0.1] * 2, trials, 600, 20))
+
+
 def test_factor_intervals_hold_the_true_r2():
     rng, truth, held = np.random.default_rng(0), 1 - coverage.fitted_loss(0.5, 1000, 10), []
     for _ in range(100):

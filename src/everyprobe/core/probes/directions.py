@@ -13,7 +13,6 @@ from everyprobe.core.types import Floats, Ints
 # A mix of factors with less than this share of the largest variance counts as constant. The
 # cutoff lies above float32 rounding, which would otherwise be named as the worst task.
 FACTOR_CUTOFF = 1e-10
-_LARGEST_THRESHOLD = 0.3
 _TIE = 1e-9  # in R²
 
 
@@ -67,13 +66,17 @@ def choose(
     while True:
         pool = _first_least(losses[:, pooled].sum(axis=1))
         gains = pooled * (1 - (least + _TIE) / (np.maximum(losses[pool], 0) + _TIE))
-        # A smaller gain is what chance gives to the best of n directions.
-        if pooled.sum() == 1 or gains.max() <= min(_LARGEST_THRESHOLD, 3 * n / n_rows):
+        if pooled.sum() == 1 or gains.max() <= _gain_by_chance(n, n_rows):
             break
         pooled[gains.argmax()] = False
     apart, total = tasks[:, ~pooled], losses[pool, pooled].sum() + least[~pooled].sum()
     chosen = grid[own[~pooled]], apart, spread @ apart
     return Penalties(float(grid[pool]), *chosen, int(pooled.sum()), float(total)), place
+
+
+def _gain_by_chance(n: int, n_rows: int) -> float:
+    """The share of its loss that the luckiest of n directions seems to save."""
+    return min(3 * n / n_rows, max(0.3, 40 / n_rows), 0.9)
 
 
 def _first_least(losses: Floats) -> Ints:

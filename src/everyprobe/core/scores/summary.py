@@ -381,8 +381,17 @@ class Scores:
             >>> low < result.r2["0"] < high
             True
         """
-        ends = ((name, loss.interval()) for name, loss in self._factor_losses.items())
+        ends = (
+            (name, loss.interval(self._allowance)) for name, loss in self._factor_losses.items()
+        )
         return {name: (1 - high, float(np.minimum(1 - low, 1))) for name, (low, high) in ends}
+
+    @property
+    def _allowance(self) -> float:
+        """Folds that train and tune on each other vary together, the more so with few rows."""
+        if not (len(self._solution.penalties) and self.settings.cross_validated):
+            return 1.0
+        return min(math.sqrt(1 + self.n_features / self.n_rows), uncertainty.CROSS_FIT_ALLOWANCE)
 
     @property
     def worst_loss_ci(self) -> Interval:
@@ -400,7 +409,7 @@ class Scores:
             True
         """
         if len(self.spectrum) == 1:  # no task was chosen, so there is no bias to allow for
-            low, high = self._estimate(0).interval()
+            low, high = self._estimate(0).interval(self._allowance)
             return float(np.maximum(low, 0)), float(np.maximum(high, 0))
         return uncertainty.worst_loss_bracket(
             self._residuals, self.scale, self._estimate(0), self._confirmed

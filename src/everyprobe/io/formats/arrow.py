@@ -33,7 +33,7 @@ def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
         kept, n_bytes = [], 0
         for batch in batches:  # only reading tells the size of vectors and text
             batch.validate(full=True)
-            check_unpacked_size(path, n_bytes := n_bytes + batch.nbytes)
+            check_unpacked_size(path, n_bytes := n_bytes + batch.get_total_buffer_size())
             kept.append(batch)
         contents = flat(pa.Table.from_batches(kept, reader.schema))
         table = LoadedTable(str(path), contents.column_names, contents.columns)

@@ -254,6 +254,8 @@ def _as_text(table: Table, position: int, column: Column) -> Column:
 
 
 def _trimmed(column: Column) -> Column:
+    if column.type == pa.string_view():  # as Polars writes text, and pyarrow 17 cannot cast
+        column = pa.array(column.to_pylist(), pa.large_string())
     if pa.types.is_dictionary(column.type):
         column = pc.cast(column, pa.dictionary(pa.int64(), pa.string()))
     if pa.types.is_floating(column.type):
