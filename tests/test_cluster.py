@@ -160,6 +160,7 @@ def test_no_row_is_lost_or_counted_twice_when_a_worker_is_killed(cli, cluster):
     assert_same_json(done, ep.audit(X, Z))
 
 
+@pytest.mark.slow
 def test_a_study_gives_the_same_table(cli, cluster):
     pytest.importorskip("jax")
 

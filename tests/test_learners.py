@@ -52,6 +52,7 @@ def test_the_presets_of_the_thesis(preset):
     assert ep.audit(before, after, ridge=0).worst_r2 == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_gcl_with_a_continuous_auxiliary():
     rng = np.random.default_rng(0)
     auxiliary = rng.uniform(-1.5, 1.5, (12_000, 3))
@@ -95,6 +96,7 @@ def test_the_flow_keeps_its_best_restart():
     assert flow.log_likelihood_ == scores.max() > scores.min()
 
 
+@pytest.mark.slow
 def test_lags_separate_steady_gaussian_sources(tmp_path):
     """Only their different memories tell these sources apart."""
     noise = np.random.default_rng(0).normal(size=(2, 4_000))

@@ -171,6 +171,7 @@ def test_the_command_takes_files_or_columns(cli, open_page, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_study_finds_where_pretraining_pays(cli):
     pytest.importorskip("jax")
     Path("study.toml").write_text(

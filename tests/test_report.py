@@ -18,7 +18,7 @@ def readouts(page):
 @pytest.mark.parametrize("n", [2, 200])
 def test_the_page_fits_and_the_sliders_give_the_task_r2(open_page, tmp_path, n, width):
     x, z = planted(rows=1500, d=n + 5, n=n)
-    result = ep.audit(x, z)
+    result = ep.audit(x, z, ridge=1)
     result.report(tmp_path / "r.html")
     page = open_page(tmp_path / "r.html", width)
     assert page.locator("section").first.locator("h1").inner_text() == result.verdict.split("\n")[0]

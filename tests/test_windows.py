@@ -56,6 +56,7 @@ def test_the_command_audits_windows(cli):
     assert "shorter windows" in cli("audit", "x.npy", "z.npy", "--window", 500).err
 
 
+@pytest.mark.slow
 def test_tcl_learns_what_no_single_row_shows(tmp_path):
     """The segments differ only in pitch, so every row has the same distribution."""
     pytest.importorskip("jax")

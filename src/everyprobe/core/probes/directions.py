@@ -57,10 +57,10 @@ def choose(
     if not (basis := whitening(spread)).size:
         return Penalties.shared(np.inf, len(spread)), 0
     places = np.arange(len(grid) - 1) if near is None else near
-    best = [np.linalg.eigvalsh(basis.T @ errors[at] @ basis)[0] for at in places]
-    place = int(places[_first_least(np.array(best))])
+    best = np.linalg.eigvalsh(basis.T @ errors[places] @ basis)[:, 0]
+    place = int(places[_first_least(best)])
     tasks = basis @ np.linalg.eigh(basis.T @ errors[place] @ basis)[1]
-    losses = np.array([np.einsum("ij,ij->j", tasks, each @ tasks) for each in errors])
+    losses = np.einsum("ij,pij->pj", tasks, errors @ tasks)
     own, n = _first_least(losses), losses.shape[1]
     least, pooled = np.maximum(losses[own, range(n)], 0), np.ones(n, bool)
     while True:
@@ -76,7 +76,7 @@ def choose(
 
 def _gain_by_chance(n: int, n_rows: int) -> float:
     """The share of its loss that the luckiest of n directions seems to save."""
-    return min(3 * n / n_rows, max(0.3, 40 / n_rows), 0.9)
+    return min(3 * n / n_rows, max(0.3, 40 / n_rows))
 
 
 def _first_least(losses: Floats) -> Ints:
