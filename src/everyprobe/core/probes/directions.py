@@ -58,7 +58,7 @@ def choose(
         return Penalties.shared(np.inf, len(spread)), 0
     places = np.arange(len(grid) - 1) if near is None else near
     best = np.linalg.eigvalsh(basis.T @ errors[places] @ basis)[:, 0]
-    place = int(places[_first_least(best)])
+    place = int(places[_first_least(np.asarray(best, float))])
     tasks = basis @ np.linalg.eigh(basis.T @ errors[place] @ basis)[1]
     losses = np.einsum("ij,pij->pj", tasks, errors @ tasks)
     own, n = _first_least(losses), losses.shape[1]
