@@ -47,13 +47,13 @@ def rows_read(cli, streaming, monkeypatch):
     monkeypatch.setattr("everyprobe.engine.checkpoints._TIMES_A_SAVE", 0)
     sizes, accumulate = [], state.accumulate
 
-    def counting(features, *rest):
+    def counting(batch, *rest):
         if sizes[:1] == [None] and len(sizes) > 3:
             sizes.clear()
             raise KeyboardInterrupt
-        if len(features) < 700:  # the audits of arrays, to compare with, come in one batch
-            sizes.append(len(features))
-        return accumulate(features, *rest)
+        if len(batch) < 700:  # the audits of arrays, to compare with, come in one batch
+            sizes.append(len(batch))
+        return accumulate(batch, *rest)
 
     monkeypatch.setattr(state, "accumulate", counting)
     return sizes

@@ -61,6 +61,10 @@ class Case:
 
 NEARLY_COLLINEAR = changed(X, (slice(None), 1), X[:, 0] + 1e-9 * Z[:, 0])
 CODED = changed(Z, (slice(None, None, 7), 1), -999)
+CONTROLS = pd.DataFrame({"age": X[:, 0] + RNG.normal(size=N), "site": np.sort(COLOURS)[::-1]})
+WEIGHTS, CELLS = RNG.integers(0, 4, N) / 2, RNG.random(Z.shape) / 9
+GAPS = np.where(np.arange(N)[:, None] % 5 == [0, 1, 2], np.nan, Z)
+BY_ROW = "groups", "controls", "sample_weight", "noise", "repeats"
 CASES = {
     "defaults": Case(),
     "cv and random_state": Case({"cv": 3, "random_state": 4}),
@@ -103,6 +107,14 @@ CASES = {
     "copied factor": Case(x=changed(X, (slice(None), 5), Z[:, 0]), warns="copied_factor"),
     "constant": Case(x=changed(X, (slice(None), 4), 3), warns="constant_features"),
     "spike": Case(z=changed(Z, (7, 1), -9_999), warns="dominant_rows"),
+    "controls, weights and noise": Case(
+        {"controls": CONTROLS, "sample_weight": WEIGHTS, "noise": CELLS}
+    ),
+    "many controls, and repeats": Case(
+        {"controls": RNG.normal(size=(N, 40)), "repeats": GROUPS, "leak": True},
+        z=Z + 9 * Z[8 * GROUPS],
+    ),
+    "gaps": Case({"missing": "available", "sample_weight": WEIGHTS}, z=GAPS, tolerance=1e-6),
     "nearly collinear": Case({"ridge": 0}, NEARLY_COLLINEAR, tolerance=1e-4),
 }
 
@@ -196,7 +208,7 @@ def accumulated(case):
     """Small batches into two states, of which one is saved and opened before they are merged."""
     options = dict(case.options)
     made = {name: options.pop(name) for name in ("random_state", "missing") if name in options}
-    labels = {"groups": options.pop("groups", None)}
+    labels = {name: options.pop(name, None) for name in BY_ROW}
     if isinstance(options.get("cv"), np.ndarray):
         labels["folds"] = options.pop("cv")
     elif "cv" in options:
@@ -234,15 +246,21 @@ def command(case, cli):
     options = dict(case.options)
     train = slice(options.pop("test", slice(None)).start)
     factors, line = case.factors(), ["x.npy", "z.parquet", "--json", "-"]
-    if "groups" in options:
-        factors["who"], options["groups"] = options["groups"], "who"
+    for name in options.keys() & {"groups", "repeats", "sample_weight"}:
+        factors[name], options[name] = options[name], name
+    if "controls" in options:
+        pd.DataFrame(options["controls"]).rename(columns=str).to_parquet("k.parquet")
+        options["controls"] = "k.parquet"
+    if "noise" in options:
+        factors[["sd0", "sd1", "sd2"]], factors["n"] = 2 * options.pop("noise") ** 0.5, 4
+        options |= {"noise_sd": "sd*", "noise_count": "n"}
     if "test" in case.options:
         np.save("test.npy", case.x[case.options["test"]])
         factors[case.options["test"]].to_parquet("test.parquet", index=False)
         line += ["--test-features", "test.npy", "--test-factors", "test.parquet"]
     np.save("x.npy", case.x[train])
     factors[train].to_parquet("z.parquet", index=False)
-    renamed = {"random_state": "seed", "n_landmarks": "landmarks"}
+    renamed = {"random_state": "seed", "n_landmarks": "landmarks", "sample_weight": "weights"}
     for name, value in options.items():
         flag = renamed.get(name, name).replace("_", "-")
         line += (
@@ -288,6 +306,7 @@ UNSUPPORTED = {
     ("accumulator", "windows"): "windows cross batches; pool them with ep.WindowPooler first",
     ("accumulator", "spike"): f"a row's error is known only after the fit, and {ONE_PASS}",
     ("accumulator", "nearly collinear"): f"it warns and names qr=True, since {ONE_PASS}",
+    ("accumulator", "gaps"): f"the gaps are filled in rounds, and {ONE_PASS}",
     ("command", "fold labels"): "a flag cannot hold a label for each row",
     ("command", "splitter"): "a flag cannot hold a Python object",
     ("command", "splitter with groups"): "a flag cannot hold a Python object",
@@ -337,7 +356,7 @@ def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
 
 def test_every_option_and_every_format_has_its_place_here():
     tested = {name for case in CASES.values() for name in case.options}
-    tested |= {"cluster", "checkpoint"}  # they are ways in
+    tested |= {"cluster", "checkpoint", "noise_sd", "noise_count"}  # they are ways in
     elsewhere = {"ids", "progress", *(each.name for each in declared(TEXT))}  # no figure moves
     assert {each.name for each in declared(*EVERY)} == (tested | elsewhere) - {"test"}
     assert {by_suffix()[each] for each in WRITERS if each in by_suffix()} == {*by_suffix().values()}

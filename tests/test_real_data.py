@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import slow
+
+import everyprobe as ep
 
 WORDS = "Arousal,Valence,Dominance,Concreteness,Imageability,Familiarity,AOA,Size,Gender"
 VOICES = ["--factor-columns", "age,motor_UPDRS,total_UPDRS"]
@@ -84,3 +87,39 @@ def test_the_words_from_shards_and_a_workbook_and_from_a_semicolon_table(audit, 
         found = json.loads(cli("audit", *files, "--id", "Word", "--json", "-").out)
         for name in ("spectrum", "r2", "worst_task", "worst_loss_ci", "ridge"):
             assert found[name] == pytest.approx(expected[name], rel=1e-12)
+
+
+NOISE = f"--noise-sd *SD --noise-count {WORDS.replace(',', 'N,').replace('ssN', 'ssM')}N"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "expected"),
+    [
+        ("minilm.npy", NOISE, [0.0828, 0.7383, 0.1543, 0.7598]),
+        ("e5_small.npy", NOISE, [0.1092, 0.7967, 0.2021, 0.8191]),
+        ("minilm.npy", "--controls Length", [0.0810, 0.7245]),
+    ],
+)
+def test_ceilings_and_controls(audit, name, flags, expected):
+    result = audit(name, f"{BLOCKED} {flags}")
+    found = [
+        each[key]
+        for each in (result, result["denoised"])
+        if each
+        for key in ("worst_r2", "best_r2")
+    ]
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("n_masks", [1, slow(10)])
+def test_half_of_each_rating(real_data, n_masks):
+    x = real_data / "words/minilm.npy"
+    z = pd.read_csv(real_data / "words/glasgow_norms.csv")[WORDS.split(",")]
+    masks = (np.random.default_rng(seed).random(z.shape) < 0.5 for seed in range(n_masks))
+    whole, *found = (
+        ep.audit(x, each, split="blocked", missing="available") for each in (z, *map(z.mask, masks))
+    )
+    assert np.mean([each.worst_r2 for each in found]) == pytest.approx(whole.worst_r2, abs=0.07)
+    assert np.mean([each.mean_r2 for each in found]) == pytest.approx(whole.mean_r2, abs=0.02)
+    tasks = np.array([[*each.worst_task_standardized.values()] for each in (whole, *found)])
+    assert np.abs(tasks @ tasks[0]).min() > 0.85

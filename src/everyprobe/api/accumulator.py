@@ -7,25 +7,29 @@ import numpy as np
 
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import true_or_false, whole_number
-from everyprobe.core.data import DROP_REMEDY, Batch, Source
+from everyprobe.core.data import DROP_REMEDY, Batch, Dataset, Schema, Source
 from everyprobe.core.data.folds import check_row_count, check_test_row_count
 from everyprobe.core.data.levels import as_if_text, check_holds_classes, grown, settled
+from everyprobe.core.data.noise import Noise
 from everyprobe.core.data.running_folds import RunningFolds
+from everyprobe.core.data.schema import NO_COLUMNS
 from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.errors import InputError, first_of_each
 from everyprobe.core.limits import check_factor_count
 from everyprobe.core.moments.batch_buffer import BatchBuffer
-from everyprobe.core.options import PROBES, TABLES, Reading, Settings, accepts
-from everyprobe.core.state import State
+from everyprobe.core.options import LABELS, PROBES, TABLES, Reading, Settings, accepts
+from everyprobe.core.state import Part, State
 from everyprobe.engine.execution import Runner
 from everyprobe.engine.finish import finish
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container, records
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.arrays import DECLARE, LEAVE_OUT
+from everyprobe.io.sources.beside_labels import as_noise
 from everyprobe.io.sources.reader import Given, Reader
 
 _AS_GIVEN = Reading()
+_NOISE = {"noise", "repeats"}
 _MOST_SPELLINGS = 100_000
 
 
@@ -53,12 +57,16 @@ class Accumulator:
     _next_row: int
     _buffer: BatchBuffer
     _spellings: dict[str, str]  # of the groups
+    _parts: set[str]  # what comes beside the labels
 
     @accepts("cv", "random_state", "missing")
     def __init__(self, *, first_row: int = 0, qr: bool = False, **options: Any) -> None:
         if options.get("cv") is not None:
             whole_number("cv", options["cv"], least=2)
         self._folds = RunningFolds(Settings(**options))
+        self._folds.settings.check_no_gaps(
+            "Gaps need the rows many times,", "and an accumulator keeps none"
+        )
         self._first_row = whole_number("first_row", first_row, least=0)
         self._state = State("qr" if true_or_false("qr", qr) else "smallest")
         self.reset()
@@ -79,7 +87,7 @@ class Accumulator:
         """
         return self._state.n_rows + len(self._buffer)
 
-    @accepts(*TABLES)
+    @accepts(*TABLES, LABELS)
     def update(
         self,
         features: Any,
@@ -90,7 +98,8 @@ class Accumulator:
     ) -> Self:
         """Add a batch of rows. A batch that is refused changes nothing.
 
-        Factors of text may bring new labels with any batch.
+        Categories may bring new labels with any batch. Controls, weights and noise go with every
+        batch or with none. Repeats take memory for each item.
 
         Args:
             features: The representation, with a row for each sample: an array, a data frame, a
@@ -113,33 +122,56 @@ class Accumulator:
         reading = Reading(**options) if options else _AS_GIVEN
         given = {"": Given(features, columns=reading.feature_columns)}
         rows = Reader(reading, drop, reader.STREAM_ABOVE).dataset(
-            given, factors, like=state.factors, whole=False, folds=folds, groups=groups
+            given,
+            factors,
+            "the factors",
+            state.factors,
+            False,
+            state.controls,
+            folds=folds,
+            groups=groups,
         )
         rows = (rows.complete() if drop else rows).respelled(self._spellings)
         if len(rows.factors):
-            # Every check comes before any change, so that a refused batch changes nothing.
-            x, z = rows.features[""], rows.factors
-            if self.n_rows:
-                levels = grown(state.factors, z.schema) if z.schema.categories else state.factors
-                x, z = x.aligned_to(state.features), z.aligned_to(levels)
-            else:
-                levels = z.schema
-            x.check_finite(DROP_REMEDY)
-            z.check_finite(DROP_REMEDY)
-            positions = range(self._next_row, self._next_row + len(z))
-            running, layout = self._folds.lay_out(
-                positions, rows.codes("folds"), rows.codes("groups")
-            )
-            self._admit(running, State(state.form, x.schema, levels, n_rows=len(z)))
-            whole = Batch(x.matrix, z.matrix, layout, positions)
-            for batch in whole.chunks() if Source(x, z, layout).streamed else [whole]:
-                self._buffer.add(batch, self._state.update)
-            self._next_row = positions.stop
+            self._add(rows, {name.split("_sd")[0] for name in reading.beside} - {"noise_count"})
         self._state.n_dropped += rows.n_dropped
         self._state.findings = first_of_each([*self._state.findings, *rows.findings])
         while len(self._spellings) > _MOST_SPELLINGS:
             self._spellings.popitem()
         return self
+
+    def _add(self, rows: Dataset, parts: set[str]) -> None:
+        """Every check comes before any change, so that a refused batch changes nothing."""
+        state, x, z, controls = self._state, rows.features[""], rows.factors, rows.controls
+        more = State(state.form, x.schema, z.schema, n_rows=len(z))
+        more.controls = controls.schema if controls else NO_COLUMNS
+        if self.n_rows:
+            self._check_same_parts(parts)
+            plain = not (z.schema.categories or more.controls.categories)
+            more.factors, more.controls = (
+                (state.factors, state.controls) if plain else _grown(state, more)
+            )
+            x, z = x.aligned_to(state.features), z.aligned_to(more.factors)
+            controls = controls and controls.aligned_to(more.controls)
+        positions = range(self._next_row, self._next_row + len(z))
+        running, layout = self._folds.lay_out(positions, rows.codes("folds"), rows.groups)
+        source = Source(x, z, layout, controls=controls, weights=rows.weights)
+        for each in source.columns:
+            each.check_finite(DROP_REMEDY)
+        noise = replace(rows, factors=z).noise if parts else None
+        self._admit(running, more)
+        whole = Batch(
+            x.matrix,
+            z.matrix,
+            layout,
+            positions,
+            controls.matrix if controls else None,
+            rows.weights,
+        )
+        for batch in whole.chunks() if source.streamed else [whole]:
+            self._buffer.add(batch, self._state.update)
+        self._state.add_noise(noise)
+        self._next_row, self._parts = positions.stop, parts
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another accumulator to this one.
@@ -178,8 +210,10 @@ class Accumulator:
         if theirs.n_rows:
             if self.n_rows:
                 self._check_same_features(theirs)
-                theirs = theirs.with_factors(grown(self._state.factors, theirs.factors))
+                self._check_same_parts(other._parts)
+                theirs = theirs.with_levels(*_grown(self._state, theirs))
             self._admit(self._folds.joined(other._folds), theirs)
+            self._parts = other._parts
             theirs = theirs.renamed(self._folds.bucket) if self._folds.bucketed else theirs
             # Whichever half came first, rows that follow the two continue after the later one.
             self._next_row = max(self._next_row, other._next_row)
@@ -187,12 +221,15 @@ class Accumulator:
         self._spellings |= other._spellings
         return self
 
-    @accepts(PROBES, "scale")
-    def audit(self, *, test: "Accumulator | None" = None, **options: Any) -> Audit:
+    @accepts(PROBES, "scale", "leak")
+    def audit(
+        self, *, test: "Accumulator | None" = None, noise: Any = None, **options: Any
+    ) -> Audit:
         """Audit the rows so far. More rows may follow.
 
         Args:
             test: Another accumulator, whose rows are scored in place of the folds.
+            noise: A variance for each factor or a covariance matrix, if the batches had no noise.
 
         Returns:
             The result that `ep.audit` gives for the same rows.
@@ -207,18 +244,20 @@ class Accumulator:
         if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
         folds, train = self._folds, self._dealt()
-        for column, counts in train.factors.spellings.items():
-            check_holds_classes(f"Column {column!r} of the factors", counts, LEAVE_OUT, DECLARE)
-        levels = settled(train.factors, train.used)
         if test is not None:
             check_test_row_count(_checked(test, "test").n_rows)
-            held = test._flushed()
-            self._check_same_features(held)
-            both = replace(
-                grown(levels, settled(held.factors, held.used)), spellings=levels.spellings
-            )
-            levels = settled(both, np.ones(len(both.names), bool))
-        states = [train.with_factors(levels)]
+            self._check_same_features(test._flushed())
+            self._check_same_parts(test._parts - _NOISE | self._parts & _NOISE)
+        held = test._flushed() if test else None
+        levels = _settled("factors", train, held), _settled("controls", train, held)
+        states = [
+            train.with_levels(*levels),
+            *([held.with_levels(*levels, "the test")] if held else []),
+        ]
+        if noise is not None:
+            if any(each.noise for each in states):
+                raise InputError("The batches came with their noise; leave noise= out here.")
+            states[0].noise = Noise.constant(as_noise(noise, levels[0], None, False), levels[0])
         cv = "labels" if folds.labelled and folds.settings.cv else folds.settings.cv
         settings = replace(
             folds.settings, cv=cv, grouped=folds.grouped, test_set=test is not None, **options
@@ -227,10 +266,10 @@ class Accumulator:
         folds.check_filled(settings)
         inputs = {
             part: f"batches: {self.n_rows:,} × {len(getattr(states[0], part).names):,}"
-            for part in ("features", "factors")
+            for part in ("features", "factors", "controls")
+            if getattr(states[0], part).names
         }
         if test is not None:
-            states.append(held.with_factors(levels, "the test factors"))
             inputs["test rows"] = f"batches: {test.n_rows:,}"
         return Audit._of(*finish(states, settings, inputs, Runner()))
 
@@ -249,7 +288,7 @@ class Accumulator:
         """
         self._folds, self._next_row = RunningFolds(self._folds.settings), self._first_row
         self._state, self._buffer = State(self._state.form, sample=RowSample.empty()), BatchBuffer()
-        self._spellings = {}
+        self._spellings, self._parts = {}, set()
         return self
 
     def save(self, path: PathLike) -> None:
@@ -272,14 +311,14 @@ class Accumulator:
         header |= {"settings": asdict(replace(folds.settings, grouped=folds.grouped))}
         header |= {"labelled": folds.labelled, "bucketed": folds.bucketed}
         header |= {"first_row": self._first_row, "next_row": self._next_row}
-        header |= {"spellings": self._spellings}
+        header |= {"spellings": self._spellings, "parts": sorted(self._parts)}
         container.write(path, "accumulator", header, arrays)
 
     @classmethod
     def _unpack(cls, header: container.Header, arrays: container.Arrays) -> "Accumulator":
         own, settings = cls(first_row=header.get("first_row", 0)), Settings(**header["settings"])
         own._state, own._next_row = records.unpack_state(header, arrays), header["next_row"]
-        own._spellings = header.get("spellings", {})
+        own._spellings, own._parts = header.get("spellings", {}), set(header.get("parts", ()))
         kinds = header["labelled"], settings.grouped, header["bucketed"]
         if header["format_version"] == 1:  # it took any spelling of a level, and counted none
             own._state.factors = as_if_text(own._state.factors, own.n_rows)
@@ -292,9 +331,9 @@ class Accumulator:
         more.check_room(self.n_rows + more.n_rows, len(folds.blocks))
         if not self.n_rows:
             self._state.features = more.features
-        elif len(more.factors.names) > len(self._state.factors.names):
-            self._state = self._flushed().with_factors(more.factors)
-        self._state.factors = more.factors
+        elif _n_levels(more) > _n_levels(self._state):
+            self._state = self._flushed().with_levels(more.factors, more.controls)
+        self._state.factors, self._state.controls = more.factors, more.controls
         if folds.bucketed and not self._folds.bucketed:
             self._state = self._flushed().renamed(folds.bucket)
         self._folds = folds
@@ -312,6 +351,13 @@ class Accumulator:
         own = self._folds.settings
         return {"cv": own.cv, "random_state": own.random_state, "qr": self._state.form == "qr"}
 
+    def _check_same_parts(self, parts: set[str]) -> None:
+        for name in sorted(parts ^ self._parts):
+            raise InputError(
+                f"Some rows came with {name} and some without; pass {name} with every batch or "
+                "with none."
+            )
+
     def _check_same_features(self, other: State) -> None:
         if other.features.places_in(self._state.features, "the other state's features", bool):
             raise InputError(
@@ -320,6 +366,27 @@ class Accumulator:
 
     def __repr__(self) -> str:
         return f"Accumulator(n_rows={self.n_rows}, cv={self._folds.settings.cv})"
+
+
+def _grown(ours: State, theirs: State) -> tuple[Schema, Schema]:
+    """The factors and the controls, with any new levels."""
+    return grown(ours.factors, theirs.factors), grown(ours.controls, theirs.controls)
+
+
+def _n_levels(state: State) -> int:
+    return len(state.factors.names) + len(state.controls.names)
+
+
+def _settled(part: Part, train: State, test: State | None) -> Schema:
+    """The levels that occur in either."""
+    own: Schema = getattr(train, part)
+    for column, counts in own.spellings.items():
+        check_holds_classes(f"Column {column!r} of the {part}", counts, LEAVE_OUT, DECLARE)
+    levels = settled(own, train.used(part))
+    if test is None:
+        return levels
+    both = grown(levels, settled(getattr(test, part), test.used(part)))
+    return settled(replace(both, spellings=levels.spellings), np.ones(len(both.names), bool))
 
 
 def _checked(other: object, name: str) -> Accumulator:

@@ -5,7 +5,7 @@ from typing import Any
 
 from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
-from everyprobe.core.arguments import check_test_pair, whole_number
+from everyprobe.core.arguments import split_test, whole_number
 from everyprobe.core.data import lay_out
 from everyprobe.core.data.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.core.errors import InputError, listing
@@ -20,7 +20,7 @@ from everyprobe.io.sources.reader import Given
 
 @accepts(*EVERY)
 def audit(
-    features: Any, factors: Any = None, *, test: tuple[Any, Any] | None = None, **options: Any
+    features: Any, factors: Any = None, *, test: tuple[Any, ...] | None = None, **options: Any
 ) -> Audit:
     """Score the linear probe of every task `factors @ b`, in one pass over the rows.
 
@@ -34,7 +34,8 @@ def audit(
             or a path.
         factors: What it should encode, for the same rows. Leave it out if `factor_columns` names
             them in the table of the features.
-        test: Features and factors to score the probes on, in place of the folds.
+        test: Features and factors to score the probes on, in place of the folds. A third entry maps
+            keywords such as `controls` and `sample_weight` to their values for those rows.
 
     Returns:
         The loss of every task, with the worst one named.
@@ -46,8 +47,9 @@ def audit(
         >>> round(result.mean_r2, 2), round(result.worst_r2, 2)
         (0.72, 0.55)
     """
-    check_test_pair(test)
-    return _audits({"": features}, factors, test and ({"": test[0]}, test[1]), options)[""]
+    test, beside = split_test(test)
+    held = test and ({"": test[0]}, test[1])
+    return _audits({"": features}, factors, held, beside, options)[""]
 
 
 @accepts(*EVERY)
@@ -55,7 +57,7 @@ def compare(
     representations: Mapping[str, Any],
     factors: Any,
     *,
-    test: tuple[Mapping[str, Any], Any] | None = None,
+    test: tuple[Any, ...] | None = None,
     **options: Any,
 ) -> Comparison:
     """Audit two or more named representations on the same folds, and rank them.
@@ -82,13 +84,13 @@ def compare(
             "A comparison needs two or more named representations; pass a mapping such as "
             "{'a': features_a, 'b': features_b}."
         )
-    check_test_pair(test)
+    test, beside = split_test(test)
     if test and (not isinstance(test[0], Mapping) or set(test[0]) != set(representations)):
         raise InputError(
             f"The test features do not match the representations; pass a mapping with the names "
             f"{listing(representations)}."
         )
-    return Comparison(_audits(representations, factors, test, options))
+    return Comparison(_audits(representations, factors, test, beside, options))
 
 
 @accepts(FOLDS)
@@ -124,6 +126,7 @@ def _audits(
     features: Mapping[str, Any],
     factors: Any,
     test: tuple[Mapping[str, Any], Any] | None,
+    beside_test: Mapping[str, Any],
     keywords: Mapping[str, Any],
 ) -> dict[str, Audit]:
     def given(named: Mapping[str, Any], role: str) -> dict[str, Given]:
@@ -133,13 +136,15 @@ def _audits(
     options = Options.of(keywords, test_set=test is not None)
     columns, audits = options.reading.feature_columns, {}
     held = test and (given(test[0], "the test features"), test[1])
-    settings, sources = prepare((given(features, "the features"), factors), held, options)
+    train = given(features, "the features"), factors
+    settings, sources = prepare(train, held, options, beside_test=beside_test)
     with running(options.execution, [own[0] for own in sources.values()]) as runner:
         for name, own in sources.items():
             inputs = {
                 prefix + part: getattr(source, part).describe()
                 for prefix, source in zip(("", "test "), own, strict=False)
-                for part in ("features", "factors")
+                for part in ("features", "factors", "controls")
+                if getattr(source, part)
             }
             audits[name] = Audit._of(*finish(own, settings, inputs, runner))
     return audits

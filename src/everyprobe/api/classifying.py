@@ -1,7 +1,6 @@
 """Classes and thresholds, from the rows that an audit scored."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -10,10 +9,10 @@ from everyprobe.core.data import Source
 from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.scores.classification import ClassScores
+from everyprobe.core.scores.classification import ClassScores, ThresholdErrors, threshold_errors
 from everyprobe.core.scores.predictions import ScoredRows
 from everyprobe.core.scores.summary import Scores
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 
 Classifier = Literal["ridge", "logistic"]
 
@@ -31,19 +30,42 @@ def class_scores(
     """The ridge probe takes each row's largest `predicted` level. The other is fitted anew."""
     members = scores._factors.members[factor]
     levels = [scores.factor_names[at][len(factor) + 1 :] for at in members]
-    true = rows.scored.factors.values[:, members].argmax(axis=1)
-    if probe == "ridge":
-        return ClassScores.of(levels, true, predicted[:, members].argmax(axis=1), True)
-    guesses, converged = np.empty_like(true), True
-    if not isinstance(matrix := rows.training.features.matrix, Sparse):
-        check_unpacked_size("A logistic probe's input", 8 * matrix.size)
-    for x, z, held in _splits(rows, scores.settings.cross_validated):
-        classes = z[:, members].argmax(axis=1)
-        guesses[held], ended = _logistic(
-            x, classes, _native(rows.scored)[held], scores.settings.standardize
+    z, (known, weights) = rows.scored.factors.values[:, members], _counted(rows.scored, members)
+    guesses, converged = predicted[:, members].argmax(axis=1), True
+    if probe == "logistic":
+        if not isinstance(matrix := rows.training.features.matrix, Sparse):
+            check_unpacked_size("A logistic probe's input", 8 * matrix.size)
+        x, classes = _native(rows.training), rows.training.factors.values[:, members].argmax(axis=1)
+        (usable, counts), folds = _counted(rows.training, members), rows.scored.layout.folds
+        for fold in np.unique(folds) if scores.settings.cross_validated else [None]:
+            fitted = usable if fold is None else usable & (folds != fold)
+            held = np.flatnonzero((folds == fold) | (fold is None))
+            own = x[fitted], classes[fitted], None if counts is None else counts[fitted]
+            guesses[held], ended = _logistic(
+                *own, _native(rows.scored)[held], scores.settings.standardize
+            )
+            converged &= ended
+    weights = None if weights is None else weights[known]
+    return ClassScores.of(levels, z[known].argmax(axis=1), guesses[known], converged, weights)
+
+
+def thresholds(rows: ScoredRows, predicted: Floats, tasks: Floats) -> ThresholdErrors:
+    """On the rows that have every factor."""
+    known, weights = _counted(rows.scored, slice(None))
+    if not known.any():
+        raise InputError("No row has every factor, so no task has a label; audit fewer factors.")
+    weights = None if weights is None else weights[known]
+    return threshold_errors(rows.scored.factors.values[known], predicted[known], tasks, weights)
+
+
+def _counted(source: Source, factors: slice | list[int]) -> tuple[Mask, Floats | None]:
+    """The rows that have these factors and count for something, and all the rows' weights."""
+    if source.controls:
+        raise InputError(
+            "An accuracy cannot be a share of what the controls leave; classify without controls."
         )
-        converged &= ended
-    return ClassScores.of(levels, true, guesses, converged)
+    known = ~np.asarray(np.isnan(source.factors.values[:, factors]).any(axis=1))
+    return known if source.weights is None else known & (source.weights > 0), source.weights
 
 
 def chosen_category(scores: Scores, factor: str | None) -> str:
@@ -75,19 +97,9 @@ def _native(source: Source) -> Any:
     return matrix.array if isinstance(matrix, Sparse) else source.features.values
 
 
-def _splits(rows: ScoredRows, cross_validated: bool) -> Iterator[tuple[AnyArray, AnyArray, Ints]]:
-    x, z, folds = (
-        _native(rows.training),
-        rows.training.factors.values,
-        rows.scored.layout.folds,
-    )
-    if not cross_validated:
-        yield x, z, np.arange(len(folds))
-    for fold in np.unique(folds) if cross_validated else ():
-        yield x[folds != fold], z[folds != fold], np.flatnonzero(folds == fold)
-
-
-def _logistic(x: AnyArray, classes: Ints, scored: AnyArray, standardize: bool) -> tuple[Ints, bool]:
+def _logistic(
+    x: AnyArray, classes: Ints, weights: Floats | None, scored: AnyArray, standardize: bool
+) -> tuple[Ints, bool]:
     from sklearn.exceptions import ConvergenceWarning  # slow to import
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -100,5 +112,6 @@ def _logistic(x: AnyArray, classes: Ints, scored: AnyArray, standardize: bool) -
     model = make_pipeline(scaler, LogisticRegression(max_iter=_MOST_STEPS))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the result carries it
-        model.fit(x.astype(np.float64), classes)
+        weighted = {f"{step}__sample_weight": weights for step, _ in model.steps}
+        model.fit(x.astype(np.float64), classes, **weighted)
     return model.predict(scored.astype(np.float64)), bool(model[-1].n_iter_.max() < _MOST_STEPS)

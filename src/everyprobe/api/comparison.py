@@ -42,7 +42,8 @@ class Comparison:
         """The representations in order of their worst loss.
 
         Where none has any skill on its worst task, as beside a factor of pure noise, chance would
-        settle that order. They are then in order of their expected loss.
+        settle that order. They are then in order of their expected loss. With `leak=True`, the one
+        whose best task has the lowest R² comes first.
 
         Returns:
             Their names, the best first.
@@ -54,6 +55,8 @@ class Comparison:
             >>> result.ranking
             ['all', 'two']
         """
+        if all(each.settings.leak for each in self.audits.values()):
+            return sorted(self.audits, key=lambda name: self.audits[name].best_r2)
         loss = "expected_loss" if all_blind(self.audits.values()) else "worst_loss"
         return sorted(self.audits, key=lambda name: getattr(self.audits[name], loss))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data import DROP_REMEDY, Layout, Matrix, Source, lay_out
+from everyprobe.core.data import DROP_REMEDY, Batch, Layout, Matrix, Source, lay_out
 from everyprobe.core.data.matrices import take
 from everyprobe.core.errors import InputError
 from everyprobe.core.moments.accumulate import accumulate
@@ -155,6 +155,7 @@ def learning_curve(
         (2, 2)
     """
     own, raw = Options.of(options), features if raw is None and raw_columns else raw
+    own.settings.check_no_gaps("A learning curve")
     if supervised is not None and raw is None:
         raise InputError("A supervised model needs the raw input; pass raw= as well.")
     shared = (is_path(raw) and is_path(features) and raw == features) or (
@@ -233,7 +234,7 @@ def _probe(source: Source, settings: Settings, test: Ints) -> Learner:
     """The penalty is chosen among the labelled rows alone."""
     settings = replace(settings, cv=None, test_set=True)
     one_block, x = Layout([(0, 0)], np.zeros(len(test), int)), take(source.features.matrix, test)
-    beyond = accumulate(x, source.factors.values[test], one_block, "smallest")[0, 0]
+    beyond = accumulate(Batch(x, source.factors.values[test], one_block, test), "smallest")[0, 0]
 
     def learner(rows: Ints) -> Floats:
         groups = None if source.groups is None else source.groups[rows]

@@ -14,7 +14,8 @@ from everyprobe.core.arguments import check_choice
 from everyprobe.core.data import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import ONE_TABLE, accepts
-from everyprobe.core.scores.classification import ClassScores, ThresholdErrors, threshold_errors
+from everyprobe.core.scores.classification import ClassScores, ThresholdErrors
+from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.loss_bound import loss_bounds
 from everyprobe.core.scores.predictions import (
     Predictions,
@@ -29,13 +30,13 @@ from everyprobe.core.types import Floats
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container, records
 from everyprobe.io.sources.arrays import as_columns, as_factors, is_vector
-from everyprobe.io.sources.reader import read_features
+from everyprobe.io.sources.reader import read_features, read_with_controls
 from everyprobe.report import export, pages, verdict
 from everyprobe.report.classification import Classification
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(Scores):
+class Audit(LabelScores):
     """The loss of every linear task under one representation. `audit` makes one.
 
     A task is a weighted sum of the factors. Its loss is the mean squared error of its probe.
@@ -76,11 +77,12 @@ class Audit(Scores):
         return str(verdict.of_audit(self))
 
     @accepts(*ONE_TABLE)
-    def predict(self, features: Any, **options: Any) -> Floats:
+    def predict(self, features: Any, *, controls: Any = None, **options: Any) -> Floats:
         """Predict the factors of new rows, with the probe that was fitted on all the training rows.
 
         Args:
             features: Rows with the same columns as those that were audited.
+            controls: Those of the same rows, if the audit had any: values, or names of columns.
 
         Returns:
             An array of (rows, factors), in the order of `factor_names`.
@@ -92,9 +94,19 @@ class Audit(Scores):
             >>> result.predict(data.x[:2]).shape
             (2, 3)
         """
-        columns = read_features(features, "the features", options).aligned_to(self._features)
-        columns.check_finite()
-        return self._solution.probe.predict(columns.matrix)
+        if (controls is None) == bool(self._controls.names):
+            has, remedy = ("has", "pass") if controls is None else ("has no", "leave out")
+            raise InputError(f"This audit's probe {has} controls; {remedy} controls=.")
+        if controls is None:
+            given = [read_features(features, "the features", options)]
+        else:
+            given = read_with_controls(features, controls, self._controls, options)
+        given = [
+            c.aligned_to(s) for c, s in zip(given, (self._features, self._controls), strict=False)
+        ]
+        for each in given:
+            each.check_finite()
+        return self._solution.probe.predict(given[0].matrix, None, *(c.matrix for c in given[1:]))
 
     def predictions(self) -> Predictions:
         """What the probes predict for each scored row. It reads the rows again.
@@ -190,8 +202,7 @@ class Audit(Scores):
             raise InputError("tasks must list one or more tasks; put a single one in a list.")
         else:
             weights = np.array([task_weights(each, self.factor_names) for each in tasks])
-        factors = self._held_rows().scored.factors.values
-        return threshold_errors(factors, self.predictions().values, weights)
+        return classifying.thresholds(self._held_rows(), self.predictions().values, weights)
 
     @cached_property
     def _classification(self) -> Classification:
@@ -204,9 +215,7 @@ class Audit(Scores):
             for name in classifying.category_names(self)
         }
         tasks = classifying.worst_and_sampled(self)
-        return Classification(
-            classes, threshold_errors(rows.scored.factors.values, predicted, tasks)
-        )
+        return Classification(classes, classifying.thresholds(rows, predicted, tasks))
 
     def _held_rows(self) -> ScoredRows:
         if self._rows is None:
@@ -259,6 +268,8 @@ class Audit(Scores):
             True
         """
         return replace(self, _rows=None, _solution=replace(self._solution, fold_probes={}))
+
+    _detached = without_rows
 
     def to_dict(self, *, classification: bool = False) -> dict[str, Any]:
         """The result as `--json` writes it.

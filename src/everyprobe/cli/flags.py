@@ -1,7 +1,7 @@
 """The flags that several commands share. Those of the options follow from their declarations."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,6 +29,10 @@ Json = Annotated[
 Report = Annotated[Path | None, output("--report", "PATH", "Write an HTML report.")]
 FailBelow = Annotated[
     float | None, output("--fail-below", "R2", "Exit with status 1 if a worst R² is below this.")
+]
+FailAbove = Annotated[
+    float | None,
+    output("--fail-above", "R2", "Exit with status 1 unless the limit on the best R² is this low."),
 ]
 TestFactors = Annotated[
     Path | None, flag("The factors of the test rows.", "FILE", rich_help_panel=FOLDS)
@@ -64,6 +68,14 @@ def with_options(*wanted: str) -> Callable[[Command], Command]:
         return parsed
 
     return decorate
+
+
+def files_among(options: Mapping[str, Any]) -> list[Path]:
+    """The inputs that options name, which no output may overwrite."""
+    from everyprobe.io.sources.files import Files
+
+    given = (options.get(name) for name in ("controls", "sample_weight"))
+    return [Path(each) for each in given if each and Files.are_named_by(each)]
 
 
 def metavar(option: Option) -> str | None:

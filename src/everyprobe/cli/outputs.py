@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
 
-BELOW_THRESHOLD = 1
+FAILED = 1
 _STDOUT = Path("-")
 
 
@@ -42,10 +42,13 @@ class Outputs:
     fail_below: float | None = None
     recovery: bool = False
     classification: bool = False
+    fail_above: float | None = None
 
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
             raise InputError(f"--fail-below is {self.fail_below}; give an R² of at most 1.")
+        if self.fail_above is not None and not 0 <= self.fail_above <= 1:
+            raise InputError(f"--fail-above is {self.fail_above}; give an R² from 0 to 1.")
         if self.predictions:
             predictions.check_format(self.predictions)
         if self.recovery and not self.report:
@@ -89,13 +92,22 @@ class Outputs:
             terminal.aside("Wrote ", path)
 
     def _status(self, audits: dict[str, Audit]) -> int:
-        status = 0
-        for label, each in audits.items():
-            if self.fail_below is not None and each.worst_r2 < self.fail_below:
-                message = f"{label}the worst R², {each.worst_r2:.6g}, is below {self.fail_below:g}."
-                terminal.aside("Failed: ", message, "bold red")
-                status = BELOW_THRESHOLD
-        return status
+        failures = [label + text for label, each in audits.items() for text in self._failures(each)]
+        for message in failures:
+            terminal.aside("Failed: ", message, "bold red")
+        return FAILED if failures else 0
+
+    def _failures(self, result: Audit) -> Iterator[str]:
+        if self.fail_below is not None and result.worst_r2 < self.fail_below:
+            yield f"the worst R², {result.worst_r2:.6g}, is below {self.fail_below:g}."
+        if self.fail_above is None:
+            return
+        if (limit := result.best_r2_limit) is None:
+            yield f"there is no limit on the best R². {result.best_r2_limit_reason}"
+        elif (
+            limit := max(limit, result.best_r2 * (result.settings.probe == "rbf"))
+        ) > self.fail_above:
+            yield f"the best R² could be {limit:.6g}, which is above {self.fail_above:g}."
 
     def _files(self) -> list[Path]:
         paths = (self.json_path, self.report, self.predictions)

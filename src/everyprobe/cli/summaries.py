@@ -1,36 +1,25 @@
 """What the terminal shows of a result."""
 
-import math
-
 from rich.console import Console
 
 from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import terminal
 from everyprobe.core.errors import counted
-from everyprobe.report import phrases, verdict
+from everyprobe.report import labels, phrases, verdict
 from everyprobe.report.classification import ASSUMPTION
-from everyprobe.report.phrases import figure, fixed, span
+from everyprobe.report.phrases import figure
+from everyprobe.report.ranking import ranking_table
 
 _MOST_FACTORS = 12
 
 
 def show_audit(console: Console, result: Audit, classification: bool) -> None:
     terminal.show_verdict(console, verdict.of_audit(result))
-    r2, intervals = result.r2, result.r2_ci
-    names = sorted(r2, key=lambda name: math.inf if math.isnan(r2[name]) else r2[name])
-    rows = [
-        (
-            phrases.factor_label(name),
-            fixed(r2[name], 3),
-            span(intervals[name]),
-            phrases.weight(result, name),
-        )
-        for name in names[:_MOST_FACTORS]
-    ]
-    console.print(terminal.table(["Factor", "R²", "95% interval", "Weight in worst task"], rows))
-    if len(names) > _MOST_FACTORS:
-        rest = counted(len(names) - _MOST_FACTORS, "more factor")
+    header, rows = labels.factor_table(result)
+    console.print(terminal.table(header, rows[:_MOST_FACTORS]))
+    if len(rows) > _MOST_FACTORS:
+        rest = counted(len(rows) - _MOST_FACTORS, "more factor")
         console.print(terminal.text(f"... and {rest}; --report and --json list them all."))
     console.print()
     if result.settings.probe == "rbf" and result.blind_spots:
@@ -53,27 +42,7 @@ def show_audit(console: Console, result: Audit, classification: bool) -> None:
 def show_comparison(console: Console, result: Comparison) -> None:
     ranked, pairs = result._ranked(), result._against_leader()
     terminal.show_verdict(console, verdict.of_comparison(ranked, pairs[0]))
-    header = [
-        "Representation",
-        "Worst R²",
-        "95% interval",
-        "Mean R²",
-        "Worst loss",
-        "Behind the first by",
-    ]
-    gaps = ["", *(span((-pair.worst_loss_ci[1], -pair.worst_loss_ci[0]), 3) for pair in pairs)]
-    rows = [
-        (
-            f"{place}. {name}",
-            fixed(each.worst_r2, 3),
-            span(phrases.worst_r2_interval(each)),
-            fixed(each.mean_r2, 3),
-            figure(each.worst_loss),
-            gap,
-        )
-        for place, ((name, each), gap) in enumerate(zip(ranked.items(), gaps, strict=True), 1)
-    ]
-    console.print(terminal.table(header, rows))
+    console.print(terminal.table(*ranking_table(ranked, pairs)))
     leader = ranked[pairs[0].first]
     console.print()
     console.print(terminal.text(f"Scored on {phrases.evaluation(leader)}; {leader.scale} scale."))

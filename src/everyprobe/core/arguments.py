@@ -1,7 +1,9 @@
 """Checks of single arguments. Each returns the plain Python value, which JSON can hold."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
+from typing import Any
 
 from everyprobe.core.errors import InputError, listing
 
@@ -16,6 +18,13 @@ def check_test_pair(test: object) -> None:
         not isinstance(test, tuple | list) or len(test) != 2 or any(part is None for part in test)
     ):
         raise InputError("test is not a pair; pass test=(test_features, test_factors).")
+
+
+def split_test(test: Any) -> tuple[tuple[Any, Any] | None, dict[str, Any]]:
+    """The test features and factors, and any mapping of what else goes with those rows."""
+    more = isinstance(test, tuple | list) and len(test) == 3 and isinstance(test[2], Mapping)
+    check_test_pair(test[:2] if more else test)
+    return test and (test[0], test[1]), dict(test[2]) if more else {}
 
 
 def true_or_false(name: str, value: object) -> bool:

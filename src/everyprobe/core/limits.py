@@ -8,6 +8,8 @@ MAX_FOLDS = 1_000
 MAX_FEATURES = 65_536
 MAX_FACTORS = 4_096
 MAX_OWN_PENALTIES = 1_024  # factors
+MAX_FACTORS_WITH_GAPS = 1_024
+MAX_GAP_GIB = 1
 MAX_LEVELS = 2_000
 MAX_QR_COLUMNS = 4_096
 MAX_MOMENT_GIB = 16
@@ -58,6 +60,15 @@ def check_level_count(where: str, n_levels: int, n_rows: int) -> None:
             f"{where} has {n_levels:,} levels and the limit is {MAX_LEVELS:,} (one-hot, they would "
             f"need {_gib(n_levels * n_rows + _SQUARES_OF_A_RESULT * n_levels**2):,.1f} GiB); "
             "merge rare levels, or leave the column out."
+        )
+
+
+def check_gap_memory(n_patterns: int, n_factors: int) -> None:
+    if n_factors > MAX_FACTORS_WITH_GAPS or _gib(n_patterns * n_factors**2) > MAX_GAP_GIB:
+        raise InputError(
+            f"The gaps of {n_factors:,} factors form {n_patterns:,} patterns, which need "
+            f"{_gib(n_patterns * n_factors**2):,.1f} GiB, and the limits are "
+            f"{MAX_FACTORS_WITH_GAPS:,} factors and {MAX_GAP_GIB} GiB; audit fewer at a time."
         )
 
 

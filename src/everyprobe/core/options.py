@@ -6,6 +6,7 @@ The keywords, the flags, the saved settings and the docs' tables all follow from
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Number, Real
 from types import NoneType
 from typing import Any, Literal
@@ -15,7 +16,7 @@ from everyprobe.core.errors import InputError, on_command_line
 from everyprobe.core.limits import MAX_LANDMARKS, check_fold_count
 
 Scale = Literal["whitened", "standardized", "raw"]
-Missing = Literal["error", "drop"]
+Missing = Literal["error", "drop", "available"]
 FactorMap = Literal["squares", "quadratic"]
 Names = str | Sequence[str] | None
 
@@ -23,7 +24,8 @@ DEFAULT_FOLDS = 5
 
 COLUMNS, TEXT, FOLDS, PROBES = "Columns", "Reading text and sheets", "Folds", "Probes"
 NONLINEAR, WINDOWS, LARGE = "Beyond linear probes", "Windows", "Large inputs"
-EVERY = COLUMNS, FOLDS, PROBES, "scale", NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
+LABELS = "Real labels"
+EVERY = COLUMNS, FOLDS, PROBES, "scale", "leak", LABELS, NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
 TABLES = COLUMNS, TEXT  # for any call that takes features and factors
 CURVES = *TABLES, "split", "groups", "random_state", PROBES, "missing"
 ONE_TABLE = (
@@ -70,7 +72,9 @@ class Settings(_Checked):
     scale: Scale = option("Scores", "whitened", "Which tasks count as having unit size.")
     random_state: int = option(FOLDS, 0, "The seed of every random choice.", flag="--seed")
     missing: Missing = option(
-        "Missing values", "error", "Whether a row that lacks a value is an error, or is left out."
+        "Missing values",
+        "error",
+        "A row that lacks a value is an error, is dropped, or gives its available factors.",
     )
     probe: Literal["linear", "rbf"] = option(
         NONLINEAR, "linear", "An rbf probe tells what is missing from what is only not linear."
@@ -94,12 +98,19 @@ class Settings(_Checked):
     standardize: bool = option(
         PROBES, True, "The probes scale each feature to a variance of 1, unless this is turned off."
     )
+    leak: bool = option(
+        "Scores", False, "Ask whether the features leak the factors, so that no skill is good news."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_fold_count(self.n_folds)
         if self.precision == "fast" and self.probe == "rbf":
             raise InputError("The rbf probe needs float64; leave precision at 'exact'.")
+        if self.missing == "available" and self.probe == "rbf":
+            raise InputError(
+                f"The rbf probe needs complete rows; give {spelled('missing', 'drop')}."
+            )
         if (self.n_landmarks or 0) > MAX_LANDMARKS:
             raise InputError(
                 f"n_landmarks is {self.n_landmarks:,}; give at most {MAX_LANDMARKS:,}."
@@ -107,6 +118,10 @@ class Settings(_Checked):
         if self.probe != "rbf" and (self.n_landmarks or self.bandwidth != "auto"):
             name = "n_landmarks" if self.n_landmarks else "bandwidth"
             raise InputError(f"{name} belongs to the rbf probe; set probe to 'rbf'.")
+
+    def check_no_gaps(self, who: str, reason: str = "needs complete rows") -> None:
+        if self.missing == "available":
+            raise InputError(f"{who} {reason}; give {spelled('missing', 'drop')}, or use an audit.")
 
     def as_linear(self) -> "Settings":
         return replace(self, probe="linear", bandwidth="auto", n_landmarks=None)
@@ -155,6 +170,39 @@ class Reading(_Checked):
         metavar="X,Y",
     )
     unpack_bits: bool = option(COLUMNS, False, "Unpack each feature's byte into its eight bits.")
+    controls: object = option(
+        LABELS,
+        None,
+        "Confounds, as columns or a file. Every R² is then a share of what they leave.",
+        metavar="A,B|FILE",
+    )
+    sample_weight: object = option(
+        LABELS,
+        None,
+        "The column that says how much each row counts.",
+        metavar="COLUMN",
+        flag="--weights",
+    )
+    noise: object = option(
+        LABELS,
+        None,
+        "The labels' noise: a variance for each factor or for each cell, or a covariance matrix.",
+        flag=None,
+    )
+    noise_sd: Names = option(
+        LABELS, None, "The columns of each label's standard deviation, in the factors' order."
+    )
+    noise_count: Names = option(
+        LABELS,
+        None,
+        "The columns of how many ratings each label is the mean of. One may serve all.",
+    )
+    repeats: object = option(
+        LABELS,
+        None,
+        "The column whose equal values mark repeated measurements, which show the noise.",
+        metavar="COLUMN",
+    )
     window: int | None = option(
         WINDOWS, None, "Audit windows of this many rows in time order, not single rows.", least=1
     )
@@ -182,11 +230,29 @@ class Reading(_Checked):
             raise InputError(
                 f"There is no encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252."
             ) from None
+        ways = [n for n in ("noise", "noise_sd", "repeats") if getattr(self, n) is not None]
+        if len(ways) > 1:
+            raise InputError(f"{' and '.join(map(spelled, ways))} each give the noise; keep one.")
+        if self.noise_count and not self.noise_sd:
+            raise InputError(
+                f"{spelled('noise_count')} divides a variance; give {spelled('noise_sd')} too."
+            )
+        if self.window and self.beside:
+            raise InputError(
+                f"{spelled(next(iter(self.beside)))} describes single rows, and not windows; pool "
+                f"the rows first, or leave out {spelled('window')}."
+            )
         if self.window is None and (self.hop or self.pool_factors):
             raise InputError(
                 f"{spelled('hop')} and {spelled('pool_factors')} are for windows; give "
                 f"{spelled('window')} too."
             )
+
+    @property
+    def beside(self) -> dict[str, Any]:
+        """What was given beside the labels."""
+        given = {each.name: getattr(self, each.name) for each in declared(LABELS)}
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def missing_codes(self) -> list[float]:
@@ -239,10 +305,12 @@ class Options:
             declared("cv")[0].checked(cv)
         if cv is not None and not isinstance(cv, Number) and type(cv).__name__ != "bool":
             folds, settings["cv"] = cv, "labels"
-        settings |= {"grouped": reading.groups is not None, "test_set": test_set}
+        grouped = reading.groups is not None or reading.repeats is not None
+        settings |= {"grouped": grouped, "test_set": test_set}
         return cls(Settings(**settings), reading, Execution(**own(Execution)), folds)
 
 
+@cache
 def declared(*wanted: str) -> list[Option]:
     """The options with these names, and all those of these groups."""
     every = declared_in(Reading, Settings, Execution)

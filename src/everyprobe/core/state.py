@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from everyprobe.core.data import Batch, Block, OnDevice, Schema
 from everyprobe.core.data.hashing import digest, scramble
 from everyprobe.core.data.matrices import first_unusable
+from everyprobe.core.data.noise import Noise
+from everyprobe.core.data.schema import NO_COLUMNS
 from everyprobe.core.diagnostics.row_sample import RowSample
 from everyprobe.core.errors import Finding, first_of_each
 from everyprobe.core.moments.accumulate import (
@@ -24,11 +27,11 @@ from everyprobe.core.moments.comoments import mapped
 from everyprobe.core.moments.on_device import DeviceMoments
 from everyprobe.core.types import Mask
 
-NO_COLUMNS = Schema((), False)
+Part = Literal["factors", "controls"]  # the columns that may hold categories
 
 
 class UnusableValue(Exception):
-    """Its arguments are 0 for a feature or 1 for a factor, the position, column and value."""
+    """Its arguments are the place among `Batch.matrices`, the position, column and value."""
 
 
 @dataclass(eq=False)
@@ -44,6 +47,8 @@ class State:
     findings: tuple[Finding, ...] = ()  # those of the reader
     # By block, a sum of hashes of its rows' positions. None where a file did not hold them.
     position_sums: Counter[Block] | None = field(default_factory=Counter)
+    controls: Schema = NO_COLUMNS
+    noise: Noise | None = None
     _moments: BlockMoments = field(default_factory=dict)
     _on_device: DeviceMoments | None = None
 
@@ -66,7 +71,7 @@ class State:
 
     def check_room(self, n_rows: int, n_blocks: int) -> None:
         """Refuse, before it is taken, the memory that this many rows would need."""
-        n_columns = len(self.features.names) + len(self.factors.names)
+        n_columns = sum(len(each.names) for each in (self.features, self.controls, self.factors))
         check_room(n_columns, [-(-n_rows // n_blocks)] * n_blocks, self.form)
 
     def fed(self, rows: Batch) -> Iterator["State"]:
@@ -77,19 +82,20 @@ class State:
 
     def update(self, batch: Batch, in_place: bool = False) -> None:
         """`in_place` overwrites the moments, which saves time where nothing else refers to them."""
-        x, z, layout = batch.features, batch.factors, batch.layout
-        n_columns, n_rows = x.shape[1] + z.shape[1], self.n_rows + len(batch)
+        x, layout = batch.features, batch.layout
+        n_columns, n_rows = sum(each.shape[1] for each in batch.matrices), self.n_rows + len(batch)
         if isinstance(x, OnDevice) and not keeps_rows(
             n_columns, n_rows // len(layout.blocks), self.form
         ):
             if not (self._on_device and self._on_device.like.is_beside(x)):
                 self._moments, self._on_device = self.moments, DeviceMoments(x)
-            self._on_device.add(x, z, layout)
+            self._on_device.add(x, batch)
             usable = False
         else:
-            self._moments = accumulate(x, z, layout, self.form, self.moments, in_place)
-            usable = all_usable(self._moments.values())
-        for at, matrix in enumerate(() if usable else (x, z)):
+            self._moments = accumulate(batch, self.form, self.moments, in_place)
+            all_count = batch.weights is None or bool(batch.weights.all())
+            usable = all_count and all_usable(self._moments.values())
+        for at, matrix in enumerate(() if usable else batch.matrices):
             if found := first_unusable(matrix):
                 raise UnusableValue(at, int(batch.positions[found[0]]), *found[1:])
         if self.position_sums is not None:
@@ -109,34 +115,53 @@ class State:
             both.n_rows += other.n_rows
             both.findings = first_of_each([*both.findings, *other.findings])
             both.n_dropped += other.n_dropped
+            both.add_noise(other.noise)
             both.sample = both.sample and other.sample and both.sample.merged(other.sample)
             ours, theirs = both.position_sums, other.position_sums
             both.position_sums = None if ours is None or theirs is None else ours + theirs
         return both
 
-    @property
-    def used(self) -> Mask:
-        """Which factors are not 0 throughout, which for a level is whether it occurs."""
-        return np.asarray(np.any([each.mean[each.factors] for each in self.moments.values()], 0))
+    def add_noise(self, more: Noise | None) -> None:
+        self.noise = self.noise + more if self.noise and more else self.noise or more
 
-    def with_factors(self, schema: Schema, role: str = "the factors") -> "State":
-        """A copy with these columns of factors. A level that is new to it is 0 in every row."""
-        targets = self.factors.places_in(schema, role, self.used.__getitem__)
-        if targets is None:
-            return replace(self, factors=schema)
+    def used(self, part: Part) -> Mask:
+        """Which columns are not 0 throughout, which for a level is whether it occurs."""
+        means = [each.mean[getattr(each, part)] for each in self.moments.values()]
+        return np.asarray(np.any([np.zeros(len(getattr(self, part).names)), *means], axis=0))
+
+    def with_levels(self, factors: Schema, controls: Schema, of: str = "the") -> "State":
+        """A copy with these columns. A level that is new to it is 0 in every row."""
+        moves = [self._moves("controls", controls, of), self._moves("factors", factors, of)]
+        if moves == [None, None]:
+            return replace(self, factors=factors, controls=controls)
         from scipy import sparse  # slow to import
 
-        shape = len(self.factors.names), len(schema.names)
-        own = sparse.csr_array((np.ones(len(targets)), ([*targets], [*targets.values()])), shape)
-        every = sparse.block_diag([sparse.eye_array(len(self.features.names)), own], "csr")
-        first = (
-            [replace(b, factors=np.asarray(b.factors, float) @ own) for b in self.sample.first]
-            if self.sample
-            else []
+        maps: list[Any] = [sparse.eye_array(d := len(self.features.names))]
+        for own, old, new in zip(
+            moves, (self.controls, self.factors), (controls, factors), strict=True
+        ):
+            own = {at: at for at in range(len(old.names))} if own is None else own
+            shape, places = (len(old.names), len(new.names)), ([*own], [*own.values()])
+            maps.append(sparse.csr_array((np.ones(len(own)), places), shape))
+        every, k = sparse.block_diag(maps, "csr"), len(controls.names)
+        moments = {
+            block: replace(mapped(part, every), n_features=d + k, n_controls=k)
+            for block, part in self.moments.items()
+        }
+        first = self.sample.first if self.sample else ()
+        first = tuple(replace(b, factors=np.asarray(b.factors, float) @ maps[2]) for b in first)
+        return replace(
+            self,
+            factors=factors,
+            controls=controls,
+            sample=self.sample and replace(self.sample, first=first),
+            noise=self.noise and self.noise.mapped(maps[2]),
+            _moments=moments,
         )
-        moments = {block: mapped(part, every) for block, part in self.moments.items()}
-        sample = self.sample and replace(self.sample, first=tuple(first))
-        return replace(self, factors=schema, sample=sample, _moments=moments)
+
+    def _moves(self, part: Part, schema: Schema, of: str) -> dict[int, int] | None:
+        own: Schema = getattr(self, part)
+        return own.places_in(schema, f"{of} {part}", lambda at: bool(self.used(part)[at]))
 
     def renamed(self, rename: Callable[[Block], Block]) -> "State":
         """A copy with other names for the blocks. Blocks that get the same name are pooled."""

@@ -49,6 +49,7 @@ class Checkpoints:
             "Resuming from %s, after %s rows.", path, f"{state.n_rows:,} of {len(whole):,}"
         )
         state.features, state.factors = empty.features, empty.factors  # names are not in the key
+        state.controls = empty.controls
         return state
 
     def offer(self, whole: Batch, state: State) -> None:

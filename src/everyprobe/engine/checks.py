@@ -54,7 +54,7 @@ class Checks:
         if not scores.settings.in_sample:
             yield from self._leaks(scores)
             yield from absent_classes(scores, train.moments, test[0].moments if test else None)
-        if few := self._few[-1]:
+        if (few := self._few[-1]) and not train.controls.names:
             yield from rows_carry_score(scores, few)
 
     def _leaks(self, scores: Scores) -> Iterator[Finding]:

@@ -66,17 +66,16 @@ def _spans(features: Lazy, start: int, threads: int) -> list[tuple[int, int]]:
 
 
 def _task(batch: Batch, like: State, n_rows: int) -> Any:
-    own = batch.features, batch.factors
-    given = [each.array if isinstance(each, DaskRows) else each for each in own]
+    given = [each.array if isinstance(each, DaskRows) else each for each in batch.matrices]
     size = len(like.sample.table) if like.sample else 0
-    rest = delayed((batch.layout, batch.positions, like.form, size, n_rows), traverse=False)
-    return delayed(_state)(rest, *given)
+    rest = batch.layout, batch.positions, batch.weights, like.form, size, n_rows
+    return delayed(_state)(delayed(rest, traverse=False), *given)
 
 
-def _state(rest: Any, features: Matrix, factors: Matrix) -> State:
-    layout, positions, form, size, n_rows = rest
+def _state(rest: Any, features: Matrix, factors: Matrix, controls: Matrix | None = None) -> State:
+    layout, positions, weights, form, size, n_rows = rest
     state = State(form, sample=RowSample.empty(size, n_rows))
-    return deque(state.fed(Batch(features, factors, layout, positions)), 1)[0]
+    return deque(state.fed(Batch(features, factors, layout, positions, controls, weights)), 1)[0]
 
 
 def _count(state: State) -> int:

@@ -14,6 +14,7 @@ from everyprobe.engine.checkpoints import Checkpoints, checkpointing
 from everyprobe.io.sources.foreign_arrays import DaskRows
 from everyprobe.io.sources.reader import notes
 
+GAP_REMEDY = f'{DROP_REMEDY}, or keep their other factors with missing="available"'
 _MOST_SAMPLES = 16  # a bound on the training rows that are hashed beside a small test set
 
 
@@ -30,14 +31,16 @@ class Runner:
             sample = RowSample.empty(size, len(source)) if streamed else None
             schemas = source.features.schema, source.factors.schema
             state = State(form, *schemas, sample)
+            state.controls = source.controls.schema if source.controls else state.controls
             state.check_room(len(source), len(source.layout.blocks))
             try:
                 found.append(self._run(source, state))
             except UnusableValue as error:
                 role, row, column, value = error.args
-                columns = source.factors if role else source.features
-                raise columns.refusal(row, column, value, DROP_REMEDY) from None
+                remedy = GAP_REMEDY if role == 1 else DROP_REMEDY
+                raise source.columns[role].refusal(row, column, value, remedy) from None
             found[-1].n_dropped, found[-1].findings = source.n_dropped, source.findings
+            found[-1].noise = source.noise
         return found
 
     def is_remote(self, source: Source) -> bool:

@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from everyprobe.core.data import OnDevice, Source
+from everyprobe.core.data.matrices import incomplete
+from everyprobe.core.diagnostics.labels import checked_noise, left_by_controls
 from everyprobe.core.diagnostics.outliers import dominant_rows
 from everyprobe.core.diagnostics.precision import fell_back, single_precision_error
-from everyprobe.core.errors import Finding, first_of_each
+from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.limits import MAX_QR_COLUMNS
 from everyprobe.core.moments import Moments, pool
 from everyprobe.core.options import Settings
+from everyprobe.core.probes import gaps
 from everyprobe.core.probes.cross_validation import Solution, solve
 from everyprobe.core.probes.kernel_selection import solve_rbf
 from everyprobe.core.scores.predictions import ScoredRows
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.state import State
-from everyprobe.core.types import Floats
 from everyprobe.engine.checks import Checks
 from everyprobe.engine.execution import Runner
 
@@ -35,16 +37,18 @@ def finish(
     """
     sources = [each for each in rows if isinstance(each, Source)]
     states = [each for each in rows if isinstance(each, State)]
-    solved = solve_sources(sources, settings, runner) if sources else None
-    states, solution, findings = solved or (states, _solve(states, settings), [])
-    train, checks = states[0], Checks(states, sources)
-    solution, n_dropped = (
-        _rounded(solution, checks.rounding),
-        sum(each.n_dropped for each in states),
-    )
+    if settings.missing == "available" and any(incomplete(s.factors.matrix).any() for s in sources):
+        states, solution, findings, checked = _solve_gaps(sources, settings, runner)
+    else:
+        solved, checked = solve_sources(sources, settings, runner) if sources else None, sources
+        states, solution, findings = solved or (states, _solve(states, settings), [])
+    train, checks = states[0], Checks(states, checked)
+    solution, noise = _completed(solution, train, checks), states[-1].noise or train.noise
+    n_dropped = sum(each.n_dropped for each in states)
     scores = Scores(
         solution, train.features, train.factors, settings.as_linear(), inputs, n_dropped
     )
+    scores = replace(scores, _controls=train.controls)
     findings += checks.findings(scores)
     held, remote = None, bool(sources) and runner.is_remote(sources[-1])
     if sources:
@@ -52,12 +56,15 @@ def finish(
         findings += () if remote else dominant_rows(scores, held)
     if settings.probe == "rbf":
         # What is amiss with the rows and the features stays as the linear probe found it.
-        kernel = solve_rbf(settings, *(each.whole for each in sources))
-        kernel = replace(_rounded(kernel, checks.rounding), diagnostics=solution.diagnostics)
+        kernel = _completed(solve_rbf(settings, *(each.whole for each in sources)), train, checks)
+        kernel = replace(kernel, diagnostics=solution.diagnostics, limit=solution.limit)
         scores = replace(scores, _solution=kernel, _linear=solution, settings=settings)
-    return replace(
+    scores = replace(
         scores, _row_findings=first_of_each(findings), _fingerprint=states[-1].fingerprint
-    ), held
+    )
+    if noise:
+        scores = replace(scores, _noise=checked_noise(noise.covariance, scores, noise.estimated))
+    return scores, held
 
 
 def solve_sources(
@@ -83,9 +90,29 @@ def solve_sources(
 
 
 def _solve(states: Sequence[State], settings: Settings, beyond: Moments | None = None) -> Solution:
+    if not all(each.moments for each in states):
+        raise InputError("Every weight is 0, so no row counts; give some rows a larger one.")
     test = states[1].moments if len(states) > 1 else None
-    return solve(settings.as_linear(), states[0].moments, test, beyond)
+    return solve(settings.as_linear(), states[0].moments, test, beyond, with_limit=beyond is None)
 
 
-def _rounded(solution: Solution, rounding: Floats) -> Solution:
-    return replace(solution, residuals=replace(solution.residuals, rounding=rounding))
+def _solve_gaps(
+    sources: Sequence[Source], settings: Settings, runner: Runner
+) -> tuple[list[State], Solution, list[Finding], list[Source]]:
+    """The one pass, and the checks, see stand-ins for the missing labels. EM then goes on."""
+    findings, filled = list[Finding](), []
+    for each in sources:
+        z = each.factors
+        findings += gaps.check_overlap(z.values, each.weights, z.schema.names)
+        filled.append(replace(each, factors=replace(z, matrix=gaps.stand_ins(z.values))))
+    states = runner.states(filled, "smallest")
+    fixed = replace(settings, cv=None, test_set=True, ridge=1.0)
+    moments = [each.moments for each in states]
+    rough = solve(fixed, moments[0])
+    rows = [each.whole for each in sources]
+    return states, gaps.solve_with_gaps(settings, rows, moments, rough), findings, filled
+
+
+def _completed(solution: Solution, train: State, checks: Checks) -> Solution:
+    residuals = left_by_controls(solution.residuals, train.factors)
+    return replace(solution, residuals=replace(residuals, rounding=checks.rounding))

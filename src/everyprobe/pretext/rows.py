@@ -45,6 +45,7 @@ class Rows:
             ]
             return [Given(x1, f"{prefix}x1", reading.feature_columns), *found]
 
+        options.settings.check_no_gaps("A pretext check")
         reading, missing = options.reading, options.settings.missing
         reader = Reader(reading, missing == "drop")
         labelled = {each.role: each for each in given(x1, targets, "")}

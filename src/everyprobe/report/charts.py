@@ -47,6 +47,7 @@ class Bar:
     value: float
     text: str
     interval: tuple[float, float] | None = None
+    ceiling: float = math.nan
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from everyprobe._version import __version__
 from everyprobe.core.scores.comparison import Difference
 from everyprobe.core.scores.distribution import IntervalMethod
-from everyprobe.core.scores.summary import Scores
+from everyprobe.core.scores.labels import LabelScores
 from everyprobe.report import verdict
 
 FORMAT_VERSION = 1
@@ -33,6 +33,12 @@ _FIELDS = (
     "level_r2",
     "worst_task",
     "worst_task_standardized",
+    "best_r2",
+    "best_task",
+    "best_r2_limit",
+    "best_r2_limit_reason",
+    "ceiling",
+    "controls_r2",
     "ridge",
     "penalties",
     "n_rows",
@@ -45,22 +51,25 @@ _FIELDS = (
 )
 
 
-def of_audit(scores: Scores) -> dict[str, Any]:
+def of_audit(scores: LabelScores) -> dict[str, Any]:
     intervals = {name: scores.task_interval(TASK_LEVEL, name) for name in get_args(IntervalMethod)}
     return document(
         verdict=str(verdict.of_audit(scores)),
         **{name: getattr(scores, name) for name in _FIELDS},
+        denoised=scores.denoised and of_audit(scores.denoised),
+        weighted=scores._residuals.weights is not None,
+        share_labelled=scores._share_labelled,
         task_interval={"level": TASK_LEVEL, **intervals},
         **(_nonlinear(scores) if scores.settings.probe == "rbf" else {}),
     )
 
 
-def _nonlinear(scores: Scores) -> dict[str, Any]:
+def _nonlinear(scores: LabelScores) -> dict[str, Any]:
     linear = of_audit(scores.linear)
     return {"bandwidth": scores.bandwidth, "blind_spots": scores.blind_spots, "linear": linear}
 
 
-def of_comparison(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> dict[str, Any]:
+def of_comparison(ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]) -> dict[str, Any]:
     derived = ("winner", "dominant", "directions_won")
     return document(
         verdict=str(verdict.of_comparison(ranked, pairs[0])),

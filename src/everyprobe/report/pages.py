@@ -9,13 +9,13 @@ import numpy as np
 from everyprobe.core.errors import counted
 from everyprobe.core.probes.directions import FACTOR_CUTOFF
 from everyprobe.core.scores.comparison import Difference
+from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.predictions import Predictions
-from everyprobe.core.scores.spectrum import standardized
-from everyprobe.core.scores.summary import Scores
-from everyprobe.report import charts, phrases, verdict
+from everyprobe.report import charts, labels, phrases, verdict
 from everyprobe.report.charts import Axis, Bar, Bars
 from everyprobe.report.classification import ASSUMPTION, Classification
 from everyprobe.report.export import TASK_LEVEL
+from everyprobe.report.ranking import ranking_table
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -26,52 +26,61 @@ _CURVE_POINTS = 60
 
 
 def audit_page(
-    scores: Scores,
+    scores: LabelScores,
     worst_rows: Predictions | None,
     recovery: "Recovery | None",
     classification: Classification | None,
 ) -> str:
+    leak = scores.settings.leak
+    ceilings = {name: scores.task_ceiling(name) for name in scores.level_r2 if scores.ceiling}
     return render(
         "audit.html",
         scores=scores,
         verdict=verdict.of_audit(scores),
-        weights=_weight_bars(scores.worst_task_standardized),
-        failures=_failures(scores, worst_rows) if worst_rows else None,
+        weights=_weight_bars(
+            scores._best_task_standardized if leak else scores.worst_task_standardized
+        ),
+        limit=labels.limit(scores),
+        table=labels.factor_table(scores) if labels.columns(scores) else None,
+        failures=_failures(scores, worst_rows) if worst_rows and not leak else None,
         recovery=recovery,
         classification=classification,
         assumption=ASSUMPTION,
         both_spectra=Axis.around([0, 1, 1 - scores.worst_r2, 1 - scores.linear.worst_r2]),
-        r2=_r2_bars(scores.r2, scores.r2_ci),
-        levels=_r2_bars(scores.level_r2, {}) if scores.level_r2 else None,
+        r2=_r2_bars(scores.r2, scores.r2_ci, scores.ceiling or {}),
+        levels=_r2_bars(scores.level_r2, {}, ceilings) if scores.level_r2 else None,
         spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),
         spread=_spread(scores),
         composer=_composer({"R²": scores}, _audit_presets(scores)),
     )
 
 
-def comparison_page(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> str:
+def comparison_page(ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]) -> str:
     return render("comparison.html", **comparison_parts(ranked, pairs))
 
 
-def comparison_parts(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> dict[str, Any]:
+def comparison_parts(
+    ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]
+) -> dict[str, Any]:
     presets = {f"Worst for {name}": each.worst_task_standardized for name, each in ranked.items()}
     for name, advantage in pairs[0].advantages.items():
         presets[f"Best for {name}"] = advantage.task_standardized
     return {
         "ranked": ranked,
+        "ranking": ranking_table(ranked, pairs),
         "verdict": verdict.of_comparison(ranked, pairs[0]),
         "duels": [_duel(pair) for pair in pairs],
         "composer": _composer(ranked, presets),
     }
 
 
-def audit_table(scores: Scores) -> str:
+def audit_table(scores: LabelScores) -> str:
     return render("audit_table.html", scores=scores, verdict=verdict.of_audit(scores))
 
 
-def comparison_table(ranked: Mapping[str, Scores], pairs: Sequence[Difference]) -> str:
+def comparison_table(ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]) -> str:
     summary = verdict.of_comparison(ranked, pairs[0])
-    return render("comparison_table.html", ranked=ranked, verdict=summary)
+    return render("comparison_table.html", ranking=ranking_table(ranked, pairs), verdict=summary)
 
 
 def render(template: str, **context: Any) -> str:
@@ -102,21 +111,35 @@ def _weight_bars(weights: Mapping[str, float]) -> Bars:
     return Bars(charts.symmetric_axis(weights.values()), bars)
 
 
-def _r2_bars(r2: Mapping[str, float], intervals: Mapping[str, tuple[float, float]]) -> Bars:
+def _r2_bars(
+    r2: Mapping[str, float],
+    intervals: Mapping[str, tuple[float, float]],
+    ceilings: Mapping[str, float],
+) -> Bars:
     bars = [
-        Bar(phrases.factor_label(name), r2[name], phrases.fixed(r2[name]), intervals.get(name))
+        Bar(
+            phrases.factor_label(name),
+            r2[name],
+            phrases.fixed(r2[name]),
+            intervals.get(name),
+            ceilings.get(name, np.nan),
+        )
         for name in sorted(r2, key=lambda name: np.nan_to_num(r2[name], nan=np.inf))
     ]
     return Bars(charts.r2_axis(r2.values()), bars)
 
 
-def _failures(scores: Scores, rows: Predictions) -> dict[str, Any]:
+def _failures(scores: LabelScores, rows: Predictions) -> dict[str, Any]:
     errors, total = rows.worst_task_error, scores.worst_loss * scores.n_rows
     share = min(errors @ errors / total, 1) if total > 0 else 0
-    return {"rows": rows, "errors": errors, "share": share}
+    return {
+        "rows": rows,
+        "errors": errors,
+        "share": share if scores._residuals.weights is None else None,
+    }
 
 
-def _spread(scores: Scores) -> dict[str, Any]:
+def _spread(scores: LabelScores) -> dict[str, Any]:
     best, worst = scores.spectrum[-1], scores.worst_loss
     across = Axis.around([best, worst], padding=0.04)
     # With many factors the curve is steep in a narrow band, which gets points of its own.
@@ -147,17 +170,17 @@ def _duel(pair: Difference) -> dict[str, Any]:
     }
 
 
-def _audit_presets(scores: Scores) -> dict[str, Mapping[str, float]]:
+def _audit_presets(scores: LabelScores) -> dict[str, Mapping[str, float]]:
     whitened = scores.rescale("whitened")
     presets: dict[str, Mapping[str, float]] = {"Worst task": scores.worst_task_standardized}
     if scores.scale != "whitened":
         presets["Lowest R²"] = whitened.worst_task_standardized
-    best = standardized(whitened._spectrum.tasks[:, -1], scores._residuals)
-    return presets | {"Best task": scores._by_name(best)}
+    best = {"Best task": scores._best_task_standardized}
+    return best | presets if scores.settings.leak else presets | best
 
 
 def _composer(
-    audits: Mapping[str, Scores], presets: Mapping[str, Mapping[str, float]]
+    audits: Mapping[str, LabelScores], presets: Mapping[str, Mapping[str, float]]
 ) -> dict[str, Any]:
     """What the sliders need: R and C on standardized factors, less the constant ones."""
     first = next(iter(audits.values()))
@@ -165,17 +188,22 @@ def _composer(
     unit = first._residuals.unit_weights[varying]
     names = [first.factor_names[at] for at in varying]
 
+    # Only where gaps were filled does each representation have a covariance of its own.
+    references = [each._residuals for each in audits.values()]
+    references = references[: 1 if first._residuals.observed is None else None]
+
     def lower_triangle(matrix: Any) -> list[list[float]]:
         scaled = matrix[np.ix_(varying, varying)] * np.outer(unit, unit)
         return [row[: at + 1] for at, row in enumerate(scaled.round(14).tolist())]
 
     return {
         "factors": [phrases.factor_label(name) for name in names],
-        "readouts": list(audits),
+        "readouts": [*audits, *["Ceiling"] * (first._noise is not None)],
         "presets": {label: [task[name] for name in names] for label, task in presets.items()},
         "data": {
             "cutoff": FACTOR_CUTOFF,
-            "covariance": lower_triangle(first._residuals.covariance),
+            "covariances": [lower_triangle(each.covariance) for each in references],
             "residuals": [lower_triangle(each._residuals.matrix) for each in audits.values()],
+            "noise": None if first._noise is None else lower_triangle(first._noise),
         },
     }

@@ -58,9 +58,8 @@ def task(weights: Mapping[str, float]) -> str:
     return f"{text}, and {counted(rest, 'smaller weight')}" if rest else text
 
 
-def weight(scores: Scores, factor: str) -> str:
-    """A factor's weight in the worst task. A category shows its heaviest level."""
-    weights = scores.worst_task_standardized
+def weight(scores: Scores, weights: Mapping[str, float], factor: str) -> str:
+    """A factor's weight in a task. A category shows its heaviest level."""
     names = [scores.factor_names[at] for at in scores._factors.members[factor]]
     name = max(names, key=lambda name: abs(weights[name]))
     return signed(weights[name]) + ("" if name == factor else f" ({name[len(factor) + 1 :]})")
@@ -68,7 +67,7 @@ def weight(scores: Scores, factor: str) -> str:
 
 def evaluation(scores: Scores) -> str:
     settings, diagnostics = scores.settings, scores._solution.diagnostics
-    rows = counted(scores.n_rows, "row")
+    rows = counted(scores.n_rows, "row" if scores._residuals.weights is None else "weighted row")
     if settings.test_set:
         return f"{rows} of a test set, after fitting on {diagnostics.n_train:,}"
     if settings.in_sample:
@@ -88,7 +87,10 @@ def penalty(scores: Scores) -> str:
         kernel = f", rbf bandwidth {own.bandwidth:.3g}{ranked}"
     low, high = (f"{each:g}".replace("inf", "infinite") for each in scores.penalties[[0, -1]])
     chosen = f" ({scores.settings.ridge})" if isinstance(scores.settings.ridge, str) else ""
-    return f"{low if low == high else f'{low} to {high}'}{chosen}{kernel}"
+    controls = (
+        f", and {other:g} for the controls" if (other := scores._solution.controls_ridge) else ""
+    )
+    return f"{low if low == high else f'{low} to {high}'}{chosen}{controls}{kernel}"
 
 
 def blind_spot_table(scores: Scores) -> tuple[list[str], list[list[str]]]:

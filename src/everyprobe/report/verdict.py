@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from everyprobe.core.diagnostics.findings import LEAKS
+from everyprobe.core.diagnostics.findings import LEAKS, has_skill
 from everyprobe.core.scores.comparison import Difference, all_blind
-from everyprobe.core.scores.summary import Scores
-from everyprobe.report import phrases
+from everyprobe.core.scores.labels import LabelScores
+from everyprobe.report import labels, phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 
 Tone = Literal["good", "fair", "poor"]
 
 _GOOD_R2 = 0.9
 _FAIR_R2 = 0.5
+_SMALL_LEAK = 0.05  # in R²
 _BLIND_SPOT_GAP = 0.2  # below the mean factor's R²
 
 
@@ -29,14 +30,17 @@ class Verdict:
         return "\n".join([self.headline, *(f"{key}: {text}" for key, text in self.points.items())])
 
 
-def of_audit(scores: Scores) -> Verdict:
+def of_audit(scores: LabelScores) -> Verdict:
     whitened = scores.rescale("whitened")
     codes = {finding.code for finding in whitened.warnings}
+    if scores.settings.leak:
+        return Verdict(*_leak(scores), labels.leak_points(scores) | labels.points(scores))
     points = {"How good": _how_good(scores)}
     if "no_skill" not in codes and len(whitened.spectrum) > 1:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
     if scores.settings.probe == "rbf":
         points["Nonlinear"] = _nonlinear(scores)
+    points |= labels.points(scores)
     points["How sure"] = _how_sure(whitened)
     if scores.scale != "whitened":
         points[f"{scores.scale.capitalize()} scale"] = (
@@ -55,7 +59,7 @@ def cautioned(verdict: Verdict, codes: set[str]) -> Verdict:
     return Verdict(tone, verdict.headline, {"Caution": caution, **verdict.points})
 
 
-def _headline(scores: Scores, codes: set[str]) -> tuple[Tone, str]:
+def _headline(scores: LabelScores, codes: set[str]) -> tuple[Tone, str]:
     worst, mean = scores.worst_r2, scores.mean_r2
     if "no_skill" in codes:
         return (
@@ -89,7 +93,24 @@ def _headline(scores: Scores, codes: set[str]) -> tuple[Tone, str]:
     )
 
 
-def _how_good(scores: Scores) -> str:
+def _leak(scores: LabelScores) -> tuple[Tone, str]:
+    limit, best = scores.best_r2_limit, fixed(scores.best_r2, 3)
+    beyond = " beyond the controls" if scores._controls.names else ""
+    if has_skill(scores):
+        small = limit is not None and limit <= _SMALL_LEAK and scores.best_r2 <= _SMALL_LEAK
+        headline = f"The features leak{' a little' * small}{beyond}: the best task has R² {best}."
+        return "fair" if small else "poor", headline
+    if limit is None:
+        return "fair", f"No leak shows{beyond}, but these rows cannot rule one out."
+    if limit > _SMALL_LEAK:
+        return (
+            "fair",
+            f"No leak shows{beyond}, but one of up to R² {labels.limit(scores)} could hide.",
+        )
+    return "good", f"No leak shows{beyond}: no linear probe can pass R² {labels.limit(scores)}."
+
+
+def _how_good(scores: LabelScores) -> str:
     r2 = {name: value for name, value in scores.r2.items() if not math.isnan(value)}
     low, high = min(r2, key=r2.__getitem__), max(r2, key=r2.__getitem__)
     if len(r2) == 1 and scores.level_r2:
@@ -103,14 +124,14 @@ def _how_good(scores: Scores) -> str:
     )
 
 
-def _blind_spot(scores: Scores, unstable: bool) -> str:
+def _blind_spot(scores: LabelScores, unstable: bool) -> str:
     task = f"{phrases.task(scores.worst_task_standardized)} (on standardized factors)."
     if scores.worst_r2 >= _GOOD_R2:
         task = f"None to speak of. The weakest task is {task}"
     return f"{task} Other directions are about as weak." if unstable else task
 
 
-def _nonlinear(scores: Scores) -> str:
+def _nonlinear(scores: LabelScores) -> str:
     kinds = Counter(spot.kind for spot in scores.blind_spots)
     found = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     linear = scores.linear
@@ -120,7 +141,7 @@ def _nonlinear(scores: Scores) -> str:
     )
 
 
-def _how_sure(scores: Scores) -> str:
+def _how_sure(scores: LabelScores) -> str:
     interval = phrases.worst_r2_interval(scores)
     basis = f"Scored on {phrases.evaluation(scores)}."
     if math.isnan(interval[0]):
@@ -135,9 +156,16 @@ def _how_sure(scores: Scores) -> str:
     )
 
 
-def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
+def of_comparison(ranked: Mapping[str, LabelScores], lead: Difference) -> Verdict:
     """`lead` sets the first of the ranking against the second."""
     first, second = ranked[lead.first], ranked[lead.second]
+    if first.settings.leak:
+        headline = (
+            f"{lead.first} leaks least: its best task has R² {fixed(first.best_r2, 3)}, against "
+            f"{fixed(second.best_r2, 3)} for {lead.second}."
+        )
+        each = {name: _leak(scores)[1] for name, scores in ranked.items()}
+        return Verdict(_leak(first)[0], headline, each)
     measure = f"R² {fixed(first.worst_r2, 3)} against {fixed(second.worst_r2, 3)}"
     if first.scale != "whitened":
         measure = (
@@ -165,8 +193,15 @@ def of_comparison(ranked: Mapping[str, Scores], lead: Difference) -> Verdict:
             f"{lead.first} ranks first, but its lead over {lead.second} on the worst task is "
             f"within sampling noise: {measure}."
         )
+    shared = labels.points(first)
+    if first.ceiling is not None:
+        own = ((name, each.denoised) for name, each in ranked.items())
+        worst = ", ".join(f"{fixed(each.worst_r2, 3)} for {name}" for name, each in own if each)
+        shared |= (
+            {"Label noise": f"Of what can be predicted, the worst R² is {worst}."} if worst else {}
+        )
     codes = {finding.code for each in ranked.values() for finding in each.warnings}
-    return cautioned(Verdict(tone, headline, of_difference(lead)), codes)
+    return cautioned(Verdict(tone, headline, of_difference(lead) | shared), codes)
 
 
 def of_difference(pair: Difference) -> dict[str, str]:

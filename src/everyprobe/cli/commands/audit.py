@@ -31,6 +31,7 @@ def audit(
         bool, output("--classification", None, "Add accuracies and threshold errors.")
     ] = False,
     fail_below: flags.FailBelow = None,
+    fail_above: flags.FailAbove = None,
     **options: Any,
 ) -> int:
     """Say how good a representation is, and what its blind spot is."""
@@ -41,8 +42,10 @@ def audit(
     if bool(test_features) != bool(test_factors):
         raise InputError("The test set is incomplete; give --test-features and --test-factors.")
     test = (test_features, test_factors) if test_features else None
-    outputs = Outputs(json_path, report, predictions, fail_below, recovery, classification)
-    outputs.check([features, factors, test_features, test_factors])
+    outputs = Outputs(
+        json_path, report, predictions, fail_below, recovery, classification, fail_above
+    )
+    outputs.check([features, factors, test_features, test_factors, *flags.files_among(options)])
     with progress.resumable(options) as own:
         with progress.bar() as show:
             result = ep.audit(features, factors, test=test, progress=show, **own)

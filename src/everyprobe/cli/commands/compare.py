@@ -30,6 +30,7 @@ def compare(
     json_path: flags.Json = None,
     report: flags.Report = None,
     fail_below: flags.FailBelow = None,
+    fail_above: flags.FailAbove = None,
     **options: Any,
 ) -> int:
     """Rank representations on the same folds, and show where each one wins."""
@@ -52,8 +53,8 @@ def compare(
     labels = flags.names_for("representations", choices, names)
     named = dict(zip(labels, features, strict=True))
     test = (dict(zip(labels, held, strict=True)), test_factors) if held else None
-    outputs = Outputs(json_path, report, fail_below=fail_below)
-    outputs.check([*files, *held, test_factors])
+    outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)
+    outputs.check([*files, *held, test_factors, *flags.files_among(options)])
     with progress.resumable(options) as own:
         with progress.bar() as show:
             result = ep.compare(named, factors, test=test, progress=show, **own)

@@ -60,7 +60,7 @@ class Columns:
     def without_empty_levels(self) -> "Columns":
         if not self.schema.categories:
             return self
-        kept = self.schema.without_empty_levels(np.asarray(self.values.any(axis=0)))
+        kept = self.schema.without_empty_levels(np.asarray((self.values > 0).any(axis=0)))
         if len(kept) == len(self.schema.names):
             return self
         return replace(self, matrix=self.values[:, kept], schema=self.schema.select(kept))
@@ -73,6 +73,8 @@ class Columns:
         values = np.zeros((len(self), len(schema.names)), self.values.dtype, order="F")
         for at, target in targets.items():
             values[:, target] += self.values[:, at]
+        for own in schema.members.values() if schema.categories else ():
+            values[:, own] += 0 * values[:, own].sum(axis=1, keepdims=True)  # a gap in each level
         return replace(self, matrix=values, schema=schema)
 
     def check_finite(self, if_missing: str = "fill or drop such rows") -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from everyprobe.core.data.columns import Columns, check_same_rows
 from everyprobe.core.data.folds import Layout
 from everyprobe.core.data.hashing import check_one_per_row, label_codes, unlabelled
 from everyprobe.core.data.matrices import incomplete
+from everyprobe.core.data.noise import Noise, StatedNoise
 from everyprobe.core.data.schema import folded
 from everyprobe.core.data.source import Source
-from everyprobe.core.errors import Finding
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.errors import Finding, InputError
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +25,17 @@ class Dataset:
     kept: Ints | None = None  # each row's number in the input, where some were dropped
     n_dropped: int = 0
     findings: tuple[Finding, ...] = ()
+    controls: Columns | None = None
+    weights: Floats | None = None
+    stated_noise: StatedNoise | None = None
 
     def __post_init__(self) -> None:
         for columns in self.features.values():
             check_same_rows(columns, self.factors)
+        if self.controls is not None:
+            check_same_rows(self.controls, self.factors)
+        if self.weights is not None:
+            check_one_per_row(self.weights, "sample_weight", len(self.factors))
         for name, each in self.labels.items():
             check_one_per_row(each, name, len(self.factors))
 
@@ -34,9 +43,30 @@ class Dataset:
         labels = self.labels.get(name)
         return None if labels is None else label_codes(labels, name, len(labels))
 
+    @cached_property
+    def groups(self) -> Ints | None:
+        """The rows that must share a fold, as the repeats of an item do."""
+        groups, items = self.codes("groups"), self.codes("repeats")
+        if groups is None or items is None:
+            return items if groups is None else groups
+        _, first, item = np.unique(items, return_index=True, return_inverse=True)
+        for row in np.flatnonzero(groups != groups[first][item])[:1]:
+            raise InputError(
+                f"Rows {first[item[row]]} and {row} repeat one item but are in two groups, so they "
+                "could not share a fold; leave out the groups, or keep each item in one."
+            )
+        return groups
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        if (items := self.codes("repeats")) is not None:
+            return Noise.of_repeats(items, self.factors, self.weights)
+        return self.stated_noise and Noise.stated(self.stated_noise, self.factors, self.weights)
+
     def source(self, name: str, layout: Layout) -> Source:
-        rows = self.labels.get("ids"), self.kept, self.n_dropped, self.codes("groups")
-        return Source(self.features[name], self.factors, layout, *rows, self.findings)
+        rows = self.labels.get("ids"), self.kept, self.n_dropped, self.groups, self.findings
+        beside = self.controls, self.weights, self.noise
+        return Source(self.features[name], self.factors, layout, *rows, *beside)
 
     def respelled(self, seen: dict[str, str]) -> "Dataset":
         """Groups and folds that differ only in spelling get the first one, which `seen` keeps."""
@@ -59,10 +89,13 @@ class Dataset:
                 )
         return rows
 
-    def complete(self) -> "Dataset":
-        """Without the rows that lack a value anywhere."""
-        lacking = [incomplete(each.matrix) for each in (*self.features.values(), self.factors)]
+    def complete(self, keep_gaps: bool = False) -> "Dataset":
+        """Without the rows that lack a value anywhere. With `keep_gaps`, one factor is enough."""
+        every = (*self.features.values(), self.controls, None if keep_gaps else self.factors)
+        lacking = [incomplete(each.matrix) for each in every if each is not None]
+        lacking += [np.asarray(np.isnan(self.factors.values).all(axis=1))] if keep_gaps else []
         lacking += [unlabelled(each) for name, each in self.labels.items() if name != "ids"]
+        lacking += [] if self.weights is None else [np.isnan(self.weights)]
         kept = np.flatnonzero(~np.any(lacking, axis=0))
         if len(kept) == len(self.factors):
             return self
@@ -71,6 +104,9 @@ class Dataset:
             features={name: columns.take(kept) for name, columns in self.features.items()},
             factors=self.factors.take(kept),
             labels={name: each[kept] for name, each in self.labels.items()},
+            controls=None if self.controls is None else self.controls.take(kept),
+            weights=None if self.weights is None else self.weights[kept],
+            stated_noise=self.stated_noise and self.stated_noise.take(kept),
             kept=kept,
             n_dropped=len(self.factors) - len(kept),
         )

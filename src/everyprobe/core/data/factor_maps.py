@@ -11,13 +11,12 @@ from everyprobe.core.limits import check_factor_count, check_unpacked_size
 from everyprobe.core.options import FactorMap
 
 
-def expanded(factors: Columns, kind: FactorMap, training: Columns) -> Columns:
+def expanded(factors: Columns, kind: FactorMap, training: Columns, gaps: bool) -> Columns:
     """The new terms are of factors centred on their training means. Categories get none."""
     schema = training.schema
-    for each in (training, factors):
+    for each in () if gaps else (training, factors):
         each.check_finite(DROP_REMEDY)
-    plain = [at for at, name in enumerate(schema.names) if name not in schema.categories]
-    if not plain:
+    if not (plain := schema.plain):
         raise InputError("A factor map needs factors that are numbers; leave it out.")
     count = len(plain) if kind == "squares" else len(plain) * (len(plain) + 1) // 2
     check_factor_count(len(schema.names) + count)
@@ -27,7 +26,7 @@ def expanded(factors: Columns, kind: FactorMap, training: Columns) -> Columns:
         if kind == "squares"
         else [*combinations_with_replacement(plain, 2)]
     )
-    centred = factors.values - training.values.mean(axis=0, dtype=np.float64)
+    centred = factors.values - np.nanmean(training.values, axis=0, dtype=np.float64)
     names = [
         f"{schema.names[a]}²" if a == b else f"{schema.names[a]}×{schema.names[b]}"
         for a, b in pairs

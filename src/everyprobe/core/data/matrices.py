@@ -116,3 +116,18 @@ def _lacking(matrix: Matrix) -> Mask:
 def _slices(matrix: Matrix) -> Iterator[AnyArray]:
     step = _PIECE_VALUES // matrix.shape[1] + 1
     return (matrix[at : at + step] for at in range(0, len(matrix), step))
+
+
+class Beside(Indirect):
+    """Two matrices side by side, which are joined only as rows are asked for."""
+
+    def __init__(self, left: Matrix, right: Matrix) -> None:
+        self._parts = left, right
+        self.shape = len(left), left.shape[1] + right.shape[1]
+        self.dtype = np.result_type(left.dtype, right.dtype)
+
+    def take(self, rows: Rows) -> "Beside":
+        return Beside(*(take(each, rows) for each in self._parts))
+
+    def load(self) -> AnyArray:
+        return np.hstack([np.asarray(each) for each in self._parts])

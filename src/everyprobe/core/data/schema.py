@@ -29,6 +29,11 @@ class Schema:
         return members
 
     @cached_property
+    def plain(self) -> list[int]:
+        """The positions of the columns that are numbers."""
+        return [at for at, name in enumerate(self.names) if name not in self.categories]
+
+    @cached_property
     def repeated(self) -> list[str]:
         return [name for name, count in Counter(self.names).items() if count > 1]
 
@@ -71,6 +76,9 @@ class Schema:
                 f"There is no column {listing(absent)} in {role}; pass the same columns each time."
             )
         return targets
+
+
+NO_COLUMNS = Schema((), False)
 
 
 def folded(name: str) -> str:

@@ -1,17 +1,19 @@
 """The rows of an audit: a `Source` holds them all, and gives them as `Batch`es."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from everyprobe.core.data.columns import Columns
-from everyprobe.core.data.folds import Layout
+from everyprobe.core.data.device_arrays import OnDevice
+from everyprobe.core.data.folds import Block, Layout
 from everyprobe.core.data.lazy import Lazy, Taken, chunks
-from everyprobe.core.data.matrices import Matrix, Rows, take
+from everyprobe.core.data.matrices import Beside, Matrix, Rows, take
+from everyprobe.core.data.noise import Noise
 from everyprobe.core.errors import Finding
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class Batch:
     factors: Matrix
     layout: Layout
     positions: range | Ints  # among all the rows of the audit
+    controls: Matrix | None = None
+    weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -31,17 +35,41 @@ class Batch:
         own = self.positions
         return np.arange(own.start, own.stop) if isinstance(own, range) else own
 
+    @property
+    def matrices(self) -> list[Matrix]:
+        return [self.features, self.factors, *([] if self.controls is None else [self.controls])]
+
+    @property
+    def n_controls(self) -> int:
+        return 0 if self.controls is None else self.controls.shape[1]
+
+    @property
+    def beside_features(self) -> Matrix:
+        """Any controls and then the factors, in the host's memory."""
+        own = [np.asarray(m) if isinstance(m, OnDevice) else m for m in self.matrices[:0:-1]]
+        return Beside(*own) if self.n_controls else own[0]
+
+    def rows_by_block(self) -> dict[Block, Ints]:
+        """Without the rows of weight 0."""
+        found, weights = self.layout.rows_by_block(), self.weights
+        if weights is None or weights.all():
+            return found
+        return {block: own[weights[own] > 0] for block, own in found.items() if weights[own].any()}
+
     def take(self, rows: Rows) -> "Batch":
-        positions = self.positions[rows] if isinstance(rows, slice) else self.rows[rows]
-        matrices = take(self.features, rows), take(self.factors, rows)
-        return Batch(*matrices, self.layout.take(rows), positions)
+        return self._with([take(each, rows) for each in self.matrices], rows)
 
     def chunks(self) -> Iterator["Batch"]:
         """The same rows a few thousand at a time. Each chunk overwrites the last but one."""
         start = 0
-        for features, factors in chunks(self.features, self.factors):
-            span = slice(start, start := start + len(features))
-            yield Batch(features, factors, self.layout.take(span), self.positions[span])
+        for matrices in chunks(*self.matrices):
+            yield self._with(matrices, slice(start, start := start + len(matrices[0])))
+
+    def _with(self, matrices: Sequence[Matrix], rows: Rows) -> "Batch":
+        x, z, controls = matrices[0], matrices[1], matrices[2] if self.n_controls else None
+        positions = self.positions[rows] if isinstance(rows, slice) else self.rows[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(x, z, self.layout.take(rows), positions, controls, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,21 +84,31 @@ class Source:
     n_dropped: int = 0
     groups: Ints | None = None  # as codes
     findings: tuple[Finding, ...] = ()  # those of the reader
+    controls: Columns | None = None
+    weights: Floats | None = None
+    noise: Noise | None = None
 
     def __len__(self) -> int:
         return len(self.factors)
 
     @property
+    def columns(self) -> list[Columns]:
+        return [self.features, self.factors, *([] if self.controls is None else [self.controls])]
+
+    @property
     def streamed(self) -> bool:
-        return any(isinstance(each.matrix, Lazy) for each in (self.features, self.factors))
+        return any(isinstance(each.matrix, Lazy) for each in self.columns)
 
     @cached_property
     def whole(self) -> Batch:
         """All the rows, in the order in which the features are stored, which a join can change."""
         x = self.features.matrix
-        if isinstance(x, Taken) and (order := x.stored_order()) is not None:
-            return Batch(x.take(order), self.factors.values[order], self.layout.take(order), order)
-        return Batch(x, self.factors.matrix, self.layout, range(len(self)))
+        order = x.stored_order() if isinstance(x, Taken) else None
+        # In another order than their own, the others cannot be streamed.
+        z, *controls = (c.matrix if order is None else c.values for c in self.columns[1:])
+        own = controls[0] if controls else None
+        whole = Batch(x, z, self.layout, range(len(self)), own, self.weights)
+        return whole if order is None else whole.take(order)
 
     def number(self, position: int) -> int:
         return int(position if self.kept is None else self.kept[position])

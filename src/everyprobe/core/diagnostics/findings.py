@@ -7,10 +7,10 @@ import numpy as np
 
 from everyprobe.core.data import Schema
 from everyprobe.core.data.levels import level_of
+from everyprobe.core.diagnostics.labels import on_noise
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.limits import MAX_OWN_PENALTIES
 from everyprobe.core.probes.directions import whitening
-from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.scores.uncertainty import confirmed_loss, factor_losses
 
 if TYPE_CHECKING:
@@ -31,11 +31,16 @@ LEAKS = ("copied_factor", "duplicate_rows", "dependent_rows", "rows_carry_score"
 def examine(scores: "Scores") -> Iterator[Finding]:
     whitened = scores.rescale("whitened")
     directions = len(whitened.spectrum)
-    yield from _on_evidence(scores, whitened)
+    if not scores.settings.leak:  # which asks nothing of the worst task, and hopes for no skill
+        yield from _on_evidence(scores, whitened)
     yield from _on_sample(scores)
     yield from _on_row_count(scores, directions)
     yield from _on_features(scores, directions)
-    yield from _on_factors(scores, directions)
+    yield from on_noise(scores)
+    if scores._residuals.noise is None:
+        yield from _on_factors(scores, directions)
+    if scores._solution.limit.erased:
+        yield Finding("erased_in_sample", str(scores._solution.limit.reason))
 
 
 def respelled_labels(factors: Schema) -> Iterator[Finding]:
@@ -51,11 +56,12 @@ def respelled_labels(factors: Schema) -> Iterator[Finding]:
 
 
 def _on_evidence(scores: "Scores", whitened: "Scores") -> Iterator[Finding]:
-    if not _has_skill(scores._solution.held_out or scores._residuals):
+    if not has_skill(scores):
+        beyond = " beyond the controls" if scores._controls.names else ""
         yield Finding(
             "no_skill",
-            "On held-out rows the features show no skill on any task; check that both inputs "
-            "list the same samples in the same order, and that there are enough rows.",
+            f"On held-out rows the features show no skill{beyond} on any task; check that both "
+            "inputs list the same samples in the same order, and that there are enough rows.",
         )
         return
     if whitened.worst_loss - whitened.worst_loss_confirmed > _LARGE_SELECTION_GAP:
@@ -76,8 +82,9 @@ def _on_evidence(scores: "Scores", whitened: "Scores") -> Iterator[Finding]:
             )
 
 
-def _has_skill(residuals: Residuals) -> bool:
+def has_skill(scores: "Scores") -> bool:
     """Whether any factor, or the best mix of them, clearly beats predicting the mean."""
+    residuals = scores._solution.held_out or scores._residuals
     losses = [*factor_losses(residuals), confirmed_loss(residuals, "whitened", place=-1)]
     return any(
         1 - loss.value - _CLEAR_ERRORS * np.nan_to_num(loss.standard_error) > _LEAST_SKILL
@@ -116,10 +123,11 @@ def _on_row_count(scores: "Scores", directions: int) -> Iterator[Finding]:
     diagnostics = scores._solution.diagnostics
     if scores.n_dropped:
         given = scores.n_dropped + diagnostics.n_train + scores.settings.test_set * scores.n_rows
+        kept = "the rest" if scores.settings.missing == "available" else "complete rows"
         yield Finding(
             "rows_dropped",
             f"Left out {scores.n_dropped:,} of {given:,} rows for a missing value; the figures "
-            "hold for complete rows, so check that the others are not of a different kind.",
+            f"hold for {kept}, so check that the others are not of a different kind.",
         )
     fitted = diagnostics.n_train
     if scores.settings.cross_validated:
@@ -169,7 +177,8 @@ def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:
             "The features are so nearly collinear that rounding can change the losses; use a "
             "larger ridge, decorrelate the features, or give an Accumulator qr=True.",
         )
-    if _live_features(scores) < directions and scores.settings.probe == "linear":
+    linear = scores.settings.probe == "linear" and not scores.settings.leak
+    if linear and _live_features(scores) < directions:
         yield Finding(
             "fewer_features_than_factors",
             f"With {counted(_live_features(scores), 'usable feature')} for {directions} "

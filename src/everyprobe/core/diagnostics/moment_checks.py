@@ -21,7 +21,7 @@ def faint_features(scores: Scores, blocks: Mapping[Block, Moments]) -> Iterator[
     """Standardizing turns the rounding error that an eraser leaves in dead units into signal."""
     parts, weights = list(blocks.values()), scores._solution.probe.weights
     squares = np.sum([each.squares for each in parts], axis=0)
-    sizes, labels = np.sqrt(np.abs(squares[parts[0].features])), squares[parts[0].factors]
+    sizes, labels = np.sqrt(np.abs(squares[: scores.n_features])), squares[parts[0].factors]
     if not sizes.any():
         return
     usual = np.quantile(sizes[sizes > 0], 0.5, method="higher")
@@ -30,7 +30,9 @@ def faint_features(scores: Scores, blocks: Mapping[Block, Moments]) -> Iterator[
         return
     cross = np.sum([each.cross()[faint] for each in parts], axis=0)
     shares = cross * weights[faint] / np.where(labels > 0, labels, np.inf)
-    if shares.sum(axis=0).max() > _LARGE_PART + 3 * len(faint) / sum(each.count for each in parts):
+    if shares.sum(axis=0).max() > _LARGE_PART + 3 * len(faint) / sum(
+        m.effective_count for m in parts
+    ):
         worst = faint[np.argsort(-shares.max(axis=1), kind="stable")[:3]]
         yield Finding(
             "faint_features",
@@ -52,10 +54,9 @@ def absent_classes(
         by_fold = np.array([_counts([train[block] for block in own]) for _, own in folds])
         held = by_fold.sum(axis=0)
         absent = by_fold.max(axis=0) * (by_fold.max(axis=0) > _HELD_OUT * held)
-    variance = scores._residuals.deviation**2
-    share = held / scores.n_rows
-    absent = absent * (np.abs(variance - share * (1 - share)) < 1e-9)
-    if absent.sum() > (0.5 if test else _MANY_ROWS * scores.n_rows):
+    mass, variance = scores._residuals.masses.sum(), scores._residuals.variances
+    absent = absent * (np.abs(variance - held / mass * (1 - held / mass)) < 1e-9)
+    if absent.sum() / mass > (0.5 / scores.n_rows if test else _MANY_ROWS):
         names = [scores.factor_names[at] for at in np.flatnonzero(absent)]
         remedy = "add them to the training rows, or leave their test rows out"
         yield Finding(
@@ -67,4 +68,4 @@ def absent_classes(
 
 
 def _counts(parts: Iterable[Moments]) -> Floats:
-    return np.asarray(np.sum([each.count * each.mean[each.factors] for each in parts], axis=0))
+    return np.asarray(np.sum([each.mass * each.mean[each.factors] for each in parts], axis=0))

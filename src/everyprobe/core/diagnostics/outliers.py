@@ -25,17 +25,19 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
     whitened = scores.rescale("whitened")
     worst = whitened._spectrum.tasks[:, 0]
     # A rare level's loss always falls on its few rows.
-    plain = [at for at, name in enumerate(names) if name not in scores._factors.categories]
-    plain = [at for at in plain if residuals.varying[at]]
+    plain, mass = (
+        [at for at in scores._factors.plain if residuals.varying[at]],
+        residuals.masses.sum(),
+    )
     by_block = np.column_stack(
         [residuals.errors @ worst @ worst, residuals.errors[:, plain, plain]]
     )
     totals = by_block.sum(axis=0)
-    felt = totals > NEGLIGIBLE_LOSS * scores.n_rows * np.append(1, residuals.deviation[plain] ** 2)
+    felt = totals > NEGLIGIBLE_LOSS * mass * np.append(1, residuals.deviation[plain] ** 2)
     if (
         rows.scored.features.matrix.size > _QUICK_VALUES
     ):  # such rows would lift the loss of their blocks
-        felt &= (by_block / residuals.counts[:, None] > _UNEVEN * totals / scores.n_rows).any(0)
+        felt &= (by_block / residuals.masses[:, None] > _UNEVEN * totals / mass).any(0)
     if not felt.any():
         return
     tasks = np.column_stack([worst, np.eye(len(names))[:, plain]])[:, felt]
@@ -45,21 +47,24 @@ def dominant_rows(scores: Scores, rows: ScoredRows) -> Iterator[Finding]:
     ):
         extreme = places[far := squared > _EXTREME * total / scores.n_rows]
         if (share := squared[far].sum() / total) > _LARGE_SHARE:
+            weighty = "" if residuals.weights is None else ", a large weight"
             numbers = listing(map(rows.scored.number, extreme.tolist()))
             yield Finding(
                 "dominant_rows",
                 f"{share:.0%} of the loss on {subject} falls on "
                 f"{counted(len(extreme), 'row')} ({numbers}, "
-                "counting from 0); look there for a typing error, a spike or a code such as -999.",
+                "counting from 0); look there for a typing error, a spike"
+                f"{weighty} or a code such as -999.",
             )
             return
 
 
 def _largest_errors(scores: Scores, rows: ScoredRows, tasks: Floats) -> tuple[Floats, Ints]:
-    """For each task, its few largest squared errors and their rows."""
+    """For each task, its few largest weighted squared errors and their rows."""
     largest, places = np.empty((tasks.shape[1], 0)), np.empty((tasks.shape[1], 0), np.int64)
     for positions, _, factors, values in rows.predicted(scores._solution):
-        squared = (tasks.T @ (values - factors).T) ** 2
+        squared = (tasks.T @ np.nan_to_num(values - factors).T) ** 2
+        squared *= 1 if rows.scored.weights is None else rows.scored.weights[positions]
         own = np.argpartition(-squared, min(_FEW, len(factors) - 1))[:, :_FEW]
         largest = np.hstack([largest, np.take_along_axis(squared, own, 1)])
         places = np.hstack([places, positions[own]])

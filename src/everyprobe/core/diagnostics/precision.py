@@ -22,7 +22,7 @@ def single_precision_error(whole: Moments, solution: Solution, settings: Setting
         return np.inf
     # Each product is off by about epsilon times the sizes of its two columns.
     tasks = spectrum_of(solution.residuals, "whitened").tasks
-    sizes = np.sqrt(np.abs(whole.squares) / whole.count)[:, None]
+    sizes = np.sqrt(np.abs(whole.squares) / whole.mass)[:, None]
     probes = solution.probe, *solution.fold_probes.values()
     terms = (sizes * np.vstack([probe.weights @ tasks, tasks]) for probe in probes)
     return _EPSILON * max(float(np.linalg.eigvalsh(each.T @ each)[-1]) for each in terms)
@@ -46,7 +46,7 @@ def _resolved(whole: Moments, ridge: float) -> bool:
     unit = inverse_lengths(whole)[whole.features]
     system = whole.scatter[whole.features, whole.features] * unit
     system *= unit[:, None]
-    np.fill_diagonal(system, 1 + ridge / whole.count - _RESOLVED * _EPSILON * len(unit) ** 0.5)
+    np.fill_diagonal(system, 1 + ridge / whole.mass - _RESOLVED * _EPSILON * len(unit) ** 0.5)
     try:  # not in SciPy, whose threads would wait for cores on which NumPy's still spin
         np.linalg.cholesky(system.T)
     except np.linalg.LinAlgError:

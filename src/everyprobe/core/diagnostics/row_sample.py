@@ -61,7 +61,8 @@ class RowSample:
 
     def with_batch(self, batch: Batch) -> "RowSample":
         count = min(len(batch), OPENING_ROWS - sum(map(len, self.first)))
-        first = (*self.first, batch.take(np.arange(count))) if count else self.first
+        plain = replace(batch, controls=None, weights=None)
+        first = (*self.first, plain.take(np.arange(count))) if count else self.first
         if isinstance(batch.features, OnDevice):  # hashing would copy every row to the host
             return replace(self, first=first)
         own, size = lots(batch.features), len(self.table)

@@ -28,9 +28,8 @@ class Values(NamedTuple):
 def examine_values(rows: Batch, features: Schema, factors: Schema) -> Values:
     if len(rows) < _LEAST_ROWS:
         return Values()
-    plain = [at for at, name in enumerate(factors.names) if name not in factors.categories]
     x, every = np.asarray(rows.features), np.asarray(rows.factors, np.float64)
-    z, names = every[:, plain], [factors.names[at] for at in plain]
+    z, names = every[:, factors.plain], [factors.names[at] for at in factors.plain]
     some = x[:, spread(x.shape[1], _SOME_FEATURES)]
     findings = [
         *_missing_code(z, names, "Factor", any_value=True),

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.data import Block, Layout, OnDevice
+from everyprobe.core.data import Batch, Block, Layout
 from everyprobe.core.data.matrices import LARGEST_VALUE, Matrix
 from everyprobe.core.limits import check_moment_memory, check_root_memory
 from everyprobe.core.moments.comoments import Dense, Moments, dense, pool
-from everyprobe.core.moments.products import dense_of_rows, root_of_rows
+from everyprobe.core.moments.products import Rows, dense_of_rows, root_of_rows
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Ints
 
@@ -25,23 +26,18 @@ _WIDE = 1_024  # columns; below it, a square per block costs too little to matte
 
 
 def accumulate(
-    features: Matrix,
-    factors: Matrix,
-    layout: Layout,
-    form: Form,
-    before: Mapping[Block, Moments] | None = None,
-    overwrite: bool = False,
+    batch: Batch, form: Form, before: Mapping[Block, Moments] | None = None, overwrite: bool = False
 ) -> BlockMoments:
     """The moments of these rows, together with any from before, which it may overwrite."""
+    features, factors, weights = batch.features, batch.beside_features, batch.weights
     n_columns, moments = features.shape[1] + factors.shape[1], dict(before or {})
-    rows_by_block = layout.rows_by_block()
+    rows_by_block = batch.rows_by_block()
     sizes = {
         block: len(rows) + (moments[block].count if block in moments else 0)
         for block, rows in rows_by_block.items()
     }
     check_room(n_columns, list(sizes.values()), form)
     as_roots = {block for block, size in sizes.items() if keeps_rows(n_columns, size, form)}
-    factors = np.asarray(factors) if isinstance(factors, OnDevice) else factors
     # A block's first job goes on from the moments that it has.
     jobs = [
         (block, piece, moments.pop(block, None))
@@ -51,17 +47,24 @@ def accumulate(
 
     @np.errstate(invalid="ignore", over="ignore")
     def work(job: tuple[Block, Ints, Moments | None]) -> Moments:
-        block, rows, earlier = job
+        block, chosen, earlier = job
+        rows = Rows(features, factors, chosen, None if weights is None else weights[chosen])
         if block not in as_roots:
             start = dense(earlier) if earlier else None
-            return dense_of_rows(features, factors, rows, start, form == "single", overwrite)
-        part = root_of_rows(features, factors, rows, form == "qr")
+            return with_roles(dense_of_rows(rows, start, form == "single", overwrite), batch)
+        part = with_roles(root_of_rows(rows, form == "qr"), batch)
         return pool([earlier, part]) if earlier else part
 
     with workers(n_columns) as executor, np.errstate(invalid="ignore", over="ignore"):
         for (block, *_), part in zip(jobs, executor.map(work, jobs), strict=True):
             absorb(moments, {block: part})
     return moments
+
+
+def with_roles(moments: Moments, batch: Batch) -> Moments:
+    """The controls were multiplied with the factors, and now join the features."""
+    k = batch.n_controls
+    return replace(moments, n_features=moments.n_features + k, n_controls=k) if k else moments
 
 
 def check_room(n_columns: int, block_sizes: Sequence[int], form: Form) -> None:
@@ -80,11 +83,8 @@ def all_usable(moments: Iterable[Moments]) -> bool:
 def moments_of(first: Matrix, second: Matrix | None = None) -> Dense:
     """The moments of all the rows of one matrix, or of two side by side."""
     whole = Layout([(0, 0)], np.zeros(len(first), dtype=np.int16))
-    return dense(
-        accumulate(first, np.empty((len(first), 0)) if second is None else second, whole, "dense")[
-            0, 0
-        ]
-    )
+    second = np.empty((len(first), 0)) if second is None else second
+    return dense(accumulate(Batch(first, second, whole, range(len(first))), "dense")[0, 0])
 
 
 def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from everyprobe.core.data import Batch, Matrix, OnDevice
 from everyprobe.core.data.folds import Layout, joined
 from everyprobe.core.data.sparse import Sparse
-from everyprobe.core.types import AnyArray
+from everyprobe.core.types import AnyArray, Floats
 
 _MOST_ROWS = 32_768
 _MOST_SPARSE_ROWS = 2_048  # the buffer is dense
@@ -23,13 +23,15 @@ class BatchBuffer:
         self._on_host: list[AnyArray] = []  # room for the features and for the factors
         self._on_device: list[OnDevice] = []  # each batch, with its factors beside its features
         self._n_features = 0
+        self._controls: list[AnyArray] = []
+        self._weights: list[Floats] = []
 
     def __len__(self) -> int:
         return len(self._positions)
 
     def add(self, batch: Batch, consume: Callable[[Batch], None]) -> None:
         x, z, start = batch.features, batch.factors, int(batch.positions[0])
-        room = min(_MOST_ROWS, _MOST_VALUES // (x.shape[1] + z.shape[1]))
+        room = min(_MOST_ROWS, _MOST_VALUES // (x.shape[1] + batch.n_controls + z.shape[1]))
         on_device = isinstance(x, OnDevice)
         moved = not self._on_device[0].is_beside(x) if self._on_device else on_device
         if moved or start != self._positions.stop or len(self) + len(batch) > room:
@@ -41,6 +43,8 @@ class BatchBuffer:
             self._on_device.append(x.beside(z))
         else:
             self._hold([np.asarray(x), np.asarray(z)], room)
+        self._controls += [] if batch.controls is None else [np.array(batch.controls)]
+        self._weights += [] if batch.weights is None else [batch.weights]
         self._layouts.append(batch.layout)
         self._positions = range(start - len(self), start + len(batch))
         self._n_features = x.shape[1]
@@ -53,7 +57,9 @@ class BatchBuffer:
         if self._on_device:
             both, d = OnDevice.stacked(self._on_device), self._n_features
             matrices = [both.take(np.s_[:, :d]), both.take(np.s_[:, d:])]
-        consume(Batch(matrices[0], matrices[1], joined(self._layouts), self._positions))
+        more = (np.concatenate(each) if each else None for each in (self._controls, self._weights))
+        consume(Batch(matrices[0], matrices[1], joined(self._layouts), self._positions, *more))
+        self._controls, self._weights = [], []
         self._layouts, self._on_device, self._positions = [], [], range(0)
 
     def _hold(self, batch: list[AnyArray], room: int) -> None:

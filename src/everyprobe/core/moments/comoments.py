@@ -1,22 +1,39 @@
 """Count, mean and centred co-moments: all that an audit needs to know of a set of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class _Roles:
-    """The columns are the features and then the factors."""
+    """The columns are the features and then the factors. Any controls are the last features."""
 
     count: int  # at least 1
     n_features: int
     mean: Floats  # (d + n,)
+    n_controls: int = field(default=0, kw_only=True)
+    # Where rows are weighted, the sum of their weights and that of the squares of those.
+    weights: tuple[float, float] | None = field(default=None, kw_only=True)
+
+    @property
+    def mass(self) -> float:
+        """What the rows count for, together."""
+        return self.weights[0] if self.weights else self.count
+
+    @property
+    def effective_count(self) -> float:
+        """As many equal rows would tell as much."""
+        return self.weights[0] ** 2 / self.weights[1] if self.weights else self.count
+
+    @property
+    def controls(self) -> slice:
+        return slice(self.n_features - self.n_controls, self.n_features)
 
     @property
     def features(self) -> slice:
@@ -42,7 +59,7 @@ class Dense(_Roles):
     def products_about(self, centre: Floats) -> Floats:
         """Summed products of deviations from another centre."""
         shift = self.mean - centre
-        products = np.outer(self.count * shift, shift)
+        products = np.outer(self.mass * shift, shift)
         products += self.scatter
         return products
 
@@ -50,11 +67,17 @@ class Dense(_Roles):
         """U'U, for U = (rows - centre) @ directions."""
         bias = (self.mean - centre) @ directions
         products = directions.T @ (self.scatter @ directions)
-        return np.asarray((products + products.T) / 2 + self.count * np.outer(bias, bias))
+        return np.asarray((products + products.T) / 2 + self.mass * np.outer(bias, bias))
+
+    def times(self, directions: Floats) -> Floats:
+        return self.scatter @ directions
+
+    def among(self, rows: slice | Ints, columns: slice | Ints) -> Floats:
+        """A part of the scatter."""
+        return self.scatter[rows][:, columns]
 
     def of_factors(self) -> "Dense":
-        own = self.factors
-        return Dense(self.count, 0, self.mean[own], self.scatter[own, own])
+        return _last_columns(self, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,28 +102,48 @@ class Factored(_Roles):
         return self.root[:, self.features].T @ self.root[:, self.factors]
 
     def root_about(self, centre: Floats) -> Floats:
-        return np.vstack([self.root, self.count**0.5 * (self.mean - centre)])
+        return np.vstack([self.root, self.mass**0.5 * (self.mean - centre)])
 
     def products_along(self, directions: Floats, centre: Floats) -> Floats:
-        bias = self.count**0.5 * (self.mean - centre) @ directions
+        bias = self.mass**0.5 * (self.mean - centre) @ directions
         projected = np.vstack([self.root @ directions, bias])
         return projected.T @ projected
 
+    def times(self, directions: Floats) -> Floats:
+        return self.root.T @ (self.root @ directions)
+
+    def among(self, rows: slice | Ints, columns: slice | Ints) -> Floats:
+        return self.root[:, rows].T @ self.root[:, columns]
+
     def of_factors(self) -> Dense:
-        root = self.root[:, self.factors]
-        return Dense(self.count, 0, self.mean[self.factors], root.T @ root)
+        return _last_columns(self, 0)
 
 
 Moments = Dense | Factored
 
 
-def of_root(count: int, d: int, mean: Floats, root: Floats, qr: bool) -> Moments:
+def of_controls(moments: Moments) -> Moments:
+    """Without the features, and with the controls in their place."""
+    k, own = moments.n_controls, slice(moments.controls.start, None)
+    if isinstance(moments, Dense) or len(moments.root) > len(moments.mean[own]):
+        return _last_columns(moments, k)
+    root = moments.root[:, own]
+    return replace(moments, n_features=k, n_controls=0, mean=moments.mean[own], root=root)
+
+
+def _last_columns(moments: Moments, n_features: int) -> Dense:
+    own = slice(moments.n_features - n_features, None)
+    parts = moments.mean[own], moments.among(own, own)
+    return Dense(moments.count, n_features, *parts, weights=moments.weights)
+
+
+def of_root(count: int, d: int, mean: Floats, root: Floats, qr: bool, **more: Any) -> Moments:
     """Moments from a root of any height, in no more room than a square."""
     if len(root) <= len(mean):
-        return Factored(count, d, mean, root, qr)
+        return Factored(count, d, mean, root, qr, **more)
     if qr:
-        return Factored(count, d, mean, np.asarray(np.linalg.qr(root, mode="r")), qr)
-    return Dense(count, d, mean, root.T @ root)
+        return Factored(count, d, mean, np.asarray(np.linalg.qr(root, mode="r")), qr, **more)
+    return Dense(count, d, mean, root.T @ root, **more)
 
 
 def mapped(moments: Moments, mapping: Any) -> Moments:
@@ -112,7 +155,17 @@ def mapped(moments: Moments, mapping: Any) -> Moments:
 
 
 def dense(moments: Moments) -> Dense:
-    return Dense(moments.count, moments.n_features, moments.mean, moments.scatter)
+    more: Any = {"n_controls": moments.n_controls, "weights": moments.weights}
+    return Dense(moments.count, moments.n_features, moments.mean, moments.scatter, **more)
+
+
+def summed(*weights: tuple[float, float] | None) -> tuple[float, float] | None:
+    given = [each for each in weights if each]
+    return (sum(each[0] for each in given), sum(each[1] for each in given)) if given else None
+
+
+def sums_of(weights: Floats | None) -> tuple[float, float] | None:
+    return None if weights is None else (float(weights.sum()), float(weights @ weights))
 
 
 def pool(parts: Sequence[Moments]) -> Moments:
@@ -123,20 +176,21 @@ def pool(parts: Sequence[Moments]) -> Moments:
     """
     if len(parts) == 1:
         return parts[0]
-    counts = np.array([part.count for part in parts])
+    masses = np.array([part.mass for part in parts])
     offsets = np.array([part.mean - parts[0].mean for part in parts])
-    centre = counts @ offsets / counts.sum()
+    centre = masses @ offsets / masses.sum()
     offsets -= centre
-    count, d, mean = int(counts.sum()), parts[0].n_features, parts[0].mean + centre
+    roles = sum(part.count for part in parts), parts[0].n_features, parts[0].mean + centre
+    more: Any = {"n_controls": parts[0].n_controls, "weights": summed(*(p.weights for p in parts))}
     factored = [part for part in parts if isinstance(part, Factored)]
-    root = np.vstack([np.sqrt(counts)[:, None] * offsets, *(part.root for part in factored)])
+    root = np.vstack([np.sqrt(masses)[:, None] * offsets, *(part.root for part in factored)])
     if len(factored) == len(parts):
-        return of_root(count, d, mean, root, all(part.qr for part in factored))
+        return of_root(*roles, root, all(part.qr for part in factored), **more)
     scatter = root.T @ root
     for part in parts:
         if isinstance(part, Dense):
             scatter += part.scatter
-    return Dense(count, d, mean, scatter)
+    return Dense(*roles, scatter, **more)
 
 
 class Complements:

@@ -2,13 +2,14 @@
 
 import math
 import threading
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from everyprobe.core.data import Matrix
 from everyprobe.core.data.sparse import Sparse
-from everyprobe.core.moments.comoments import Dense, Moments, of_root
+from everyprobe.core.moments.comoments import Dense, Moments, of_root, summed, sums_of
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 _PRODUCT_ROWS = 2_048
@@ -24,26 +25,43 @@ _Products = tuple[Floats, Floats, Floats]
 _own = threading.local()
 
 
-def dense_of_rows(
-    features: Matrix,
-    factors: Matrix,
-    rows: Ints,
-    before: Dense | None,
-    single: bool,
-    overwrite: bool,
-) -> Dense:
+class Rows(NamedTuple):
+    """Some rows of two matrices that stand side by side."""
+
+    features: Matrix
+    factors: Matrix
+    chosen: Ints
+    weights: Floats | None  # of the chosen rows
+
+    def take(self, span: slice) -> "Rows":
+        weights = None if self.weights is None else self.weights[span]
+        return self._replace(chosen=self.chosen[span], weights=weights)
+
+    def pieces(self) -> list["Rows"]:
+        size = math.ceil(len(self.chosen) / math.ceil(len(self.chosen) / _PRODUCT_ROWS))
+        return [self.take(slice(at, at + size)) for at in range(0, len(self.chosen), size)]
+
+    def weigh(self, values: AnyArray) -> None:
+        """In place, so that the products of the values are weighted."""
+        if self.weights is not None:
+            values *= np.sqrt(self.weights).astype(values.dtype)[:, None]
+
+
+def dense_of_rows(rows: Rows, before: Dense | None, single: bool, overwrite: bool) -> Dense:
     # Shifting removes any large offset, and makes constant columns exactly 0.
-    origin = before.mean if before else _pilot_mean(features, factors, rows[:_PILOT_ROWS])
+    features, origin = rows.features, before.mean if before else _pilot_mean(rows, _PILOT_ROWS)
     if isinstance(features, Sparse) and features.density < _SPARSE_BELOW:
-        found: _Products | None = _in_sparse(features, factors, rows, origin)
+        found: _Products | None = _in_sparse(features, rows, origin)
     else:
-        found = _in_single(features, factors, rows, origin) if single else None
-    products, sums, origin = found or _in_double(features, factors, rows, origin)
-    count, earlier = len(rows), np.zeros_like(origin)
+        found = _in_single(rows, origin) if single else None
+    products, sums, origin = found or _in_double(rows, origin)
+    count, weights, earlier = len(rows.chosen), sums_of(rows.weights), np.zeros_like(origin)
     if before:
-        count, earlier = count + before.count, before.count**0.5 * (before.mean - origin)
-        sums = sums + before.count**0.5 * earlier
-    recentring = np.array([sums / -count, earlier]).T, np.array([sums, earlier])
+        count, weights = count + before.count, summed(weights, before.weights)
+        earlier = before.mass**0.5 * (before.mean - origin)
+        sums = sums + before.mass**0.5 * earlier
+    mass = weights[0] if weights else count
+    recentring = np.array([sums / -mass, earlier]).T, np.array([sums, earlier])
     if before and overwrite:
         scatter = before.scatter
         scatter += np.matmul(*recentring, out=_scratch("square", len(sums), len(sums), np.float64))
@@ -52,34 +70,36 @@ def dense_of_rows(
         if before:
             scatter += before.scatter
     scatter += products
-    return Dense(count, features.shape[1], origin + sums / count, scatter)
+    return Dense(count, features.shape[1], origin + sums / mass, scatter, weights=weights)
 
 
-def root_of_rows(features: Matrix, factors: Matrix, rows: Ints, qr: bool) -> Moments:
-    origin = _pilot_mean(features, factors, rows[:1])
-    root = np.empty((len(rows), len(origin)))
-    _fill(root, features, factors, rows, origin)
-    shift = root.mean(axis=0)
+def root_of_rows(rows: Rows, qr: bool) -> Moments:
+    origin = _pilot_mean(rows, 1)
+    root = np.empty((len(rows.chosen), len(origin)))
+    _fill(root, rows._replace(weights=None), origin)
+    shift = np.average(root, axis=0, weights=rows.weights)
     root -= shift
-    return of_root(len(rows), features.shape[1], origin + shift, root, qr)
+    rows.weigh(root)
+    d, weights = rows.features.shape[1], sums_of(rows.weights)
+    return of_root(len(root), d, origin + shift, root, qr, weights=weights)
 
 
-def _pilot_mean(features: Matrix, factors: Matrix, rows: Ints) -> Floats:
-    pilot = np.concatenate([features[rows], factors[rows]], axis=1, dtype=np.float64)
+def _pilot_mean(rows: Rows, count: int) -> Floats:
+    some = rows.chosen[:count]
+    pilot = np.concatenate([rows.features[some], rows.factors[some]], axis=1, dtype=np.float64)
     return np.asarray(pilot[0] + (pilot - pilot[0]).mean(axis=0))
 
 
-def _in_double(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) -> _Products:
+def _in_double(rows: Rows, origin: Floats) -> _Products:
     """The products and the sums of the rows less an origin, and that origin."""
-    pieces = _even_pieces(rows)
+    pieces = rows.pieces()
     # A last column of ones makes the same product give the column sums.
     shift = np.append(origin, 0)
-    buffer = _scratch("rows", len(pieces[0]), len(shift), np.float64)
-    buffer[:, -1] = 1
+    buffer = _scratch("rows", len(pieces[0].chosen), len(shift), np.float64)
     products = _scratch("products", len(shift), len(shift), np.float64)
     for piece in pieces:
-        shifted = buffer[: len(piece)]
-        _fill(shifted, features, factors, piece, shift)
+        shifted = buffer[: len(piece.chosen)]
+        _fill(shifted, piece, shift)
         if piece is pieces[0]:
             np.matmul(shifted.T, shifted, out=products)
         else:
@@ -87,11 +107,11 @@ def _in_double(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) ->
     return products[:-1, :-1], products[-1, :-1], origin
 
 
-def _in_single(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) -> _Products | None:
+def _in_single(rows: Rows, origin: Floats) -> _Products | None:
     """The same in float32, or None where that cannot hold the values."""
-    d, width, pieces = features.shape[1], len(origin) + 1, _even_pieces(rows)
-    buffer = _scratch("rows", len(pieces[0]), width, np.float32)
-    buffer[:, -1] = 1
+    features, pieces = rows.features, rows.pieces()
+    d, width = features.shape[1], len(origin) + 1
+    buffer = _scratch("rows", len(pieces[0].chosen), width, np.float32)
     # Rows that float32 holds exactly are shifted in float32, by the nearest origin that it holds.
     narrow = np.can_cast(features.dtype, np.float32)
     own = origin[:d].astype(np.float32) if narrow else origin[:d]
@@ -99,12 +119,14 @@ def _in_single(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) ->
     products[:] = 0
     step = _COPY_VALUES // d + 1
     for piece in pieces:
-        shifted = buffer[: len(piece)]
-        for at in range(0, len(piece), step):
-            span = slice(at, at + step)
-            np.subtract(_taken(features, piece[span]), own, out=shifted[span, :d])
+        shifted = buffer[: len(piece.chosen)]
+        for at in range(0, len(shifted), step):
+            part = piece.take(span := slice(at, at + step))
+            np.subtract(_taken(features, part.chosen), own, out=shifted[span, :d])
+            part.weigh(shifted[span, :d])
         # The factors' own products stay exact, since their rank decides which tasks there are.
-        exact = np.column_stack([factors[piece] - origin[d:], np.ones(len(piece))])
+        exact = np.column_stack([rows.factors[piece.chosen] - origin[d:], np.ones(len(shifted))])
+        piece.weigh(exact)
         shifted[:, d:] = exact
         products += _squared(shifted)
         among_factors += exact.T @ exact
@@ -112,7 +134,7 @@ def _in_single(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) ->
     faint = np.flatnonzero(squares[:d] < _SINGLE_RANGE[0])
     if (
         not (squares < _SINGLE_RANGE[1]).all()
-        or (len(faint) and (features[rows[:, None], faint] != own[faint]).any())
+        or (len(faint) and (features[rows.chosen[:, None], faint] != own[faint]).any())
         or (np.diagonal(among_factors)[squares[d:] < _SINGLE_RANGE[0]] > 0).any()
     ):
         return None
@@ -120,15 +142,18 @@ def _in_single(features: Matrix, factors: Matrix, rows: Ints, origin: Floats) ->
     return products[:-1, :-1], products[-1, :-1], np.concatenate([own, origin[d:]])
 
 
-def _in_sparse(features: Sparse, factors: Matrix, rows: Ints, origin: Floats) -> _Products:
+def _in_sparse(features: Sparse, rows: Rows, origin: Floats) -> _Products:
     """The same by sparse products. A column that is mostly 0 needs no shift, so it gets none."""
-    x, d = features.array[rows].astype(np.float64), features.shape[1]
-    full = np.flatnonzero(2 * np.bincount(x.indices, minlength=d) > len(rows))
+    x, d = features.array[rows.chosen].astype(np.float64), features.shape[1]
+    full = np.flatnonzero(2 * np.bincount(x.indices, minlength=d) > len(rows.chosen))
     shifted, faint = np.r_[full, d : len(origin)], np.setdiff1d(np.arange(d), full)
     origin, products = origin.copy(), np.empty((len(origin) + 1,) * 2)
     origin[faint], mostly_zero = 0, x[:, faint]
-    rest = np.hstack([x[:, full].toarray(), factors[rows]]) - origin[shifted]
-    rest, shifted = np.column_stack([rest, np.ones(len(rows))]), np.append(shifted, len(origin))
+    rest = np.hstack([x[:, full].toarray(), rows.factors[rows.chosen]]) - origin[shifted]
+    rest, shifted = np.column_stack([rest, np.ones(len(rest))]), np.append(shifted, len(origin))
+    if rows.weights is not None:
+        rows.weigh(rest)
+        mostly_zero = mostly_zero.multiply(np.sqrt(rows.weights)[:, None]).tocsr()
     products[np.ix_(faint, faint)] = (mostly_zero.T @ mostly_zero).toarray()
     products[np.ix_(faint, shifted)] = across = mostly_zero.T @ rest
     products[np.ix_(shifted, faint)] = across.T
@@ -136,15 +161,19 @@ def _in_sparse(features: Sparse, factors: Matrix, rows: Ints, origin: Floats) ->
     return products[:-1, :-1], products[-1, :-1], origin
 
 
-def _fill(into: Floats, features: Matrix, factors: Matrix, rows: Ints, shift: Floats) -> None:
+def _fill(into: Floats, rows: Rows, shift: Floats) -> None:
+    """Any further column gets ones."""
+    features, factors = rows.features, rows.factors
     d, step = features.shape[1], _COPY_VALUES // features.shape[1] + 1
     if not isinstance(features, np.ndarray):  # rows that are computed or copied come best in bulk
         step = _PRODUCT_ROWS
-    for start in range(0, len(rows), step):
-        span = slice(start, start + step)
-        into[span, :d] = _taken(features, rows[span])
-        into[span, d : d + factors.shape[1]] = factors[rows[span]]
-        into[span] -= shift
+    for start in range(0, len(into), step):
+        part, own = rows.take(slice(start, start + step)), into[start : start + step]
+        own[:, :d] = _taken(features, part.chosen)
+        own[:, d : d + factors.shape[1]] = factors[part.chosen]
+        own[:, d + factors.shape[1] :] = 1
+        own -= shift
+        part.weigh(own)
 
 
 def _taken(features: Matrix, rows: Ints) -> AnyArray:
@@ -167,7 +196,3 @@ def _scratch(purpose: str, height: int, width: int, dtype: DTypeLike) -> AnyArra
     if len(held.get(purpose, ())) < size:
         held[purpose] = np.empty(size + size // 8, np.uint8)
     return np.asarray(held[purpose][:size].view(dtype).reshape(height, width))
-
-
-def _even_pieces(rows: Ints) -> list[Ints]:
-    return np.array_split(rows, math.ceil(len(rows) / _PRODUCT_ROWS))

@@ -46,7 +46,7 @@ def whitening(covariance: Floats) -> Floats:
 
 
 def choose(
-    grid: Floats, errors: Floats, n_rows: int, near: Ints | None = None
+    grid: Floats, errors: Floats, n_rows: float, near: Ints | None = None
 ) -> tuple[Penalties, int]:
     """The penalties, and the place in the grid of the one that defined their directions.
 
@@ -74,7 +74,7 @@ def choose(
     return Penalties(float(grid[pool]), *chosen, int(pooled.sum()), float(total)), place
 
 
-def _gain_by_chance(n: int, n_rows: int) -> float:
+def _gain_by_chance(n: int, n_rows: float) -> float:
     """The share of its loss that the luckiest of n directions seems to save."""
     return min(3 * n / n_rows, max(0.3, 40 / n_rows))
 

@@ -30,7 +30,7 @@ class Equations:
         squares = train.squares[train.features]
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
         live = live if without is None else np.setdiff1d(live, without)
-        unit = np.sqrt(np.maximum(squares[live], 0) / train.count)
+        unit = np.sqrt(np.maximum(squares[live], 0) / train.mass)
         # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
         # no penalty its unit is free, and its own size conditions the problem best.
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))

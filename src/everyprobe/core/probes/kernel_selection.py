@@ -34,7 +34,7 @@ def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
     if not settings.standardize:
         size = float(np.linalg.norm(1 / scaling.unit[scaling.unit > 0])) or 1
         scaling = replace(scaling, unit=np.ones_like(scaling.unit))
-    blocks = sorted(train.layout.rows_by_block())
+    blocks = sorted(train.rows_by_block())
     folds = sorted({fold for fold, _ in blocks}) if settings.cross_validated else []
     if settings.bandwidth == "auto":
         overall, chosen = _choose(train, order, folds, settings, (scaling, size))
@@ -57,8 +57,8 @@ def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
 
 
 def _solve_with(kernel: Kernel, rows: Sequence[Batch], settings: Settings) -> Solution:
-    mapped = ((Mapped(kernel, each.features), each.factors, each.layout) for each in rows)
-    train, *test = (accumulate(*each, "smallest") for each in mapped)
+    mapped = (replace(each, features=Mapped(kernel, each.features)) for each in rows)
+    train, *test = (accumulate(each, "smallest") for each in mapped)
     solution = solve(settings, train, test[0] if test else None)
     probes = {fold: replace(each, kernel=kernel) for fold, each in solution.fold_probes.items()}
     return replace(solution, probe=replace(solution.probe, kernel=kernel), fold_probes=probes)

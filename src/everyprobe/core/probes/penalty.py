@@ -16,7 +16,7 @@ from everyprobe.core.types import Floats, Ints
 _STEPS_PER_DECADE = 4
 _DECADES_BELOW_ROWS = 8
 _DECADES_ABOVE_ROWS = 4
-_MANY_FACTORS = 128  # past this, a matrix for each penalty costs enough to be sparing with them
+MANY_FACTORS = 128  # past this, a matrix for each penalty costs enough to be sparing with them
 
 
 class Search(NamedTuple):
@@ -37,7 +37,9 @@ def penalty_grid(size: float) -> Floats:
 
 def grid_for(rows: Moments, settings: Settings) -> Floats:
     as_given = not settings.standardize and settings.probe == "linear"
-    return penalty_grid((as_given and rows.squares[rows.features].mean()) or rows.count)
+    size = (as_given and rows.squares[: rows.controls.start].mean()) or rows.mass
+    usual = rows.mass / rows.count  # the grid follows the weights, so that their unit is free
+    return usual * penalty_grid(size / usual)
 
 
 def search(
@@ -51,8 +53,8 @@ def search(
 ) -> Search:
     equations = Equations.of(train, settings, penalised=True, without=without)
     solver = factorise(equations, grid)
-    places = _places(len(grid), len(factor_weight)) if by_direction else np.arange(0)
-    losses, matrices = solver.errors(scored, factor_weight, places)
+    wanted = places(len(grid), len(factor_weight)) if by_direction else np.arange(0)
+    losses, matrices = solver.errors(scored, factor_weight, wanted)
     if solver.rank >= train.count - settings.intercept:
         losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
     if not by_direction:
@@ -70,11 +72,11 @@ def best_shared(grid: Floats, losses: Iterable[Floats], n_factors: int) -> float
 
 
 def best_by_direction(
-    grid: Floats, matrices: Sequence[Floats], counts: Sequence[int], allow_zero: bool, each: bool
+    grid: Floats, matrices: Sequence[Floats], counts: Sequence[float], allow_zero: bool, each: bool
 ) -> list[Penalties]:
     """The penalties that all the parts choose and, with `each`, those without each part."""
     n, first = len(matrices[0][0]), int(not allow_zero)
-    grid = np.append(grid[_places(len(grid), n)], np.inf)[first:]
+    grid = np.append(grid[places(len(grid), n)], np.inf)[first:]
 
     def chosen(without: int | None, near: Ints | None) -> tuple[Penalties, int]:
         used = [at for at in range(len(counts)) if at != without]
@@ -82,9 +84,10 @@ def best_by_direction(
         return choose(grid, errors, sum(counts[at] for at in used), near)
 
     overall, place = chosen(None, None)
-    near = np.array([place]) if n > _MANY_FACTORS else None
+    near = np.array([place]) if n > MANY_FACTORS else None
     return [overall, *(chosen(at, near)[0] for at in range(len(counts) if each else 0))]
 
 
-def _places(n_penalties: int, n_factors: int) -> Ints:
-    return np.append(0, np.arange(1, n_penalties, 1 + (n_factors > _MANY_FACTORS)))
+def places(n_penalties: int, n_factors: int) -> Ints:
+    """The penalties that get a whole matrix."""
+    return np.append(0, np.arange(1, n_penalties, 1 + (n_factors > MANY_FACTORS)))

@@ -21,13 +21,13 @@ def rare_features(train: Moments, blocks: Sequence[Moments], scored: Moments) ->
 
     def squares(part: Moments, columns: slice | Ints) -> Floats:
         shift = (part.mean - train.mean)[columns]
-        return np.asarray(part.squares[columns] + part.count * shift**2)
+        return np.asarray(part.squares[columns] + part.mass * shift**2)
 
     own = train.squares[train.features]
-    limit = _LOUDER * own * max(1, scored.count / train.count)
+    limit = _LOUDER * own * max(1, scored.mass / train.mass)
     found = np.flatnonzero((own > 0) & (squares(scored, train.features) > limit))
-    if not len(found):
-        return found
+    if not len(found := found[found < train.controls.start]):
+        return np.arange(0)
     shares = np.array([squares(block, found) for block in blocks]) / own[found]
     few_blocks = 1 / np.sum(shares**2, axis=0) <= max(len(blocks) / 2, 1.5)
     labels = np.sqrt(np.where(train.squares > 0, train.squares, np.inf))[train.factors]

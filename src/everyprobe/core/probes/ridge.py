@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.data import Matrix
-from everyprobe.core.moments import Moments
+from everyprobe.core.moments.comoments import Moments, of_controls
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.directions import Penalties
 from everyprobe.core.probes.equations import EPSILON, Equations
@@ -20,17 +20,20 @@ _PREDICT_ROWS = 4_096
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    weights: Floats  # (d, n)
+    weights: Floats  # (d, n), with any controls as the last features
     centre: Floats  # (d + n,): the training means, or zeros without an intercept
     kernel: Kernel | None = None  # where there is one, the d features are its own
 
-    def predict(self, features: Matrix, rows: Ints | None = None) -> Floats:
+    def predict(
+        self, features: Matrix, rows: Ints | None = None, controls: Matrix | None = None
+    ) -> Floats:
         rows = np.arange(len(features)) if rows is None else rows
         d, n = self.weights.shape
         predicted = np.empty((len(rows), n))
         for start in range(0, len(rows), _PREDICT_ROWS):
             span = slice(start, start + _PREDICT_ROWS)
             own = self.kernel(features[rows[span]]) if self.kernel else features[rows[span]]
+            own = own if controls is None else np.hstack([own, controls[rows[span]]])
             predicted[span] = (own - self.centre[:d]) @ self.weights
         predicted += self.centre[d:]
         return predicted
@@ -47,6 +50,12 @@ class Fit:
     dropped: int  # directions of the features that were lost in rounding
     rounding: float  # about how far it can move an R²
     well_conditioned: bool
+    controls: Probe | None = None  # the probe of those alone
+
+    def errors(self, scored: Moments) -> list[Floats]:
+        """The products of the probe's residuals, and then those of any controls alone."""
+        alone = [self.controls.residual_products(of_controls(scored))] if self.controls else []
+        return [self.probe.residual_products(scored), *alone]
 
 
 def fit(

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from everyprobe.core.types import Floats, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 _CHUNK_VALUES = 2**22
 
@@ -13,14 +14,19 @@ _CHUNK_VALUES = 2**22
 @dataclass(frozen=True, eq=False)
 class ClassScores:
     levels: tuple[str, ...]
-    confusion: Ints  # (true, predicted)
+    confusion: AnyArray  # (true, predicted): counts, or sums of weights
     converged: bool = True
 
     @classmethod
     def of(
-        cls, levels: Sequence[str], true: Ints, predicted: Ints, converged: bool
+        cls,
+        levels: Sequence[str],
+        true: Ints,
+        predicted: Ints,
+        converged: bool,
+        weights: Floats | None,
     ) -> "ClassScores":
-        counts = np.bincount(true * len(levels) + predicted, minlength=len(levels) ** 2)
+        counts = np.bincount(true * len(levels) + predicted, weights, len(levels) ** 2)
         return cls(tuple(levels), counts.reshape(len(levels), -1), converged)
 
     @property
@@ -45,7 +51,8 @@ class ClassScores:
 
     @property
     def _shares(self) -> Floats:
-        return np.asarray(self.confusion / np.maximum(self.confusion.sum(axis=1, keepdims=True), 1))
+        sums = self.confusion.sum(axis=1, keepdims=True)
+        return np.asarray(self.confusion / np.where(sums > 0, sums, 1))
 
     @property
     def _mixing(self) -> Floats:
@@ -69,18 +76,19 @@ class ThresholdErrors:
         return np.asarray(np.arccos(self.correlation) / np.pi)
 
 
-def threshold_errors(factors: Floats, predicted: Floats, tasks: Floats) -> ThresholdErrors:
-    mean = factors.mean(axis=0, dtype=np.float64)
+def threshold_errors(
+    factors: Floats, predicted: Floats, tasks: Floats, weights: Floats | None
+) -> ThresholdErrors:
+    average = partial(np.average, axis=0, weights=weights)
+    mean = average(factors.astype(np.float64))
     correlations, errors = [], []
     for chunk in np.array_split(
         tasks, min(len(tasks), len(tasks) * len(factors) // _CHUNK_VALUES + 1)
     ):
         labels, guesses = (factors - mean) @ chunk.T, (predicted - mean) @ chunk.T
-        errors.append(np.mean((labels > 0) != (guesses > 0), axis=0))
-        spread = labels.std(axis=0) * guesses.std(axis=0)
-        correlations.append(
-            np.mean(labels * guesses, axis=0) / np.where(spread > 0, spread, np.inf)
-        )
+        errors.append(average((labels > 0) != (guesses > 0)))
+        spread = np.sqrt(average(labels**2) * average((guesses - average(guesses)) ** 2))
+        correlations.append(average(labels * guesses) / np.where(spread > 0, spread, np.inf))
     return ThresholdErrors(
         tasks, np.clip(np.concatenate(correlations), -1, 1), np.concatenate(errors)
     )

@@ -72,7 +72,10 @@ def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
     n_folds = [
         s.settings.cross_validated * s._solution.diagnostics.n_folds for s in (first, second)
     ]
-    sizes = ours.n_rows * np.outer(ours.deviation, ours.deviation) / len(ours.counts)
+    sizes = ours.masses.mean() * np.outer(ours.deviation, ours.deviation)
+    spreads = ours.spreads, theirs.spreads
+    if ours.observed is not None and theirs.observed is not None:  # each fills gaps in its own way
+        sizes, spreads = sizes.diagonal(), (ours.observed[:, 1], theirs.observed[:, 1])
     if first.n_rows != second.n_rows:
         cause = f"scored {first.n_rows:,} and {second.n_rows:,} rows"
     elif first.scale != second.scale:
@@ -83,10 +86,10 @@ def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
         or len({first._fingerprint, second._fingerprint} - {None}) > 1
     ):
         cause = "do not have the same folds"
-    elif ours.spreads.shape != theirs.spreads.shape or not np.all(
-        np.abs(ours.spreads - theirs.spreads) <= _SAME_FACTORS * sizes
+    elif spreads[0].shape != spreads[1].shape or not np.all(
+        np.abs(spreads[0] - spreads[1]) <= _SAME_FACTORS * sizes
     ):
-        cause = "do not have the same factors, row by row"
+        cause = "do not have the same factors, controls and weights, row by row"
     else:
         return
     raise InputError(

@@ -16,6 +16,10 @@ def loss_bounds(scores: Scores, factors: AnyArray, labels: AnyArray) -> Floats:
     if not scores.settings.in_sample:
         raise InputError("This bound holds only in sample; audit with cv=None to use it.")
     residuals = scores._residuals
+    if any(
+        getattr(residuals, each) is not None for each in ("weights", "totals", "observed", "noise")
+    ):
+        raise InputError("This bound is for plain labels; audit with no weights, controls or gaps.")
     z, y = factors.astype(np.float64), labels.astype(np.float64)
     if len(z) != scores.n_rows or not np.allclose(
         z.std(axis=0)[residuals.varying], residuals.deviation[residuals.varying], 1e-6, 0

@@ -30,7 +30,7 @@ class ScoredRows:
             values = np.empty(batch.factors.shape)
             for (fold, _), members in batch.layout.rows_by_block().items():
                 probe = solution.fold_probes.get(fold, solution.probe)
-                values[members] = probe.predict(batch.features, members)
+                values[members] = probe.predict(batch.features, members, batch.controls)
             yield batch.rows, batch.layout.folds, np.asarray(batch.factors), values
 
 
@@ -70,9 +70,13 @@ def worst_rows(scores: Scores, rows: ScoredRows) -> Predictions:
     """The few rows with the largest errors on the worst task, the largest first."""
     found: list[Predictions] = []
     for chunk in _chunks(scores, rows):
+        if (weights := rows.scored.weights) is not None:  # a row of weight 0 was not scored
+            kept = rows.scored.kept
+            places = chunk.rows if kept is None else np.searchsorted(kept, chunk.rows)
+            chunk = chunk.take(np.flatnonzero(weights[places]))
         both = _joined([*found, chunk])
         found = [both.take(np.lexsort([both.rows, -np.abs(both.worst_task_error)])[:_WORST_ROWS])]
-    return found[0]
+    return found[0].take(np.flatnonzero(~np.isnan(found[0].worst_task_error)))
 
 
 def _stored_in_order(rows: ScoredRows) -> bool:
@@ -83,7 +87,8 @@ def _chunks(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
     task, source = scores._spectrum.tasks[:, 0], rows.scored
     squares = np.zeros_like(task)
     for positions, folds, factors, values in rows.predicted(scores._solution):
-        squares += np.sum((factors - values) ** 2, axis=0)
+        weights = np.ones(len(values)) if source.weights is None else source.weights[positions]
+        squares += weights @ np.nan_to_num(factors - values) ** 2
         yield Predictions(
             values,
             factors @ task,
@@ -92,7 +97,7 @@ def _chunks(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
             None if source.ids is None else source.ids[positions],
             positions if source.kept is None else source.kept[positions],
         )
-    _check_unchanged(scores, squares / len(source))
+    _check_unchanged(scores, squares / scores._residuals.masses.sum())
 
 
 def _joined(chunks: Sequence[Predictions]) -> Predictions:
@@ -103,7 +108,7 @@ def _joined(chunks: Sequence[Predictions]) -> Predictions:
 
 def _check_unchanged(scores: Scores, losses: Floats) -> None:
     residuals = scores._residuals
-    audited = residuals.matrix.diagonal()
+    audited = residuals.squares[0].sum(axis=1) / residuals.masses.sum()
     slack = 1e-4 if scores.settings.precision == "fast" else 1e-5
     slack = slack if scores._solution.diagnostics.well_conditioned else 1e-1
     close = np.abs(losses - audited) <= slack * (audited + residuals.deviation**2)

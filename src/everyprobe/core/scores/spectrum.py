@@ -23,6 +23,8 @@ def spectrum_of(residuals: Residuals, scale: Scale) -> Spectrum:
     losses, vectors = np.linalg.eigh(basis.T @ residuals.matrix @ basis)
     tasks = basis @ vectors[:, ::-1]
     # The sign rule: the largest standardized weight is positive, and the first one wins a tie.
+    if not len(losses):
+        return Spectrum(losses, tasks)
     sizes = np.abs(tasks) * residuals.deviation[:, None]
     leading = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
     return Spectrum(losses[::-1], tasks * np.sign(tasks[leading, np.arange(len(losses))]))
@@ -40,7 +42,20 @@ def _basis(residuals: Residuals, scale: Scale) -> Floats:
         return np.eye(len(residuals.varying))[:, residuals.varying]
     if scale == "standardized":
         return np.diag(residuals.unit_weights)[:, residuals.varying]
-    basis = whitening(residuals.covariance)
+    basis = _above_rounding(residuals)
+    if residuals.noise is None:
+        return basis
+    shares, mixes = np.linalg.eigh(basis.T @ residuals.noise @ basis)
+    kept = 1 - shares > residuals.least_ceiling
+    return np.asarray(basis @ mixes[:, kept] / np.sqrt(1 - shares[kept]))
+
+
+def _above_rounding(residuals: Residuals) -> Floats:
+    """It whitens the labels, with their noise."""
+    covariance = residuals.covariance
+    if residuals.noise is not None:
+        covariance = (covariance + residuals.noise) * np.outer(*[residuals.varying] * 2)
+    basis = whitening(covariance)
     if residuals.rounding is None or not residuals.rounding.any():
         return basis
     shares, mixes = np.linalg.eigh((basis.T * residuals.rounding) @ basis)

@@ -9,7 +9,7 @@ from typing import Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everyprobe.core.data import Schema
+from everyprobe.core.data.schema import NO_COLUMNS, Schema
 from everyprobe.core.diagnostics.findings import examine
 from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.options import Scale, Settings
@@ -35,6 +35,8 @@ class Scores:
     _row_findings: tuple[Finding, ...] = ()  # those that the moments cannot tell
     _linear: Solution | None = None  # beside a nonlinear probe
     _fingerprint: int | None = None  # of the scored rows and their folds
+    _controls: Schema = NO_COLUMNS
+    _noise: Floats | None = None  # the covariance of the labels' noise
 
     @property
     def scale(self) -> Scale:
@@ -472,7 +474,7 @@ class Scores:
             task: A factor's name, a mapping from names to weights, or one weight for each factor.
 
         Returns:
-            The R², or NaN if the task's label is constant.
+            The R², or NaN if the task's label is constant or, once denoised, all noise.
 
         Example:
             >>> import everyprobe as ep
@@ -483,7 +485,10 @@ class Scores:
         """
         weights = task_weights(task, self.factor_names)
         variance = float(weights @ self._residuals.covariance @ weights)
-        if variance <= FACTOR_CUTOFF * np.sum((weights * self._residuals.deviation) ** 2):
+        least = FACTOR_CUTOFF * np.sum((weights * self._residuals.deviation) ** 2)
+        if (noise := self._residuals.noise) is not None:
+            least += self._residuals.least_ceiling * float(variance + weights @ noise @ weights)
+        if variance <= max(least, 0):
             return math.nan
         return 1 - self.loss(weights) / variance
 

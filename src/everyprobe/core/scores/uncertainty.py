@@ -26,12 +26,15 @@ class Estimate:
     influence: Floats  # (B,), sums to 0
 
     @classmethod
-    def ratio(cls, numerators: Floats, denominators: Floats) -> "Estimate":
+    def ratio(
+        cls, numerators: Floats, denominators: Floats, inflation: Floats | None = None
+    ) -> "Estimate":
         total = denominators.sum()
         if not total > 0:
             return cls(math.nan, np.full(len(numerators), math.nan))
         value = numerators.sum() / total
-        return cls(float(value), (numerators - value * denominators) / total)
+        influence = (numerators - value * denominators) / total
+        return cls(float(value), influence if inflation is None else inflation * influence)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence)
@@ -59,17 +62,17 @@ class Estimate:
 
 def loss_of(residuals: Residuals, scale: Scale, tasks: Floats) -> Estimate:
     """The pooled loss of the tasks in the columns of `tasks`, per unit of their size."""
-    return Estimate.ratio(*_block_sums(residuals, scale, tasks))
+    return Estimate.ratio(*_block_sums(residuals, scale, tasks), residuals.inflation)
 
 
 def factor_losses(
     residuals: Residuals, members: Iterable[list[int]] | None = None
 ) -> list[Estimate]:
     """1 - R² of each column, or of each set of columns together."""
-    errors = np.maximum(np.einsum("bii->ib", residuals.errors), 0)
-    spreads = np.einsum("bii->ib", residuals.spreads)
+    errors, spreads = residuals.squares[:2] * residuals.varying[:, None]
     sets = ([at] for at in range(len(errors))) if members is None else members
-    return [Estimate.ratio(errors[own].sum(axis=0), spreads[own].sum(axis=0)) for own in sets]
+    found = (Estimate.ratio(errors[own].sum(axis=0), spreads[own].sum(axis=0)) for own in sets)
+    return [Estimate(float(np.maximum(each.value, 0)), each.influence) for each in found]
 
 
 def confirmed_loss(residuals: Residuals, scale: Scale, place: int = 0) -> Estimate:
@@ -81,12 +84,12 @@ def confirmed_loss(residuals: Residuals, scale: Scale, place: int = 0) -> Estima
     even = np.arange(len(errors)) % 2 == 0
     for choosing in (even, ~even) if len(errors) > 1 else ():
         half = residuals.select(choosing)
-        if half.varying.any():
-            task = spectrum_of(half, scale).tasks[:, [place]]
+        if half.varying.any() and (tasks := spectrum_of(half, scale).tasks).size:
+            task = tasks[:, [place]]
             task_errors, task_sizes = _block_sums(residuals, scale, task)
             errors[~choosing] = task_errors[~choosing] / task_sizes.sum()
             sizes[~choosing] = task_sizes[~choosing] / task_sizes.sum()
-    return Estimate.ratio(errors, sizes)
+    return Estimate.ratio(errors, sizes, residuals.inflation)
 
 
 def worst_loss_bracket(
@@ -113,4 +116,4 @@ def _block_sums(residuals: Residuals, scale: Scale, tasks: Floats) -> tuple[Floa
         return errors, np.einsum("bij,ij->b", residuals.spreads, moment)
     if scale == "standardized":
         return errors, np.einsum("bii,ii->b", residuals.spreads, moment)
-    return errors, residuals.counts * np.trace(moment)
+    return errors, residuals.masses * np.trace(moment)

@@ -10,6 +10,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from everyprobe.core.data import Schema
+from everyprobe.core.data.noise import Items, Noise
+from everyprobe.core.data.schema import NO_COLUMNS
 from everyprobe.core.diagnostics.row_sample import Opening, RowSample
 from everyprobe.core.diagnostics.serial_correlation import Correlations
 from everyprobe.core.diagnostics.values import Values
@@ -18,6 +20,7 @@ from everyprobe.core.moments import Dense, Factored
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Diagnostics, Solution
 from everyprobe.core.probes.kernel import Kernel, Scaling
+from everyprobe.core.probes.limit import Limit
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Probe
 from everyprobe.core.scores.summary import Scores
@@ -35,7 +38,9 @@ def pack_scores(scores: Scores) -> tuple[Header, Arrays]:
         "n_dropped": scores.n_dropped,
         "row_findings": [asdict(finding) for finding in scores._row_findings],
         "fingerprint": scores._fingerprint,
+        "controls": asdict(scores._controls),
     }
+    arrays |= {} if scores._noise is None else {"noise": scores._noise}
     if scores._linear:
         header["linear"], own = _pack_solution(scores._linear)
         arrays |= prefixed("linear", own)
@@ -54,6 +59,8 @@ def unpack_scores(header: Header, arrays: Arrays) -> Scores:
         _findings(header.get("row_findings", ())),
         _unpack_solution(linear, under("linear", arrays)) if linear else None,
         header.get("fingerprint"),
+        _schema(header.get("controls")),
+        arrays.get("noise"),
     )
 
 
@@ -67,7 +74,8 @@ def _pack_solution(solution: Solution) -> tuple[Header, Arrays]:
     if probe.kernel:
         own = asdict(probe.kernel)
         arrays |= prefixed("scaling", own.pop("scaling")) | prefixed("kernel", own)
-    return {"ridge": solution.ridge, "diagnostics": asdict(solution.diagnostics)}, arrays
+    header: Header = {"ridge": solution.ridge, "controls_ridge": solution.controls_ridge}
+    return header | {k: asdict(getattr(solution, k)) for k in ("diagnostics", "limit")}, arrays
 
 
 def _unpack_solution(header: Header, arrays: Arrays) -> Solution:
@@ -89,6 +97,8 @@ def _unpack_solution(header: Header, arrays: Arrays) -> Solution:
         probe=Probe(**under("probe", arrays), kernel=kernel),
         diagnostics=Diagnostics(**diagnostics | sequences),
         penalties=arrays.get("penalties", np.empty(0)),
+        controls_ridge=header.get("controls_ridge", 0.0),
+        limit=Limit(**header.get("limit", {})),
     )
 
 
@@ -100,12 +110,18 @@ def pack_state(state: State) -> tuple[Header, Arrays]:
         "n_dropped": state.n_dropped,
         "findings": [*map(asdict, state.findings)],
         "schemas": [asdict(each) for each in (state.features, state.factors) if each.names],
+        "controls": asdict(state.controls),
+        "weights": [part.weights for part in state.moments.values()],
     }
     table = [(*block, part.count) for block, part in state.moments.items()]
     arrays: Arrays = {"blocks": np.array(table, dtype=np.int64).reshape(-1, 3)}
     for place, part in enumerate(state.moments.values()):
         spread = {"root": part.root} if isinstance(part, Factored) else {"scatter": part.scatter}
         arrays |= prefixed(str(place), {"mean": part.mean, **spread})
+    if noise := state.noise and state.noise.compact():
+        items = noise.items[0]._asdict() if noise.items else {}
+        arrays |= prefixed("noise", {"total": noise.total, "masses": noise.masses})
+        arrays |= prefixed("items", items)
     if state.position_sums is not None:
         header["position_sums"] = [state.position_sums[block] for block in state.moments]
     if sample := state.sample:
@@ -122,13 +138,19 @@ def unpack_state(header: Header, arrays: Arrays) -> State:
     state.findings = _findings(header.get("findings", ()))
     if header["schemas"]:
         state.features, state.factors = map(_schema, header["schemas"])
+    state.controls = _schema(header.get("controls"))
+    if stored := under("noise", arrays):
+        items = (Items(**own),) if (own := under("items", arrays)) else ()
+        state.noise = Noise(stored["total"], stored["masses"], items, bool(items))
     for place, (fold, part, count) in enumerate(arrays["blocks"].tolist()):
         own = under(str(place), arrays)
-        shared = count, len(state.features.names), own["mean"]
+        k, weights = len(state.controls.names), "weights" in header and header["weights"][place]
+        shared = count, len(state.features.names) + k, own["mean"]
+        more: Header = {"n_controls": k, "weights": tuple(weights) if weights else None}
         state.moments[fold, part] = (
-            Factored(*shared, own["root"], state.form == "qr")
+            Factored(*shared, own["root"], state.form == "qr", **more)
             if "root" in own
-            else Dense(*shared, own["scatter"])
+            else Dense(*shared, own["scatter"], **more)
         )
     sums = header.get("position_sums", None if state.n_rows else [])
     state.position_sums = (
@@ -147,5 +169,5 @@ def _findings(stored: Iterable[Header]) -> tuple[Finding, ...]:
     return tuple(Finding(**each) for each in stored)
 
 
-def _schema(stored: Header) -> Schema:
-    return replace(Schema(**stored), names=tuple(stored["names"]))
+def _schema(stored: Header | None) -> Schema:
+    return replace(Schema(**stored), names=tuple(stored["names"])) if stored else NO_COLUMNS

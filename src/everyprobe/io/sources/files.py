@@ -42,6 +42,12 @@ class Files:
         problem = "matches no file" if glob.has_magic(text) else "does not exist"
         raise InputError(f"{given} {problem}; check the path.")
 
+    @staticmethod
+    def are_named_by(text: str) -> bool:
+        """Whether text that could name columns has a file's suffix, or is a folder's path."""
+        suffixed = any(Path(each).suffix.lower() in by_suffix() for each in text.split(":"))
+        return suffixed or (len(Path(text).parts) + text.endswith("/") > 1 and Path(text).exists())
+
     @property
     def name(self) -> str:
         """A short one, for a ranking."""

@@ -4,11 +4,14 @@ import logging
 import math
 import os
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everyprobe.core.data import Columns, Dataset, Schema
 from everyprobe.core.data.recoding import with_bits_unpacked, with_missing
-from everyprobe.core.options import Names, Reading
+from everyprobe.core.errors import InputError
+from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray
 from everyprobe.io.sources.arrays import (
     as_factors,
@@ -17,12 +20,14 @@ from everyprobe.io.sources.arrays import (
     as_table,
     has_index_columns,
 )
+from everyprobe.io.sources.beside_labels import read_beside
 from everyprobe.io.sources.index_order import index_order
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table
 
 STREAM_ABOVE = 128 * 2**20  # bytes
+_ROLES = {"controls": "the controls", "sample_weight": "the weights"}
 
 notes = logging.getLogger("everyprobe.reading")
 
@@ -45,6 +50,17 @@ def read_features(data: Any, role: str, options: Mapping[str, Any] | None = None
     reading = Reading(**options or {})
     (found,) = Reader(reading).in_step(Given(data, role, reading.feature_columns))
     return found.in_memory()
+
+
+def read_with_controls(
+    features: Any, controls: Any, like: Schema, options: Mapping[str, Any]
+) -> list[Columns]:
+    """The controls stand where the factors would, since they too may hold categories."""
+    named, reading = _names_columns(controls), Reading(**options)
+    given = {"": Given(features, columns=reading.feature_columns)}
+    reader = Reader(replace(reading, factor_columns=controls if named else None))
+    rows = reader.dataset(given, None if named else controls, "the controls", like, False)
+    return [rows.features[""].in_memory(), rows.factors.in_memory()]
 
 
 def read_whole(path: Any, role: str, as_factors: bool, like: Schema | None) -> Columns:
@@ -74,6 +90,26 @@ class Reader:
         self._reading, self._drop, self._stream_above = reading, drop, stream_above
         self._tables: dict[object, Table] = {}
 
+    def for_test(self, given: Mapping[str, Any]) -> "Reader":
+        """Names of columns serve for the test rows too. Values for each row must come again."""
+        own, rest = self._reading.beside, dict[str, Any]()
+        for name in given.keys() - own.keys():
+            raise InputError(
+                f"The test rows have {name!r} and the training rows do not; give "
+                f"{spelled(name)} too, or leave it out."
+            )
+        for name in own.keys() - given.keys():
+            if name in _ROLES and not _names_columns(own[name]):
+                raise InputError(
+                    f"The test rows lack {_ROLES[name]}; name columns that both sets have, or "
+                    f"pass test=(features, factors, {{{name!r}: ...}})."
+                )
+            if name == "noise" or (name == "repeats" and not isinstance(own[name], str)):
+                rest[name] = None  # the noise of the training rows then stands for theirs
+        other = copy(self)
+        other._reading = replace(self._reading, **given, **rest)
+        return other
+
     def dataset(
         self,
         features: Mapping[str, Given],
@@ -81,34 +117,55 @@ class Reader:
         role: str = "the factors",
         like: Schema | None = None,
         whole: bool = True,
+        like_controls: Schema | None = None,
         **labels: Any,
     ) -> Dataset:
         """The factors default to the table of the features. Categories are those of `like`.
 
         A batch is not `whole`. Each of the `labels` is None, a value a row, or a column's name.
         """
-        reading = self._reading
+        reading, beside = self._reading, self._reading.beside
+        noise, labels["repeats"] = beside.pop("noise", None), beside.pop("repeats", None)
         named = {name: each for name, each in labels.items() if isinstance(each, str)}
-        choices = reading.factor_columns, reading.categorical, *named.values()
-        if factors is None or _needs_tables([*features.values(), Given(factors)], *choices):
-            from everyprobe.io.tables.assembly import assemble  # Arrow is slow to import
+        listed = {
+            name: each
+            for name, each in beside.items()
+            if name not in _ROLES or _names_columns(each)
+        }
+        joined = {
+            name: Given(each, _ROLES[name], option=name)
+            for name, each in beside.items()
+            if name not in listed
+        }
+        choices = reading.factor_columns, reading.categorical, *named.values(), *listed.values()
+        every = [*features.values(), *joined.values(), Given(factors)]
+        if factors is None or _needs_tables(every, *choices):
+            from everyprobe.io.tables.assembly import Wanted, assemble  # Arrow is slow to import
 
             tables = {name: (self._table(*each[:2]), each) for name, each in features.items()}
             own = next(iter(tables.values()))[0] if factors is None else self._table(factors, role)
-            x, z, found, findings = assemble(tables, own, reading, like, named, self._drop, whole)
+            others = {name: (self._table(*each[:2]), each) for name, each in joined.items()}
+            wanted = Wanted(named, listed, others, like, like_controls, self._drop, whole)
+            x, z, found, more, findings = assemble(tables, own, reading, wanted)
             labels |= found
             self._tell_notes()
         else:
             x = {name: as_features(each.data, each.role) for name, each in features.items()}
             z = as_factors(factors, role, like, whole)
-            findings = index_order(
-                factors, *(each.data for each in features.values()), *labels.values()
-            )
+            more = {
+                name: as_factors(*each[:2], like_controls, whole)
+                if name == "controls"
+                else as_features(*each[:2])
+                for name, each in joined.items()
+            }
+            findings = index_order(factors, *(each.data for each in every[:-1]), *labels.values())
         x = {name: self._recoded(each, features[name].option) for name, each in x.items()}
+        z, more = self._recoded(z), {name: self._recoded(each) for name, each in more.items()}
         own_labels = {
             name: as_labels(each, name) for name, each in labels.items() if each is not None
         }
-        return Dataset(x, self._recoded(z), own_labels, findings=findings)
+        rest = read_beside(more, noise, z, self._drop)
+        return Dataset(x, z, own_labels, None, 0, findings, more.get("controls"), *rest)
 
     def in_step(self, *features: Given) -> list[Columns]:
         """Sets of features with no factors, in the order of the first one's rows."""
@@ -144,6 +201,16 @@ class Reader:
             for note in [note for note in dict.fromkeys(table.notes) if note not in table.told]:
                 notes.warning("%s", note)
                 table.told.add(note)
+
+
+def _names_columns(given: Any) -> bool:
+    """Text names columns, unless it is a path. A list of labels, unlike one of names, repeats."""
+    if isinstance(given, str):
+        from everyprobe.io.sources.files import Files
+
+        return not Files.are_named_by(given)
+    texts = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
+    return texts and len(set(given)) == len(given)
 
 
 def _needs_tables(given: Any, *choices: object) -> bool:

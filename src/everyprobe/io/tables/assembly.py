@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from everyprobe.core.data import DROP_REMEDY, Columns, Lazy, Matrix, Schema
 from everyprobe.core.data.hashing import unlabelled
 from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import Finding, InputError, listing, suggestion
-from everyprobe.core.options import Reading, spelled
+from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.sources.index_order import same_labels
 from everyprobe.io.tables.decoding import Decoding, decode, labels
@@ -24,16 +25,24 @@ if TYPE_CHECKING:
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
+class Wanted(NamedTuple):
+    """What goes with the features and the factors, by keyword."""
+
+    labels: Mapping[str, str]  # the name of a column, such as that of the groups
+    columns: Mapping[str, Names]  # the names of columns of numbers, such as the weights
+    tables: Mapping[str, tuple[Table, "Given"]]  # the same, where they come in their own table
+    like: Schema | None  # earlier factors
+    like_controls: Schema | None
+    drop: bool
+    whole: bool
+
+
 def assemble(
-    features: Mapping[str, tuple[Table, "Given"]],
-    factors: Table,
-    reading: Reading,
-    like: Schema | None,
-    wanted: Mapping[str, str],
-    drop: bool,
-    whole: bool,
-) -> tuple[dict[str, Columns], Columns, dict[str, AnyArray], tuple[Finding, ...]]:
-    """Rows come in the factor table's order. `wanted` names the column of each kind of label."""
+    features: Mapping[str, tuple[Table, "Given"]], factors: Table, reading: Reading, wanted: Wanted
+) -> tuple[
+    dict[str, Columns], Columns, dict[str, AnyArray], dict[str, Columns], tuple[Finding, ...]
+]:
+    """The features, factors, labels and other columns, in the order of the factors' rows."""
     if reading.factor_columns is None and any(table is factors for table, _ in features.values()):
         raise InputError(
             "There is one table and no factors; give a second one, or name the factors in this "
@@ -42,35 +51,79 @@ def assemble(
     for table in (factors, *(table for table, _ in features.values())):
         for name in _reserved(reading):
             table.expose_index(name)
-    reserved = [*_reserved(reading), *wanted.values()]
-    chosen = factors.select(reading.factor_columns, [*map(factors.find, reserved)])
-    declared = factors.select(reading.categorical) if reading.categorical else []
-    remedies = (
-        f"choose the factors with {spelled('factor_columns')}",
-        f"name it in {spelled('categorical')}",
+    tables, drop = [factors, *(table for table, _ in features.values())], wanted.drop
+    homes = {kind: _home(names, tables) for kind, names in wanted.columns.items()}
+    beside = {kind: homes[kind].select(names) for kind, names in wanted.columns.items()}
+    reserved = [*_reserved(reading), *wanted.labels.values()]
+
+    def taken(table: Table) -> list[int]:
+        return [at for kind, own in beside.items() if homes[kind] is table for at in own]
+
+    def decoding(table: Table, kind: str) -> Decoding:
+        if kind not in ("factors", "controls"):
+            return Decoding(f"give {spelled(kind)} numbers")
+        choice = spelled("factor_columns" if kind == "factors" else kind)
+        own = [each for each in declared if each[0] is table]
+        return Decoding(
+            f"choose the {kind} with {choice}",
+            f"name it in {spelled('categorical')}",
+            [at for _, name in own for at in table.select([name])],
+            wanted.like if kind == "factors" else wanted.like_controls,
+            wanted.whole,
+        )
+
+    holding = [factors, *homes.values(), *(table for table, _ in wanted.tables.values())]
+    classes = reading.categorical or []
+    classes = (
+        [classes] if isinstance(classes, str) and factors.find(classes) is not None else classes
     )
-    z, x = decode(factors, chosen, Decoding(*remedies, declared, like, whole)), {}
+    declared = [(_home([name], holding), name) for name in listed(classes)]
+    chosen = factors.select(reading.factor_columns, [*map(factors.find, reserved), *taken(factors)])
+    z, x = decode(factors, chosen, decoding(factors, "factors")), {}
     holders: list[tuple[Table, Ints | None]] = [(factors, None)]
     for name, (table, given) in features.items():
-        own = _feature_columns(table, given, reserved, chosen if table is factors else [])
+        own = _feature_columns(
+            table, given, reserved, [*taken(table), *chosen * (table is factors)]
+        )
         if table is factors and (shared := sorted(set(chosen) & set(own))):
             raise InputError(
                 f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
                 "factor; list it only once."
             )
-        x[name], order = _in_order(table, own, given, factors, reading, drop)
+        x[name], order = _in_order(table, own, _plain(given), factors, reading, drop, taken(table))
         holders.append((table, order))
-    found = {}
-    for kind, name in wanted.items():
+    found, more = {}, {}
+    for kind, own in beside.items():
+        more[kind] = decode(homes[kind], own, decoding(homes[kind], kind))
+        order = next(order for table, order in holders if table is homes[kind])
+        more[kind] = more[kind] if order is None else more[kind].take(order)
+    for kind, (table, given) in wanted.tables.items():
+        own, how = _feature_columns(table, given, reserved, []), decoding(table, kind)
+        more[kind], order = _in_order(table, own, how, factors, reading, drop)
+        holders.append((table, order))
+    for kind, name in wanted.labels.items():
         table, order = next(
             (each for each in holders if each[0].find(name) is not None), holders[0]
         )
         values = _labels(factors if kind == "ids" else table, name, drop)
-        if kind == "groups" and all(_WHOLE.fullmatch(each or "") for each in set(values.tolist())):
+        if kind in ("groups", "repeats") and all(
+            _WHOLE.fullmatch(each or "") for each in set(values.tolist())
+        ):
             values = values.astype(np.int64)  # a splitter then orders them as numbers
         found[kind] = values if order is None or kind == "ids" else values[order]
     paired = (table for table, order in holders[1:] if order is None and table is not factors)
-    return x, z, found, next(filter(None, (_index_order(each, factors) for each in paired)), ())
+    findings = next(filter(None, (_index_order(each, factors) for each in paired)), ())
+    return x, z, found, more, findings
+
+
+def _home(names: Names, tables: Sequence[Table]) -> Table:
+    """The first table that has these columns. If none has, the error is that of the first."""
+    for table in tables:
+        with suppress(InputError):
+            table.select(names)
+            return table
+    tables[0].select(names)
+    return tables[0]
 
 
 def _index_order(*tables: Table) -> tuple[Finding, ...]:
@@ -89,7 +142,7 @@ def line_up(tables: Sequence[tuple[Table, "Given"]], reading: Reading, drop: boo
     for table, given in tables:
         factors = [_find(table, name) for name in listed(reading.factor_columns or [])]
         own = _feature_columns(table, given, _reserved(reading), factors)
-        found.append(_in_order(table, own, given, first, reading, drop)[0])
+        found.append(_in_order(table, own, _plain(given), first, reading, drop)[0])
     return found
 
 
@@ -97,14 +150,23 @@ def _reserved(reading: Reading) -> list[str]:
     return [name for name in (reading.groups, reading.ids) if isinstance(name, str)]
 
 
-def _in_order(
-    table: Table, chosen: list[int], given: "Given", leader: Table, reading: Reading, drop: bool
-) -> tuple[Columns, Ints | None]:
-    """The features for each row of the leader, and their rows unless the tables are in step."""
-    remedy = (
+def _plain(given: "Given") -> Decoding:
+    return Decoding(
         f"choose the features with {spelled(given.option)}, or name the ids with {spelled('ids')}"
     )
-    x = decode(table, chosen, Decoding(remedy))
+
+
+def _in_order(
+    table: Table,
+    chosen: list[int],
+    how: Decoding,
+    leader: Table,
+    reading: Reading,
+    drop: bool,
+    others: Sequence[int] = (),
+) -> tuple[Columns, Ints | None]:
+    """The columns for each row of the leader, and their rows unless the tables are in step."""
+    x = decode(table, chosen, how)
     if table is leader:
         return x, None
     if isinstance(name := reading.ids, str):
@@ -114,7 +176,7 @@ def _in_order(
             if (order < 0).any() and not isinstance(x.matrix, Lazy):  # -1 is a missing row
                 x = replace(x, matrix=_blanked(x.matrix, order < 0))
             return x, order
-        taken = {*chosen, *(_find(table, each) for each in _reserved(reading))}
+        taken = {*chosen, *others, *(_find(table, each) for each in _reserved(reading))}
         spare = [n for at, n in enumerate(table.names) if at not in taken and not n.isdigit()]
         if spare := [each for each in spare if each not in table.index_names]:
             raise InputError(

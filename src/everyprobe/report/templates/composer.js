@@ -13,7 +13,7 @@ function quadratic(matrix, weights) {
 
 for (const composer of document.querySelectorAll(".composer")) {
   const all = (selector) => [...composer.querySelectorAll(selector)];
-  const { covariance, residuals, cutoff } = JSON.parse(composer.querySelector("script").textContent);
+  const { covariances, residuals, noise, cutoff } = JSON.parse(composer.querySelector("script").textContent);
   const sliders = all("input[type=range]");
 
   const show = () => {
@@ -21,11 +21,12 @@ for (const composer of document.querySelectorAll(".composer")) {
     sliders.forEach((slider, i) => {
       slider.nextElementSibling.textContent = weights[i].toFixed(2).replace("-0.00", "0.00");
     });
-    const variance = quadratic(covariance, weights);
     const size = weights.reduce((sum, weight) => sum + weight * weight, 0);
     all("output").forEach((output, i) => {
+      const variance = quadratic(covariances[i] ?? covariances[0], weights);
       if (variance > cutoff * size) {
-        output.textContent = (1 - quadratic(residuals[i], weights) / variance).toFixed(3);
+        const r2 = 1 - quadratic(residuals[i] ?? noise, weights) / variance;
+        output.textContent = (residuals[i] ? r2 : Math.max(r2, 0)).toFixed(3);
       } else {
         output.textContent = size ? "constant task" : "move a slider";
       }

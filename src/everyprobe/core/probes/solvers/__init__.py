@@ -2,7 +2,7 @@
 
 from everyprobe.core.probes.equations import Equations
 from everyprobe.core.probes.solvers import dual, primal, svd, tridiagonal
-from everyprobe.core.probes.solvers.interface import Solver
+from everyprobe.core.probes.solvers.interface import Eigenbasis, Solver
 from everyprobe.core.types import Floats
 
 
@@ -10,6 +10,14 @@ def factorise(equations: Equations, penalties: Floats) -> Solver:
     """The quickest solver that is accurate for these equations and these penalties."""
     ways = primal.by_cholesky, dual.by_cholesky, tridiagonal.by_reduction, dual.by_eigenvectors
     for way in (*ways, svd.by_svd) if len(equations.live) else ():
+        if solver := way(equations, penalties):
+            return solver
+    return primal.by_eigenvectors(equations, penalties)
+
+
+def diagonalise(equations: Equations, penalties: Floats) -> Eigenbasis:
+    """The same, in a form that also serves labels which are not yet known."""
+    for way in (dual.by_eigenvectors, svd.by_svd) if len(equations.live) else ():
         if solver := way(equations, penalties):
             return solver
     return primal.by_eigenvectors(equations, penalties)

@@ -28,7 +28,7 @@ def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
     return Solved(equations, penalties, equations.full_rank, weights + step) if settled else None
 
 
-def by_eigenvectors(equations: Equations, penalties: Floats) -> Solver | None:
+def by_eigenvectors(equations: Equations, penalties: Floats) -> Eigenbasis | None:
     """For any penalties, where XX' is well conditioned."""
     if not _suits(equations):
         return None

@@ -41,8 +41,8 @@ class Solver(ABC):
         weights = equations.in_own_units(self.weights())
         shift, own = scored.mean - equations.centre, scored.features
         among = scored.scatter[own, own] @ weights
-        among += np.outer(scored.count * shift[own], shift[own] @ weights)
-        across = scored.cross() + scored.count * np.outer(shift[own], shift[scored.factors])
+        among += np.outer(scored.mass * shift[own], shift[own] @ weights)
+        across = scored.cross() + scored.mass * np.outer(shift[own], shift[scored.factors])
         weights, among = (each.reshape(len(each), -1, n) for each in (weights, among))
         among -= 2 * across[:, None]
         losses = np.einsum("ipj,ipj->pj", weights, among) @ factor_weight**2
@@ -72,6 +72,10 @@ class Eigenbasis(Solver):
     cross: Floats  # (rank, n): V'X'Z
     mixing: Floats | None = None  # V is span @ mixing, which costs too much to form
     squared: bool = True  # whether the condition number is that of the features, squared
+
+    @property
+    def vectors(self) -> Floats:
+        return self.span if self.mixing is None else self.span @ self.mixing
 
     def weights(self) -> Floats:
         scaled = np.hstack([self.cross / (self.values + each)[:, None] for each in self.penalties])
@@ -122,8 +126,7 @@ class Eigenbasis(Solver):
             along = features @ self.span
             along = along if self.mixing is None else along @ self.mixing
             return along.T @ along, along.T @ factors
-        vectors = self.span if self.mixing is None else self.span @ self.mixing
-        directions = equations.in_own_units(np.pad(vectors, [(0, 0), (0, n)]), n)
+        directions = equations.in_own_units(np.pad(self.vectors, [(0, 0), (0, n)]), n)
         directions[scored.factors, rank:] = np.eye(n)
         products = scored.products_along(directions, equations.centre)
         return products[:rank, :rank], products[:rank, rank:]

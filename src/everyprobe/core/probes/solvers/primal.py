@@ -18,7 +18,7 @@ def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
     return Solved(equations, penalties, equations.full_rank, solve(cross)) if solve else None
 
 
-def by_eigenvectors(equations: Equations, penalties: Floats) -> Solver:
+def by_eigenvectors(equations: Equations, penalties: Floats) -> Eigenbasis:
     """For any penalties. It leaves out the directions that are lost in rounding."""
     gram, cross = equations.normal()
     # The transpose is the same matrix in LAPACK's order, which saves a copy.

@@ -5,11 +5,11 @@ import numpy as np
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.moments import Factored
 from everyprobe.core.probes.equations import EPSILON, Equations
-from everyprobe.core.probes.solvers.interface import Eigenbasis, Solver
+from everyprobe.core.probes.solvers.interface import Eigenbasis
 from everyprobe.core.types import Floats
 
 
-def by_svd(equations: Equations, penalties: Floats) -> Solver | None:
+def by_svd(equations: Equations, penalties: Floats) -> Eigenbasis | None:
     """For QR factors, and for rows that are far fewer than the features."""
     train = equations.train
     few_rows = COLUMNS_PER_ROW * train.count <= train.n_features
@@ -18,7 +18,7 @@ def by_svd(equations: Equations, penalties: Floats) -> Solver | None:
     features, factors = equations.rows
     vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
     # A mean is rounded in proportion to its size, which can pose as a direction.
-    offsets = train.count**0.5 * train.mean[equations.live] / equations.unit
+    offsets = train.mass**0.5 * train.mean[equations.live] / equations.unit
     blur = 8 * EPSILON * np.sqrt(offsets**2 @ vectors**2)
     kept = sizes > equations.floor * sizes.max(initial=0) + blur
     values, cross = sizes[kept] ** 2, sizes[kept, None] * (left[kept] @ factors)
