@@ -15,7 +15,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from oracles import assert_same_document, planted
+from oracles import assert_same_document, planted, slow
 from safetensors.numpy import save_file
 from scipy import sparse
 from scipy.io import savemat
@@ -333,8 +333,16 @@ def client():
         yield found
 
 
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("way", WAYS)
+ENGINES = "device", "dask", "streamed", "cluster", "accumulator", "command"
+# The other ways only carry the same values. `make test` gives each of them every fifth case.
+PAIRS = [
+    (way, name) if way in ENGINES or not at or (at + place) % 5 == 0 else slow(way, name)
+    for place, way in enumerate(WAYS)
+    for at, name in enumerate(CASES)
+]
+
+
+@pytest.mark.parametrize(("way", "name"), PAIRS)
 def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
     run, case, reference = WAYS[way], CASES[name], expected(name)
     if way == "command":

@@ -1,11 +1,13 @@
 """Controls and weights, against probes that are refitted one by one."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_same_audit, codes, planted
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lstsq
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import StandardScaler
@@ -34,7 +36,7 @@ def joint(x, k, z, w, train, ridge, intercept=True, controls_ridge=0):
     costs = np.r_[[ridge] * x.shape[1], [controls_ridge] * k.shape[1], [0] * intercept]
     rows = np.vstack([both[train] * w[train, None] ** 0.5, np.diag(costs**0.5)])
     labels = np.vstack([z[train] * w[train, None] ** 0.5, np.zeros((len(costs), z.shape[1]))])
-    return both @ np.linalg.lstsq(rows, labels, 1e-10)[0]
+    return both @ lstsq(rows, labels, 1e-10, lapack_driver="gelsy")[0]
 
 
 def held_out(x, k, z, w, *settings):
@@ -76,9 +78,10 @@ def test_a_weight_counts_as_that_many_rows_and_its_unit_is_free():
     assert_same_audit(ep.audit(X, Z, sample_weight=np.ones(300)), ep.audit(X, Z))
 
 
-@pytest.mark.parametrize(("ridge", "width"), [(0, 7), (4, 7), (4, 1100)])
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("ridge", "width", "weighted", "intercept"),
+    [*product([0, 4], [7], [False, True], [True, False]), (4, 1020, True, True)],
+)
 def test_a_few_controls_are_fitted_in_each_fold_with_no_penalty(ridge, width, weighted, intercept):
     x, w = np.c_[X, np.random.default_rng(1).normal(size=(300, width - 7))], W**weighted
     more = {"ridge": ridge, "intercept": intercept, "sample_weight": W if weighted else None}

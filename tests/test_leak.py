@@ -88,3 +88,10 @@ def test_a_comparison_puts_the_least_leak_first(tmp_path):
     result = ep.compare({"whole": x, "cut": x[:, 1:]}, z, leak=True)
     assert result.verdict.startswith("cut leaks least")
     result.report(tmp_path / "report.html")
+
+
+def test_rounding_error_in_a_dead_unit_counts_only_where_features_are_standardized():
+    x, z, _ = numbers(np.random.default_rng(0), 0)
+    x[:, 0] = 1e-17 * (z[:, 0] + x[:, 0])
+    assert "faint_features" in ep.audit(x, z, leak=True).verdict
+    assert ep.audit(x, z, standardize=False).best_r2_limit < 0.03

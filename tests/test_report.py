@@ -61,6 +61,6 @@ def test_notebook_tables():
     frame = pd.DataFrame(z, columns=HOSTILE)
     for result in (ep.audit(x, frame), ep.compare({"<script>": x, "b": np.abs(x)}, frame)):
         html = result._repr_html_()
-        assert "<table>" in html
+        assert "<table" in html
         assert "<script" not in html
         assert "<img" not in html

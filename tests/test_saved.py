@@ -88,3 +88,19 @@ def test_version_2_opens():
     found = stream.update(X[70:], {name: each[70:] for name, each in z.items()}).audit(ridge=1)
     assert_same_audit(found, expected)
     assert ep.Comparison({"batches": found, "saved": result}).ranking
+
+
+def labelled(rows):
+    at = np.arange(120)[rows]
+    return {"controls": np.cos(0.3 * at), "sample_weight": 1 + at % 3, "repeats": at // 2}
+
+
+def test_version_2_opens_with_real_labels():
+    z = Z + 3 * np.repeat(Z[::2], 2, axis=0)
+    expected = ep.audit(X, z, ridge=1, **labelled(slice(None)))
+    stream = ep.load(FIXTURES / "accumulator-labels-2.safetensors")
+    stream.update(X[71:], z[71:], **labelled(slice(71, None)))
+    for found in (ep.load(FIXTURES / "audit-labels-2.safetensors"), stream.audit(ridge=1)):
+        assert_same_audit(found.denoised, expected.denoised)
+        assert found.controls_r2 == pytest.approx(expected.controls_r2)
+        assert found.best_r2_limit == pytest.approx(expected.best_r2_limit)

@@ -5,7 +5,7 @@ Products of a few hundred columns are too small for BLAS to share well between c
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 _SCRATCH_BYTES = 2 * 2**30
 _MATRICES_PER_JOB = 6
+_QUICK, _ROWS_OF_A_SOLVE = 2**23, 50  # products that take less than handing them to a thread
 _SHARED_WELL = 1_024  # columns
 
 Job = TypeVar("Job")
@@ -34,6 +35,14 @@ class Workers(ThreadPoolExecutor):
         super().__init__(count)
         self._count, self._cores = count, cores_to_lend
 
+    def submit(self, work: Callable[..., Done], /, *arguments: Any, **more: Any) -> "Future[Done]":
+        """A single worker is the calling thread itself."""
+        if self._count > 1:
+            return super().submit(work, *arguments, **more)
+        done = Future[Done]()
+        done.set_result(work(*arguments, **more))
+        return done
+
     def map_evenly(
         self, work: Callable[[Job], Done], jobs: Sequence[Job], in_turn: bool = False
     ) -> list[Done]:
@@ -50,13 +59,13 @@ class Workers(ThreadPoolExecutor):
 
 
 @contextmanager
-def workers(n_columns: int, height: int | None = None) -> Iterator[Workers]:
+def workers(n_columns: int, height: int | None = None, n_rows: int = 0) -> Iterator[Workers]:
     """A pool of as many threads as BLAS may use, or fewer where their matrices are large.
 
-    The matrices are square, unless they have a `height`.
+    The matrices are square, unless they have a `height`. `n_rows` are multiplied to give them.
     """
     # With one core there is no limit to set, so a cluster worker's threads need not queue.
-    several = _cores() > 1
+    several = n_columns**2 * max(_ROWS_OF_A_SOLVE * n_columns, n_rows) > _QUICK and _cores() > 1
     with _exclusive if several else nullcontext():
         cores = _cores() if several else 1
         affordable = _SCRATCH_BYTES // (_MATRICES_PER_JOB * 8 * n_columns * (height or n_columns))

@@ -34,7 +34,8 @@ def of_audit(scores: LabelScores) -> Verdict:
     whitened = scores.rescale("whitened")
     codes = {finding.code for finding in whitened.warnings}
     if scores.settings.leak:
-        return Verdict(*_leak(scores), labels.leak_points(scores) | labels.points(scores))
+        own = Verdict(*_leak(scores), labels.leak_points(scores) | labels.points(scores))
+        return cautioned(own, codes, "high")
     points = {"How good": _how_good(scores)}
     if "no_skill" not in codes and len(whitened.spectrum) > 1:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
@@ -51,10 +52,10 @@ def of_audit(scores: LabelScores) -> Verdict:
     return cautioned(Verdict(*_headline(whitened, codes), points), codes)
 
 
-def cautioned(verdict: Verdict, codes: set[str]) -> Verdict:
+def cautioned(verdict: Verdict, codes: set[str], too: str = "good") -> Verdict:
     if not (leaks := [code for code in LEAKS if code in codes]):
         return verdict
-    caution = f"These figures may be too good; see the warning on {' and '.join(leaks)}."
+    caution = f"These figures may be too {too}; see the warning on {' and '.join(leaks)}."
     tone = "fair" if verdict.tone == "good" else verdict.tone
     return Verdict(tone, verdict.headline, {"Caution": caution, **verdict.points})
 

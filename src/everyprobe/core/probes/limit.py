@@ -46,8 +46,8 @@ class _LeastSquares(NamedTuple):
     factor: Floats  # of their correlations, by Cholesky
 
     @classmethod
-    def of(cls, rows: Moments) -> "_LeastSquares":
-        lengths = np.sqrt(np.where(rows.squares > 0, rows.squares, np.inf))[rows.features, None]
+    def of(cls, rows: Moments, least: Floats | float = 0) -> "_LeastSquares":
+        lengths = np.sqrt(np.where(rows.squares > least, rows.squares, np.inf))[rows.features, None]
         gram = rows.among(rows.features, rows.features) / lengths
         gram /= lengths.T
         factor, order, rank, _ = lapack.dpstrf(gram.T, _ROUNDING, True, True)
@@ -65,12 +65,14 @@ class _LeastSquares(NamedTuple):
         return directions
 
 
-def upper_limit(whole: Moments, blocks: Sequence[Moments]) -> Limit:
+def upper_limit(whole: Moments, blocks: Sequence[Moments], standardize: bool) -> Limit:
     """With controls, it is a share of what those leave."""
     if _too_few(whole.count, whole.n_features):
         return ERASED if _uncorrelated(whole) else _few_rows(whole.n_features)
-    alone = of_controls(whole)
-    full, base = _LeastSquares.of(whole), _LeastSquares.of(alone) if whole.n_controls else None
+    alone, least, d = of_controls(whole), np.zeros_like(whole.mean), whole.controls.start
+    if not standardize:  # where sizes mean something, the faintest features are rounding error
+        least[:d] = _ROUNDING * whole.squares[:d].mean()
+    full, base = _LeastSquares.of(whole, least), _LeastSquares.of(alone) if whole.n_controls else None
     errors = full.to_residuals(whole)
     reference = base.to_residuals(alone) if base else np.eye(errors.shape[1])
     basis, k = whitening(alone.products_along(reference, alone.mean)), len(base.kept) if base else 0

@@ -89,7 +89,7 @@ def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
     elif spreads[0].shape != spreads[1].shape or not np.all(
         np.abs(spreads[0] - spreads[1]) <= _SAME_FACTORS * sizes
     ):
-        cause = "do not have the same factors, controls and weights, row by row"
+        cause = "do not have the same factors, row by row, with the same controls and weights"
     else:
         return
     raise InputError(
