@@ -42,6 +42,8 @@ def test_a_docstring_is_whole_and_its_example_runs(name, tmp_path, monkeypatch):
         assert ("\nReturns:" in text) == returns
     elif not inspect.isclass(own):
         assert "\nReturns:" in text
+    if "import torch" in text:
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(text, {}, name, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)

@@ -1,19 +1,22 @@
 """`audit`, `compare` and `assign_folds`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import split_test, whole_number
-from everyprobe.core.data import lay_out
+from everyprobe.core.data import Source, lay_out
 from everyprobe.core.data.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.options import EVERY, FOLDS, Options, accepts
+from everyprobe.core.scores.ranking import checked_measure
 from everyprobe.core.types import Ints
 from everyprobe.engine.execution import running
 from everyprobe.engine.finish import finish
 from everyprobe.engine.preparation import prepare
+from everyprobe.io.sources import reader
 from everyprobe.io.sources.arrays import as_label_codes, as_labels
 from everyprobe.io.sources.reader import Given
 
@@ -49,7 +52,7 @@ def audit(
     """
     test, beside = split_test(test)
     held = test and ({"": test[0]}, test[1])
-    return _audits({"": features}, factors, held, beside, options)[""]
+    return audit_each({"": features}, factors, held, beside, options)[""]
 
 
 @accepts(*EVERY)
@@ -58,6 +61,7 @@ def compare(
     factors: Any,
     *,
     test: tuple[Any, ...] | None = None,
+    rank_by: str = "worst",
     **options: Any,
 ) -> Comparison:
     """Audit two or more named representations on the same folds, and rank them.
@@ -69,6 +73,7 @@ def compare(
         representations: A mapping from names to features, each in any form that `audit` takes.
         factors: What they should encode, for the same rows.
         test: A mapping with the same names, and its factors, to score the probes on.
+        rank_by: "worst" for the worst task, "mean" for the mean R², or a factor or a level.
 
     Returns:
         The audits, with their ranking and their paired differences.
@@ -90,7 +95,7 @@ def compare(
             f"The test features do not match the representations; pass a mapping with the names "
             f"{listing(representations)}."
         )
-    return Comparison(_audits(representations, factors, test, beside, options))
+    return Comparison(audit_each(representations, factors, test, beside, options, rank_by), rank_by)
 
 
 @accepts(FOLDS)
@@ -122,22 +127,25 @@ def assign_folds(n_rows: int, **options: Any) -> Ints:
     return lay_out(n_rows, own.settings, *codes).folds
 
 
-def _audits(
+def audit_each(
     features: Mapping[str, Any],
     factors: Any,
     test: tuple[Mapping[str, Any], Any] | None,
     beside_test: Mapping[str, Any],
     keywords: Mapping[str, Any],
+    rank_by: str = "worst",
+    option: str = "feature_columns",
 ) -> dict[str, Audit]:
     def given(named: Mapping[str, Any], role: str) -> dict[str, Given]:
         roles = {name: role if name == "" else f"{role} {name!r}" for name in named}
-        return {name: Given(named[name], roles[name], columns) for name in features}
+        return {name: Given(named[name], roles[name], columns, option) for name in features}
 
     options = Options.of(keywords, test_set=test is not None)
     columns, audits = options.reading.feature_columns, {}
     held = test and (given(test[0], "the test features"), test[1])
     train = given(features, "the features"), factors
     settings, sources = prepare(train, held, options, beside_test=beside_test)
+    checked_measure(rank_by, next(iter(sources.values()))[0].factors.schema)
     with running(options.execution, [own[0] for own in sources.values()]) as runner:
         for name, own in sources.items():
             inputs = {
@@ -146,5 +154,24 @@ def _audits(
                 for part in ("features", "factors", "controls")
                 if getattr(source, part)
             }
-            audits[name] = Audit._of(*finish(own, settings, inputs, runner))
+            # Of many representations, each is in memory only while it is audited.
+            loaded = (
+                [_loaded(each) for each in own]
+                if len(sources) > 1 and not runner.is_remote(own[0])
+                else own
+            )
+            scores, rows = finish(loaded, settings, inputs, runner)
+            audits[name] = Audit._of(
+                scores, rows and replace(rows, training=own[0], scored=own[-1])
+            )
     return audits
+
+
+def _loaded(source: Source) -> Source:
+    x, z = (
+        each.in_memory()
+        if each.matrix.size * each.matrix.dtype.itemsize <= reader.STREAM_ABOVE
+        else each
+        for each in (source.features, source.factors)
+    )
+    return replace(source, features=x, factors=z)

@@ -6,15 +6,14 @@ from itertools import combinations
 from typing import Any
 
 from everyprobe.api.result import Audit
-from everyprobe.core.errors import InputError, suggestion
-from everyprobe.core.scores.comparison import Difference, all_blind, check_paired, difference
+from everyprobe.core.scores.ranking import Standings
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container, records
-from everyprobe.report import export, pages, verdict
+from everyprobe.report import export, pages, ranking
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Standings[Audit]):
     """Audits of several representations on the same rows and folds.
 
     `compare` makes one. Audits that were made apart are refused unless they scored the same rows,
@@ -22,6 +21,7 @@ class Comparison:
 
     Args:
         audits: A mapping from names to results of `audit`.
+        rank_by: "worst" for the worst task, "mean" for the mean R², or a factor or a level.
 
     Example:
         >>> import everyprobe as ep
@@ -30,35 +30,6 @@ class Comparison:
         >>> ep.Comparison({"all": every, "two": two}).ranking
         ['all', 'two']
     """
-
-    audits: Mapping[str, Audit]
-
-    def __post_init__(self) -> None:
-        for first, second in combinations(self.audits, 2):
-            check_paired((first, second), self.audits[first], self.audits[second])
-
-    @property
-    def ranking(self) -> list[str]:
-        """The representations in order of their worst loss.
-
-        Where none has any skill on its worst task, as beside a factor of pure noise, chance would
-        settle that order. They are then in order of their expected loss. With `leak=True`, the one
-        whose best task has the lowest R² comes first.
-
-        Returns:
-            Their names, the best first.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
-            >>> result.ranking
-            ['all', 'two']
-        """
-        if all(each.settings.leak for each in self.audits.values()):
-            return sorted(self.audits, key=lambda name: self.audits[name].best_r2)
-        loss = "expected_loss" if all_blind(self.audits.values()) else "worst_loss"
-        return sorted(self.audits, key=lambda name: getattr(self.audits[name], loss))
 
     @property
     def verdict(self) -> str:
@@ -74,31 +45,7 @@ class Comparison:
             >>> "ranks first" in result.verdict
             True
         """
-        return str(verdict.of_comparison(self._ranked(), self.difference(*self.ranking[:2])))
-
-    def difference(self, first: str, second: str) -> Difference:
-        """The losses of one representation less those of another, with paired intervals.
-
-        Args:
-            first: A representation's name. A negative difference favours it.
-            second: Another's name.
-
-        Returns:
-            The differences, with the `winner` and the task on which each does best.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
-            >>> result.difference("all", "two").winner
-            'all'
-        """
-        for name in (first, second):
-            if name not in self.audits:
-                raise InputError(
-                    f"There is no representation {name!r}; {suggestion(name, list(self.audits))}"
-                )
-        return difference((first, second), self.audits[first], self.audits[second])
+        return str(ranking.verdict(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison as `--json` writes it.
@@ -114,7 +61,7 @@ class Comparison:
             ['all', 'two']
         """
         pairs = [self.difference(*pair) for pair in combinations(self.ranking, 2)]
-        return export.of_comparison(self._ranked(), pairs)
+        return export.of_comparison(self, pairs, str(ranking.verdict(self)))
 
     def save(self, path: PathLike) -> None:
         """Write everything but the rows to a file that `ep.load` opens.
@@ -128,13 +75,8 @@ class Comparison:
             >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
             >>> result.save("comparison.safetensors")
         """
-        headers: list[container.Header] = []
-        arrays: container.Arrays = {}
-        for place, (name, result) in enumerate(self.audits.items()):
-            header, own = records.pack_scores(result)
-            headers.append({"name": name, **header})
-            arrays |= container.prefixed(str(place), own)
-        container.write(path, "comparison", {"audits": headers}, arrays)
+        header, arrays = pack_audits(self.audits, "audits")
+        container.write(path, "comparison", header | {"rank_by": self.rank_by}, arrays)
 
     def report(self, path: PathLike) -> None:
         """Write the report: one HTML file that opens offline.
@@ -148,14 +90,7 @@ class Comparison:
             >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
             >>> result.report("comparison.html")
         """
-        write_text(path, pages.comparison_page(self._ranked(), self._against_leader()))
-
-    def _ranked(self) -> dict[str, Audit]:
-        return {name: self.audits[name] for name in self.ranking}
-
-    def _against_leader(self) -> list[Difference]:
-        leader, *others = self.ranking
-        return [self.difference(leader, other) for other in others]
+        write_text(path, pages.comparison_page(self))
 
     def __repr__(self) -> str:
         return f"Comparison(ranking={self.ranking})"
@@ -164,4 +99,26 @@ class Comparison:
         return self.verdict
 
     def _repr_html_(self) -> str:
-        return pages.comparison_table(self._ranked(), self._against_leader())
+        return pages.comparison_table(self)
+
+
+def pack_audits(audits: Mapping[str, Audit], key: str) -> tuple[container.Header, container.Arrays]:
+    headers, arrays = list[container.Header](), container.Arrays()
+    for place, (name, result) in enumerate(audits.items()):
+        header, own = records.pack_scores(result)
+        headers.append({"name": name, **header})
+        arrays |= container.prefixed(_prefix(key, place), own)
+    return {key: headers}, arrays
+
+
+def unpack_audits(header: container.Header, arrays: container.Arrays, key: str) -> dict[str, Audit]:
+    return {
+        own["name"]: Audit._of(
+            records.unpack_scores(own, container.under(_prefix(key, at), arrays))
+        )
+        for at, own in enumerate(header[key])
+    }
+
+
+def _prefix(key: str, place: int) -> str:
+    return f"{key.removesuffix('audits')}{place}"

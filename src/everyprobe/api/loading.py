@@ -3,7 +3,8 @@
 from typing import Any
 
 from everyprobe.api.accumulator import Accumulator
-from everyprobe.api.comparison import Comparison
+from everyprobe.api.comparison import Comparison, unpack_audits
+from everyprobe.api.layer_comparison import LayerComparison
 from everyprobe.api.result import Audit
 from everyprobe.core.errors import InputError
 from everyprobe.io.paths import PathLike
@@ -38,10 +39,7 @@ def _audit(header: container.Header, arrays: container.Arrays) -> Audit:
 
 
 def _comparison(header: container.Header, arrays: container.Arrays) -> Comparison:
-    stored = enumerate(header["audits"])
-    return Comparison(
-        {own["name"]: _audit(own, container.under(str(at), arrays)) for at, own in stored}
-    )
+    return Comparison(unpack_audits(header, arrays, "audits"), header.get("rank_by", "worst"))
 
 
 def _learner(header: container.Header, arrays: container.Arrays) -> Any:
@@ -54,6 +52,7 @@ def _learner(header: container.Header, arrays: container.Arrays) -> Any:
 _LOADERS = {
     "audit": _audit,
     "comparison": _comparison,
+    "layers": LayerComparison._unpack,
     "accumulator": Accumulator._unpack,
     "learner": _learner,
 }

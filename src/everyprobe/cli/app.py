@@ -33,7 +33,18 @@ def _root(
     """Score every linear probe of a representation at once, and name its worst task."""
 
 
-for name in ("audit", "compare", "curve", "pretext", "separate", "simulate", "study", "demo"):
+for name in (
+    "audit",
+    "compare",
+    "layers",
+    "embed",
+    "curve",
+    "pretext",
+    "separate",
+    "simulate",
+    "study",
+    "demo",
+):
     app.command()(getattr(import_module(f"everyprobe.cli.commands.{name}"), name))
 
 

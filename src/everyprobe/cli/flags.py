@@ -1,6 +1,7 @@
 """The flags that several commands share. Those of the options follow from their declarations."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
@@ -34,6 +35,7 @@ FailAbove = Annotated[
     float | None,
     output("--fail-above", "R2", "Exit with status 1 unless the limit on the best R² is this low."),
 ]
+RankBy = Annotated[str, flag("What to rank by.", "worst|mean|FACTOR", rich_help_panel="Scores")]
 TestFactors = Annotated[
     Path | None, flag("The factors of the test rows.", "FILE", rich_help_panel=FOLDS)
 ]
@@ -76,6 +78,13 @@ def files_among(options: Mapping[str, Any]) -> list[Path]:
 
     given = (options.get(name) for name in ("controls", "sample_weight"))
     return [Path(each) for each in given if each and Files.are_named_by(each)]
+
+
+def with_cache(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A command keeps its features unless it is told not to."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "everyprobe"
+    given = options["cache"] or usual
+    return {**options, "cache": None if str(given).lower() == "none" else given}
 
 
 def metavar(option: Option) -> str | None:

@@ -10,12 +10,14 @@ from typing import Any
 from rich.console import Console
 
 from everyprobe.api.comparison import Comparison
+from everyprobe.api.layer_comparison import LayerComparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
+from everyprobe.report import layers
 
 FAILED = 1
 _STDOUT = Path("-")
@@ -73,8 +75,11 @@ class Outputs:
         else:
             summaries.show_comparison(console, result)
             audits = {f"{name}: ": each for name, each in result.audits.items()}
-        for label, each in audits.items():
-            terminal.show_warnings(each.warnings, label)
+        if isinstance(result, LayerComparison):
+            terminal.show_warnings(layers.warnings(result.audits))
+        else:
+            for label, each in audits.items():
+                terminal.show_warnings(each.warnings, label)
         self.announce()
         return self._status(audits)
 

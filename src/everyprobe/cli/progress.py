@@ -25,10 +25,10 @@ def resumable(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def bar() -> Iterator[Callable[[int, int], None]]:
+def bar(label: str = "Auditing") -> Iterator[Callable[[int, int], None]]:
     console = terminal.console(stderr=True)
     shown = progress.Progress(
-        progress.TextColumn("Auditing"),
+        progress.TextColumn(label),
         progress.BarColumn(),
         progress.TextColumn("{task.fields[rows]}"),
         progress.TimeRemainingColumn(),
@@ -36,12 +36,13 @@ def bar() -> Iterator[Callable[[int, int], None]]:
         transient=True,
         disable=not console.is_terminal,
     )
-    task = shown.add_task("", total=None, rows="")
+    task, lines = shown.add_task("", total=None, rows=""), terminal.Lines(label)
 
     def show(done: int, total: int) -> None:
         if done < shown.tasks[task].completed:  # another pass
             shown.reset(task)
         shown.update(task, completed=done, total=total, rows=f"{done:,} of {total:,} rows")
+        lines.offer(f"{done:,} of {total:,} rows")
 
     with terminal.notes(), shown:
         yield show

@@ -3,15 +3,15 @@
 from rich.console import Console
 
 from everyprobe.api.comparison import Comparison
+from everyprobe.api.layer_comparison import LayerComparison
 from everyprobe.api.result import Audit
 from everyprobe.cli import terminal
 from everyprobe.core.errors import counted
-from everyprobe.report import labels, phrases, verdict
+from everyprobe.report import labels, layers, phrases, ranking, verdict
 from everyprobe.report.classification import ASSUMPTION
 from everyprobe.report.phrases import figure
-from everyprobe.report.ranking import ranking_table
 
-_MOST_FACTORS = 12
+_MOST_FACTORS, _MOST_COLUMNS = 12, 6
 
 
 def show_audit(console: Console, result: Audit, classification: bool) -> None:
@@ -40,9 +40,13 @@ def show_audit(console: Console, result: Audit, classification: bool) -> None:
 
 
 def show_comparison(console: Console, result: Comparison) -> None:
-    ranked, pairs = result._ranked(), result._against_leader()
-    terminal.show_verdict(console, verdict.of_comparison(ranked, pairs[0]))
-    console.print(terminal.table(*ranking_table(ranked, pairs)))
-    leader = ranked[pairs[0].first]
-    console.print()
-    console.print(terminal.text(f"Scored on {phrases.evaluation(leader)}; {leader.scale} scale."))
+    if isinstance(result, LayerComparison):
+        terminal.show_verdict(console, layers.verdict(result, result.baseline))
+        console.print(terminal.table(*layers.table(result, result.baseline)), "")
+    else:
+        terminal.show_verdict(console, ranking.verdict(result))
+        console.print(terminal.table(*ranking.ranking_table(result)), "")
+        header, rows = ranking.factor_table(result, result.ranking[:_MOST_COLUMNS])
+        console.print(terminal.table(header, rows[:_MOST_FACTORS]), "")
+    own = result._any
+    console.print(terminal.text(f"Scored on {phrases.evaluation(own)}; {own.scale} scale."))

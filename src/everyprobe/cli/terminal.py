@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from everyprobe.report.verdict import Verdict
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+LINE_SECONDS = 5.0
 _WIDEST = 100
 _COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
 
@@ -41,6 +43,18 @@ def working(message: str) -> AbstractContextManager[Any]:
     return console(stderr=True).status(text(message))
 
 
+class Lines:
+    """Progress where standard error is a file, which cannot hold a bar: a line now and then."""
+
+    def __init__(self, label: str) -> None:
+        self._label, self._due = label, time.monotonic() + LINE_SECONDS
+
+    def offer(self, message: str) -> None:
+        if time.monotonic() >= self._due and not console(stderr=True).is_terminal:
+            aside(f"{self._label}: ", message)
+            self._due = time.monotonic() + LINE_SECONDS
+
+
 class _Notes(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -61,7 +75,7 @@ def notes() -> Iterator[None]:
         yield
     finally:
         logging.getLogger("everyprobe").removeHandler(handler)
-    for note in handler.kept:
+    for note in dict.fromkeys(handler.kept):
         aside("Note: ", note)
 
 

@@ -1,6 +1,6 @@
 """Our errors and warnings, and the phrases that messages share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -66,8 +66,8 @@ def require_extra(extra: str, *modules: str) -> None:
             ) from error
 
 
-def listing(names: Iterable[object], most: int = 5) -> str:
-    quoted = [repr(name) for name in names]
+def listing(names: Iterable[object], most: int = 5, show: Callable[[object], str] = repr) -> str:
+    quoted = [*map(show, names)]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 

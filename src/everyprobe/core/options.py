@@ -5,7 +5,7 @@ The keywords, the flags, the saved settings and the docs' tables all follow from
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from numbers import Number, Real
 from types import NoneType
@@ -18,13 +18,14 @@ from everyprobe.core.limits import MAX_LANDMARKS, check_fold_count
 Scale = Literal["whitened", "standardized", "raw"]
 Missing = Literal["error", "drop", "available"]
 FactorMap = Literal["squares", "quadratic"]
+Pooling = Literal["mean", "last", "first", "max"]
 Names = str | Sequence[str] | None
 
 DEFAULT_FOLDS = 5
 
 COLUMNS, TEXT, FOLDS, PROBES = "Columns", "Reading text and sheets", "Folds", "Probes"
 NONLINEAR, WINDOWS, LARGE = "Beyond linear probes", "Windows", "Large inputs"
-LABELS = "Real labels"
+LABELS, MODEL = "Real labels", "The model"
 EVERY = COLUMNS, FOLDS, PROBES, "scale", "leak", LABELS, NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
 TABLES = COLUMNS, TEXT  # for any call that takes features and factors
 CURVES = *TABLES, "split", "groups", "random_state", PROBES, "missing"
@@ -163,6 +164,9 @@ class Reading(_Checked):
     groups: object = option(
         FOLDS, None, "The column whose equal values must share a fold.", metavar="COLUMN"
     )
+    input_column: str | None = option(
+        MODEL, None, "The column of texts, or of paths of images or sound.", metavar="COLUMN"
+    )
     missing_value: object = option(
         COLUMNS,
         None,
@@ -287,6 +291,56 @@ class Execution(_Checked):
 
 
 @dataclass(frozen=True)
+class Embedding(_Checked):
+    """The options that turn a model's inputs into features."""
+
+    layers: object = option(
+        MODEL, "all", "Numbers of hidden states, or names of submodules.", metavar="all|A,B"
+    )
+    pooling: Pooling = option(
+        MODEL, "mean", "How a row's tokens, patches, pixels or frames become one vector."
+    )
+    template: str | None = option(
+        MODEL, None, "Text around each input, which takes the place of {}.", metavar="TEXT"
+    )
+    batch_size: int | None = option(
+        MODEL, None, "The most rows in a batch. By default, it follows their length.", least=1
+    )
+    device: object = option(
+        MODEL, None, "By default, where a loaded model is, or else any CUDA GPU.", metavar="NAME"
+    )
+    cache: object = option(
+        MODEL, None, "A folder that keeps the features for the next question.", metavar="DIR|none"
+    )
+    processor: object = option(
+        MODEL, None, "The tokenizer or processor, where the model's own will not do.", flag=None
+    )
+    trust_remote_code: bool = option(MODEL, False, "Let the model's repository run its own code.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.template is not None and "{}" not in self.template:
+            raise InputError(
+                f"The template {self.template!r} has no {{}}; put that where the input goes."
+            )
+
+    def named_layers(self, every: Sequence[str]) -> list[str]:
+        """A negative number counts from the end."""
+        own: Any = self.layers
+        if isinstance(own, str):
+            own = every if own.strip().lower() == "all" else own.split(",")
+        names = [str(each).strip() for each in (own if hasattr(own, "__iter__") else [own])]
+        if not names:
+            raise InputError(f"There are no layers to take; name some with {spelled('layers')}.")
+        from_the_end = {str(at - len(every)): name for at, name in enumerate(every)}
+        return [from_the_end.get(name, name) for name in names]
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Embedding":
+        return cls(**{own.name: given[own.name] for own in fields(cls) if own.name in given})
+
+
+@dataclass(frozen=True)
 class Options:
     settings: Settings
     reading: Reading
@@ -313,7 +367,7 @@ class Options:
 @cache
 def declared(*wanted: str) -> list[Option]:
     """The options with these names, and all those of these groups."""
-    every = declared_in(Reading, Settings, Execution)
+    every = declared_in(Reading, Settings, Execution, Embedding)
     return list({e.name: e for key in wanted for e in every if key in (e.name, e.group)}.values())
 
 

@@ -33,7 +33,7 @@ def prepare(
     """For each representation, its training rows and then any test rows. All share their folds."""
     settings, reading = options.settings, options.reading
     in_memory = in_memory or settings.probe == "rbf" or reading.window is not None
-    stream_above = math.inf if in_memory else reader.STREAM_ABOVE
+    stream_above = math.inf if in_memory else reader.STREAM_ABOVE / len(train[0])
     if options.execution.cluster is not None:
         if in_memory:
             raise InputError(

@@ -30,6 +30,24 @@ def read_audio(path: Path, most_seconds: int | None = None) -> tuple[AnyArray, i
         raise InputError(f"{path} is not a whole sound file; save it again as WAV.") from error
 
 
+def seconds(path: Path) -> float:
+    """0 for a file that holds no sound."""
+    if path.suffix.lower() not in SUFFIXES:
+        return 0
+    import soundfile
+
+    try:
+        return float(soundfile.info(path).duration)
+    except soundfile.SoundFileError:
+        return 0
+
+
+def resampled(samples: AnyArray, rate: int, wanted: int) -> AnyArray:
+    from scipy.signal import resample_poly  # slow to import
+
+    return samples if rate == wanted else np.asarray(resample_poly(samples, wanted, rate))
+
+
 def write_audio(path: Path, samples: AnyArray, rate: int) -> None:
     """A 16-bit WAV file. Samples beyond -1 and 1 are clipped."""
     require_extra("learn", "soundfile")

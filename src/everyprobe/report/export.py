@@ -11,6 +11,7 @@ from everyprobe._version import __version__
 from everyprobe.core.scores.comparison import Difference
 from everyprobe.core.scores.distribution import IntervalMethod
 from everyprobe.core.scores.labels import LabelScores
+from everyprobe.core.scores.ranking import Standings
 from everyprobe.report import verdict
 
 FORMAT_VERSION = 1
@@ -69,13 +70,19 @@ def _nonlinear(scores: LabelScores) -> dict[str, Any]:
     return {"bandwidth": scores.bandwidth, "blind_spots": scores.blind_spots, "linear": linear}
 
 
-def of_comparison(ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]) -> dict[str, Any]:
-    derived = ("winner", "dominant", "directions_won")
+def of_comparison(
+    compared: Standings[LabelScores], pairs: Sequence[Difference], words: str
+) -> dict[str, Any]:
+    derived, measures = ("winner", "dominant", "directions_won"), ("mean", "worst")
     return document(
-        verdict=str(verdict.of_comparison(ranked, pairs[0])),
-        ranking=list(ranked),
+        verdict=words,
+        rank_by=compared.rank_by,
+        ranking=compared.ranking,
+        best={by: compared.best(by) for by in measures},
+        tied={by: compared.tied(by) for by in measures},
+        winners=compared.winners,
         differences=[asdict(pair) | {key: getattr(pair, key) for key in derived} for pair in pairs],
-        audits={name: of_audit(scores) for name, scores in ranked.items()},
+        audits={name: of_audit(scores) for name, scores in compared._ranked.items()},
     )
 
 

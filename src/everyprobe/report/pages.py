@@ -1,6 +1,6 @@
 """HTML for results: whole pages, and small tables for notebooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,10 @@ from everyprobe.core.probes.directions import FACTOR_CUTOFF
 from everyprobe.core.scores.comparison import Difference
 from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.predictions import Predictions
-from everyprobe.report import charts, labels, phrases, verdict
+from everyprobe.report import charts, labels, phrases, ranking, verdict
 from everyprobe.report.charts import Axis, Bar, Bars
 from everyprobe.report.classification import ASSUMPTION, Classification
 from everyprobe.report.export import TASK_LEVEL
-from everyprobe.report.ranking import ranking_table
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -51,36 +50,33 @@ def audit_page(
         levels=_r2_bars(scores.level_r2, {}, ceilings) if scores.level_r2 else None,
         spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),
         spread=_spread(scores),
-        composer=_composer({"R²": scores}, _audit_presets(scores)),
+        composer=composer({"R²": scores}, _audit_presets(scores)),
     )
 
 
-def comparison_page(ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]) -> str:
-    return render("comparison.html", **comparison_parts(ranked, pairs))
-
-
-def comparison_parts(
-    ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]
-) -> dict[str, Any]:
+def comparison_page(compared: ranking.Compared) -> str:
+    ranked, pairs = compared._ranked, compared._against_leader
     presets = {f"Worst for {name}": each.worst_task_standardized for name, each in ranked.items()}
     for name, advantage in pairs[0].advantages.items():
         presets[f"Best for {name}"] = advantage.task_standardized
-    return {
-        "ranked": ranked,
-        "ranking": ranking_table(ranked, pairs),
-        "verdict": verdict.of_comparison(ranked, pairs[0]),
-        "duels": [_duel(pair) for pair in pairs],
-        "composer": _composer(ranked, presets),
-    }
+    return render(
+        "comparison.html",
+        ranked=ranked,
+        ranking=ranking.ranking_table(compared),
+        factors=ranking.factor_table(compared, compared.ranking),
+        verdict=ranking.verdict(compared),
+        duels=[_duel(pair) for pair in pairs],
+        composer=composer(ranked, presets),
+    )
 
 
 def audit_table(scores: LabelScores) -> str:
     return render("audit_table.html", scores=scores, verdict=verdict.of_audit(scores))
 
 
-def comparison_table(ranked: Mapping[str, LabelScores], pairs: Sequence[Difference]) -> str:
-    summary = verdict.of_comparison(ranked, pairs[0])
-    return render("comparison_table.html", ranking=ranking_table(ranked, pairs), verdict=summary)
+def comparison_table(compared: ranking.Compared) -> str:
+    own = {"ranking": ranking.ranking_table(compared), "verdict": ranking.verdict(compared)}
+    return render("comparison_table.html", **own)
 
 
 def render(template: str, **context: Any) -> str:
@@ -160,7 +156,7 @@ def _duel(pair: Difference) -> dict[str, Any]:
     gains = -pair.spectrum[::-1]
     return {
         "pair": pair,
-        "points": verdict.of_difference(pair),
+        "points": ranking.of_difference(pair),
         "gains": gains,
         "axis": Axis.around([0, *gains], padding=0.05),
         "tasks": {
@@ -179,7 +175,7 @@ def _audit_presets(scores: LabelScores) -> dict[str, Mapping[str, float]]:
     return best | presets if scores.settings.leak else presets | best
 
 
-def _composer(
+def composer(
     audits: Mapping[str, LabelScores], presets: Mapping[str, Mapping[str, float]]
 ) -> dict[str, Any]:
     """What the sliders need: R and C on standardized factors, less the constant ones."""

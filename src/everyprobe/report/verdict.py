@@ -2,12 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from everyprobe.core.diagnostics.findings import LEAKS, has_skill
-from everyprobe.core.scores.comparison import Difference, all_blind
 from everyprobe.core.scores.labels import LabelScores
 from everyprobe.report import labels, phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
@@ -34,7 +32,7 @@ def of_audit(scores: LabelScores) -> Verdict:
     whitened = scores.rescale("whitened")
     codes = {finding.code for finding in whitened.warnings}
     if scores.settings.leak:
-        own = Verdict(*_leak(scores), labels.leak_points(scores) | labels.points(scores))
+        own = Verdict(*of_leak(scores), labels.leak_points(scores) | labels.points(scores))
         return cautioned(own, codes, "high")
     points = {"How good": _how_good(scores)}
     if "no_skill" not in codes and len(whitened.spectrum) > 1:
@@ -94,7 +92,7 @@ def _headline(scores: LabelScores, codes: set[str]) -> tuple[Tone, str]:
     )
 
 
-def _leak(scores: LabelScores) -> tuple[Tone, str]:
+def of_leak(scores: LabelScores) -> tuple[Tone, str]:
     limit, best = scores.best_r2_limit, fixed(scores.best_r2, 3)
     beyond = " beyond the controls" if scores._controls.names else ""
     if has_skill(scores):
@@ -155,89 +153,3 @@ def _how_sure(scores: LabelScores) -> str:
         f"{fixed(1 - scores.worst_loss_confirmed)} on rows that did not choose the task. "
         f"{basis}{caveat}"
     )
-
-
-def of_comparison(ranked: Mapping[str, LabelScores], lead: Difference) -> Verdict:
-    """`lead` sets the first of the ranking against the second."""
-    first, second = ranked[lead.first], ranked[lead.second]
-    if first.settings.leak:
-        headline = (
-            f"{lead.first} leaks least: its best task has R² {fixed(first.best_r2, 3)}, against "
-            f"{fixed(second.best_r2, 3)} for {lead.second}."
-        )
-        each = {name: _leak(scores)[1] for name, scores in ranked.items()}
-        return Verdict(_leak(first)[0], headline, each)
-    measure = f"R² {fixed(first.worst_r2, 3)} against {fixed(second.worst_r2, 3)}"
-    if first.scale != "whitened":
-        measure = (
-            f"{first.scale} loss {figure(first.worst_loss)} against {figure(second.worst_loss)}"
-        )
-    tone: Tone = "good" if lead.winner else "fair"
-    if all(any(w.code == "no_skill" for w in each.warnings) for each in ranked.values()):
-        tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
-    elif not lead.advantages:
-        headline = f"{lead.first} and {lead.second} score the same on every linear task."
-    elif all_blind(ranked.values()):
-        tone = "fair"
-        headline = (
-            f"{lead.first} ranks first, ahead of {lead.second} on the average task: expected loss "
-            f"{figure(first.expected_loss)} against {figure(second.expected_loss)}. None of these "
-            "has any skill on its worst task."
-        )
-    elif lead.winner:
-        headline = (
-            f"{lead.first} ranks first, clearly ahead of {lead.second} on the worst task: "
-            f"{measure}."
-        )
-    else:
-        headline = (
-            f"{lead.first} ranks first, but its lead over {lead.second} on the worst task is "
-            f"within sampling noise: {measure}."
-        )
-    shared = labels.points(first)
-    if first.ceiling is not None:
-        own = ((name, each.denoised) for name, each in ranked.items())
-        worst = ", ".join(f"{fixed(each.worst_r2, 3)} for {name}" for name, each in own if each)
-        shared |= (
-            {"Label noise": f"Of what can be predicted, the worst R² is {worst}."} if worst else {}
-        )
-    codes = {finding.code for each in ranked.values() for finding in each.warnings}
-    return cautioned(Verdict(tone, headline, of_difference(lead) | shared), codes)
-
-
-def of_difference(pair: Difference) -> dict[str, str]:
-    if not pair.advantages:
-        return {"Every task": "The two score the same."}
-    low, high = pair.expected_loss_ci
-    ahead = pair.first if high < 0 else pair.second if low > 0 else None
-    won = pair.directions_won
-    points = {
-        "Worst loss": (
-            f"{pair.first} minus {pair.second} is {pair.worst_loss:+.3g} "
-            f"({_paired(pair.worst_loss_ci)})."
-        ),
-        "Expected loss": (
-            f"{pair.first} minus {pair.second} is {pair.expected_loss:+.3g} "
-            f"({_paired(pair.expected_loss_ci)}), so on average "
-            f"{f'{ahead} is' if ahead else 'neither is clearly'} better."
-        ),
-        "Directions": (
-            f"{pair.dominant} is at least as good on every linear task on these rows."
-            if pair.dominant
-            else f"{pair.first} is ahead on {won[pair.first]} of {len(pair.spectrum)} "
-            f"independent directions, and {pair.second} on {won[pair.second]}."
-        ),
-    }
-    for name, advantage in pair.advantages.items():
-        points[f"Best for {name}"] = (
-            f"{phrases.task(advantage.task_standardized)}. It gains {fixed(advantage.r2_gain, 3)} "
-            f"of R² there, and {fixed(advantage.r2_gain_confirmed, 3)} on rows that did not "
-            f"choose the task ({span(advantage.r2_gain_ci, 3)})."
-        )
-    return points
-
-
-def _paired(ends: tuple[float, float]) -> str:
-    if math.isnan(ends[0]):
-        return "too few independent rows for an interval"
-    return f"paired 95% interval {ends[0]:+.3g} to {ends[1]:+.3g}"

@@ -27,6 +27,7 @@ def compare(
         flag("Rows to score on: once per representation.", "FILE", rich_help_panel=FOLDS),
     ] = None,
     test_factors: flags.TestFactors = None,
+    rank_by: flags.RankBy = "worst",
     json_path: flags.Json = None,
     report: flags.Report = None,
     fail_below: flags.FailBelow = None,
@@ -37,8 +38,11 @@ def compare(
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
     from everyprobe.io.sources.files import Files
+    from everyprobe.io.sources.layer_folders import listed_layers
 
     (*features, factors), held = files, test_features or []
+    layers = listed_layers(features[0]) if len(features) == 1 and not held else {}
+    features, names = [*layers.values()] or features, names or ",".join(layers) or None
     if len(features) < 2:
         raise InputError(
             f"Got {counted(len(files), 'file')}; give two or more files of features, and then "
@@ -54,8 +58,8 @@ def compare(
     named = dict(zip(labels, features, strict=True))
     test = (dict(zip(labels, held, strict=True)), test_factors) if held else None
     outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)
-    outputs.check([*files, *held, test_factors, *flags.files_among(options)])
+    outputs.check([*features, factors, *held, test_factors, *flags.files_among(options)])
     with progress.resumable(options) as own:
         with progress.bar() as show:
-            result = ep.compare(named, factors, test=test, progress=show, **own)
+            result = ep.compare(named, factors, test=test, rank_by=rank_by, progress=show, **own)
         return outputs.deliver(result)

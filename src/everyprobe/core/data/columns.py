@@ -55,7 +55,9 @@ class Columns:
 
     def in_memory(self) -> "Columns":
         """Rows that can be read in any order, and many times over."""
-        return replace(self, matrix=self.values) if isinstance(self.matrix, Lazy) else self
+        return (
+            replace(self, matrix=np.asarray(self.matrix)) if isinstance(self.matrix, Lazy) else self
+        )
 
     def without_empty_levels(self) -> "Columns":
         if not self.schema.categories:

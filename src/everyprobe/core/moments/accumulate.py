@@ -55,7 +55,10 @@ def accumulate(
         part = with_roles(root_of_rows(rows, form == "qr"), batch)
         return pool([earlier, part]) if earlier else part
 
-    with workers(n_columns, None, len(batch)) as executor, np.errstate(invalid="ignore", over="ignore"):
+    with (
+        workers(n_columns, None, len(batch)) as executor,
+        np.errstate(invalid="ignore", over="ignore"),
+    ):
         for (block, *_), part in zip(jobs, executor.map(work, jobs), strict=True):
             absorb(moments, {block: part})
     return moments

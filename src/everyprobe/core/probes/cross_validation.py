@@ -88,7 +88,9 @@ def solve(
             beyond = pool(blocks)
         ridge, (overall, *by_fold_too), unsearched = folds.best_penalties(not settings.test_set)
         final = executor.submit(folds.fit, None, overall, folds.rare(folds.whole, beyond))
-        limit = with_limit and executor.submit(upper_limit, beyond or folds.whole, blocks, settings.standardize)
+        limit = with_limit and executor.submit(
+            upper_limit, beyond or folds.whole, blocks, settings.standardize
+        )
         held_out, fold_fits = None, list[Fit]()
         if not settings.test_set and len(by_fold) > 1:
             held_out, fold_fits = folds.cross_validate(by_fold_too or [overall])

@@ -72,7 +72,10 @@ def upper_limit(whole: Moments, blocks: Sequence[Moments], standardize: bool) ->
     alone, least, d = of_controls(whole), np.zeros_like(whole.mean), whole.controls.start
     if not standardize:  # where sizes mean something, the faintest features are rounding error
         least[:d] = _ROUNDING * whole.squares[:d].mean()
-    full, base = _LeastSquares.of(whole, least), _LeastSquares.of(alone) if whole.n_controls else None
+    full, base = (
+        _LeastSquares.of(whole, least),
+        _LeastSquares.of(alone) if whole.n_controls else None,
+    )
     errors = full.to_residuals(whole)
     reference = base.to_residuals(alone) if base else np.eye(errors.shape[1])
     basis, k = whitening(alone.products_along(reference, alone.mean)), len(base.kept) if base else 0

@@ -23,6 +23,7 @@ class ScoredRows:
     training: Source
     scored: Source  # the same, unless there is a test set
     on_cluster: bool = False
+    folder: object = None  # a temporary one that holds the rows, and lasts as long as this does
 
     def predicted(self, solution: Solution) -> Iterator[tuple[Ints, Ints, AnyArray, Floats]]:
         """Chunk by chunk: the rows' positions, folds and factors, and what the probes predict."""

@@ -17,6 +17,7 @@ from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format, by_suffix
 from everyprobe.io.paths import PathLike, check_readable
+from everyprobe.io.sources.layer_folders import listed_layers, one_layer
 from everyprobe.io.tables.array_tables import ArrayTable, refuse_pickle
 from everyprobe.io.tables.shards import ShardedTable
 from everyprobe.io.tables.table import Table
@@ -30,6 +31,7 @@ class Files:
     path: Path  # without the key
     paths: tuple[Path, ...]
     key: str | None
+    title: str = ""
 
     @classmethod
     def of(cls, given: PathLike) -> "Files":
@@ -37,8 +39,16 @@ class Files:
         # A name may hold a colon itself, so the longest one that exists wins.
         for end in [len(text), *(at for at in range(len(text) - 1, 0, -1) if text[at] == ":")]:
             path = Path(text[:end])
+            key = text[end + 1 :] or None
+            if layers := listed_layers(path):
+                return cls(
+                    own := one_layer(path, layers, key),
+                    (own,),
+                    None,
+                    f"{path.name}:{key}" if key else path.name,
+                )
             if paths := _files(path):
-                return cls(path, tuple(paths), text[end + 1 :] or None)
+                return cls(path, tuple(paths), key)
         problem = "matches no file" if glob.has_magic(text) else "does not exist"
         raise InputError(f"{given} {problem}; check the path.")
 
@@ -52,7 +62,7 @@ class Files:
     def name(self) -> str:
         """A short one, for a ranking."""
         pattern = self.path not in self.paths and glob.has_magic(self.path.name)
-        return (self.path.parent if pattern else self.path).absolute().stem
+        return self.title or (self.path.parent if pattern else self.path).absolute().stem
 
     def __str__(self) -> str:
         return f"{self.path}:{self.key}" if self.key else str(self.path)

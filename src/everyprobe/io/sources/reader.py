@@ -3,7 +3,8 @@
 import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,6 +42,16 @@ class Given(NamedTuple):
     option: str = "feature_columns"  # the one that chooses its columns
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """For a reading whose notes a later one will give."""
+    notes.addFilter(never := lambda _: False)
+    try:
+        yield
+    finally:
+        notes.removeFilter(never)
+
+
 def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
@@ -74,7 +85,7 @@ def read_array(path: Any, role: str) -> AnyArray:
     """A file's numbers as a matrix, or its only column as a vector of numbers or of labels."""
     from everyprobe.io.tables.decoding import has_numbers, labels
 
-    table = Reader(Reading())._table(path, role)
+    table = Reader(Reading()).table(path, role)
     if len(own := table.select(None)) == 1 and not has_numbers(table, own[0]):
         return labels(table, own[0])
     values = read_features(path, role).values
@@ -142,9 +153,9 @@ class Reader:
         if factors is None or _needs_tables(every, *choices):
             from everyprobe.io.tables.assembly import Wanted, assemble  # Arrow is slow to import
 
-            tables = {name: (self._table(*each[:2]), each) for name, each in features.items()}
-            own = next(iter(tables.values()))[0] if factors is None else self._table(factors, role)
-            others = {name: (self._table(*each[:2]), each) for name, each in joined.items()}
+            tables = {name: (self.table(*each[:2]), each) for name, each in features.items()}
+            own = next(iter(tables.values()))[0] if factors is None else self.table(factors, role)
+            others = {name: (self.table(*each[:2]), each) for name, each in joined.items()}
             wanted = Wanted(named, listed, others, like, like_controls, self._drop, whole)
             x, z, found, more, findings = assemble(tables, own, reading, wanted)
             labels |= found
@@ -173,7 +184,7 @@ class Reader:
             return [self._recoded(as_features(*each[:2]), each.option) for each in features]
         from everyprobe.io.tables.assembly import line_up
 
-        tables = [(self._table(*each[:2]), each) for each in features]
+        tables = [(self.table(*each[:2]), each) for each in features]
         found = line_up(tables, self._reading, self._drop)
         self._tell_notes()
         return [self._recoded(own, each.option) for own, each in zip(found, features, strict=True)]
@@ -184,7 +195,7 @@ class Reader:
         packed = self._reading.unpack_bits and option == "feature_columns"
         return with_bits_unpacked(columns) if packed else columns
 
-    def _table(self, data: Any, role: str) -> "Table":
+    def table(self, data: Any, role: str) -> "Table":
         from everyprobe.io.sources.files import Files
 
         files = Files.of(data) if is_path(data) else None

@@ -90,7 +90,10 @@ def assemble(
                 f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
                 "factor; list it only once."
             )
-        x[name], order = _in_order(table, own, _plain(given), factors, reading, drop, taken(table))
+        how = (
+            replace(reading, ids=None) if given.option == "layers" else reading
+        )  # they are in step
+        x[name], order = _in_order(table, own, _plain(given), factors, how, drop, taken(table))
         holders.append((table, order))
     found, more = {}, {}
     for kind, own in beside.items():
@@ -98,8 +101,8 @@ def assemble(
         order = next(order for table, order in holders if table is homes[kind])
         more[kind] = more[kind] if order is None else more[kind].take(order)
     for kind, (table, given) in wanted.tables.items():
-        own, how = _feature_columns(table, given, reserved, []), decoding(table, kind)
-        more[kind], order = _in_order(table, own, how, factors, reading, drop)
+        own = _feature_columns(table, given, reserved, [])
+        more[kind], order = _in_order(table, own, decoding(table, kind), factors, reading, drop)
         holders.append((table, order))
     for kind, name in wanted.labels.items():
         table, order = next(
@@ -147,7 +150,11 @@ def line_up(tables: Sequence[tuple[Table, "Given"]], reading: Reading, drop: boo
 
 
 def _reserved(reading: Reading) -> list[str]:
-    return [name for name in (reading.groups, reading.ids) if isinstance(name, str)]
+    return [
+        name
+        for name in (reading.groups, reading.ids, reading.input_column)
+        if isinstance(name, str)
+    ]
 
 
 def _plain(given: "Given") -> Decoding:

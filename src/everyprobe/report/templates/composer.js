@@ -31,6 +31,10 @@ for (const composer of document.querySelectorAll(".composer")) {
         output.textContent = size ? "constant task" : "move a slider";
       }
     });
+    const points = all("output").slice(0, residuals.length).map((output, i) => (
+      [100 * (i + 0.5) / residuals.length, 100 - 100 * Math.max(Number(output.textContent), 0)]
+    ));
+    all("polyline.task")[0]?.setAttribute("points", points.filter(([, y]) => !isNaN(y)).join(" "));
   };
 
   sliders.forEach((slider) => slider.addEventListener("input", show));

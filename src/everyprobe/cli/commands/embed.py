@@ -1,0 +1,47 @@
+"""`everyprobe embed`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from everyprobe.cli import flags, terminal
+from everyprobe.core.errors import InputError, counted, listing
+from everyprobe.core.options import MODEL, TEXT
+
+
+@flags.with_options(MODEL, TEXT)
+def embed(
+    model: Annotated[str, Argument(help="A Hugging Face name or folder.")],
+    inputs: Annotated[Path, Argument(help="A table, a text file, or a folder of images or sound.")],
+    out: Annotated[Path, flags.output("--out", "DIR", "The folder to write.")],
+    **options: Any,
+) -> int:
+    """Write the features of a model's layers to a folder that the other commands read."""
+    from everyprobe.api.layers import embedded
+    from everyprobe.cli import progress
+    from everyprobe.io.paths import check_folder, replacing
+    from everyprobe.io.sources import layer_folders
+
+    check_folder(out)
+    earlier = layer_folders.listed_layers(out)
+    if not earlier and out.exists() and any(out.glob("*.npy")):
+        raise InputError(f"{out} holds other arrays, which could be overwritten; write elsewhere.")
+    about = {"model": model, "pooling": options["pooling"], "template": options["template"]}
+    with (
+        progress.bar("Embedding") as show,
+        embedded(model, inputs, flags.with_cache(options) | {"progress": show}) as found,
+    ):
+        out.mkdir(exist_ok=True)
+        for path in earlier.values():  # or a run that is cut short would leave a mix of two
+            path.unlink(missing_ok=True)
+        layer_folders.write_manifest(out, [*found.files], about)
+        for name, path in found.files.items():
+            with replacing(layer_folders.file_of(out, name)) as draft:
+                shutil.copyfile(path, draft)
+    terminal.show_warnings(found.findings)
+    terminal.aside(
+        "Wrote ", f"{counted(len(found.files), 'layer')} ({listing(found.files)}) to {out}"
+    )
+    return 0

@@ -1,0 +1,47 @@
+"""`everyprobe layers`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+import everyprobe as ep
+from everyprobe.cli import flags
+from everyprobe.cli.flags import flag
+from everyprobe.core.options import EVERY, FOLDS, MODEL
+
+
+@flags.with_options(MODEL, *EVERY)
+def layers(
+    model: Annotated[str, Argument(help="A Hugging Face name or folder, or else saved layers.")],
+    inputs: Annotated[Path, Argument(help="Its inputs. After saved layers, the factors.")],
+    factors: flags.Factors = None,
+    baseline: Annotated[
+        str | None, flag("Add the same architecture, untrained.", "random", rich_help_panel=MODEL)
+    ] = None,
+    test_inputs: Annotated[
+        Path | None, flag("Score on these rows, not on folds.", "FILE", rich_help_panel=FOLDS)
+    ] = None,
+    test_factors: flags.TestFactors = None,
+    rank_by: flags.RankBy = "mean",
+    json_path: flags.Json = None,
+    report: flags.Report = None,
+    fail_below: flags.FailBelow = None,
+    fail_above: flags.FailAbove = None,
+    **options: Any,
+) -> int:
+    """Audit every layer of a model, and say which are best."""
+    from everyprobe.cli import progress
+    from everyprobe.cli.outputs import Outputs
+
+    if test_factors and not test_inputs:
+        raise ep.InputError("The test set is incomplete; give --test-inputs too.")
+    test = (test_inputs, test_factors or test_inputs) if test_inputs else None
+    outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)
+    read = [Path(model), inputs, factors, test_inputs, test_factors, *flags.files_among(options)]
+    outputs.check(each for each in read if each and each.is_file())
+    options |= {"baseline": baseline and baseline.lower(), "rank_by": rank_by, "test": test}
+    with progress.resumable(flags.with_cache(options)) as own:
+        with progress.bar("Working") as show:
+            result = ep.audit_layers(model, inputs, factors, progress=show, **own)
+        return outputs.deliver(result)

@@ -1,0 +1,214 @@
+"""A model that is ready to run: loaded, narrowed to its encoder, and put back as it was found."""
+
+import copy
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Literal
+
+import torch
+
+from everyprobe.core.errors import InputError, require_extra
+from everyprobe.core.options import Embedding, spelled
+
+Kind = Literal["text", "image", "sound"]
+
+_KINDS: dict[str, Kind] = {
+    "input_ids": "text",
+    "pixel_values": "image",
+    "input_features": "sound",
+    "input_values": "sound",
+}
+_LOADERS = {"text": "AutoTokenizer", "image": "AutoImageProcessor", "sound": "AutoFeatureExtractor"}
+_TOWERS = {"text": "text_model", "image": "vision_model"}
+_PLAIN = bool, int, float, str, type(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    model: Any
+    name: str
+    options: Embedding
+    own: bool = False  # whether it was loaded here, and so may stay on its device
+    tower: str = ""  # the part of a model of text and images that these inputs go through
+
+    @classmethod
+    def of(cls, model: Any, options: Embedding) -> "Network":
+        if isinstance(model, torch.nn.Module):
+            name = getattr(model, "name_or_path", "") or type(model).__name__
+            return cls(model, str(name), options)
+        if not isinstance(model, str | os.PathLike):
+            raise InputError(
+                f"The model is a {type(model).__name__}; give a Hugging Face name or folder, or a "
+                "torch.nn.Module."
+            )
+        with _seeded(0):  # weights that the files lack, such as a pooler's, are the same each time
+            loaded = _pretrained("AutoModel", str(model), options, dtype=torch.float32)
+        return cls(loaded, str(model), options, True)
+
+    @property
+    def has_hidden_states(self) -> bool:
+        return hasattr(self.model, "base_model") and hasattr(self.model, "config")
+
+    def for_kind(self, kind: Kind | None) -> "Network":
+        both = all(hasattr(self.model, each) for each in _TOWERS.values())
+        return replace(self, tower=_TOWERS.get(kind or "", "")) if both else self
+
+    @cached_property
+    def runner(self) -> Any:
+        """The part that is run: no head, and no decoder."""
+        if self.tower or not self.has_hidden_states:
+            return self.model.get_submodule(self.tower)
+        own = self.model
+        return own.get_encoder() if getattr(own.config, "is_encoder_decoder", 0) else own.base_model
+
+    @property
+    def input_name(self) -> str | None:
+        if self.tower:
+            return "input_ids" if self.tower == _TOWERS["text"] else "pixel_values"
+        return self.model.main_input_name if self.has_hidden_states else None
+
+    @property
+    def kind(self) -> Kind | None:
+        return _KINDS.get(self.input_name or "")
+
+    def processor(self, kind: Kind) -> Any:
+        own = self.options.processor
+        if own is None and not (self.has_hidden_states and self.model.name_or_path):
+            raise InputError(
+                f"{self.name} has no processor for {kind} inputs; pass processor=, or give tensors."
+            )
+        if own is None or isinstance(own, str | os.PathLike):
+            return _pretrained(_LOADERS[kind], str(own or self.name), self.options)
+        part = {"text": "tokenizer", "image": "image_processor", "sound": "feature_extractor"}[kind]
+        return getattr(own, part, own)
+
+    @cached_property
+    def device(self) -> Any:
+        if (wanted := self.options.device) is None:
+            return torch.device("cuda") if self.own and torch.cuda.is_available() else self._home
+        try:
+            return torch.empty(1, device=wanted).device
+        except (RuntimeError, AssertionError, TypeError, ImportError):
+            raise InputError(
+                f"PyTorch has no device {wanted!r} here; give cpu, or leave it out."
+            ) from None
+
+    @property
+    def dtype(self) -> Any:
+        floats = (each.dtype for each in self.runner.parameters() if each.is_floating_point())
+        return next(floats, torch.float32)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        modes, home = {each: each.training for each in self.model.modules()}, self._home
+        cudnn: Any = torch.backends.cudnn
+        rounded, moved = cudnn.allow_tf32, self.device != home
+        try:
+            self.model.eval()
+            cudnn.allow_tf32 = False  # it would round differently for each size of batch
+            if moved:
+                self.model.to(self.device)
+            with torch.no_grad():
+                yield
+        finally:
+            cudnn.allow_tf32 = rounded
+            if moved:
+                self.model.to(home)
+            for each, mode in modes.items():
+                each.training = mode
+
+    def untrained(self, seed: int) -> "Network":
+        with _seeded(seed):
+            if self.has_hidden_states:
+                model = type(self.model)(copy.deepcopy(self.model.config))
+                model.to(self.dtype)
+            else:
+                _reset(model := copy.deepcopy(self.model).cpu())
+        return replace(self, model=model, options=replace(self.options, device=self.device))
+
+    def fingerprint(self) -> str:
+        """Of its weights, its settings and the code of its layers."""
+        total = hashlib.sha256()
+        for name, each in self.runner.named_modules():
+            code = getattr(type(each).forward, "__code__", None)
+            plain = {k: v for k, v in vars(each).items() if _is_plain(v) and k != "training"}
+            plain = {k: v for k, v in plain.items() if k[0] != "_" or not self.has_hidden_states}
+            said = code and (code.co_code, code.co_names, [*filter(_is_plain, code.co_consts)])
+            total.update(
+                repr((name, type(each).__qualname__, sorted(plain.items()), said)).encode()
+            )
+        if self.has_hidden_states:
+            total.update(json.dumps(self.model.config.to_dict(), default=str).encode())
+        for name, each in chain(self.runner.named_parameters(), self.runner.named_buffers()):
+            total.update(f"{name} {each.dtype} {each.shape}".encode())
+            total.update(raw_bytes(each))
+        return total.hexdigest()
+
+    @property
+    def _home(self) -> Any:
+        tensors = chain(self.model.parameters(), self.model.buffers())
+        return next((each.device for each in tensors), torch.device("cpu"))
+
+
+def raw_bytes(tensor: Any) -> memoryview:
+    return memoryview(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value)) if isinstance(value, tuple | list) else isinstance(value, _PLAIN)
+    )
+
+
+def _reset(model: Any) -> None:
+    """A weight that no layer knows how to reset is drawn at its old size."""
+    for module in reversed([*model.modules()]):
+        reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
+        if reset:
+            reset()
+        for each in () if reset else module.parameters(recurse=False):
+            each.data.normal_(0, float(each.data.square().mean().sqrt()))
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _pretrained(loader: str, name: str, options: Embedding, **more: Any) -> Any:
+    require_extra("models", "transformers")
+    import transformers
+
+    bars = transformers.utils.logging
+    shown = bars.is_progress_bar_enabled()
+    if shown and not os.isatty(2):
+        bars.disable_progress_bar()
+    try:
+        own = getattr(transformers, loader)
+        return own.from_pretrained(name, trust_remote_code=options.trust_remote_code, **more)
+    except Exception as error:  # the hub, the formats and the models each have errors of their own
+        if "trust_remote_code" in str(error) and not options.trust_remote_code:
+            remedy = f"if you trust its code, pass {spelled('trust_remote_code')}"
+            raise InputError(
+                f"The model {name!r} needs to run code of its own; {remedy}."
+            ) from None
+        what = "model" if loader == "AutoModel" else "processor of"
+        raise InputError(
+            f"Cannot load the {what} {name!r} ({first_line(error)}); check the name or the folder, "
+            "the network, and that you are logged in if it is private."
+        ) from error
+    finally:
+        if shown:
+            bars.enable_progress_bar()
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")[:200]
