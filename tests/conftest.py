@@ -108,3 +108,13 @@ def streaming(monkeypatch):
     monkeypatch.setattr("everyprobe.core.data.lazy.CHUNK_ROWS", 97)
     monkeypatch.setattr("everyprobe.io.tables.array_tables._PIECE_VALUES", 300)
     monkeypatch.setattr("everyprobe.io.formats.parquet._BATCH_VALUES", 410)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    own = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1"}
+    own |= {"protocol": "tcp://"}
+    with distributed.Client(set_as_default=False, **own, **quiet) as found:
+        yield found

@@ -1,18 +1,17 @@
 """The docs' tables of options, made from their declarations. `make docs` runs this file."""
 
-import re
 from pathlib import Path
 
 from everyprobe.cli.flags import metavar
-from everyprobe.core.options import EVERY, declared
+from everyprobe.core.options import EVERY, MODEL, declared
 
 DOCS = Path(__file__).parents[1] / "docs"
-_TABLE = re.compile(r"(?<=<!-- options -->\n).*?(?=<!-- end -->)", re.S)
+_TABLES = {"options": EVERY, "model options": (MODEL,)}
 
 
-def keywords():
+def keywords(groups):
     yield "| Keyword | Default | Meaning |\n|---|---|---|"
-    for each in declared(*EVERY):
+    for each in declared(*groups):
         others = [f"`{word!r}`" for word in each.words if word != each.default]
         also = f" It may be {' or '.join(others)}." if others else ""
         yield f"| `{each.name}` | `{each.default!r}` | {each.help}{also} |".replace(
@@ -20,9 +19,9 @@ def keywords():
         ).replace("'`", '"`')
 
 
-def flags():
+def flags(groups):
     yield "| Flag | Default | Meaning |\n|---|---|---|"
-    for each in (each for each in declared(*EVERY) if each.flag):
+    for each in (each for each in declared(*groups) if each.flag):
         written = f"{each.flag} {metavar(each) or ''}".strip().replace("|", "\\|")
         default = "" if each.default is None or bool in each.kinds else f"`{each.default}`"
         yield f"| `{written}` | {default} | {each.help} |"
@@ -30,10 +29,14 @@ def flags():
 
 def updated():
     """Each page's text, as it should be."""
-    for name, lines in (("reference.md", keywords()), ("command-line.md", flags())):
-        table, text = "\n".join(lines) + "\n", (DOCS / name).read_text(encoding="utf-8")
-        assert _TABLE.search(text)
-        yield DOCS / name, _TABLE.sub(lambda _, table=table: table, text)
+    for name, lines in (("reference.md", keywords), ("command-line.md", flags)):
+        text = (DOCS / name).read_text(encoding="utf-8")
+        for mark, groups in _TABLES.items():
+            head, rest = text.split(start := f"<!-- {mark} -->\n")
+            text = "\n".join(
+                [head + start[:-1], *lines(groups), rest[rest.index("<!-- end -->") :]]
+            )
+        yield DOCS / name, text
 
 
 if __name__ == "__main__":

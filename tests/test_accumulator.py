@@ -64,7 +64,7 @@ def test_the_state_does_not_grow_with_the_rows():
         stream.update(x, z, groups=np.arange(5000) + 5000 * step)
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[-1] - sizes[3] < x.nbytes
+    assert sizes[-1] - sizes[7] < x.nbytes  # the first batches wait in a buffer, with no state yet
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

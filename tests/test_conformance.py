@@ -323,16 +323,6 @@ def expected(name):
     return library(lambda values, _: values, CASES[name])
 
 
-@pytest.fixture(scope="module")
-def client():
-    distributed = pytest.importorskip("distributed")
-    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    own = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1"}
-    own |= {"protocol": "tcp://"}
-    with distributed.Client(set_as_default=False, **own, **quiet) as found:
-        yield found
-
-
 ENGINES = "device", "dask", "streamed", "cluster", "accumulator", "command"
 # The other ways only carry the same values. `make test` gives each of them every fifth case.
 PAIRS = [

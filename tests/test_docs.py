@@ -46,7 +46,8 @@ def test_links_lead_somewhere():
 def test_public_names_are_listed():
     results = (
         ep.Audit,
-        ep.Comparison,
+        ep.LayerComparison,
+        ep.Retention,
         ep.Accumulator,
         ep.LearningCurve,
         ep.pretext.Check,

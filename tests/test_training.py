@@ -79,7 +79,7 @@ def test_frames_and_pipelines():
 
 def test_a_short_run_warns_and_a_wild_one_fails():
     with pytest.warns(ConvergenceWarning, match="not converged"):
-        assert not TCL(**TINY, learning_rate=2e-3).fit(DATA.x, DATA.segments).converged_
+        assert not TCL(**TINY, learning_rate=3e-3).fit(DATA.x, DATA.segments).converged_
     with pytest.warns(ConvergenceWarning, match="not converged"):
         SegmentFlow(n_restarts=1, max_blocks=0, max_steps=20).fit(DATA.x, DATA.segments)
     for learner in (TCL(**TINY), SegmentFlow(max_blocks=0, max_steps=100)):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from everyprobe import learn as learn
     from everyprobe import metrics, pretext, simulate
     from everyprobe.api.accumulator import Accumulator
+    from everyprobe.api.adapter import Adapter
     from everyprobe.api.auditing import assign_folds, audit, compare
     from everyprobe.api.comparison import Comparison
     from everyprobe.api.curves import LearningCurve, learning_curve
@@ -17,15 +18,26 @@ if TYPE_CHECKING:
     from everyprobe.api.layers import audit_layers, embed
     from everyprobe.api.loading import load
     from everyprobe.api.result import Audit
+    from everyprobe.api.retention import Retention, retention
     from everyprobe.api.windows import WindowPooler
 
 __all__ = ["Accumulator", "Audit", "Comparison", "InputError", "LearningCurve", "TrainingError"]
 __all__ += ["WindowPooler", "__version__", "assign_folds", "audit", "compare", "learning_curve"]
 __all__ += ["LayerComparison", "audit_layers", "embed", "load", "metrics", "pretext", "simulate"]
+__all__ += ["Adapter", "Retention", "retention"]
 
 # Names are imported on first use, so that `everyprobe --help` does not wait for SciPy. They are
-# looked for in this order, in which only the last needs scikit-learn.
-_HOMES = ("auditing", "accumulator", "loading", "layers", "curves", "windows")
+# looked for in this order, in which only the last two need scikit-learn.
+_HOMES = (
+    "auditing",
+    "accumulator",
+    "loading",
+    "layers",
+    "retention",
+    "curves",
+    "windows",
+    "adapter",
+)
 # `learn` is not in __all__, so that `import *` works without its extra.
 _PACKAGES = ("learn", "metrics", "pretext", "simulate")
 

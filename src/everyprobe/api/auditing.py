@@ -7,16 +7,15 @@ from typing import Any
 from everyprobe.api.comparison import Comparison
 from everyprobe.api.result import Audit
 from everyprobe.core.arguments import split_test, whole_number
-from everyprobe.core.data import Source, lay_out
+from everyprobe.core.data import lay_out
 from everyprobe.core.data.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.options import EVERY, FOLDS, Options, accepts
 from everyprobe.core.scores.ranking import checked_measure
 from everyprobe.core.types import Ints
-from everyprobe.engine.execution import running
+from everyprobe.engine.execution import loaded, running
 from everyprobe.engine.finish import finish
 from everyprobe.engine.preparation import prepare
-from everyprobe.io.sources import reader
 from everyprobe.io.sources.arrays import as_label_codes, as_labels
 from everyprobe.io.sources.reader import Given
 
@@ -154,24 +153,9 @@ def audit_each(
                 for part in ("features", "factors", "controls")
                 if getattr(source, part)
             }
-            # Of many representations, each is in memory only while it is audited.
-            loaded = (
-                [_loaded(each) for each in own]
-                if len(sources) > 1 and not runner.is_remote(own[0])
-                else own
-            )
-            scores, rows = finish(loaded, settings, inputs, runner)
+            in_turn = len(sources) > 1 and not runner.is_remote(own[0])
+            scores, rows = finish([*map(loaded, own)] if in_turn else own, settings, inputs, runner)
             audits[name] = Audit._of(
                 scores, rows and replace(rows, training=own[0], scored=own[-1])
             )
     return audits
-
-
-def _loaded(source: Source) -> Source:
-    x, z = (
-        each.in_memory()
-        if each.matrix.size * each.matrix.dtype.itemsize <= reader.STREAM_ABOVE
-        else each
-        for each in (source.features, source.factors)
-    )
-    return replace(source, features=x, factors=z)

@@ -6,6 +6,7 @@ from everyprobe.api.accumulator import Accumulator
 from everyprobe.api.comparison import Comparison, unpack_audits
 from everyprobe.api.layer_comparison import LayerComparison
 from everyprobe.api.result import Audit
+from everyprobe.api.retention import Retention
 from everyprobe.core.errors import InputError
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container, records
@@ -18,7 +19,7 @@ def load(path: PathLike) -> Any:
         path: The file.
 
     Returns:
-        An `Audit`, a `Comparison`, an `Accumulator` or a learner.
+        The result, accumulator, adapter or learner that was saved.
 
     Example:
         >>> import everyprobe as ep
@@ -42,6 +43,12 @@ def _comparison(header: container.Header, arrays: container.Arrays) -> Compariso
     return Comparison(unpack_audits(header, arrays, "audits"), header.get("rank_by", "worst"))
 
 
+def _adapter(header: container.Header, arrays: container.Arrays) -> Any:
+    from everyprobe.api.adapter import Adapter  # scikit-learn is slow to import
+
+    return Adapter(records.unpack_candidate(header, arrays))
+
+
 def _learner(header: container.Header, arrays: container.Arrays) -> Any:
     from everyprobe import learn
 
@@ -53,6 +60,8 @@ _LOADERS = {
     "audit": _audit,
     "comparison": _comparison,
     "layers": LayerComparison._unpack,
+    "retention": Retention._unpack,
+    "adapter": _adapter,
     "accumulator": Accumulator._unpack,
     "learner": _learner,
 }

@@ -38,6 +38,7 @@ for name in (
     "compare",
     "layers",
     "embed",
+    "retention",
     "curve",
     "pretext",
     "separate",

@@ -76,8 +76,9 @@ def files_among(options: Mapping[str, Any]) -> list[Path]:
     """The inputs that options name, which no output may overwrite."""
     from everyprobe.io.sources.files import Files
 
-    given = (options.get(name) for name in ("controls", "sample_weight"))
-    return [Path(each) for each in given if each and Files.are_named_by(each)]
+    given = (options.get(name) for name in ("controls", "sample_weight", "ids"))
+    named = (each for each in given if each and Files.are_named_by(each))
+    return [Path(each) for each in named if Path(each.split(":")[0]).exists()]
 
 
 def with_cache(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,6 +101,12 @@ def names_for(plural: str, choices: Sequence[list[str]], given: str | None) -> l
         if len(set(names)) == len(names) == count and all(names):
             return names
     raise InputError(f"{count} {plural} need {count} different names; give them with --names.")
+
+
+def names_of_files(plural: str, paths: Sequence[Path], given: str | None) -> list[str]:
+    from everyprobe.io.sources.files import Files
+
+    return names_for(plural, [[Files.of(each).name for each in paths], [*map(str, paths)]], given)
 
 
 def _parameter(option: Option) -> inspect.Parameter:

@@ -18,6 +18,7 @@ from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
 from everyprobe.report import layers
+from everyprobe.report.verdict import Verdict
 
 FAILED = 1
 _STDOUT = Path("-")
@@ -45,6 +46,7 @@ class Outputs:
     recovery: bool = False
     classification: bool = False
     fail_above: float | None = None
+    saved: Path | None = None
 
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
@@ -83,6 +85,18 @@ class Outputs:
         self.announce()
         return self._status(audits)
 
+    def show(self, result: Any, verdict: Verdict, table: tuple[list[str], list[list[str]]]) -> None:
+        """Write and print a result that is a verdict and one table."""
+        if self.report:
+            result.report(self.report)
+        if self.saved:
+            result.save(self.saved)
+        console = self.write_json(result.to_dict())
+        terminal.show_verdict(console, verdict)
+        console.print(terminal.table(*table))
+        terminal.show_warnings(result.warnings)
+        self.announce()
+
     def write_json(self, document: dict[str, Any]) -> Console:
         """Returns the console that is free for the summary."""
         text = json.dumps(document, indent=2, allow_nan=False)
@@ -115,5 +129,5 @@ class Outputs:
             yield f"the best R² could be {limit:.6g}, which is above {self.fail_above:g}."
 
     def _files(self) -> list[Path]:
-        paths = (self.json_path, self.report, self.predictions)
+        paths = (self.json_path, self.report, self.predictions, self.saved)
         return [path for path in paths if path and path != _STDOUT]

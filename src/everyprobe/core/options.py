@@ -29,6 +29,18 @@ LABELS, MODEL = "Real labels", "The model"
 EVERY = COLUMNS, FOLDS, PROBES, "scale", "leak", LABELS, NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
 TABLES = COLUMNS, TEXT  # for any call that takes features and factors
 CURVES = *TABLES, "split", "groups", "random_state", PROBES, "missing"
+RETENTION = (
+    "feature_columns",
+    "ids",
+    "missing_value",
+    "unpack_bits",
+    FOLDS,
+    "missing",
+    TEXT,
+    "cluster",
+    "checkpoint",
+    "progress",
+)
 ONE_TABLE = (
     "feature_columns",
     "missing_value",

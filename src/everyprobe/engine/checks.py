@@ -18,6 +18,7 @@ from everyprobe.core.diagnostics.serial_correlation import (
 )
 from everyprobe.core.diagnostics.values import examine_values
 from everyprobe.core.errors import Finding
+from everyprobe.core.options import Settings
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.state import State
 from everyprobe.core.types import Floats
@@ -52,12 +53,17 @@ class Checks:
         yield from respelled_labels(train.factors)
         yield from faint_features(scores, train.moments)
         if not scores.settings.in_sample:
-            yield from self._leaks(scores)
+            yield from self._leaks(scores.settings)
             yield from absent_classes(scores, train.moments, test[0].moments if test else None)
         if (few := self._few[-1]) and not train.controls.names:
             yield from rows_carry_score(scores, few)
 
-    def _leaks(self, scores: Scores) -> Iterator[Finding]:
+    def of_features(self, settings: Settings) -> Iterator[Finding]:
+        """Where the factors are no labels, but another embedding."""
+        yield from (each for each in self._values[0].findings if each.code == "packed_bits")
+        yield from self._leaks(settings)
+
+    def _leaks(self, settings: Settings) -> Iterator[Finding]:
         samples, rows = self._samples, [each for each in self._rows if each]
         sizes, number = [each.n_rows for each in self._states], self._number
         if samples:
@@ -68,6 +74,10 @@ class Checks:
             yield from duplicate_rows(hashes, sizes, lambda: chance_of_a_twin(x), number)
         if len(rows) == len(sizes):
             yield from near_duplicates(rows, number)
-        if scores.settings.cross_validated:
+        if settings.cross_validated:
             found = samples[0].correlations() if samples else serial_correlations(rows[0])
-            yield from dependent_rows(found, scores.n_features / scores.n_rows) if found else ()
+            yield from (
+                dependent_rows(found, len(self._states[0].features.names) / sizes[0])
+                if found
+                else ()
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from everyprobe.core.data import DROP_REMEDY, Lazy, Source
@@ -11,6 +11,7 @@ from everyprobe.core.moments import Form
 from everyprobe.core.options import Execution
 from everyprobe.core.state import State, UnusableValue
 from everyprobe.engine.checkpoints import Checkpoints, checkpointing
+from everyprobe.io.sources import reader
 from everyprobe.io.sources.foreign_arrays import DaskRows
 from everyprobe.io.sources.reader import notes
 
@@ -84,3 +85,14 @@ def running(execution: Execution, sources: Sequence[Source]) -> Iterator[Runner]
             notes.warning("Workers cannot read such features, so no cluster is used.")
         progress = execution.progress if callable(execution.progress) else Runner.progress
         yield Runner(client, stack.enter_context(checkpointing(execution.checkpoint)), progress)
+
+
+def loaded(source: Source) -> Source:
+    """In memory where it is small enough. Of many representations, each is so only for its turn."""
+    x, z = (
+        each.in_memory()
+        if each.matrix.size * each.matrix.dtype.itemsize <= reader.STREAM_ABOVE
+        else each
+        for each in (source.features, source.factors)
+    )
+    return replace(source, features=x, factors=z)

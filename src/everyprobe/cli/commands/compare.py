@@ -37,7 +37,6 @@ def compare(
     """Rank representations on the same folds, and show where each one wins."""
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.io.sources.files import Files
     from everyprobe.io.sources.layer_folders import listed_layers
 
     (*features, factors), held = files, test_features or []
@@ -53,8 +52,7 @@ def compare(
             "The test set is incomplete; give --test-features once per representation, and "
             "--test-factors."
         )
-    choices = [[Files.of(path).name for path in features], [str(path) for path in features]]
-    labels = flags.names_for("representations", choices, names)
+    labels = flags.names_of_files("representations", features, names)
     named = dict(zip(labels, features, strict=True))
     test = (dict(zip(labels, held, strict=True)), test_factors) if held else None
     outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)

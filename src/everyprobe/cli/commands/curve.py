@@ -36,11 +36,5 @@ def curve(
     options |= {"raw": raw, "raw_columns": raw_columns, "r2": r2, "n_resamples": resamples}
     with terminal.notes(), terminal.working("Fitting"):
         result = ep.learning_curve(features, factors, sizes=counts, **options)
-    if report:
-        result.report(report)
-    console = outputs.write_json(result.to_dict())
-    terminal.show_verdict(console, curves.verdict(result))
-    console.print(terminal.table(*curves.table(result)))
-    terminal.show_warnings(result.warnings)
-    outputs.announce()
+    outputs.show(result, curves.verdict(result), curves.table(result))
     return 0

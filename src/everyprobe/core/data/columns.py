@@ -26,6 +26,7 @@ class Columns:
     role: str  # what messages call it, such as "the features"
     origin: str  # where it came from, for the report
     place: Callable[[int], str] = row_number  # where the user can find a row
+    unpacked: bool = False  # whether eight columns came as one byte
 
     def __post_init__(self) -> None:
         if not self.schema.names:

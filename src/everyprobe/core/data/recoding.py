@@ -60,7 +60,9 @@ def with_bits_unpacked(columns: Columns) -> Columns:
     if not isinstance(columns.matrix, Lazy):
         check_unpacked_size(columns.role, 8 * columns.matrix.size)
     matrix = _changed(columns.matrix, partial(_unpacked, columns.role))
-    return replace(columns, matrix=matrix, schema=Schema(names, columns.schema.named))
+    return replace(
+        columns, matrix=matrix, schema=Schema(names, columns.schema.named), unpacked=True
+    )
 
 
 def _changed(matrix: Matrix, change: Callable[[AnyArray], AnyArray]) -> Matrix:

@@ -154,6 +154,15 @@ def mapped(moments: Moments, mapping: Any) -> Moments:
     return replace(moments, scatter=mapping.T @ (mapping.T @ moments.scatter).T)
 
 
+def swapped(moments: Moments) -> Moments:
+    """With the factors as the features, and the features as the factors."""
+    d = moments.n_features
+    moments = replace(moments, n_features=len(moments.mean) - d, mean=np.roll(moments.mean, -d))
+    if isinstance(moments, Factored):
+        return replace(moments, root=np.roll(moments.root, -d, 1))
+    return replace(moments, scatter=np.roll(moments.scatter, -d, (0, 1)))
+
+
 def dense(moments: Moments) -> Dense:
     more: Any = {"n_controls": moments.n_controls, "weights": moments.weights}
     return Dense(moments.count, moments.n_features, moments.mean, moments.scatter, **more)

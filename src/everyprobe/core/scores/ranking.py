@@ -108,7 +108,8 @@ class Standings(Generic[Own]):
             ['all', 'twice']
         """
         best, *others = self._order(by := checked_measure(by, self._any._factors))
-        return [best, *(each for each in others if not self._gap(best, each, by)[0] > _TIE)]
+        close = [at for at, each in enumerate(others, 1) if not self._gap(best, each, by)[0] > _TIE]
+        return [best, *others[: max(close, default=0)]]  # with any that lie between
 
     @cached_property
     def winners(self) -> dict[str, str]:

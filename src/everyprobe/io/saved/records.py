@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from everyprobe.core.data import Schema
+from everyprobe.core.data.compressions import Compression
 from everyprobe.core.data.noise import Items, Noise
 from everyprobe.core.data.schema import NO_COLUMNS
 from everyprobe.core.diagnostics.row_sample import Opening, RowSample
@@ -23,6 +24,7 @@ from everyprobe.core.probes.kernel import Kernel, Scaling
 from everyprobe.core.probes.limit import Limit
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Probe
+from everyprobe.core.scores.retention import Candidate, Figures
 from everyprobe.core.scores.summary import Scores
 from everyprobe.core.state import State
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
@@ -163,6 +165,25 @@ def unpack_state(header: Header, arrays: Arrays) -> State:
         opening = Opening(n_rows, correlations and Correlations(*correlations), twin_chance, values)
         state.sample = RowSample.of(arrays["sample"], **header["sample"], saved_opening=opening)
     return state
+
+
+def pack_candidate(own: Candidate) -> tuple[Header, Arrays]:
+    header: Header = {"figures": asdict(own.figures), "columns": own.columns}
+    arrays: Arrays = {"weights": own.probe.weights, "centre": own.probe.centre}
+    if made := own.compression:
+        header["compression"] = made.kind, made.width
+        arrays |= {"origin": made.origin, "scale": made.scale}
+    return header, arrays
+
+
+def unpack_candidate(header: Header, arrays: Arrays) -> Candidate:
+    figures, made = Figures(**header["figures"]), header.get("compression")
+    return Candidate(
+        replace(figures, kept_ci=(figures.kept_ci[0], figures.kept_ci[1])),
+        Probe(arrays["weights"], arrays["centre"]),
+        header["columns"] and tuple(header["columns"]),
+        made and Compression(made[0], made[1], arrays["origin"], arrays["scale"]),
+    )
 
 
 def _findings(stored: Iterable[Header]) -> tuple[Finding, ...]:

@@ -133,10 +133,13 @@ class Reader:
     ) -> Dataset:
         """The factors default to the table of the features. Categories are those of `like`.
 
-        A batch is not `whole`. Each of the `labels` is None, a value a row, or a column's name.
+        Factors that are `Given` are read as features are. A batch is not `whole`.
+        Each of the `labels` is None, a value a row, or a column's name.
         """
         reading, beside = self._reading, self._reading.beside
         noise, labels["repeats"] = beside.pop("noise", None), beside.pop("repeats", None)
+        embedding = factors if isinstance(factors, Given) else None
+        factors, role = embedding[:2] if embedding else (factors, role)
         named = {name: each for name, each in labels.items() if isinstance(each, str)}
         listed = {
             name: each
@@ -156,13 +159,15 @@ class Reader:
             tables = {name: (self.table(*each[:2]), each) for name, each in features.items()}
             own = next(iter(tables.values()))[0] if factors is None else self.table(factors, role)
             others = {name: (self.table(*each[:2]), each) for name, each in joined.items()}
-            wanted = Wanted(named, listed, others, like, like_controls, self._drop, whole)
+            wanted = Wanted(
+                named, listed, others, like, like_controls, self._drop, whole, embedding
+            )
             x, z, found, more, findings = assemble(tables, own, reading, wanted)
             labels |= found
             self._tell_notes()
         else:
             x = {name: as_features(each.data, each.role) for name, each in features.items()}
-            z = as_factors(factors, role, like, whole)
+            z = as_features(factors, role) if embedding else as_factors(factors, role, like, whole)
             more = {
                 name: as_factors(*each[:2], like_controls, whole)
                 if name == "controls"
@@ -170,7 +175,10 @@ class Reader:
                 for name, each in joined.items()
             }
             findings = index_order(factors, *(each.data for each in every[:-1]), *labels.values())
-        x = {name: self._recoded(each, features[name].option) for name, each in x.items()}
+        x = {
+            k: own if features[k] is embedding else self._recoded(own, features[k].option)
+            for k, own in x.items()
+        }
         z, more = self._recoded(z), {name: self._recoded(each) for name, each in more.items()}
         own_labels = {
             name: as_labels(each, name) for name, each in labels.items() if each is not None

@@ -35,6 +35,7 @@ class Wanted(NamedTuple):
     like_controls: Schema | None
     drop: bool
     whole: bool
+    embedding: "Given | None"  # where one stands in for the factors
 
 
 def assemble(
@@ -43,7 +44,8 @@ def assemble(
     dict[str, Columns], Columns, dict[str, AnyArray], dict[str, Columns], tuple[Finding, ...]
 ]:
     """The features, factors, labels and other columns, in the order of the factors' rows."""
-    if reading.factor_columns is None and any(table is factors for table, _ in features.values()):
+    one_table = not wanted.embedding and any(table is factors for table, _ in features.values())
+    if one_table and reading.factor_columns is None:
         raise InputError(
             "There is one table and no factors; give a second one, or name the factors in this "
             f"one with {spelled('factor_columns')}."
@@ -78,14 +80,19 @@ def assemble(
         [classes] if isinstance(classes, str) and factors.find(classes) is not None else classes
     )
     declared = [(_home([name], holding), name) for name in listed(classes)]
-    chosen = factors.select(reading.factor_columns, [*map(factors.find, reserved), *taken(factors)])
-    z, x = decode(factors, chosen, decoding(factors, "factors")), {}
+    if wanted.embedding:
+        chosen = _feature_columns(factors, wanted.embedding, reserved, [])
+    else:
+        others = [*map(factors.find, reserved), *taken(factors)]
+        chosen = factors.select(reading.factor_columns, others)
+    own_way = _plain(wanted.embedding) if wanted.embedding else decoding(factors, "factors")
+    z, x = decode(factors, chosen, own_way), {}
     holders: list[tuple[Table, Ints | None]] = [(factors, None)]
     for name, (table, given) in features.items():
         own = _feature_columns(
-            table, given, reserved, [*taken(table), *chosen * (table is factors)]
+            table, given, reserved, [*taken(table), *chosen * (one_table and table is factors)]
         )
-        if table is factors and (shared := sorted(set(chosen) & set(own))):
+        if one_table and table is factors and (shared := sorted(set(chosen) & set(own))):
             raise InputError(
                 f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
                 "factor; list it only once."
@@ -93,6 +100,9 @@ def assemble(
         how = (
             replace(reading, ids=None) if given.option == "layers" else reading
         )  # they are in step
+        if given is wanted.embedding:
+            x[name] = z
+            continue
         x[name], order = _in_order(table, own, _plain(given), factors, how, drop, taken(table))
         holders.append((table, order))
     found, more = {}, {}

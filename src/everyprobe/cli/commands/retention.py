@@ -1,0 +1,53 @@
+"""`everyprobe retention`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+import everyprobe as ep
+from everyprobe.cli import flags, terminal
+from everyprobe.cli.flags import flag, output
+from everyprobe.core.options import RETENTION
+
+
+@flags.with_options(*RETENTION)
+def retention(
+    reference: Annotated[Path, Argument(help="The embedding that you have.")],
+    candidates: Annotated[list[Path] | None, Argument(help="Others, of the same rows.")] = None,
+    compress: Annotated[
+        str | None, flag("Of float16, int8, int4, binary, first:N and pca:N.", "A,B", "--try")
+    ] = None,
+    names: Annotated[str | None, flag("Their names. Default: the files' names.", "A,B")] = None,
+    json_path: flags.Json = None,
+    report: flags.Report = None,
+    save: Annotated[
+        Path | None, output("--save", "PATH", "Save the result, with its adapters, for ep.load.")
+    ] = None,
+    fail_below: Annotated[
+        float | None,
+        output("--fail-below", "SHARE", "The goal, by default 0.95. If given, it sets the status."),
+    ] = None,
+    **options: Any,
+) -> int:
+    """Say, with no labels, what a cheaper or newer embedding keeps of the one that you have."""
+    from everyprobe.cli import progress
+    from everyprobe.cli.outputs import FAILED, Outputs
+    from everyprobe.report import retention as words
+
+    files = candidates or []
+    given = dict(zip(flags.names_of_files("candidates", files, names), files, strict=True))
+    outputs = Outputs(json_path, report, saved=save)
+    outputs.check([reference, *files, *flags.files_among(options)])
+    goal = {} if fail_below is None else {"fail_below": fail_below}
+    with progress.resumable(options) as own:
+        with progress.bar() as show:
+            result = ep.retention(reference, given, compress=compress, progress=show, **goal, **own)
+        outputs.show(result, words.verdict(result), words.table(result))
+    short = [name for name, kept in result.kept.items() if kept < result.goal]
+    if len(result.kept) - len(short) > len(given.keys() - short):  # one compression is enough
+        short = [name for name in short if name in given]
+    for name in short if goal else ():
+        message = f"{name} keeps {result.kept[name]:.6g}, which is below {result.goal:g}."
+        terminal.aside("Failed: ", message, "bold red")
+    return FAILED if short and goal else 0

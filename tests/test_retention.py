@@ -1,0 +1,172 @@
+"""What a candidate keeps of a reference, against refits with scikit-learn."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from oracles import assert_same_document, codes, refit
+from retention import FACTORS, foretold_and_real
+from scipy.linalg import eigh
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+
+import everyprobe as ep
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+RNG = np.random.default_rng(0)
+TURN = np.linalg.qr(RNG.normal(size=(16, 16)))[0]
+X = RNG.normal(size=(800, 16)) * 0.85 ** np.arange(16) @ TURN + 0.1
+OTHER = np.c_[X @ TURN.T[:, 1:] + 0.05 * RNG.normal(size=(800, 15)), RNG.normal(size=800)]
+FOLDS = ep.assign_folds(800)
+
+
+def figures(reference, predicted):
+    errors, c = reference - predicted, np.cov(reference.T, bias=True)
+    r = errors.T @ errors / len(errors)
+    drop = eigh(r, c + np.eye(len(c)) * np.trace(c) / len(c), eigvals_only=True)[-1]
+    return 1 - np.trace(r @ c) / np.trace(c @ c), drop
+
+
+def probed(x, z):
+    return refit(x, z, FOLDS, ep.audit(x, z, ridge="shared").ridge)
+
+
+def test_the_figures_are_those_of_refits():
+    result = ep.retention(X, {"other": OTHER}, compress="PCA:4,first:5,binary,int4")
+    projected, rounded = np.empty_like(X), np.empty_like(X)
+    for held in (fold == FOLDS for fold in range(5)):
+        pca, low, step = PCA(4).fit(X[~held]), X[~held].min(0), np.ptp(X[~held], axis=0) / 15
+        projected[held] = pca.inverse_transform(pca.transform(X[held]))
+        rounded[held] = low + step * ((X[held] - low) / step).round().clip(0, 15)
+    made = {"other": OTHER, "first:5": X[:, :5], "binary": np.sign(X), "int4": rounded}
+    for name, predicted in (
+        {k: probed(x, X) for k, x in made.items()} | {"pca:4": projected}
+    ).items():
+        assert_allclose([result.kept[name], result.worst_drop[name]], figures(X, predicted), 1e-8)
+    assert_allclose(result.kept_back["other"], figures(OTHER, probed(X, OTHER))[0], 1e-8)
+    near = [
+        NearestNeighbors(n_neighbors=10, metric="cosine").fit(x).kneighbors()[1] for x in (X, OTHER)
+    ]
+    shared = np.mean([len({*ours} & {*theirs}) for ours, theirs in zip(*near, strict=True)])
+    assert result.recall["other"] == pytest.approx(shared / 10, abs=1e-3)
+    assert result.bytes_per_row == {
+        "other": 128,
+        "pca:4": 32,
+        "first:5": 40,
+        "binary": 2,
+        "int4": 8,
+    }
+    assert result.smallest == "int4"
+    assert "other: It is different, not worse" in result.verdict
+    lost = (X @ TURN[0]).argsort()
+    ends = {*result.worst_rows["other"]["low"], *result.worst_rows["other"]["high"]}
+    assert len(ends & {*lost[:6], *lost[-6:]}) >= 8
+
+
+def test_a_rotation_keeps_all_and_noise_nothing():
+    others = {"turned": X @ TURN, "scaled": X * 10.0 ** np.arange(-8, 8), "same": X}
+    result = ep.retention(X, others | {"noise": RNG.normal(size=X.shape), "flat": 0 * X})
+    assert min(result.kept[name] for name in others) > 0.999
+    assert max(result.kept["noise"], result.kept["flat"]) < 0.02
+    assert codes(result) == {"no_skill"}
+
+
+def test_the_interval_holds_what_many_rows_show():
+    def sample(seed, rows):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(rows, 6)) * [3, 2, 1, 1, 1, 1]
+        return ep.retention(x, {"b": x + 2 * rng.normal(size=x.shape)})
+
+    variances = np.array([9, 4, 1, 1, 1, 1])
+    truth = np.sum(variances**3 / (variances + 4)) / np.sum(variances**2)
+    ends = np.array([sample(seed, 1000).kept_ci["b"] for seed in range(20)])
+    assert np.mean((ends[:, 0] < truth) & (truth < ends[:, 1])) >= 0.9
+    assert np.ptp(ends, axis=1).max() < 0.2
+
+
+def test_adapters_carry_probes_over(tmp_path):
+    result = ep.retention(X, {"turned": X @ TURN}, compress="pca:15,binary")
+    probe = Ridge().fit(X, X @ TURN[0])
+    result.save(tmp_path / "all")
+    assert ep.load(tmp_path / "all").to_dict() == result.to_dict()
+    ep.load(tmp_path / "all").adapter("turned").save(tmp_path / "one")
+    for adapter in (
+        ep.load(tmp_path / "one"),
+        pickle.loads(pickle.dumps(result.adapter("turned"))),
+    ):
+        assert_allclose(
+            make_pipeline(adapter, probe).predict(X @ TURN), probe.predict(X), atol=1e-8
+        )
+    axes, signs = result.adapter("pca:15"), result.adapter("binary")
+    assert_allclose(probe.predict(axes.transform(axes.compress(X))), probe.predict(X), atol=0.01)
+    assert_allclose(signs.transform(X > 0), signs.transform(signs.compress(X)))
+    with pytest.raises(ep.InputError, match="same columns"):
+        axes.transform(X)
+
+
+@pytest.mark.parametrize("way", ["files", "streaming", "cluster"])
+def test_ids_groups_shards_and_clusters(way, cli, request, tmp_path):
+    ids, groups, more = [f"row {at}" for at in range(800)], np.arange(800) // 4, {}
+    tried = {"compress": "int8,pca:3,first:2", "missing": "drop"}
+    gaps = np.where(np.arange(800)[:, None] == 7, np.nan, OTHER)
+    expected = ep.retention(X, {"new": gaps}, ids=ids, groups=groups, **tried).to_dict()
+    (tmp_path / "old").mkdir()
+    old = pd.DataFrame({"id": ids, "who": groups, "vector": [*X]})
+    for at in range(2):
+        old[400 * at : 400 * at + 400].to_parquet(f"old/{at}.parquet", index=False)
+    pd.DataFrame({"id": ids, "vector": [*gaps]})[::-1].to_parquet("new.parquet", index=False)
+    if way == "streaming":
+        request.getfixturevalue(way)
+    elif way == "cluster":
+        more["cluster"] = request.getfixturevalue("client")
+    found = ep.retention("old", {"new": "new.parquet"}, ids="id", groups="who", **tried, **more)
+    assert_same_document(found.to_dict() | {"settings": 0}, expected | {"settings": 0}, 1e-7)
+
+
+def test_the_command_and_its_gate(cli, tmp_path, open_page):
+    np.save("old.npy", X)
+    np.save("new.npy", OTHER)
+    pd.DataFrame({"word": [f"<i>{at}" for at in range(800)], "n": 0}).to_csv(
+        "words.csv", index=False
+    )
+    tried = "old.npy", "--try", "int8, binary", "--id", "words.csv:word"
+    done = cli("retention", *tried, "--fail-below", 0.95, "--json", "-", "--report", "keep.html")
+    assert (done.status, json.loads(done.out)["smallest"]) == (0, "int8")
+    assert cli("retention", "old.npy", "new.npy").status == 0
+    assert cli("retention", *tried, "new.npy", "--fail-below", 0.95).status == 1
+    assert cli("retention", "old.npy", "--try", "binary", "--fail-below", 0.95).status == 1
+    page = open_page(tmp_path / "keep.html", 390)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("#rows td").nth(1).text_content().startswith("<i>")
+
+
+def test_few_rows_and_bad_input():
+    assert "these columns need 80" in str(ep.retention(X[:40], compress="int8"))
+    for more, message in [
+        ({"candidates": {"short": X[1:]}}, "799 rows in the candidate 'short' but 800"),
+        ({"compress": "pca:17"}, "ask for 1 to 16"),
+        ({"compress": "int3"}, "no compression 'int3'"),
+        ({}, "no candidates"),
+        ({"candidates": X}, "no names"),
+        ({"candidates": {"gap": np.where(X > 2, np.nan, X)}}, "has no value in row"),
+    ]:
+        with pytest.raises(ep.InputError, match=message):
+            ep.retention(X, **more)
+
+
+@pytest.mark.slow
+def test_it_foretells_what_real_ratings_lose(real_data):
+    z = pd.read_csv(real_data / "words/glasgow_norms.csv")[FACTORS.split(",")]
+    every = (
+        foretold_and_real(np.load(real_data / f"words/{each}.npy"), z)
+        for each in ("minilm", "e5_small")
+    )
+    kept, real, drop, fall = np.array([row for own in every for row in own]).T
+    assert np.abs(kept - real).mean() < 0.05
+    assert (drop > fall - 0.005).all()
