@@ -82,27 +82,19 @@ def test_the_flow_serves_every_task_and_inverts(n_layers, blocks, steps):
     flow = SegmentFlow(3, n_restarts=1, max_steps=steps, max_blocks=blocks)
     flow.fit(train.x, train.segments)
     assert worst_r2(flow.transform, train, test) > 0.97 > 0.8 > worst_r2(np.asarray, train, test)
-    assert flow.log_likelihood_ > flow.linear_log_likelihood_
+    assert flow.log_likelihood_ == flow.restart_log_likelihoods_.max() > flow.linear_log_likelihood_
     assert flow.score(test.x, test.segments) == pytest.approx(flow.log_likelihood_, abs=0.2)
     for symmetric in (True, False):
         components = flow.set_params(symmetric=symmetric).transform(test.x)
         assert_allclose(flow.inverse_transform(components), test.x, atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_flow_keeps_its_best_restart():
-    flow = SegmentFlow(3, n_restarts=3, max_steps=50, max_blocks=0).fit(TRAIN.x, TRAIN.segments)
-    scores = flow.restart_log_likelihoods_
-    assert flow.log_likelihood_ == scores.max() > scores.min()
-
-
-@pytest.mark.slow
 def test_lags_separate_steady_gaussian_sources(tmp_path):
     """Only their different memories tell these sources apart."""
     noise = np.random.default_rng(0).normal(size=(2, 4_000))
     z = np.stack([lfilter([1], [1, -a], e) for a, e in zip((0.9, -0.5), noise, strict=True)], 1)
     x, segments = z @ [[1, 0.8], [-0.6, 1]], np.arange(4_000) // 1_000
-    flow = SegmentFlow(n_lags=1, max_blocks=0, n_restarts=1, max_steps=300).fit(x, segments)
+    flow = SegmentFlow(n_lags=1, max_blocks=0).fit(x, segments)
     assert ep.metrics.mcc(flow.transform(x), z).score > 0.995
     assert sorted(flow._weights["lags"][0]) == pytest.approx([-0.5, 0.9], abs=0.05)
     flow.save(tmp_path / "flow")

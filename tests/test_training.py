@@ -19,12 +19,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 DATA = ep.simulate.segments(2, 8, 100, n_layers=1)
 TINY = {"n_layers": 1, "max_steps": 100, "batch_size": 32}
+TINY_FLOW = {"n_restarts": 1, "max_blocks": 1, "max_steps": 100, "min_agreement": 0}
 CASES = {
     "TCL": (TCL(**TINY), DATA.segments),
     "PCL": (PCL(**TINY), None),
     "GCL": (GCL(**TINY), DATA.segments.astype(str)),
     "InfoNCE": (InfoNCE(**TINY), DATA.x + 0.01),
-    "SegmentFlow": (SegmentFlow(n_restarts=2, max_blocks=0, max_steps=100), DATA.segments),
+    "SegmentFlow": (SegmentFlow(**TINY_FLOW), DATA.segments),
 }
 
 
@@ -80,11 +81,12 @@ def test_frames_and_pipelines():
 def test_a_short_run_warns_and_a_wild_one_fails():
     with pytest.warns(ConvergenceWarning, match="not converged"):
         assert not TCL(**TINY, learning_rate=3e-3).fit(DATA.x, DATA.segments).converged_
-    with pytest.warns(ConvergenceWarning, match="not converged"):
-        SegmentFlow(n_restarts=1, max_blocks=0, max_steps=20).fit(DATA.x, DATA.segments)
-    for learner in (TCL(**TINY), SegmentFlow(max_blocks=0, max_steps=100)):
-        with pytest.raises(ep.TrainingError, match="learning_rate"):
-            learner.set_params(learning_rate=1e6).fit(DATA.x, DATA.segments)
+    with pytest.warns(ConvergenceWarning, match="raise max_blocks"):
+        SegmentFlow(**TINY_FLOW).fit(DATA.x, DATA.segments)
+    with pytest.raises(ep.TrainingError, match="learning_rate"):
+        TCL(**TINY, learning_rate=1e6).fit(DATA.x, DATA.segments)
+    with pytest.warns(ConvergenceWarning, match="kept the linear .* learning_rate"):
+        assert SegmentFlow(**TINY_FLOW, learning_rate=1e6).fit(DATA.x).n_blocks_ == 0
 
 
 @pytest.mark.parametrize(

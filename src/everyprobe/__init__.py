@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from everyprobe.api.loading import load
     from everyprobe.api.result import Audit
     from everyprobe.api.retention import Retention, retention
+    from everyprobe.api.separation import Separation, separate
     from everyprobe.api.windows import WindowPooler
 
 __all__ = ["Accumulator", "Audit", "Comparison", "InputError", "LearningCurve", "TrainingError"]
 __all__ += ["WindowPooler", "__version__", "assign_folds", "audit", "compare", "learning_curve"]
 __all__ += ["LayerComparison", "audit_layers", "embed", "load", "metrics", "pretext", "simulate"]
-__all__ += ["Adapter", "Retention", "retention"]
+__all__ += ["Adapter", "Retention", "Separation", "retention", "separate"]
 
 # Names are imported on first use, so that `everyprobe --help` does not wait for SciPy. They are
 # looked for in this order, in which only the last two need scikit-learn.
@@ -35,6 +36,7 @@ _HOMES = (
     "layers",
     "retention",
     "curves",
+    "separation",
     "windows",
     "adapter",
 )

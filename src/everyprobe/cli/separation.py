@@ -1,114 +1,114 @@
 """The work of `everyprobe separate`."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from everyprobe.api.separation import Separation, checked_numbers, separate
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import check_destinations
-from everyprobe.core.errors import InputError
-from everyprobe.core.options import Reading
-from everyprobe.core.types import Floats, Ints
+from everyprobe.core.errors import InputError, listing
+from everyprobe.io import cleaned
 from everyprobe.io.audio import write_audio
-from everyprobe.io.paths import check_folder, write_array, write_text
+from everyprobe.io.paths import check_folder, write_array
 from everyprobe.io.sources.files import Files
-from everyprobe.io.sources.recordings import read_recording
+from everyprobe.io.sources.recordings import Recording
+from everyprobe.io.tables.table import listed
 from everyprobe.learn import SegmentFlow
-from everyprobe.report.separation import Separation, page
+from everyprobe.report.separation import verdict
 
 _PEAK = 0.9  # of full scale
 
 
+class Removal(NamedTuple):
+    numbers: list[int]
+    like: list[str]
+
+    @classmethod
+    def of(cls, numbers: str | None, like: list[str]) -> "Removal":
+        try:
+            return cls([*map(int, listed(numbers or ""))], like)
+        except ValueError:
+            raise InputError(
+                f"--remove is {numbers!r}; give numbers such as 1,5, or use --remove-like."
+            ) from None
+
+    def channels(self, recording: Recording) -> list[str]:
+        """Checked before the fit, which may be long."""
+        table = recording.table
+        checked_numbers(self.numbers, len(recording.channels.schema.names))
+        return [table.names[at] for each in self.like for at in table.select(each)]
+
+
 class Destinations(NamedTuple):
-    components: Path
-    report: Path
+    components: Path | None
+    linear: Path | None
+    channels: Path | None
+    report: Path | None
     model: Path | None
     sounds: Path | None
 
+    def check(self, removal: Removal, inputs: Sequence[Path | None], more: Path | None) -> None:
+        if not any(self):
+            raise InputError("There is nothing to write; give --out FILE.npy, or --cleaned FILE.")
+        for name, path in (("--out", self.components), ("--linear-out", self.linear)):
+            if path and path.suffix.lower() != ".npy":
+                raise InputError(f"{name} is {path}; end the name in .npy.")
+        if any(removal) and not self.channels:
+            raise InputError("Removing components gives new channels; name a file with --cleaned.")
+        read = [file for each in inputs if each for file in Files.of(each).paths]
+        check_destinations([*self[:-1], more], read)
+        if self.sounds:
+            check_folder(self.sounds)
+            check_destinations(self.sounds.glob("component-*.wav"), read)
+
 
 def run_separation(
-    flow: SegmentFlow,
-    path: Path,
-    columns: str | None,
-    reading: Reading,
-    length: int,
-    rate: int | None,
-    to: Destinations,
+    recording: Recording, flow: SegmentFlow, length: int | None, removal: Removal, to: Destinations
 ) -> int:
-    out, report, model, folder = to
-    if out.suffix.lower() != ".npy":
-        raise InputError(f"--out is {out}; end the name in .npy.")
-    recording = read_recording(files := Files.of(path), columns, reading)
-    x, rate = recording.channels, rate or recording.sample_rate
-    if folder and not rate:
-        raise InputError(f"{path} does not state a sample rate; give --sample-rate in hertz.")
-    sounds = _sound_paths(folder, len(x.schema.names))
-    check_destinations(
-        [out, report, model, Path(flow.checkpoint) if flow.checkpoint else None], files.paths
-    )
-    check_destinations([each for each in sounds if each.exists()], files.paths)
-    segments = _segments(len(x), length)
+    like = removal.channels(recording)
+    if to.channels:
+        cleaned.check_format(to.channels, recording)
+    if to.sounds and not recording.sample_rate:
+        raise InputError("The recording does not state a sample rate; give --sample-rate in hertz.")
     for note in recording.notes:
         terminal.aside("Note: ", note)
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, terminal.notes():
         warnings.simplefilter("always", UserWarning)
-        components = flow.fit(x, segments).transform(x)
-    cautions = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
-    result = Separation(
-        components=components,
-        spike_rows=flow.spike_rows_,
-        sample_rate=rate,
-        n_blocks=flow.n_blocks_,
-        log_likelihood=flow.log_likelihood_,
-        linear_log_likelihood=flow.linear_log_likelihood_,
-        restart_log_likelihoods=flow.restart_log_likelihoods_,
-        restart_agreement=flow.restart_agreement_,
-        notes=[*cautions, *recording.notes],
-        inputs={
-            "recording": x.describe(),
-            "channels": ", ".join(x.schema.names),
-            "segments": f"{segments[-1] + 1:,} of {length:,} rows",
-            "lags": str(flow.n_lags),
-            "symmetric": "assumed" if flow.symmetric else "not assumed",
-            "seed": str(flow.random_state),
-        },
-    )
-    write_array(out, components)
-    write_text(report, page(result))
-    if model:
-        flow.save(model)
-    if folder and rate:
-        folder.mkdir(exist_ok=True)
-        for sound, samples in zip(sounds, _audible(components, flow.spike_rows_).T, strict=False):
-            write_audio(sound, samples, rate)
-    terminal.show_verdict(terminal.console(), result.verdict)
-    for caution in cautions:
-        terminal.aside("Warning: ", caution, "yellow")
-    for written in filter(None, (out, report, model, folder)):
+        result = separate(recording, flow, segment_length=length)
+        _write_components(result, to)  # first, so that a wrong number does not lose the fit
+        removed = sorted({*removal.numbers, *map(result.like, like)})
+        if to.channels:
+            result.clean(removed, path=to.channels)
+    summary = verdict(result._facts)
+    if to.channels:
+        share = f", with {result.variance_shares[removed].sum():.0%} of the variance."
+        numbers = listing(removed, len(removed))
+        summary.points["Removed"] = (
+            f"Component {numbers}{share}" if removed else "Nothing; --remove chooses components."
+        )
+    terminal.show_verdict(terminal.console(), summary)
+    for caution in (each for each in caught if issubclass(each.category, UserWarning)):
+        terminal.aside("Warning: ", caution.message, "yellow")
+    for written in filter(None, to):
         terminal.aside("Wrote ", written)
     return 0
 
 
-def _segments(n_rows: int, length: int) -> Ints:
-    """The rows that are left over join the last segment."""
-    if n_rows < 2 * length:
-        raise InputError(
-            f"The recording has {n_rows:,} rows, too few for two segments of {length:,}; lower "
-            "--segment-length, and check that rows are samples."
-        )
-    return np.asarray(np.minimum(np.arange(n_rows) // length, n_rows // length - 1))
-
-
-def _sound_paths(folder: Path | None, count: int) -> list[Path]:
-    if folder is None:
-        return []
-    check_folder(folder)
-    return [folder / f"component-{at}.wav" for at in range(count)]
-
-
-def _audible(components: Floats, spike_rows: Ints) -> Floats:
-    quiet = components.copy()
-    quiet[spike_rows] = 0
-    return np.asarray(_PEAK * quiet / np.abs(quiet).max(axis=0))
+def _write_components(result: Separation, to: Destinations) -> None:
+    if to.components:
+        write_array(to.components, result.components)
+    if to.linear:
+        write_array(to.linear, result.linear_components)
+    if to.model:
+        result.flow.save(to.model)
+    if to.report:
+        result.report(to.report)
+    if to.sounds:
+        to.sounds.mkdir(exist_ok=True)
+        for at, own in enumerate(result.components.T * result._plain):
+            samples, rate = _PEAK * own / np.abs(own).max(), round(result.sample_rate or 0)
+            write_audio(to.sounds / f"component-{at}.wav", samples, rate)

@@ -59,10 +59,13 @@ class _Notes(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.kept: list[str] = []
+        self._lines = Lines("Working")
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "everyprobe.reading":
             self.kept.append(record.getMessage())
+        elif record.name == "everyprobe.progress":
+            self._lines.offer(record.getMessage())
         else:
             aside("Note: ", record.getMessage())
 
@@ -70,11 +73,15 @@ class _Notes(logging.Handler):
 @contextmanager
 def notes() -> Iterator[None]:
     """Show what the library logs. Notes on reading wait for success, so an error stands alone."""
-    logging.getLogger("everyprobe").addHandler(handler := _Notes())
+    logger = logging.getLogger("everyprobe")
+    level = logger.level
+    logger.addHandler(handler := _Notes())
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        logging.getLogger("everyprobe").removeHandler(handler)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
     for note in dict.fromkeys(handler.kept):
         aside("Note: ", note)
 

@@ -48,14 +48,15 @@ def resampled(samples: AnyArray, rate: int, wanted: int) -> AnyArray:
     return samples if rate == wanted else np.asarray(resample_poly(samples, wanted, rate))
 
 
-def write_audio(path: Path, samples: AnyArray, rate: int) -> None:
-    """A 16-bit WAV file. Samples beyond -1 and 1 are clipped."""
+def write_audio(path: Path, samples: AnyArray, rate: int, exact: bool = False) -> None:
+    """A WAV file of 16 bits, clipped at -1 and 1. An exact one has floats, of any size."""
     require_extra("learn", "soundfile")
     import soundfile
 
     with replacing(path) as draft:
         try:
-            soundfile.write(draft, np.clip(samples, -1, 1), rate, format="WAV")
+            samples, kind = (samples, "FLOAT") if exact else (np.clip(samples, -1, 1), "PCM_16")
+            soundfile.write(draft, samples, rate, kind, format="WAV")
         except soundfile.SoundFileError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
 

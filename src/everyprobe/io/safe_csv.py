@@ -27,7 +27,15 @@ def write_rows(path: Path, names: Sequence[str], rows: Sequence[Mapping[str, Any
     columns = [
         pa.array([_short(row.get(name)) for row in rows], from_pandas=True) for name in names
     ]
-    table = pa.table([inert(each) if each.type == pa.string() else each for each in columns], names)
+    write_columns(path, names, columns)
+
+
+def write_columns(path: Path, names: Sequence[str], columns: Sequence[Any]) -> None:
+    def safe(column: Any) -> Any:
+        is_text = column.type == pa.large_string() or pa.types.is_dictionary(column.type)
+        return inert(column.cast(pa.string())) if is_text or column.type == pa.string() else column
+
+    table = pa.table([*map(safe, columns)], inert(pa.array(names, pa.string())).to_pylist())
     with replacing(path) as draft:
         pyarrow.csv.write_csv(table, str(draft))
 

@@ -21,10 +21,11 @@ from everyprobe.core.limits import check_channel_count
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container
-from everyprobe.io.sources.arrays import as_columns
-from everyprobe.learn.preparing import Whitening, hold_out, spike_rows
+from everyprobe.io.sources.recordings import channels_of
+from everyprobe.learn.preparing import Whitening, hold_out
 from everyprobe.learn.runs import Checkpoint, Weights
 from everyprobe.learn.training import Trainer, training
+from everyprobe.metrics.components import spike_rows
 
 _LEAST_ROWS = 32
 _TRANSFORM_ROWS = 8_192
@@ -38,7 +39,7 @@ _LATE_SHARE = 0.12
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    # Fitted attributes to save, besides the weights. All are plain numbers, lists or arrays.
+    # Fitted attributes to save, besides the weights. All are texts, numbers or arrays.
     _RESULTS: ClassVar[tuple[str, ...]] = ()
 
     validation_fraction: float = 0.15
@@ -120,10 +121,10 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         header = {"class": type(self).__name__, "settings": self._settings()}
         header |= {"columns": asdict(self._schema)}
         names = ("n_components_", "converged_", "spike_rows_", *self._RESULTS)
-        arrays = {"history": self._history}
-        arrays |= container.prefixed(
-            "results", {name: np.asarray(getattr(self, name)) for name in names}
-        )
+        results = {name: getattr(self, name) for name in names}
+        header["texts"] = {name: own for name, own in results.items() if isinstance(own, str)}
+        numbers = {k: np.asarray(own) for k, own in results.items() if k not in header["texts"]}
+        arrays = {"history": self._history} | container.prefixed("results", numbers)
         arrays |= container.prefixed("whitening", asdict(self._whitening))
         container.write(
             path, "learner", header, arrays | container.prefixed("weights", self._weights)
@@ -160,6 +161,7 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         learner._weights, learner._history = container.under("weights", arrays), arrays["history"]
         for name, value in container.under("results", arrays).items():
             setattr(learner, name, value if value.ndim else value.item())
+        learner.__dict__.update(header.get("texts", {}))
         return learner
 
     def _check_fitted(self) -> None:
@@ -176,7 +178,7 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _whitened(self, x: Any) -> AnyArray:
         self._check_fitted()
-        columns = as_columns(x, "x").aligned_to(self._schema)
+        columns = channels_of(x, self._schema).aligned_to(self._schema)
         columns.check_finite()
         return self._whitening(columns.values)
 
@@ -190,7 +192,7 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         whole_number("random_state", self.random_state, least=0)
         if not 0 < real_number("validation_fraction", self.validation_fraction) < 1:
             raise InputError("validation_fraction must lie between 0 and 1; try 0.15.")
-        columns = as_columns(x, "x")
+        columns = channels_of(x)
         if len(columns) < _LEAST_ROWS:
             raise InputError(
                 f"x has {counted(len(columns), 'row')} and training needs {_LEAST_ROWS}; check "

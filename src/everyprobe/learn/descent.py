@@ -23,7 +23,7 @@ class Optimiser:
     decay: float = 0.0  # applied to the weights, as AdamW does
 
     def direction(
-        self, weights: Arrays, gradient: Arrays, adam: optax.ScaleByAdamState
+        self, weights: Arrays, gradient: Arrays, adam: optax.ScaleByAdamState, inverse: Any
     ) -> tuple[Arrays, optax.ScaleByAdamState]:
         if self.clip:
             gradient, _ = optax.clip_by_global_norm(self.clip).update(gradient, optax.EmptyState())
@@ -42,6 +42,7 @@ def descend(
     first: int,
     count: int,
     rates: jax.Array,
+    inverse: jax.Array | None,  # of the Fisher information, for an optimiser that uses it
 ) -> tuple[tuple[Arrays, Arrays, Arrays], jax.Array]:
     """`count` steps from step `first`, and their mean loss. A batch depends only on its step."""
     n_rows = len(next(iter(rows.values())))
@@ -52,7 +53,7 @@ def descend(
         chosen = jax.random.bits(drawing, (optimiser.batch_size,)) % n_rows
         batch = {name: each[chosen] for name, each in rows.items()}
         value, gradient = jax.value_and_grad(loss)(weights, batch, dropping)
-        steps, adam = optimiser.direction(weights, gradient, adam)
+        steps, adam = optimiser.direction(weights, gradient, adam, inverse)
         weights = {name: each - rates[at] * steps[name] for name, each in weights.items()}
         return weights, adam, total + value
 

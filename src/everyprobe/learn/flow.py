@@ -1,44 +1,59 @@
 """The segment flow: maximum likelihood with an invertible network, and a scale per segment."""
 
-from concurrent.futures import ThreadPoolExecutor
+import math
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import jax
 import numpy as np
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
-from everyprobe.core.arguments import whole_number
-from everyprobe.core.errors import InputError, TrainingError, counted
+from everyprobe.core.arguments import real_number, whole_number
+from everyprobe.core.errors import InputError, TrainingError, counted, on_command_line
 from everyprobe.core.limits import MAX_LAGS
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.options import spelled
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
+from everyprobe.io.saved import container
 from everyprobe.io.sources.arrays import as_columns
-from everyprobe.learn import invertible
-from everyprobe.learn.base import Learner, in_chunks
+from everyprobe.io.sources.recordings import Recording, as_recording, is_recording
+from everyprobe.learn import invertible, preparing
+from everyprobe.learn.base import Learner
 from everyprobe.learn.descent import Optimiser
-from everyprobe.learn.growth import Grown, Growth
-from everyprobe.learn.likelihood import row_losses
-from everyprobe.learn.preparing import known_segments, number_segments, segment_codes
+from everyprobe.learn.evidence import Fit, Outcome, Search, agreement, outputs_of
+from everyprobe.learn.lbfgs import TOLERANCE
+from everyprobe.learn.likelihood import log_likelihood, with_density
+from everyprobe.learn.linear import LinearStage
 from everyprobe.learn.runs import Weights
 from everyprobe.learn.symmetrize import Sides
-from everyprobe.learn.training import Recipe, Trainer
-from everyprobe.metrics import mcc
+from everyprobe.learn.training import Recipe
+from everyprobe.metrics.components import spike_rows
 
 _STILL_FALLING = 0.02  # nats per component and row, gained in the last stage
+_SAMPLE_ROWS = 8_192
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SegmentFlow(Learner):
     """Recovers sources, sign and all, whose scales change from segment to segment.
 
+    It solves for a linear unmixing first, and keeps that unless a nonlinear one is both likelier
+    and reproducible. `reason_` says which it kept, and why.
+
     Args:
         n_components: How many principal components to keep and separate. By default, all.
-        n_restarts: How many fits to run. It keeps the one with the best held-out likelihood.
+        n_restarts: The most fits to run, of each kind. With 1, nothing checks a nonlinear fit.
         max_blocks: The network grows while the held-out likelihood does, up to this. 0 is linear.
+        min_agreement: The MCC at which another restart must match a nonlinear fit. With 0, the
+            likelihood alone decides.
+        high_pass: Fit without the drift below this many hertz. The unmixing is then linear, and
+            applies to the rows as they are.
+        sample_rate: In hertz, for `high_pass`. By default, the recording's own.
         n_lags: For rows in time order: predict each component from this many of its last values,
-            and model what is left. It helps where neighbouring rows are alike, as in sound.
-        symmetric: Whether to assume symmetric sources, and give each component's two sides one
-            size. It may change after the fit.
+            and model what is left. It helps where neighbouring rows are alike, as in sound. The
+            linear unmixing always uses one at least.
+        symmetric: Whether to assume symmetric sources, and give each nonlinear component's two
+            sides one size. It may change after the fit.
         max_steps: The steps in one round of training. Each block takes three rounds.
         batch_size: The rows in each step.
         learning_rate: The size of the first steps.
@@ -59,7 +74,11 @@ class SegmentFlow(Learner):
         "linear_log_likelihood_",
         "restart_log_likelihoods_",
         "restart_agreement_",
+        "nonlinear_log_likelihood_",
+        "nonlinear_agreement_",
+        "reason_",
         "_segments",
+        "_cut",
     )
 
     n_components: int | None = field(default=None, kw_only=False)
@@ -70,13 +89,16 @@ class SegmentFlow(Learner):
     max_steps: int = 3000
     batch_size: int = 256
     learning_rate: float = 2e-2
+    min_agreement: float = 0.99
+    high_pass: float | None = None
+    sample_rate: float | None = None
 
-    def fit(self, x: Any, segments: Any) -> Self:
+    def fit(self, x: Any, segments: Any = None) -> Self:
         """Learn the unmixing by maximum likelihood.
 
         Args:
-            x: The rows, (rows, channels).
-            segments: The label of each row's segment.
+            x: The rows, (rows, channels), or an MNE `Raw`, or the path of a recording.
+            segments: The label of each row's segment. By default, the rows are cut evenly.
 
         Returns:
             This learner, fitted.
@@ -84,36 +106,63 @@ class SegmentFlow(Learner):
         Example:
             >>> import everyprobe as ep
             >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=0, max_steps=100)
+            >>> flow = ep.learn.SegmentFlow(max_blocks=0)
             >>> flow.fit(data.x, data.segments).transform(data.x).shape
             (800, 2)
         """
-        whole_number("max_blocks", self.max_blocks, least=0)
-        if whole_number("n_lags", self.n_lags, least=0) > MAX_LAGS:
-            raise InputError(f"n_lags is {self.n_lags} and the limit is {MAX_LAGS}; try 2.")
-        values = self._begin(x).values
-        codes = segment_codes(segments, "segments", len(values))
+        x = as_recording(x) if is_recording(x) else x
+        values, self._cut = self._begin(x).values, self._checked_cut(x)
+        codes = preparing.segment_codes(_or_even(segments, len(values)), "segments", len(values))
         kept = self._without_spikes(values)
-        values = values[kept]
-        self._segments, index = number_segments(codes[kept], "segments")
-        held = self._hold_out(index)
-        self._whiten(values[~held], self.n_components)
-        rows = self._rows(self._whitening(values), index)
-        with self._training(rows, held) as trainer:
-            linear, *restarts = self._restarts(trainer)
-        ranked = sorted(restarts, key=lambda each: each.run.best_loss)
-        best = min(linear, ranked[0], key=lambda each: each.run.best_loss)
-        self._adopt(best, rows["x"][~held])
-        self.log_likelihood_ = _log_likelihood(self._weights, trainer.validation)
-        self.linear_log_likelihood_ = _log_likelihood(linear.run.best, trainer.validation)
-        self.restart_log_likelihoods_ = np.array(
-            [_log_likelihood(each.run.best, trainer.validation) for each in ranked]
+        if isinstance(x, Recording):
+            kept &= x.unmarked()
+        if segments is None or isinstance(x, Recording):  # they were cut blind to these rows
+            codes = preparing.without_remnants(codes, kept)
+        self._segments, index = preparing.number_segments(codes[kept], "segments")
+        fitted = self._filtered(values, kept)[kept]
+        self._whiten(fitted, self.n_components)
+        rows, held = self._rows(self._whitening(fitted), index), self._hold_out(index)
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            linear, problem = self._linear_fits(rows, held, pool)
+            outcome = self._search(linear[0], rows, held, pool)
+        fits, whitened = outcome.fits if outcome.kept else linear, self._whitening(values[kept])
+        self._weights = _with_sides(fits[0].weights, whitened)
+        self._weights["linear"] = linear[0].weights["last.matrix"]
+        self.n_blocks_, self.reason_ = len(self._weights["bias"]), outcome.reason
+        self.log_likelihood_ = fits[0].log_likelihood
+        self.linear_log_likelihood_ = linear[0].log_likelihood
+        self.nonlinear_log_likelihood_ = (
+            outcome.fits[0].log_likelihood if outcome.fits else math.nan
         )
-        x = trainer.validation["x"]
-        ours = self._balanced(self._weights, x)
-        matchings = (mcc(self._balanced(each.run.best, x), ours) for each in ranked)
-        self.restart_agreement_ = np.array([[*each.correlations.values()] for each in matchings])
-        return self._conclude(best.history, self._problem(best))
+        self.nonlinear_agreement_ = outcome.agreement
+        self.restart_log_likelihoods_ = np.array([each.log_likelihood for each in fits])
+        self.restart_agreement_ = agreement(
+            fits, rows["x"][held][:: held.sum() // _SAMPLE_ROWS + 1]
+        )
+        problem = self._problem(fits[0]) if outcome.kept else outcome.problem or problem
+        return self._conclude(fits[0].history, problem)
+
+    def linear_transform(self, x: Any) -> Floats:
+        """Give the components of the linear unmixing, whichever fit was kept.
+
+        Args:
+            x: Rows with the same columns as in the fit.
+
+        Returns:
+            An array of (rows, n_components_).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> ep.learn.SegmentFlow(max_blocks=0).fit(data.x).linear_transform(data.x).shape
+            (800, 2)
+        """
+        self._check_fitted()
+        if not self.n_blocks_:
+            return self.transform(x)
+        if "linear" not in self._weights:
+            raise InputError("This flow was saved without its linear unmixing; fit it again.")
+        return np.asarray(self._whitened(x) @ self._weights["linear"])
 
     def inverse_transform(self, components: Any) -> Floats:
         """Map components back to the sensors.
@@ -127,7 +176,7 @@ class SegmentFlow(Learner):
         Example:
             >>> import everyprobe as ep
             >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=0, max_steps=100)
+            >>> flow = ep.learn.SegmentFlow(max_blocks=0)
             >>> components = flow.fit(data.x, data.segments).transform(data.x)
             >>> bool(abs(flow.inverse_transform(components) - data.x).max() < 1e-3)
             True
@@ -143,12 +192,12 @@ class SegmentFlow(Learner):
         whitened = invertible.inverse(self._weights, self._sides().undo(columns.values))
         return np.asarray(whitened @ self._whitening.backward + self._whitening.centre)
 
-    def score(self, x: Any, segments: Any) -> float:
+    def score(self, x: Any, segments: Any = None) -> float:
         """How likely some rows are under the fitted model.
 
         Args:
             x: Rows with the same columns as in the fit.
-            segments: Their segments, among those of the fit.
+            segments: Their segments, among those of the fit. By default, as `fit` cuts them.
 
         Returns:
             The mean log-likelihood of the whitened rows, in nats.
@@ -156,13 +205,49 @@ class SegmentFlow(Learner):
         Example:
             >>> import everyprobe as ep
             >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=0, max_steps=100)
+            >>> flow = ep.learn.SegmentFlow(max_blocks=0)
             >>> flow.fit(data.x, data.segments).score(data.x, data.segments) < 0
             True
         """
         whitened = self._whitened(x)
-        index = known_segments(segments, self._segments, len(whitened))
-        return _log_likelihood(self._weights, self._rows(whitened, index))
+        labels = _or_even(segments, len(whitened))
+        index = preparing.known_segments(labels, self._segments, len(whitened))
+        whitened = self._filtered(whitened, ~spike_rows(whitened)).astype(np.float32)
+        return log_likelihood(self._weights, self._rows(whitened, index))
+
+    @classmethod
+    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
+        flow = super()._unpack(header, arrays)
+        # Version 1 of the format has none of these.
+        older = dict.fromkeys(("nonlinear_log_likelihood_", "nonlinear_agreement_"), math.nan)
+        for name, value in {**older, "reason_": "It was the likeliest fit.", "_cut": 0.0}.items():
+            flow.__dict__.setdefault(name, value)
+        return flow
+
+    def _checked_cut(self, x: Any) -> float:
+        """Check the flow's own settings. Returns the high-pass as a share of the sample rate."""
+        whole_number("max_blocks", self.max_blocks, least=0)
+        if whole_number("n_lags", self.n_lags, least=0) > MAX_LAGS:
+            raise InputError(f"n_lags is {self.n_lags} and the limit is {MAX_LAGS}; try 2.")
+        if not 0 <= real_number("min_agreement", self.min_agreement) <= 1:
+            raise InputError(f"min_agreement is {self.min_agreement}; give an MCC from 0 to 1.")
+        if self.high_pass is None:
+            return 0.0
+        if not (rate := self.sample_rate or (isinstance(x, Recording) and x.sample_rate)):
+            raise InputError(
+                f"A high-pass needs a sample rate, and the recording states none; give "
+                f"{spelled('sample_rate')} in hertz."
+            )
+        cut = real_number("high_pass", self.high_pass) / real_number("sample_rate", rate)
+        if not 1e-6 <= cut < 0.5:
+            raise InputError(
+                f"The high-pass is {self.high_pass:g} Hz; give a frequency from {rate / 1e6:g} to "
+                f"under {rate / 2:g} Hz, which is half the sample rate."
+            )
+        return cut
+
+    def _filtered(self, values: AnyArray, kept: Mask) -> AnyArray:
+        return preparing.high_passed(values, kept, self._cut) if self._cut else values
 
     def _rows(self, whitened: AnyArray, index: Ints) -> dict[str, AnyArray]:
         rows = {"x": whitened, "segment": index}
@@ -172,43 +257,64 @@ class SegmentFlow(Learner):
             rows["past"] = np.where(earlier[:, :, None] < 0, 0, whitened[np.maximum(earlier, 0)])
         return rows
 
-    def _restarts(self, trainer: Trainer) -> list[Grown]:
-        """The linear model, and then each restart that did not diverge."""
-        cycle = Recipe(
-            self.max_steps, self.learning_rate, Optimiser(self.batch_size), stops_early=False
-        )
-        growths = [Growth(trainer, "Linear model", cycle, 0)] + [
-            Growth(trainer, f"Restart {at + 1}", cycle, self.max_blocks)
-            for at in range(self.n_restarts)
-        ]
-        with ThreadPoolExecutor(cpu_count()) as pool:
-            try:
-                # The linear model is the quickest, so it goes last and fills an idle core.
-                futures = [pool.submit(each.run) for each in growths[::-1]][::-1]
-                stable = [f for f in futures[1:] if not isinstance(f.exception(), TrainingError)]
-                return [future.result() for future in (futures[0], *(stable or futures[1:]))]
-            finally:
-                trainer.cancelled.set()
+    def _linear_fits(
+        self, rows: dict[str, AnyArray], held: Mask, pool: Executor
+    ) -> tuple[list[Fit], str | None]:
+        """The unmixing uses every row, which leans the later comparison its way."""
+        stage = LinearStage(rows["x"], rows["segment"], max(self.n_lags, 1))
+        with threadpool_limits(1, "blas"):
+            restarts = stage.restarts(self.n_restarts, pool)
+        fits: dict[int, Fit] = {}
+        for each in {id(each): each for each in restarts}.values():
+            own = each.point.in_order(self._whitening.backward)
+            network = invertible.affine(own.matrix) | ({"lags": own.lags} if self.n_lags else {})
+            weights, losses = with_density(network, rows, held)
+            fits[id(each)] = Fit(weights, -losses[1], np.array([[each.steps, *losses]]))
+        problem = None
+        if (gradient := restarts[0].gradient) > 100 * TOLERANCE:
+            problem = (
+                f"has not converged: the linear unmixing stopped at a gradient of {gradient:.2g}, "
+                f"where it aims for {TOLERANCE:g}; ask for fewer components, or give more rows."
+            )
+        return [fits[id(each)] for each in restarts], problem
 
-    def _adopt(self, grown: Grown, whitened: AnyArray) -> None:
-        self._weights, self.n_blocks_ = grown.run.best, len(grown.run.best["bias"])
-        sides = Sides.of(self._outputs(whitened))
-        self._weights = self._weights | {f"sides.{k}": each for k, each in vars(sides).items()}
+    def _search(
+        self, linear: Fit, rows: dict[str, AnyArray], held: Mask, pool: Executor
+    ) -> Outcome:
+        if not self.max_blocks:
+            return Outcome("No nonlinear fit was asked for.")
+        if self._cut:
+            return Outcome(
+                "No nonlinear fit was tried, since it would not hold without the filter."
+            )
+        optimiser = Optimiser(self.batch_size)
+        cycle = Recipe(self.max_steps, self.learning_rate, optimiser, stops_early=False)
+        limits = self.n_restarts, self.max_blocks, self.min_agreement
+        try:
+            with self._training(rows, held) as trainer, threadpool_limits(1, "blas"):
+                try:
+                    return Search(trainer, pool, cycle, *limits).run(linear)
+                finally:
+                    trainer.cancelled.set()
+                    pool.shutdown(cancel_futures=True)
+        except TrainingError:
+            remedy = f"try longer segments, or a learning_rate below {self.learning_rate:g}"
+            remedy = "try a longer --segment-length" if on_command_line.get() else remedy
+            problem = f"kept the linear unmixing, since every nonlinear fit diverged; {remedy}."
+            return Outcome("Every nonlinear fit diverged.", problem=problem)
 
-    def _problem(self, grown: Grown) -> str | None:
-        if self.n_blocks_ == self.max_blocks > 0:
-            return "was still gaining from its last block; raise max_blocks."
-        gain = grown.run.history[0, 2] - grown.run.best_loss
-        if gain > _STILL_FALLING * self.n_components_:
+    def _problem(self, fit: Fit) -> str | None:
+        if self.n_blocks_ == self.max_blocks:
+            return f"was still gaining from its last block; raise {_named('max_blocks')}."
+        if fit.last_gain > _STILL_FALLING * self.n_components_:
             return (
-                f"has not converged: its last stage still gained {gain:.3g} nats a row; raise "
-                "max_steps."
+                f"has not converged: its last stage still gained {fit.last_gain:.3g} nats a row; "
+                f"raise {_named('max_steps')}."
             )
         return None
 
-    def _network(self, weights: Weights, x: jax.Array) -> jax.Array:
-        outputs: jax.Array = invertible.forward(weights, x)[0]
-        return outputs
+    def _outputs(self, whitened: AnyArray) -> Floats:
+        return outputs_of(self._weights, whitened)
 
     def _finish(self, outputs: Floats) -> Floats:
         return self._sides()(outputs)
@@ -217,13 +323,17 @@ class SegmentFlow(Learner):
         sides = Sides(*(self._weights[f"sides.{name}"] for name in ("median", "above", "below")))
         return sides if self.symmetric else sides.unbent()
 
-    def _balanced(self, weights: Weights, whitened: AnyArray) -> Floats:
-        outputs = in_chunks(lambda rows: self._network(weights, rows), whitened)
-        return Sides.of(outputs)(outputs)
+
+def _named(setting: str) -> str:
+    return spelled(setting).removesuffix("=")
 
 
-def _log_likelihood(weights: Weights, rows: dict[str, AnyArray]) -> float:
-    def losses(chosen: Ints) -> jax.Array:
-        return row_losses(weights, {name: each[chosen] for name, each in rows.items()})
+def _or_even(segments: Any, n_rows: int) -> Any:
+    return preparing.even_segments(n_rows) if segments is None else segments
 
-    return -float(in_chunks(losses, np.arange(len(rows["x"]))).mean())
+
+def _with_sides(weights: Weights, whitened: AnyArray) -> Weights:
+    """Components are centred on their medians. Linear ones are never bent."""
+    sides = Sides.of(outputs_of(weights, whitened))
+    sides = sides if len(weights["bias"]) else sides.unbent()
+    return weights | {f"sides.{name}": each for name, each in vars(sides).items()}

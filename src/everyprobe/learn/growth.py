@@ -4,12 +4,12 @@ A deep flow trained whole settles on the wrong corners. Grown from the sensors i
 block undoes the outermost layer that is left.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from everyprobe.core.types import AnyArray, Floats
-from everyprobe.learn import invertible
+from everyprobe.core.types import Floats
+from everyprobe.learn import invertible, natural
 from everyprobe.learn.descent import Optimiser
 from everyprobe.learn.likelihood import flow_loss
 from everyprobe.learn.networks import orthogonal
@@ -22,56 +22,97 @@ _ROUNDS = 3  # per block, with idle bends revived between them
 _MISSES = 2
 
 
-@dataclass(frozen=True, eq=False)
-class Grown:
-    run: Run  # the last stage
-    history: Floats  # of all the stages, end to end
-
-
-@dataclass(frozen=True)
 class Growth:
-    trainer: Trainer
-    name: str
-    round: Recipe
-    max_blocks: int
-    _histories: list[Floats] = field(default_factory=list)
+    """A restart whose blocks are bends. `start` is its first unmixing, or else that is random."""
 
-    def run(self) -> Grown:
-        rng, x = self.trainer.rng(self.name), self.trainer.rows["x"]
-        sample, n = x[rng.permutation(len(x))[:_SAMPLE_ROWS]], x.shape[1]
-        first = invertible.affine(orthogonal(rng, n, n)) | {"skew": np.zeros(n)}
-        if "past" in self.trainer.rows:
-            first["lags"] = np.zeros(self.trainer.rows["past"].shape[1:])
-        kept = last = self._descend("no blocks", first, self.round)
-        for depth in range(1, self.max_blocks + 1):
-            before = last.best_loss
-            last = self._rounds(f"block {depth}", invertible.grown(last.best, sample), sample)
-            if before - last.best_loss > _LEAST_GAIN * n:
-                kept = last
-            elif depth - len(kept.best["bias"]) >= _MISSES:
-                break
-        return Grown(self._with_segments(kept.best, sample), np.vstack(self._histories))
+    _KIND: invertible.Kind = "bend"
+    _FIRST_DEPTH = 1  # each depth costs a compilation
 
-    def _rounds(self, stage: str, weights: Weights, sample: AnyArray) -> Run:
-        runs = [self._descend(f"{stage}, round 1", weights, self.round)]
+    def __init__(self, trainer: Trainer, name: str, cycle: Recipe, start: Floats | None) -> None:
+        self._trainer, self._name, self._cycle = trainer, name, cycle
+        rng, x = trainer.rng(name), trainer.rows["x"]
+        self._sample, self._n = x[rng.permutation(len(x))[:_SAMPLE_ROWS]], x.shape[1]
+        self._start = orthogonal(rng, self._n, self._n) if start is None else start
+        self._histories: list[Floats] = []
+        self.runs: list[Run] = []  # by depth, and at last with the segments
+        self._kept = 0  # among the runs
+
+    @property
+    def history(self) -> Floats:
+        """Of all the stages, end to end."""
+        return np.vstack(self._histories)
+
+    def grow(self, most: int) -> None:
+        if not self.runs:
+            first = invertible.affine(self._start, self._KIND) | {"skew": np.zeros(self._n)}
+            if "past" in self._trainer.rows:
+                first["lags"] = np.zeros(self._trainer.rows["past"].shape[1:])
+            self.runs.append(self._descend("no blocks", first, self._cycle))
+        while len(self.runs) - 1 - self._kept < _MISSES and _depth(last := self.runs[-1]) < most:
+            weights = invertible.grown(last.best, self._sample)
+            while len(weights["bias"]) < min(self._FIRST_DEPTH, most):
+                weights = invertible.grown(weights, self._sample)
+            self.runs.append(self._fit_block(f"block {len(weights['bias'])}", weights))
+            if last.best_loss - self.runs[-1].best_loss > _LEAST_GAIN * self._n:
+                self._kept = len(self.runs) - 1
+
+    def finish(self, most: int) -> None:
+        self.grow(most)
+        weights = self._with_scales(self.runs[self._kept].best)
+        self.runs.append(self._fit_segments(weights | {"log_power": np.zeros(self._n)}))
+
+    def _fit_block(self, stage: str, weights: Weights) -> Run:
+        runs = [self._descend(f"{stage}, round 1", weights, self._cycle)]
         for count in range(2, _ROUNDS + 1):
-            weights = invertible.revived(runs[-1].weights, sample)
-            runs.append(self._descend(f"{stage}, round {count}", weights, self.round))
+            weights = invertible.revived(runs[-1].weights, self._sample)
+            runs.append(self._descend(f"{stage}, round {count}", weights, self._cycle))
         return min(runs, key=lambda run: run.best_loss)
 
-    def _with_segments(self, weights: Weights, sample: AnyArray) -> Run:
-        n, count = sample.shape[1], self.trainer.rows["segment"].max() + 1
-        weights = weights | {"log_scale": np.zeros((count, n)), "log_power": np.zeros(n)}
-        steps, rate = self.round.max_steps, self.round.learning_rate
-        slower = replace(self.round, max_steps=2 * steps, learning_rate=rate / 2)
+    def _fit_segments(self, weights: Weights) -> Run:
+        steps, rate = self._cycle.max_steps, self._cycle.learning_rate
+        slower = replace(self._cycle, max_steps=2 * steps, learning_rate=rate / 2)
         run = self._descend("segments", weights, slower)
         if len(weights["bias"]):
-            run = self._descend("segments, round 2", invertible.revived(run.best, sample), slower)
-        polish = Recipe(4 * steps, rate / 4, Optimiser(4 * self.round.optimiser.batch_size))
+            weights = invertible.revived(run.best, self._sample)
+            run = self._descend("segments, round 2", weights, slower)
+        polish = Recipe(4 * steps, rate / 4, Optimiser(4 * self._cycle.optimiser.batch_size))
         return self._descend("polish", run.best, polish)
 
+    def _with_scales(self, weights: Weights) -> Weights:
+        count = self._trainer.rows["segment"].max() + 1
+        return {"log_scale": np.zeros((count, self._n))} | weights
+
     def _descend(self, stage: str, weights: Weights, recipe: Recipe) -> Run:
-        run = self.trainer.run(f"{self.name}, {stage}", flow_loss, weights, recipe)
+        run = self._trainer.run(f"{self._name}, {stage}", flow_loss, weights, recipe)
         done = self._histories[-1][-1, 0] if self._histories else 0
         self._histories.append(run.history[bool(done) :] + np.array([done, 0, 0]))
         return run
+
+
+class SplineGrowth(Growth):
+    """A restart whose blocks are splines, which learn beside the segments' scales.
+
+    The sources' shape is set free only at the end. Splines would trade it for a warp of each.
+    """
+
+    _KIND, _FIRST_DEPTH = "spline", 2
+
+    def _fit_block(self, stage: str, weights: Weights) -> Run:
+        return self._descend(stage, self._with_scales(weights), self._natural(weights, 2 / 3))
+
+    def _fit_segments(self, weights: Weights) -> Run:
+        run = self._descend("segments", weights, self._natural(weights, 1))
+        return self._descend("polish", run.best, self._natural(weights, 2 / 3, slower=4))
+
+    def _natural(self, weights: Weights, share: float, slower: int = 1) -> Recipe:
+        cycle, steps = self._cycle, self._cycle.max_steps
+        if natural.n_weights(weights) > natural.MOST_WEIGHTS:
+            return replace(
+                cycle, max_steps=_ROUNDS * steps, learning_rate=cycle.learning_rate / slower
+            )
+        optimiser, rate = natural.Natural(2 * cycle.optimiser.batch_size), cycle.learning_rate
+        return Recipe(max(int(share * steps), 1), 5 * rate / slower, optimiser, stops_early=False)
+
+
+def _depth(run: Run) -> int:
+    return len(run.best["bias"])

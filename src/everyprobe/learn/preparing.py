@@ -1,5 +1,6 @@
-"""From a user's rows to what a network trains on: no spikes, a validation split, whitening."""
+"""From a user's rows to what a network trains on: a filter, a validation split, whitening."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,7 @@ from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.sources.arrays import as_label_codes
 
 LEAST_SEGMENT_ROWS = 8
-# A spike lies ten times further from its channel's median than all but 0.5% of the rows.
-_SPIKE_QUANTILE, _SPIKE_FACTOR = 0.995, 10
+_LONGEST_SEGMENT = 512  # by default
 _RANK_CUTOFF = 1e-10  # above float32 rounding, which whitening would blow up into a source
 
 
@@ -57,14 +57,32 @@ class Whitening:
         return np.asarray((x - self.centre) @ self.forward, dtype=np.float32)
 
 
-def spike_rows(x: AnyArray) -> Mask:
-    spiked = np.zeros(len(x), dtype=bool)
-    for channel in x.T:
-        distance = np.abs(channel - np.median(channel.astype(np.float64)))
-        usual = np.quantile(distance, _SPIKE_QUANTILE, method="lower")
-        if usual > 0:
-            spiked |= distance > _SPIKE_FACTOR * usual
-    return spiked
+def high_passed(x: AnyArray, kept: Mask, cut: float) -> Floats:
+    """Without the drift below `cut`, a share of the sample rate. The mean stays.
+
+    Rows that are not kept are bridged first, or their spikes would ring.
+    """
+    from scipy.signal import butter, sosfiltfilt  # slow to import
+
+    rows = np.arange(len(x))
+    bridged = np.stack([np.interp(rows, rows[kept], each[kept]) for each in x.T], axis=1)
+    mean, sections = bridged[kept].mean(axis=0), butter(2, 2 * cut, "highpass", output="sos")
+    return np.asarray(sosfiltfilt(sections, bridged - mean, axis=0) + mean)
+
+
+def even_segments(n_rows: int, length: int | None = None) -> Ints:
+    """The rows that are left over join the last. By default, there are as many as each has rows."""
+    length = length or min(max(math.isqrt(n_rows), 16), _LONGEST_SEGMENT)
+    return np.minimum(np.arange(n_rows) // length, max(n_rows // length - 1, 0))
+
+
+def without_remnants(codes: Ints, kept: Mask) -> Ints:
+    """A segment that has lost nearly all its rows joins the one before it."""
+    distinct, sizes = np.unique(codes[kept], return_counts=True)
+    whole = kept & np.isin(codes, distinct[sizes >= LEAST_SEGMENT_ROWS])
+    if kept.all() or not whole.any():
+        return codes
+    return codes[np.maximum.accumulate(np.where(whole, np.arange(len(codes)), whole.argmax()))]
 
 
 def segment_codes(labels: Any, name: str, n_rows: int) -> Ints:

@@ -1,6 +1,7 @@
 """The one training loop: schedule, validation, early stopping, progress and checkpoints."""
 
 import hashlib
+import logging
 import math
 import threading
 from collections.abc import Iterator
@@ -15,16 +16,19 @@ from rich.progress import Progress
 
 from everyprobe.core.errors import TrainingError
 from everyprobe.core.types import AnyArray, Floats, Mask
+from everyprobe.learn import natural
 from everyprobe.learn.descent import Loss, Optimiser, descend, mean_loss
 from everyprobe.learn.runs import Checkpoint, Run, Weights
 
-_CHECKS = 20  # at least, per run
+_CHECKS, _NATURAL_CHECKS = 20, 3  # at least, per run
 _MOST_STEPS_BETWEEN_CHECKS = 500
 _MOST_VALIDATION_ROWS = 32_768
 # Shares of max_steps.
 _WARM_UP, _PATIENCE, _COOL_DOWN = 0.05, 0.3, 0.1
 _FINAL_RATE = 0.01  # of the peak
 _BLOW_UP = 1_000  # times the first loss
+
+_log = logging.getLogger("everyprobe.progress")
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,9 @@ class Trainer:
             weights, float(mean_loss(loss, weights, batches)), recipe.max_steps
         )
         seed = int(self.rng(f"batches of {name}").integers(2**31))
-        stride = min(math.ceil(recipe.max_steps / _CHECKS), _MOST_STEPS_BETWEEN_CHECKS)
+        is_natural = isinstance(recipe.optimiser, natural.Natural)
+        checks = _NATURAL_CHECKS if is_natural else _CHECKS
+        stride = min(math.ceil(recipe.max_steps / checks), _MOST_STEPS_BETWEEN_CHECKS)
         task = self._progress.add_task(name, total=run.stop_at, completed=run.step)
         while run.step < run.stop_at:
             if self.cancelled.is_set():
@@ -93,6 +99,7 @@ class Trainer:
                     run.step,
                     count,
                     rates.astype(np.float32),
+                    self._inverse_information(loss, run) if is_natural else None,
                 )
             )
             check = (run.step + count, training_loss, float(mean_loss(loss, state[0], batches)))
@@ -105,8 +112,14 @@ class Trainer:
             self._checkpoint.record(name, run)
             label = f"{name}: validation loss {check[2]:.4f}"
             self._progress.update(task, description=label, total=run.stop_at, completed=run.step)
+            _log.info(label)
         self._progress.remove_task(task)
         return run
+
+    def _inverse_information(self, loss: Loss, run: Run) -> AnyArray:
+        chosen = self.rng("information").permutation(len(self.rows["x"]))[: natural.SAMPLE_ROWS]
+        sample = {name: each[chosen] for name, each in self.rows.items()}
+        return natural.inverse_information(loss, run.weights, sample)
 
 
 @contextmanager

@@ -6,45 +6,78 @@ from typing import Annotated, Any
 from typer import Argument
 
 import everyprobe as ep
-from everyprobe.cli.flags import flag, with_options
+from everyprobe.cli.flags import flag, output, with_options
 from everyprobe.core.options import TEXT, Reading
+
+
+def _fit(text: str, metavar: str | None = "N", *names: str, **more: Any) -> Any:
+    return flag(text, metavar, *names, rich_help_panel="Fit", **more)
 
 
 @with_options("random_state", TEXT)
 def separate(
-    recording: Annotated[Path, Argument(help="A table, array or sound file: a row per sample.")],
-    segment_length: Annotated[int, flag("Rows over which a source's loudness holds.", "N", min=8)],
-    out: Annotated[Path, flag("Where to write the components.", "FILE.npy")],
+    recording: Annotated[Path, Argument(help="A table, an array, a sound file or a lab's file.")],
+    out: Annotated[Path | None, output("--out", "FILE.npy", "Write the components.")] = None,
     columns: Annotated[str | None, flag("The channels. Default: all signals.", "A,B")] = None,
-    components: Annotated[int | None, flag("How many. Default: one a channel.", "N", min=1)] = None,
-    restarts: Annotated[int, flag("How many fits to choose among.", "N", min=1)] = 4,
-    max_blocks: Annotated[int, flag("The most nonlinear blocks. 0 is linear.", "N", min=0)] = 12,
-    max_steps: Annotated[int, flag("The steps in one round of training.", "N", min=1)] = 3000,
-    lags: Annotated[int, flag("Predict a source from its last N values; try 2.", "N", min=0)] = 0,
+    sample_rate: Annotated[float | None, flag("Default: the file's, or its clock's.", "HZ")] = None,
+    apply: Annotated[Path | None, flag("Use this saved model, and fit nothing.", "PATH")] = None,
+    remove: Annotated[str | None, flag("Components to drop, counting from 0.", "1,5")] = None,
+    remove_like: Annotated[
+        list[str] | None, flag("Drop the component that is most like this.", "CHANNEL")
+    ] = None,
+    segment_length: Annotated[int | None, _fit("Rows over which loudness holds.", min=8)] = None,
+    components: Annotated[int | None, _fit("How many. Default: one a channel.", min=1)] = None,
+    high_pass: Annotated[float | None, _fit("Fit without the drift below this.", "HZ")] = None,
+    restarts: Annotated[int, _fit("The most fits to choose among.", min=1)] = 4,
+    max_blocks: Annotated[int, _fit("The most nonlinear blocks. 0 is linear.", min=0)] = 12,
+    min_agreement: Annotated[
+        float, _fit("How well two nonlinear fits must match.", "MCC", min=0, max=1)
+    ] = 0.99,
+    max_steps: Annotated[int, _fit("The steps in one round of training.", min=1)] = 3000,
+    lags: Annotated[int, _fit("Predict a source from its last N values; try 2.", min=0)] = 0,
     asymmetric: Annotated[
-        bool, flag("Do not assume that the sources are symmetric.", None, "--asymmetric")
+        bool, _fit("Do not assume that the sources are symmetric.", None, "--asymmetric")
     ] = False,
-    report: Annotated[Path | None, flag("The HTML report. Default: beside --out.", "PATH")] = None,
-    audio_out: Annotated[Path | None, flag("Write each component as WAV.", "FOLDER")] = None,
-    sample_rate: Annotated[int | None, flag("In hertz. Default: the file's.", "N", min=1)] = None,
-    model: Annotated[Path | None, flag("Save the fitted flow, for ep.load.", "PATH")] = None,
-    checkpoint: Annotated[Path | None, flag("Keep progress here, and resume.", "PATH")] = None,
+    checkpoint: Annotated[Path | None, _fit("Keep progress here, and resume.", "PATH")] = None,
+    cleaned: Annotated[
+        Path | None, output("--cleaned", "FILE", "Write the channels, less what is removed.")
+    ] = None,
+    linear_out: Annotated[
+        Path | None, output("--linear-out", "FILE.npy", "Write the linear components too.")
+    ] = None,
+    report: Annotated[
+        Path | None, output("--report", "PATH", "The HTML report. Default: beside --out.")
+    ] = None,
+    audio_out: Annotated[
+        Path | None, output("--audio-out", "FOLDER", "Write each component as WAV.")
+    ] = None,
+    model: Annotated[
+        Path | None, output("--model", "PATH", "Save the fitted model, for --apply or ep.load.")
+    ] = None,
     **options: Any,
 ) -> int:
-    """Separate a multichannel recording into its sources."""
-    from everyprobe.cli.separation import Destinations, run_separation
+    """Separate a multichannel recording into its sources, and clean its channels."""
+    from everyprobe.api.separation import as_flow, opened
+    from everyprobe.cli.separation import Destinations, Removal, run_separation
 
     flow = ep.learn.SegmentFlow(
         components,
         n_restarts=restarts,
         max_blocks=max_blocks,
+        min_agreement=min_agreement,
+        high_pass=high_pass,
         n_lags=lags,
         max_steps=max_steps,
         symmetric=not asymmetric,
         random_state=options.pop("random_state"),
         checkpoint=checkpoint,
     )
-    to = Destinations(out, report or out.with_suffix(".html"), model, audio_out)
-    return run_separation(
-        flow, recording, columns, Reading(**options), segment_length, sample_rate, to
-    )
+    if apply and (segment_length or flow.get_params() != ep.learn.SegmentFlow().get_params()):
+        raise ep.InputError("--apply fits nothing; leave out the flags that set up a fit.")
+    report = report or (out and out.with_suffix(".html"))
+    to = Destinations(out, linear_out, cleaned, report, model, audio_out)
+    removal = Removal.of(remove, remove_like or [])
+    to.check(removal, [recording, apply], checkpoint)
+    flow = as_flow(apply or flow)
+    found = opened(recording, flow, columns, sample_rate, Reading(**options))
+    return run_separation(found, flow, segment_length, removal, to)

@@ -1,47 +1,112 @@
-"""The channels of a recording, from a table, an array or a sound file."""
+"""The channels of a recording, from a table, an array, a sound file or a lab's file."""
 
-from dataclasses import dataclass
+import os
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from everyprobe.core.data import Columns
+from everyprobe.core.data import Columns, Schema
 from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.options import Reading
-from everyprobe.core.types import AnyArray
-from everyprobe.io import audio
+from everyprobe.core.options import Names, Reading, spelled
+from everyprobe.core.types import AnyArray, Floats, Mask
+from everyprobe.io import audio, lab_files
+from everyprobe.io.sources.arrays import as_columns, as_table
 from everyprobe.io.sources.files import Files
 from everyprobe.io.tables.array_tables import in_memory
 from everyprobe.io.tables.decoding import Decoding, decode, has_numbers
-from everyprobe.io.tables.table import Table
+from everyprobe.io.tables.table import LoadedTable, Table
 
-_OPTION = "--columns"
-_DECODING = Decoding(f"choose the channels with {_OPTION}")
+_PER_SECOND = {"s|secs?|seconds?": 1, "ms|msecs?|millis|milliseconds?": 1e3}
+_PER_SECOND |= {"[uµ]s|micros|microseconds?": 1e6, "ns|nanoseconds?": 1e9, "min|minutes?": 1 / 60}
+_GAP = 10  # times a clock's mean step
+_LEAST_UNMARKED = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    channels: Columns
-    sample_rate: int | None
-    notes: list[str]
+    table: Table  # every column, be it a channel or not
+    positions: list[int]  # of the channels
+    sample_rate: float | None = None
+    raw: lab_files.Raw = None
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def channels(self) -> Columns:
+        return self._decoded(self.positions)
+
+    def unmarked(self) -> Mask:
+        """The rows that no annotation rejects."""
+        if self.raw is None:
+            return np.ones(self.table.n_rows, bool)
+        first = self.raw.get_data(self.positions[:1], reject_by_annotation="NaN", verbose="error")
+        if (kept := ~np.isnan(first[0])).sum() < _LEAST_UNMARKED <= len(kept):
+            raise InputError("Annotations mark nearly all of the recording as bad; remove some.")
+        return np.asarray(kept)
+
+    def column(self, name: str) -> Floats:
+        own = self._decoded([self.table.require(name)])
+        own.check_finite()
+        return np.asarray(own.values[:, 0], np.float64)
+
+    def _decoded(self, positions: list[int]) -> Columns:
+        return decode(self.table, positions, _decoding()).in_memory()
 
 
-def read_recording(source: Files, wanted: str | None, options: Reading) -> Recording:
-    path, rate = source.path, None
-    if path.suffix.lower() in audio.SUFFIXES:
-        samples, rate = audio.read_audio(path)
-        table = in_memory(str(path), samples)
+def is_recording(x: Any) -> bool:
+    """As against an array or a frame, all of whose columns a learner takes for channels."""
+    return isinstance(x, str | os.PathLike | Recording) or lab_files.is_raw(x)
+
+
+def channels_of(x: Any, known: Schema | None = None) -> Columns:
+    return as_recording(x, known=known).channels if is_recording(x) else as_columns(x, "x")
+
+
+def as_recording(
+    given: Any,
+    wanted: Names = None,
+    reading: Reading | None = None,
+    known: Schema | None = None,
+    sample_rate: float | None = None,
+) -> Recording:
+    """`known` has the channels of an earlier fit, which are then looked for by name."""
+    if isinstance(given, Recording):
+        return given
+    found = _opened(given, reading or Reading())
+    table, rate = found.table, sample_rate or found.sample_rate
+    if wanted is not None:
+        positions = table.select(wanted)
+    elif known and known.named and table.named:
+        positions = [*map(table.require, known.names)]
     else:
-        table = source.read(options)
-    positions = table.select(wanted)
-    if wanted is None:
-        positions = _signals(table, positions)
-    channels = decode(table, positions, _DECODING) if positions else None
-    if channels is None or len(channels.schema.names) < 2:
+        positions = _signals(table, found.positions or table.select(None))
+    if len(positions) < 2 and len(Recording(table, positions or [0]).channels.schema.names) < 2:
         raise InputError(
-            f"{path} gives {counted(len(positions), 'channel')}, and separating needs 2 or more; "
-            f"give one column per sensor, or choose them with {_OPTION}."
+            f"{table.source} gives {counted(len(positions), 'channel')}, and separating needs 2 or "
+            f"more; give one column per sensor, or choose them with {_option()}."
         )
-    return Recording(channels, rate, table.notes)
+    rate = rate or _clock_rate(table, [at for at in table.offered if at not in positions])
+    return replace(found, positions=positions, sample_rate=rate, notes=found.notes + table.notes)
+
+
+def _opened(given: Any, reading: Reading) -> Recording:
+    source, notes = "the recording", list[str]()
+    if isinstance(given, str | os.PathLike):
+        files = Files.of(given)
+        source = str(files.path)
+        if source.lower().endswith(audio.SUFFIXES):
+            samples, rate = audio.read_audio(files.path)
+            return Recording(in_memory(source, samples), [], rate)
+        if not source.lower().endswith(lab_files.SUFFIXES):
+            return Recording(files.read(reading), [])
+        given, notes = lab_files.read_raw(files.path)
+    if not lab_files.is_raw(given):
+        return Recording(as_table(given, source), [])
+    table = LoadedTable(source, given.ch_names, [*map(pa.array, given.get_data())])
+    return Recording(table, lab_files.signal_channels(given), given.info["sfreq"], given, notes)
 
 
 def _signals(table: Table, positions: list[int]) -> list[int]:
@@ -49,14 +114,53 @@ def _signals(table: Table, positions: list[int]) -> list[int]:
     stored = table.matrix(positions) is not None
     numeric = [at for at in positions if stored or has_numbers(table, at)]
     left_out = {at: "not numeric" for at in positions if at not in numeric}
-    values = decode(table, numeric, _DECODING).values if numeric else None
+    values = decode(table, numeric, _decoding()).values if numeric else None
     if values is not None and values.shape[1] == len(numeric):
         reasons = {at: _why_no_signal(column) for at, column in zip(numeric, values.T, strict=True)}
         left_out |= {at: reason for at, reason in reasons.items() if reason}
     for reason in dict.fromkeys(left_out.values()):
         names = listing(table.names[at] for at, own in left_out.items() if own == reason)
-        table.notes.append(f"Left out column {names} ({reason}); {_OPTION} chooses the channels.")
+        table.notes.append(f"Left out column {names} ({reason}); {_option()} chooses the channels.")
     return [at for at in positions if at not in left_out]
+
+
+def _clock_rate(table: Table, others: list[int]) -> float | None:
+    """From the first column that rises evenly, in a unit that can be told."""
+    for at in others:
+        times, per_second = _times(table, at)
+        if len(times) < 2 or not ((steps := np.diff(times)) >= 0).all() or not steps.any():
+            continue
+        # With no unit, steps of 1 or more could be counts or milliseconds.
+        if steps.max() <= _GAP * steps.mean() and (per_second or steps.mean() < 1):
+            rate = (per_second or 1) / float(steps.mean())
+            rate = round(rate) if abs(rate - round(rate)) < 2e-4 * rate else float(f"{rate:.6g}")
+            table.notes.append(
+                f"Column {table.names[at]!r}{'' if per_second else ', read as seconds,'} gives a "
+                f"sample rate of {rate:g} Hz; {spelled('sample_rate')} sets another."
+            )
+            return rate
+    return None
+
+
+def _times(table: Table, at: int) -> tuple[Floats, float | None]:
+    """A column's values, and how many of them make a second if it says so."""
+    if not has_numbers(table, at):
+        try:
+            stamps = np.array(table.column(at).cast(pa.timestamp("ns")))
+        except pa.ArrowException:
+            return np.empty(0), None
+        return (stamps - stamps[0]) / np.timedelta64(1, "s"), 1
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", table.names[at]).lower())
+    units = (n for unit, n in _PER_SECOND.items() if any(re.fullmatch(unit, w) for w in words))
+    return decode(table, [at], _decoding()).values[:, 0].astype(np.float64), next(units, None)
+
+
+def _option() -> str:
+    return spelled("columns")
+
+
+def _decoding() -> Decoding:
+    return Decoding(f"choose the channels with {_option()}")
 
 
 def _why_no_signal(column: AnyArray) -> str | None:

@@ -1,0 +1,97 @@
+"""The linear unmixing, and the evidence that a nonlinear one needs."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+import everyprobe as ep
+from everyprobe.core.errors import TrainingError
+from everyprobe.learn import SegmentFlow, growth, invertible
+from everyprobe.learn.linear import LinearStage, Unmixing
+
+RNG = np.random.default_rng(0)
+NOISE, TIMES = RNG.normal(size=(6_000, 4)), np.arange(6_000)
+SOURCES = {
+    "memories": np.stack(
+        [lfilter([1], [1, -a], e) for a, e in zip((0.95, 0.5, 0, -0.6), NOISE.T, strict=True)], 1
+    ),
+    "scales": NOISE * RNG.uniform(0.1, 1, (30, 4)).repeat(200, axis=0),
+    "shapes": np.c_[RNG.uniform(size=(6_000, 2)), np.sin(1.3 * TIMES), RNG.exponential(size=6_000)],
+}
+MIXING = RNG.normal(size=(4, 4))
+SMALL = ep.simulate.segments(3, 24, n_layers=1)
+QUICK = {"n_restarts": 2, "max_steps": 300, "max_blocks": 1}
+
+
+@pytest.mark.parametrize("clue", SOURCES)
+def test_each_clue_alone_separates(clue):
+    x = SOURCES[clue] @ MIXING + 100
+    flow = SegmentFlow(max_blocks=0).fit(x)
+    found = flow.transform(x)
+    assert flow.converged_
+    assert min(ep.metrics.mcc(found, SOURCES[clue]).correlations.values()) > 0.995
+    assert ep.audit(x, found, ridge=0).worst_r2 == pytest.approx(1)
+    assert flow.score(x) == pytest.approx(flow.log_likelihood_, abs=0.3)
+
+
+def test_the_gradient_is_that_of_the_loss_and_vanishes():
+    x = (SOURCES["scales"] / 0.6).astype(np.float32)
+    stage = LinearStage(x, TIMES // 10, 2)
+    point = Unmixing(MIXING, RNG.normal(0, 0.2, (2, 4)), np.array([1.0, 4] * 4), 0.1)
+    for step in RNG.normal(0, 1e-3, (3, 24)):
+        rise = stage.slope(stage.moved(point, step))[0] - stage.slope(stage.moved(point, -step))[0]
+        assert rise / 2 == pytest.approx(stage.slope(point)[1] @ step, abs=2e-6)
+    assert np.abs(stage.slope(stage.exact(stage.rough(MIXING).point).point)[1]).max() < 1e-4
+
+
+def test_flat_stretches_and_short_segments_cannot_make_it_diverge():
+    x = SOURCES["scales"] @ MIXING
+    x[:1_000] = 0
+    found = SegmentFlow(max_blocks=0).fit(x, TIMES // 8).transform(x)
+    assert ep.metrics.mcc(found[1_000:], SOURCES["scales"][1_000:]).score > 0.99
+
+
+def test_splines_invert_and_know_their_volume():
+    weights = invertible.grown(invertible.affine(MIXING, "spline"), NOISE)
+    weights = {name: each + RNG.normal(0, 0.5, each.shape) for name, each in weights.items()}
+    outputs, volume = map(np.asarray, invertible.forward(weights, NOISE[:5]))
+    assert_allclose(invertible.inverse(weights, outputs), NOISE[:5], atol=1e-3)
+    back = invertible.inverse(weights, outputs[0] + np.r_[[np.zeros(4)], 1e-6 * np.eye(4)])
+    assert -np.linalg.slogdet((back[1:] - back[0]) / 1e-6)[1] == pytest.approx(volume[0], abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*raise max_")
+def test_a_nonlinear_fit_needs_a_second_restart_that_agrees(monkeypatch, tmp_path):
+    flow = SegmentFlow(**QUICK).fit(SMALL.x, SMALL.segments)
+    assert (flow.n_blocks_, flow.nonlinear_agreement_ > 0.99) == (1, True)
+    flow.save(tmp_path / "flow")
+    linear = SegmentFlow(max_blocks=0).fit(SMALL.x, SMALL.segments).transform(SMALL.x)
+    loaded = ep.load(tmp_path / "flow")
+    assert ep.metrics.mcc(loaded.linear_transform(SMALL.x), linear).score > 0.999999
+    assert loaded.reason_ == flow.reason_
+    assert flow.set_params(min_agreement=1).fit(SMALL.x, SMALL.segments).n_blocks_ == 0
+    assert_allclose(flow.transform(SMALL.x), linear)
+
+    def finish(own, most, real=growth.Growth.finish):
+        if own._name.startswith("Restart 1"):
+            raise TrainingError("diverged")
+        real(own, most)
+
+    monkeypatch.setattr(growth.Growth, "finish", finish)
+    assert SegmentFlow(**QUICK | {"n_restarts": 3}).fit(SMALL.x, SMALL.segments).n_blocks_ == 1
+    assert "diverged" in SegmentFlow(**QUICK).fit(SMALL.x, SMALL.segments).reason_
+
+
+@pytest.mark.slow
+def test_blocks_that_only_warp_the_sources_are_dropped():
+    flow = SegmentFlow(n_restarts=2).fit(SOURCES["shapes"] @ MIXING)
+    assert (flow.n_blocks_, flow.nonlinear_log_likelihood_ > flow.log_likelihood_) == (0, True)
+
+
+@pytest.mark.slow
+def test_a_smooth_mixing_gets_splines():
+    train, _, test = ep.simulate.segments(4, 48, n_layers=2, mixing="smooth").split()
+    flow = SegmentFlow(max_steps=1_500).fit(train.x, train.segments)
+    assert "splines" in flow.reason_
+    assert ep.audit(flow.transform(test.x), test.sources).worst_r2 > 0.95
