@@ -48,7 +48,7 @@ def picard(x, seed=0):
 
 def main(ecg_path, eeg_path):
     warnings.simplefilter("ignore")
-    ecg, spiked = np.loadtxt(ecg_path)[:, 1:], pd.read_csv(eeg_path).to_numpy(float)[:, :14]
+    ecg, spiked = np.loadtxt(ecg_path)[:, 1:], pd.read_csv(eeg_path).iloc[:, :14].to_numpy(float)
     # The others have no guard against spikes, so all get the rows without them.
     eeg = spiked[(np.abs(spiked - np.median(spiked, axis=0)) < 1000).all(axis=1)]
     methods = {"everyprobe": ours, "FastICA": fastica, "Picard": picard}

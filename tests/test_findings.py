@@ -1,11 +1,15 @@
 """Each finding speaks where its fault is planted, and none does on clean data."""
 
+import re
+import threading
+
 import numpy as np
 import pytest
 from oracles import codes, planted
 from scipy.signal import lfilter
 
 import everyprobe as ep
+from everyprobe.cli import terminal
 
 X, Z = planted(rows=1000, d=20)
 
@@ -96,3 +100,43 @@ def test_an_unstable_worst_direction():
     tied = np.linalg.qr(tied - tied.mean(axis=0))[0] * 1000**0.5
     noisy = tied + np.random.default_rng(1).normal(size=tied.shape)
     assert "unstable_worst_task" in codes(ep.audit(X, noisy))
+
+
+def test_notes_share_one_closing_line(cli):
+    done = cli("demo")
+    assert (done.err.count("Warning"), "collinear" in done.err) == (1, False)
+    assert done.err.splitlines()[-1].startswith("Notes: ")
+    assert all(words in done.err.splitlines()[-1] for words in ("constant", "one-hot"))
+
+
+def test_a_warning_fits_its_case():
+    def found(*rows, **options):
+        return {each.code: each for each in ep.audit(*rows, **options).warnings}
+
+    rng = np.random.default_rng(0)
+    x, classes = rng.normal(size=(300, 4)), np.eye(3)[np.arange(300) % 3]
+    assert found(x, classes)["collinear_factors"].rank == "note"
+    assert found(x, classes[:, [0, 0, 1]])["collinear_factors"].rank == "warning"
+    wide = x @ rng.normal(size=(4, 200)) + rng.normal(0, 0.1, (300, 200))
+    few = [found(wide, z)["few_rows_for_features"] for z in (x, x + rng.normal(size=x.shape))]
+    assert [(each.rank, "poor" in each.message) for each in few] == [
+        ("note", False),
+        ("warning", True),
+    ]
+    walk = np.tile(rng.normal(size=(300, 8)).cumsum(axis=0), (2, 1))
+    for groups in (None, np.arange(600) // 2):
+        own = found(walk[:, :6], walk[:, 6:], groups=groups)
+        for code in ("dependent_rows", "duplicate_rows"):
+            assert ("groups" in own[code].message) == (groups is None)
+
+
+def test_long_work_leaves_plain_lines_in_a_file(capsys, monkeypatch):
+    told = threading.Event()
+    monkeypatch.setattr(terminal, "LINE_SECONDS", 0.05)
+    with terminal.working("Fitting") as tell:
+        tell("3 of 9 rows")
+        monkeypatch.setattr(
+            terminal, "aside", lambda *a, real=terminal.aside: (real(*a), told.set())
+        )
+        assert told.wait(10)
+    assert re.match(r"Fitting: 3 of 9 rows; \d+ s so far\n", capsys.readouterr().err)

@@ -132,7 +132,7 @@ def test_ids_groups_shards_and_clusters(way, cli, request, tmp_path):
 def test_the_command_and_its_gate(cli, tmp_path, open_page):
     np.save("old.npy", X)
     np.save("new.npy", OTHER)
-    pd.DataFrame({"word": [f"<i>{at}" for at in range(800)], "n": 0}).to_csv(
+    pd.DataFrame({"word": [f"<i>{at}" for at in range(799)] + ["1984"], "n": 0}).to_csv(
         "words.csv", index=False
     )
     tried = "old.npy", "--try", "int8, binary", "--id", "words.csv:word"

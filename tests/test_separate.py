@@ -43,7 +43,7 @@ def test_a_table_with_a_clock_labels_an_offset_and_a_spike(cli, tmp_path, open_p
         words in shown for words in ("restarts agree", "<b>", "0 to 31.25\nseconds", "64 Hz")
     )
     fits = page.locator("#restarts td.text").all_inner_texts()
-    assert fits == ["Linear, kept", *["Linear, another start"] * 3]
+    assert fits == ["Linear, kept", "Linear, another start"]
     whole = page.locator("polygon").first.get_attribute("points")
     for slider in ("#zoom", "#move"):
         page.locator(slider).fill("1")
@@ -173,6 +173,7 @@ def test_a_saved_model_cleans_a_table_whose_columns_have_moved(cli, written):
         ("t", (np.arange(4000) / 128).round(3), 128),
         ("Time (ms)", np.arange(4000) * 2.5, 400),
         ("when", pd.date_range("2024-01-01", periods=4000, freq="20ms").astype(str), 50),
+        ("t", np.delete(np.arange(4003), [5, 6, 700]) / 250, 250),
         ("sample", np.arange(4000), None),
         ("time", np.arange(4000) * 7.8125, None),
         ("seconds", np.arange(4000) / 10 + 500 * (np.arange(4000) > 9), None),

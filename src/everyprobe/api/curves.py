@@ -10,7 +10,7 @@ import numpy as np
 from everyprobe.core.arguments import whole_number
 from everyprobe.core.data import DROP_REMEDY, Batch, Layout, Matrix, Source, lay_out
 from everyprobe.core.data.matrices import take
-from everyprobe.core.errors import InputError
+from everyprobe.core.errors import InputError, with_findings
 from everyprobe.core.moments.accumulate import accumulate
 from everyprobe.core.options import (
     CURVES,
@@ -114,7 +114,7 @@ class LearningCurve(Curves):
         return f"LearningCurve(r2={self.r2:g}, labels={needed})"
 
     def __str__(self) -> str:
-        return "\n".join([self.verdict, *(f"Warning: {finding}" for finding in self.warnings)])
+        return with_findings(self.verdict, self.warnings)
 
 
 @accepts(*CURVES)
@@ -206,7 +206,7 @@ def learning_curve(
     inputs |= {"dropped": f"{source.n_dropped:,} rows", "seed": str(seed)}
     if raw is not None:
         inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
-    return LearningCurve(probe, scratch, goal, len(test), inputs, audited.warnings)
+    return LearningCurve(probe, scratch, goal, len(test), inputs, audited.warnings, r2 is None)
 
 
 def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Ints:

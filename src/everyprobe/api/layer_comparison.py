@@ -6,6 +6,7 @@ from typing import Any
 
 from everyprobe.api.comparison import Comparison, pack_audits, unpack_audits
 from everyprobe.api.result import Audit
+from everyprobe.core.errors import with_findings
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container
 from everyprobe.report import export, layers, pages
@@ -111,9 +112,7 @@ class LayerComparison(Comparison):
         return f"LayerComparison(ranking={self.ranking})"
 
     def __str__(self) -> str:
-        return "\n".join(
-            [self.verdict, *(f"Warning: {own}" for own in layers.warnings(self.audits))]
-        )
+        return with_findings(self.verdict, layers.warnings(self.audits))
 
     def _repr_html_(self) -> str:
         own = {

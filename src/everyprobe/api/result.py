@@ -12,7 +12,7 @@ from everyprobe.api import classifying
 from everyprobe.api.classifying import Classifier
 from everyprobe.core.arguments import check_choice
 from everyprobe.core.data import check_same_rows
-from everyprobe.core.errors import InputError
+from everyprobe.core.errors import InputError, with_findings
 from everyprobe.core.options import ONE_TABLE, accepts
 from everyprobe.core.scores.classification import ClassScores, ThresholdErrors
 from everyprobe.core.scores.labels import LabelScores
@@ -343,7 +343,7 @@ class Audit(LabelScores):
         )
 
     def __str__(self) -> str:
-        return "\n".join([self.verdict, *(f"Warning: {finding}" for finding in self.warnings)])
+        return with_findings(self.verdict, self.warnings)
 
     def _repr_html_(self) -> str:
         return pages.audit_table(self)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from everyprobe.core.arguments import real_number
 from everyprobe.core.data.compressions import Compression
-from everyprobe.core.errors import Finding, InputError, first_of_each, suggestion
+from everyprobe.core.errors import Finding, InputError, first_of_each, suggestion, with_findings
 from everyprobe.core.options import RETENTION, Names, Options, accepts, spelled
 from everyprobe.core.scores.retention import Figures, Kept
 from everyprobe.core.scores.uncertainty import Interval
@@ -280,7 +280,7 @@ class Retention(Kept):
         return f"Retention(kept={ {name: round(own, 4) for name, own in self.kept.items()} })"
 
     def __str__(self) -> str:
-        return "\n".join([self.verdict, *(f"Warning: {finding}" for finding in self.warnings)])
+        return with_findings(self.verdict, self.warnings)
 
     def _repr_html_(self) -> str:
         return pages.render(

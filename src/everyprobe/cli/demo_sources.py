@@ -31,7 +31,7 @@ def run_sources_demo(outputs: Outputs) -> int:
     train, _, test = simulate.segments(SOURCES, SEGMENTS, n_layers=LAYERS).split()
     tcl = TCL(n_layers=LAYERS, max_steps=TCL_STEPS, progress=False)
     flow = SegmentFlow(n_restarts=2, max_steps=FLOW_STEPS)
-    with ThreadPoolExecutor(1) as pool:
+    with terminal.working("Training", spinner=False), ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(tcl.fit, train.x, train.segments)
         flow.fit(train.x, train.segments)
         fitting.result()

@@ -17,7 +17,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
-from everyprobe.report import layers
+from everyprobe.report import layers, ranking
 from everyprobe.report.verdict import Verdict
 
 FAILED = 1
@@ -73,16 +73,14 @@ class Outputs:
         console = self.write_json(result.to_dict(**more) if self.json_path else {})
         if isinstance(result, Audit):
             summaries.show_audit(console, result, self.classification)
-            audits = {"": result}
+            audits, findings = {"": result}, [*result.warnings]
         else:
             summaries.show_comparison(console, result)
             audits = {f"{name}: ": each for name, each in result.audits.items()}
-        if isinstance(result, LayerComparison):
-            terminal.show_warnings(layers.warnings(result.audits))
-        else:
-            for label, each in audits.items():
-                terminal.show_warnings(each.warnings, label)
+            own = layers if isinstance(result, LayerComparison) else ranking
+            findings = own.warnings(result.audits)
         self.announce()
+        terminal.show_warnings(findings)
         return self._status(audits)
 
     def show(self, result: Any, verdict: Verdict, table: tuple[list[str], list[list[str]]]) -> None:
@@ -94,8 +92,8 @@ class Outputs:
         console = self.write_json(result.to_dict())
         terminal.show_verdict(console, verdict)
         console.print(terminal.table(*table))
-        terminal.show_warnings(result.warnings)
         self.announce()
+        terminal.show_warnings(result.warnings)
 
     def write_json(self, document: dict[str, Any]) -> Console:
         """Returns the console that is free for the summary."""

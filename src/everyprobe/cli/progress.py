@@ -36,13 +36,13 @@ def bar(label: str = "Auditing") -> Iterator[Callable[[int, int], None]]:
         transient=True,
         disable=not console.is_terminal,
     )
-    task, lines = shown.add_task("", total=None, rows=""), terminal.Lines(label)
+    task = shown.add_task("", total=None, rows="")
 
     def show(done: int, total: int) -> None:
         if done < shown.tasks[task].completed:  # another pass
             shown.reset(task)
         shown.update(task, completed=done, total=total, rows=f"{done:,} of {total:,} rows")
-        lines.offer(f"{done:,} of {total:,} rows")
+        tell(f"{done:,} of {total:,} rows")
 
-    with terminal.notes(), shown:
+    with terminal.notes(), terminal.working(label, spinner=False) as tell, shown:
         yield show

@@ -76,7 +76,11 @@ def run_separation(
         raise InputError("The recording does not state a sample rate; give --sample-rate in hertz.")
     for note in recording.notes:
         terminal.aside("Note: ", note)
-    with warnings.catch_warnings(record=True) as caught, terminal.notes():
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        terminal.working("Separating", spinner=False) as tell,
+        terminal.notes(tell),
+    ):
         warnings.simplefilter("always", UserWarning)
         result = separate(recording, flow, segment_length=length)
         _write_components(result, to)  # first, so that a wrong number does not lose the fit

@@ -32,9 +32,9 @@ def show_audit(console: Console, result: Audit, classification: bool) -> None:
         console.print(terminal.table(*found.threshold_table()), terminal.text(ASSUMPTION), "")
     console.print(
         terminal.text(
-            f"Worst loss {figure(result.worst_loss)}, expected loss {figure(result.expected_loss)} "
-            f"({result.scale}); {counted(result.n_features, 'feature')}; "
-            f"ridge {phrases.penalty(result)}."
+            f"Worst loss {figure(result.worst_loss)}, expected loss {figure(result.expected_loss)}"
+            f". {phrases.loss(result.scale)} "
+            f"{counted(result.n_features, 'feature')}; ridge {phrases.penalty(result)}."
         )
     )
 
@@ -49,4 +49,4 @@ def show_comparison(console: Console, result: Comparison) -> None:
         header, rows = ranking.factor_table(result, result.ranking[:_MOST_COLUMNS])
         console.print(terminal.table(header, rows[:_MOST_FACTORS]), "")
     own = result._any
-    console.print(terminal.text(f"Scored on {phrases.evaluation(own)}; {own.scale} scale."))
+    console.print(terminal.text(f"Scored on {phrases.evaluation(own)}."))

@@ -2,21 +2,23 @@
 
 import logging
 import re
+import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from everyprobe.core.errors import Finding, by_rank
+
 if TYPE_CHECKING:
-    from everyprobe.core.errors import Finding
     from everyprobe.report.verdict import Verdict
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-LINE_SECONDS = 5.0
+LINE_SECONDS, _LONGEST_SILENCE = 3.0, 60.0
 _WIDEST = 100
 _COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
 
@@ -39,43 +41,53 @@ def aside(label: str, message: object, style: str = "dim") -> None:
     console(stderr=True).print(text(label, style) + text(message), soft_wrap=True)
 
 
-def working(message: str) -> AbstractContextManager[Any]:
-    return console(stderr=True).status(text(message))
+@contextmanager
+def working(label: str, spinner: bool = True) -> Iterator[Callable[[str], None]]:
+    """A spinner. A file cannot hold one, so it gets plain lines, ever further apart.
 
+    It yields the call that says how far the work has come.
+    """
+    if (shown := console(stderr=True)).is_terminal:
+        with shown.status(text(label)) if spinner else nullcontext():
+            yield lambda _: None
+        return
+    latest, done, start = [""], threading.Event(), time.monotonic()
 
-class Lines:
-    """Progress where standard error is a file, which cannot hold a bar: a line now and then."""
+    def tell() -> None:
+        wait = LINE_SECONDS
+        while not done.wait(wait):
+            aside(f"{label}: ", f"{latest[0]}{time.monotonic() - start:,.0f} s so far")
+            wait = min(1.5 * wait, _LONGEST_SILENCE)
 
-    def __init__(self, label: str) -> None:
-        self._label, self._due = label, time.monotonic() + LINE_SECONDS
-
-    def offer(self, message: str) -> None:
-        if time.monotonic() >= self._due and not console(stderr=True).is_terminal:
-            aside(f"{self._label}: ", message)
-            self._due = time.monotonic() + LINE_SECONDS
+    (thread := threading.Thread(target=tell, daemon=True)).start()
+    try:
+        yield lambda message: latest.__setitem__(0, f"{message}; ")
+    finally:
+        done.set()
+        thread.join()
 
 
 class _Notes(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, progress: Callable[[str], None]) -> None:
         super().__init__()
         self.kept: list[str] = []
-        self._lines = Lines("Working")
+        self._progress = progress
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "everyprobe.reading":
             self.kept.append(record.getMessage())
         elif record.name == "everyprobe.progress":
-            self._lines.offer(record.getMessage())
+            self._progress(record.getMessage())
         else:
             aside("Note: ", record.getMessage())
 
 
 @contextmanager
-def notes() -> Iterator[None]:
+def notes(progress: Callable[[str], None] = lambda _: None) -> Iterator[None]:
     """Show what the library logs. Notes on reading wait for success, so an error stands alone."""
     logger = logging.getLogger("everyprobe")
     level = logger.level
-    logger.addHandler(handler := _Notes())
+    logger.addHandler(handler := _Notes(progress))
     logger.setLevel(logging.INFO)
     try:
         yield
@@ -86,9 +98,12 @@ def notes() -> Iterator[None]:
         aside("Note: ", note)
 
 
-def show_warnings(warnings: Iterable["Finding"], label: str = "") -> None:
+def show_warnings(findings: Iterable[Finding]) -> None:
+    warnings, line = by_rank(findings)
     for finding in warnings:
-        aside(f"Warning ({finding.code}): ", f"{label}{finding}", "yellow")
+        aside(f"Warning ({finding.code}): ", finding, "yellow")
+    if line:
+        aside("Notes: ", line)
 
 
 def show_verdict(console: Console, verdict: "Verdict") -> None:

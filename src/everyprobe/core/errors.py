@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib import import_module
+from typing import Literal
 
 # Remedies name flags while a command runs, and keywords otherwise.
 on_command_line = ContextVar("on_command_line", default=False)
@@ -43,6 +44,7 @@ class Finding:
 
     code: str
     message: str
+    rank: Literal["warning", "note"] = "warning"  # a note changes nothing about what to believe
 
     def __str__(self) -> str:
         return self.message
@@ -53,6 +55,19 @@ def first_of_each(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for each in findings:
         first.setdefault(each.code, each)
     return tuple(first.values())
+
+
+def by_rank(findings: Iterable[Finding]) -> tuple[list[Finding], str]:
+    """The warnings, and all the notes as one line."""
+    every = [*findings]
+    notes = dict.fromkeys(each.message for each in every if each.rank == "note")
+    return [each for each in every if each.rank != "note"], " ".join(notes)
+
+
+def with_findings(verdict: str, findings: Iterable[Finding]) -> str:
+    warnings, notes = by_rank(findings)
+    closing = [f"Notes: {notes}"] if notes else []
+    return "\n".join([verdict, *(f"Warning: {each}" for each in warnings), *closing])
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -66,18 +66,19 @@ class Checks:
     def _leaks(self, settings: Settings) -> Iterator[Finding]:
         samples, rows = self._samples, [each for each in self._rows if each]
         sizes, number = [each.n_rows for each in self._states], self._number
+        remedy = "remove the copies" + ", or keep them together with groups" * (
+            not settings.grouped
+        )
+        remedy = "take them out of one of the two sets" if settings.test_set else remedy
         if samples:
             hashes = [each.hashes(min(own.limit for own in samples)) for each in samples]
-            yield from duplicate_rows(hashes, sizes, samples[0].twin_chance, number)
+            yield from duplicate_rows(hashes, sizes, samples[0].twin_chance, number, remedy)
         else:
             hashes, x = list(suspects(rows)), rows[0].features
-            yield from duplicate_rows(hashes, sizes, lambda: chance_of_a_twin(x), number)
+            yield from duplicate_rows(hashes, sizes, lambda: chance_of_a_twin(x), number, remedy)
         if len(rows) == len(sizes):
-            yield from near_duplicates(rows, number)
+            yield from near_duplicates(rows, number, remedy)
         if settings.cross_validated:
             found = samples[0].correlations() if samples else serial_correlations(rows[0])
-            yield from (
-                dependent_rows(found, len(self._states[0].features.names) / sizes[0])
-                if found
-                else ()
-            )
+            per_row = len(self._states[0].features.names) / sizes[0]
+            yield from dependent_rows(found, per_row, settings.grouped) if found else ()

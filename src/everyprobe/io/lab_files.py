@@ -135,8 +135,9 @@ def write_edf(path: Path, raw: Raw, units: Sequence[str]) -> None:
     with replacing(path) as draft:
         file.write(draft)
     if coarse:
-        _log.warning(
-            f"Spikes leave EDF's 16 bits too coarse for {listing(coarse)}; write a .fif or a .csv."
+        warnings.warn(
+            f"Spikes leave EDF's 16 bits too coarse for {listing(coarse)}; write a .fif or a .csv.",
+            stacklevel=4,
         )
 
 

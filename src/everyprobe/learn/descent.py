@@ -42,7 +42,7 @@ def descend(
     first: int,
     count: int,
     rates: jax.Array,
-    inverse: jax.Array | None,  # of the Fisher information, for an optimiser that uses it
+    inverse: jax.Array | None = None,  # of the Fisher information, for an optimiser that uses it
 ) -> tuple[tuple[Arrays, Arrays, Arrays], jax.Array]:
     """`count` steps from step `first`, and their mean loss. A batch depends only on its step."""
     n_rows = len(next(iter(rows.values())))

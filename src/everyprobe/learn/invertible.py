@@ -20,7 +20,7 @@ Kind = Literal["bend", "spline"]
 _PARTS = ("matrix", "bias", "log_high", "log_low", "log_round")  # each stacked over the blocks
 _FIRST_LOG_ROUND = -3.0
 _IDLE = 0.3  # a bend whose log slopes differ by less does next to nothing
-_SHARP = 0.05  # of a unit's deviation
+_SHARP = 0.15  # of a unit's deviation
 _TAIL, _TAIL_ROUND = 0.03, 0.2
 
 

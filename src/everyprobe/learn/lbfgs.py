@@ -12,7 +12,7 @@ Preconditioner = Callable[[Floats], Floats]
 
 TOLERANCE = 1e-5  # of the gradient, in the norm of the inverse curvature
 _MOST_STEPS, _MOST_HALVINGS = 1_000, 20
-_MEMORY, _REFRESH = 12, 4  # steps
+_MEMORY, _REFRESH = 12, 8  # steps
 _ROUNDING = 1e-5  # a change of the loss that single precision can hide
 
 

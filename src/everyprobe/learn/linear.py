@@ -28,7 +28,7 @@ _ROUGH_TOLERANCE = 1e-2
 _SAME = 0.995  # MCC of two rough fits that would end alike
 _NOISE = 1e-6  # of the variance: no source counts as perfectly predictable
 _LEAST_CURVATURE = 0.01
-_CHUNK_VALUES = 65_536
+_CHUNK_VALUES = 131_072
 _LIGHT_POWER, _LIGHT_KURTOSIS = 4, 2.8
 _SHAPE_ROUNDS = 3
 
@@ -74,7 +74,9 @@ class LinearStage:
         """The best first. The starts need no seed, so a component always keeps its number."""
         rng, n = np.random.default_rng(0), self._n
         starts = [np.eye(n), *(orthogonal(rng, n, n) for _ in range(count - 1))]
-        rough = [each.point for each in pool.map(self.rough, starts)]
+        rough = [each.point for each in pool.map(self.rough, starts[:2])]
+        if _mcc(rough[0], rough[-1]) <= _SAME:  # two that agree leave nothing to look for
+            rough += [each.point for each in pool.map(self.rough, starts[2:])]
         leaders: list[int] = []
         for at, own in enumerate(rough):
             alike = (other for other in leaders if _mcc(own, rough[other]) > _SAME)

@@ -14,13 +14,14 @@ from everyprobe.pretext.structure import (
 )
 from everyprobe.report import pages
 from everyprobe.report.charts import Axis, Bar, Bars
-from everyprobe.report.phrases import fixed, span
+from everyprobe.report.phrases import fixed, span, subject
 from everyprobe.report.verdict import Tone, Verdict
 
 if TYPE_CHECKING:
     from everyprobe.pretext.results import Check
 
 _BY_ACCIDENT = 0.05  # R²
+_GAP = "The gap is the share of the predictable label that is lost by going through the target."
 _TONES: dict[str, Tone] = {"no mismatch": "good", "mismatch": "poor"}
 
 
@@ -37,9 +38,10 @@ def of_check(result: "Check") -> Verdict:
         "undetermined": f"Undetermined: {_doubt(result._gap)}",
     }[result.verdict]
     points = {
-        "Match gap": f"{fixed(result.gap)}, with a 95% interval of {span(result.gap_ci)}. Up to "
-        f"{MATCH_BELOW} is a match, and from {MISMATCH_FROM} a mismatch.",
+        "Match gap": f"{fixed(result.gap)}, with a 95% interval of {span(result.gap_ci)}. "
+        f"{_GAP} Up to {MATCH_BELOW} is a match, and from {MISMATCH_FROM} a mismatch.",
         "Label": _label(result),
+        **_arithmetic(result),
         "Target": _target(result),
     }
     if result.unscreened_r2 > result.probe_r2 + _BY_ACCIDENT:
@@ -65,7 +67,10 @@ def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
         "mismatch": f"Every target is a mismatch; {name!r} loses the least.",
         "undetermined": f"{name!r} ranks first, but is undetermined: {_doubt(best._gap)}",
     }[best.verdict]
-    points = {"The best": f"Its gap is {gap_of(best)}.", "Label": _label(best)}
+    points = {
+        "The best": f"Its gap is {gap_of(best)}. {_GAP}",
+        "Label": _label(best),
+    } | _arithmetic(best)
     if close := [other for other, each in others if each.gap_ci[0] <= best.gap_ci[1]]:
         points["Close to it"] = f"Its interval overlaps with that of {listing(close)}."
     return Verdict(_TONES.get(best.verdict, "fair"), headline, points)
@@ -80,6 +85,7 @@ def page(checks: Mapping[str, "Check"]) -> str:
     return pages.render(
         "pretext.html",
         verdict=of_ranking(checks),
+        subject=subject(first.inputs, "input"),
         gaps=Bars(Axis(0, 1), bars),
         checks=checks,
         verdicts={name: of_check(each) for name, each in checks.items()},
@@ -95,20 +101,39 @@ def page(checks: Mapping[str, "Check"]) -> str:
 def _doubt(gap: Gap) -> str:
     if gap.best_r2 < LEAST_LABEL_R2:
         return (
-            "the smoother predicts too little of the label to judge; label more rows, or give an "
-            "input with fewer columns."
+            "a flexible model of the input predicts too little of the label to judge; label more "
+            "rows, or give an input with fewer columns."
         )
     if gap.blind:
-        return "the smoother is too weak to see what the target might miss; label more rows."
-    return "the gap's interval spans both a match and a mismatch; label more rows."
+        return "the input's model is too weak to see what the target might miss; label more rows."
+    return "the interval of the loss spans both a match and a mismatch; label more rows."
 
 
 def _label(result: "Check") -> str:
     kind = f"{result.n_classes:,} classes" if result.n_classes else "Numbers"
     return (
         f"{kind}, in {counted(result.n_rows, 'row')}. R² is {fixed(result.probe_r2)} from the "
-        f"predicted target, and {fixed(result.smoother_r2)} from the smoother without pretraining."
+        f"predicted target, and {fixed(result.smoother_r2)} from the smoother, a flexible kernel "
+        "model that learns the label straight from the input."
     )
+
+
+def _arithmetic(result: "Check") -> dict[str, str]:
+    """Why the gap is not simply one R² over the other."""
+    gap = result._gap
+    if gap.best_r2 < LEAST_LABEL_R2 or not gap.value > 0:
+        return {}
+    short = min(1 - gap.probe_r2 / gap.best_r2, 1)
+    text = (
+        f"The best fit, with the target or without it, reaches R² {fixed(gap.best_r2)}, and "
+        f"{fixed(gap.probe_r2)} is {short:.0%} short of that."
+    )
+    if f"{short:.0%}" != f"{gap.value:.0%}":
+        text += (
+            f" The gap is {gap.value:.0%}, because even a perfect target falls a little short when "
+            "it is learned from a limited count of rows, and that part is not held against it."
+        )
+    return {"How it adds up": text}
 
 
 def _target(result: "Check") -> str:

@@ -54,6 +54,7 @@ class Bar:
 class Bars:
     axis: Axis
     bars: Sequence[Bar]
+    left_out: int = 0
 
 
 def r2_axis(values: Iterable[float]) -> Axis:

@@ -10,11 +10,12 @@ from everyprobe._version import __version__
 from everyprobe.core.scores.learning_curves import Curve, Curves, Which
 from everyprobe.report.charts import Axis, polyline
 from everyprobe.report.pages import render
-from everyprobe.report.phrases import fixed
+from everyprobe.report.phrases import fixed, subject
 from everyprobe.report.verdict import Tone, Verdict, cautioned
 
 _SUBJECTS = {"probe": "a probe on the features", "supervised": "a model trained from scratch"}
-_LOSSES = Axis(0, 1.5)
+_TASKS = {"expected": "average task", "worst": "worst task"}
+_R2 = Axis(-0.5, 1)
 
 
 def verdict(result: Curves) -> Verdict:
@@ -35,13 +36,20 @@ def verdict(result: Curves) -> Verdict:
             tone = "good" if theirs > ours else "poor"
             change = "save" if theirs >= ours else "cost"
             points = {"Saving": f"The features {change} {abs(theirs - ours):,} labels."} | points
+    points["The goal"] = f"R² {r2:g} is the goal that you gave."
+    if result._own_goal:
+        points["The goal"] = (
+            f"R² {r2:g} is nine tenths of what {'the weaker model' if others else 'the probe'} "
+            f"reaches with the most labels{', or the least goal' * (r2 == 0.01)}; r2= (--r2) "
+            "sets another."
+        )
     headline = f"To reach R² {r2:g} on the average task, {needs('expected')}."
     return cautioned(Verdict(tone, headline, points), {each.code for each in result.warnings})
 
 
 def table(result: Curves) -> tuple[list[str], list[list[str]]]:
     columns = {
-        f"{name.capitalize()}: {task} loss": each.band(task)[1]
+        f"{name.capitalize()}: R² of the {_TASKS[task]}": 1 - each.band(task)[1]
         for name, each in result._by_name.items()
         for task in get_args(Which)
     }
@@ -61,20 +69,21 @@ def page(result: Curves) -> str:
     across, x = Axis.around(np.log(sizes)), np.log(sizes)
 
     def drawn(curve: Curve, task: Which) -> dict[str, str]:
-        low, middle, high = curve.band(task)
-        band = polyline([*x, *x[::-1]], [*low, *high[::-1]], across, _LOSSES)
-        return {"band": band, "line": polyline(x, middle, across, _LOSSES)}
+        low, middle, high = 1 - curve.band(task)
+        band = polyline([*x, *x[::-1]], [*low, *high[::-1]], across, _R2)
+        return {"band": band, "line": polyline(x, middle, across, _R2)}
 
     return render(
         "curve.html",
         verdict=verdict(result),
         warnings=result.warnings,
         plots={
-            task: {_SUBJECTS[k]: drawn(c, task) for k, c in curves.items()}
+            _TASKS[task]: {_SUBJECTS[k]: drawn(c, task) for k, c in curves.items()}
             for task in get_args(Which)
         },
-        losses=_LOSSES,
-        goal=_LOSSES.at(1 - result.r2),
+        axis=_R2,
+        goal=result.r2,
+        subject=subject(result.inputs),
         ticks=[(across.at(math.log(n)), f"{n:,}") for n in sizes[:: len(sizes) // 9 + 1]],
         table=table(result),
         settings={**result.inputs, "test rows": f"{result.n_test:,}", "everyprobe": __version__},

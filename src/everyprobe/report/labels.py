@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from everyprobe.core.diagnostics.findings import GOOD_R2
 from everyprobe.core.errors import counted, listing
 from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.uncertainty import confirmed_loss
@@ -37,7 +38,7 @@ def limit(scores: LabelScores) -> str:
 def _noise(scores: LabelScores) -> str:
     if scores._residuals.noise is not None:
         return "It is taken out: every R² is a share of what the labels' noise allows."
-    if scores.settings.leak and scores.ceiling is None:
+    if scores.ceiling is None and (scores.settings.leak or scores.worst_r2 >= GOOD_R2):
         return ""
     if scores.ceiling is None:
         return "A worst task may be mostly label noise; noise= (--noise-sd) or repeats tell."

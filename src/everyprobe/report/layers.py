@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from everyprobe.core.errors import Finding, listing
@@ -9,6 +10,7 @@ from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.ranking import Standings, loss_by
 from everyprobe.report import charts, labels, pages, phrases, ranking
 from everyprobe.report.charts import Axis
+from everyprobe.report.composer import composer
 from everyprobe.report.phrases import fixed
 from everyprobe.report.ranking import Compared, Table, r2_by, subject
 from everyprobe.report.verdict import Tone, Verdict, cautioned, of_leak
@@ -69,14 +71,12 @@ def table(compared: Compared, baseline: Audits | None) -> Table:
 
 def warnings(audits: Audits) -> list[Finding]:
     """Each kind once, with the layers that have it."""
-    found: dict[str, dict[str, Finding]] = {}
+    found: dict[tuple[str, str], dict[str, Finding]] = {}
     for name, scores in audits.items():
         for each in scores.warnings:
-            found.setdefault(each.code, {})[name] = each
-    return [
-        Finding(code, f"{_where([*own], len(audits))}: {next(iter(own.values()))}")
-        for code, own in found.items()
-    ]
+            found.setdefault((each.code, each.rank), {})[name] = each
+    firsts = (([*own], next(iter(own.values()))) for own in found.values())
+    return [replace(own, message=f"{_where(names, len(audits))}: {own}") for names, own in firsts]
 
 
 def page(compared: Compared, baseline: Audits | None) -> str:
@@ -93,6 +93,7 @@ def page(compared: Compared, baseline: Audits | None) -> str:
         "layers.html",
         verdict=verdict(compared, baseline),
         scores=best,
+        subject=phrases.subject(best.inputs, "model"),
         table=table(compared, baseline),
         axis=up,
         places=[across.at(at) for at in x],
@@ -104,7 +105,7 @@ def page(compared: Compared, baseline: Audits | None) -> str:
             factor: ([each[factor] for each in r2], winner)
             for factor, winner in compared.winners.items()
         },
-        composer=pages.composer(audits, presets),
+        composer=composer(audits, presets),
         warnings=warnings(audits),
     )
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from everyprobe.core.errors import counted
-from everyprobe.core.probes.directions import FACTOR_CUTOFF
+from everyprobe.core.errors import by_rank, counted, listing
 from everyprobe.core.scores.comparison import Difference
 from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.predictions import Predictions
 from everyprobe.report import charts, labels, phrases, ranking, verdict
 from everyprobe.report.charts import Axis, Bar, Bars
 from everyprobe.report.classification import ASSUMPTION, Classification
+from everyprobe.report.composer import composer
 from everyprobe.report.export import TASK_LEVEL
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from everyprobe.metrics import Recovery
 
 _CURVE_POINTS = 60
+_MOST_WEIGHTS = 200
 
 
 def audit_page(
@@ -35,13 +36,17 @@ def audit_page(
     return render(
         "audit.html",
         scores=scores,
+        subject=phrases.subject(scores.inputs),
+        warnings=scores.warnings,
         verdict=verdict.of_audit(scores),
         weights=_weight_bars(
             scores._best_task_standardized if leak else scores.worst_task_standardized
         ),
         limit=labels.limit(scores),
         table=labels.factor_table(scores) if labels.columns(scores) else None,
-        failures=_failures(scores, worst_rows) if worst_rows and not leak else None,
+        failures=_failures(scores, worst_rows)
+        if worst_rows and len(worst_rows.rows) and not leak
+        else None,
         recovery=recovery,
         classification=classification,
         assumption=ASSUMPTION,
@@ -50,6 +55,7 @@ def audit_page(
         levels=_r2_bars(scores.level_r2, {}, ceilings) if scores.level_r2 else None,
         spectrum_axis=Axis.around([0, scores.worst_loss, scores.scale != "raw"]),
         spread=_spread(scores),
+        whitened=scores.rescale("whitened"),
         composer=composer({"R²": scores}, _audit_presets(scores)),
     )
 
@@ -62,10 +68,12 @@ def comparison_page(compared: ranking.Compared) -> str:
     return render(
         "comparison.html",
         ranked=ranked,
+        subject=listing(ranked, 4, str),
+        warnings=ranking.warnings(ranked),
         ranking=ranking.ranking_table(compared),
         factors=ranking.factor_table(compared, compared.ranking),
         verdict=ranking.verdict(compared),
-        duels=[_duel(pair) for pair in pairs],
+        duels=[_duel(pair, compared._any.scale) for pair in pairs],
         composer=composer(ranked, presets),
     )
 
@@ -94,7 +102,7 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"say": phrases, "counted": counted}
+    environment.globals |= {"say": phrases, "counted": counted, "by_rank": by_rank}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 
@@ -102,9 +110,9 @@ def _environment() -> "Environment":
 def _weight_bars(weights: Mapping[str, float]) -> Bars:
     bars = [
         Bar(phrases.factor_label(name), weight, phrases.signed(weight))
-        for name, weight in phrases.by_size(weights)
+        for name, weight in phrases.by_size(weights)[:_MOST_WEIGHTS]
     ]
-    return Bars(charts.symmetric_axis(weights.values()), bars)
+    return Bars(charts.symmetric_axis(weights.values()), bars, len(weights) - len(bars))
 
 
 def _r2_bars(
@@ -131,6 +139,7 @@ def _failures(scores: LabelScores, rows: Predictions) -> dict[str, Any]:
     return {
         "rows": rows,
         "errors": errors,
+        "high": phrases.ends(scores.worst_task_standardized),
         "share": share if scores._residuals.weights is None else None,
     }
 
@@ -152,15 +161,15 @@ def _spread(scores: LabelScores) -> dict[str, Any]:
     return {"axis": across, "curve": curve, "intervals": intervals, "level": TASK_LEVEL}
 
 
-def _duel(pair: Difference) -> dict[str, Any]:
+def _duel(pair: Difference, scale: str) -> dict[str, Any]:
     gains = -pair.spectrum[::-1]
     return {
         "pair": pair,
-        "points": ranking.of_difference(pair),
+        "points": ranking.of_difference(pair, scale),
         "gains": gains,
         "axis": Axis.around([0, *gains], padding=0.05),
         "tasks": {
-            name: _weight_bars(advantage.task_standardized)
+            name: (_weight_bars(advantage.task_standardized), ranking.holds(advantage))
             for name, advantage in pair.advantages.items()
         },
     }
@@ -173,33 +182,3 @@ def _audit_presets(scores: LabelScores) -> dict[str, Mapping[str, float]]:
         presets["Lowest R²"] = whitened.worst_task_standardized
     best = {"Best task": scores._best_task_standardized}
     return best | presets if scores.settings.leak else presets | best
-
-
-def composer(
-    audits: Mapping[str, LabelScores], presets: Mapping[str, Mapping[str, float]]
-) -> dict[str, Any]:
-    """What the sliders need: R and C on standardized factors, less the constant ones."""
-    first = next(iter(audits.values()))
-    varying = np.flatnonzero(first._residuals.varying)
-    unit = first._residuals.unit_weights[varying]
-    names = [first.factor_names[at] for at in varying]
-
-    # Only where gaps were filled does each representation have a covariance of its own.
-    references = [each._residuals for each in audits.values()]
-    references = references[: 1 if first._residuals.observed is None else None]
-
-    def lower_triangle(matrix: Any) -> list[list[float]]:
-        scaled = matrix[np.ix_(varying, varying)] * np.outer(unit, unit)
-        return [row[: at + 1] for at, row in enumerate(scaled.round(14).tolist())]
-
-    return {
-        "factors": [phrases.factor_label(name) for name in names],
-        "readouts": [*audits, *["Ceiling"] * (first._noise is not None)],
-        "presets": {label: [task[name] for name in names] for label, task in presets.items()},
-        "data": {
-            "cutoff": FACTOR_CUTOFF,
-            "covariances": [lower_triangle(each.covariance) for each in references],
-            "residuals": [lower_triangle(each._residuals.matrix) for each in audits.values()],
-            "noise": None if first._noise is None else lower_triangle(first._noise),
-        },
-    }

@@ -1,12 +1,16 @@
 """Numbers, tasks and settings as people read them."""
 
 import math
+import re
 from collections.abc import Mapping
 
 from everyprobe._version import __version__
 from everyprobe.core.errors import counted
 from everyprobe.core.scores.summary import Scores
 
+_TYPE_NAME = re.compile(
+    r"ndarray|memmap|list|tuple|dict|Series|\w*(Frame|Tensor|Table|Batch|Array(Impl)?|_array|_matrix)"
+)
 _MOST_TERMS = 4
 _SMALL_WEIGHT = 0.25  # of the largest
 
@@ -36,6 +40,21 @@ def figure_span(ends: tuple[float, float]) -> str:
     return "undefined" if math.isnan(ends[0]) else f"{figure(ends[0])} to {figure(ends[1])}"
 
 
+def loss(scale: str) -> str:
+    """What a loss is, for wherever one is shown."""
+    own = {
+        "whitened": "every task is scaled to variance 1, so a loss is 1 - R²",
+        "raw": "a loss is a mean squared error in the factors' own units",
+    }.get(scale, "a loss is a mean squared error on standardized factors")
+    return f"In the {scale} scale {own}. The expected loss is that of a random mix of the factors."
+
+
+def subject(inputs: Mapping[str, str], key: str = "features") -> str:
+    """What was scored, unless it has no name but its type's."""
+    origin = inputs.get(key, "").rsplit(": ", 1)[0]
+    return "" if _TYPE_NAME.fullmatch(origin) else origin
+
+
 def factor_label(name: str) -> str:
     return f"factor {name}" if name.isdigit() else name
 
@@ -56,6 +75,13 @@ def task(weights: Mapping[str, float]) -> str:
     ).removeprefix("+ ")
     rest = sum(abs(weight) >= 0.005 for _, weight in terms[len(leading) :])
     return f"{text}, and {counted(rest, 'smaller weight')}" if rest else text
+
+
+def ends(weights: Mapping[str, float]) -> str:
+    """What a high label means."""
+    terms = by_size(weights)[:_MOST_TERMS]
+    leading = [(name, own) for name, own in terms if abs(own) >= _SMALL_WEIGHT * abs(terms[0][1])]
+    return ", ".join(f"{'more' if own > 0 else 'less'} {factor_label(k)}" for k, own in leading)
 
 
 def weight(scores: Scores, weights: Mapping[str, float], factor: str) -> str:
@@ -109,7 +135,7 @@ def provenance(scores: Scores) -> dict[str, str]:
         "standardized": "yes" if scores.settings.standardize else "no",
         "probe": scores.settings.probe,
         "precision": scores.settings.precision,
-        "scale": scores.scale,
+        "scale": loss(scores.scale),
         "seed": str(scores.settings.random_state),
         "everyprobe": __version__,
     }

@@ -1,9 +1,11 @@
 """A comparison in words and as tables, the same in the terminal and on the page."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
-from everyprobe.core.errors import listing
-from everyprobe.core.scores.comparison import Difference, all_blind
+from everyprobe.core.errors import Finding, listing
+from everyprobe.core.scores.comparison import Advantage, Difference, all_blind
 from everyprobe.core.scores.labels import LabelScores
 from everyprobe.core.scores.ranking import Standings, loss_by
 from everyprobe.report import labels, phrases
@@ -25,9 +27,7 @@ def verdict(compared: Compared) -> Verdict:
         )
         each = {name: of_leak(scores)[1] for name, scores in ranked.items()}
         return Verdict(of_leak(ranked[least])[0], headline, each)
-    worst = f"R² {fixed(first.worst_r2, 3)} against {fixed(second.worst_r2, 3)}"
-    if first.scale != "whitened":
-        worst = f"{first.scale} loss {figure(first.worst_loss)} against {figure(second.worst_loss)}"
+    worst = _against(first.scale, first.worst_loss, second.worst_loss)
     tone: Tone = "good"
     if has_no_skill(compared):
         tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
@@ -41,8 +41,8 @@ def verdict(compared: Compared) -> Verdict:
     elif all_blind(ranked.values()):
         tone = "fair"
         headline = (
-            f"{lead.first} ranks first, ahead of {lead.second} on the average task: expected loss "
-            f"{figure(first.expected_loss)} against {figure(second.expected_loss)}. None of these "
+            f"{lead.first} ranks first, ahead of {lead.second} on the average task: "
+            f"{_against(first.scale, first.expected_loss, second.expected_loss)}. None of these "
             "has any skill on its worst task."
         )
     elif lead.winner:
@@ -55,8 +55,24 @@ def verdict(compared: Compared) -> Verdict:
             f" On the worst task, the lead of {lead.first} over {lead.second} is within sampling "
             f"noise: {worst}."
         )
-    points = of_difference(lead) | winners(compared) | shared_points(compared)
+    points = of_difference(lead, first.scale) | winners(compared) | shared_points(compared)
     return cautioned(Verdict(tone, headline, points), codes(compared))
+
+
+def warnings(audits: Mapping[str, LabelScores]) -> list[Finding]:
+    """One that all of them have comes once, and the others say whose they are."""
+    shared = set.intersection(*({*each.warnings} for each in audits.values()))
+    every = (
+        each if each in shared else replace(each, message=f"{name}: {each}")
+        for name, scores in audits.items()
+        for each in scores.warnings
+    )
+    return [*dict.fromkeys(every)]
+
+
+def holds(advantage: Advantage) -> bool:
+    """Whether a win is clear on rows that did not choose its task."""
+    return advantage.r2_gain_ci[0] > 0
 
 
 def codes(compared: Compared) -> set[str]:
@@ -145,21 +161,19 @@ def as_rows(columns: dict[str, list[str]]) -> Table:
     return [*columns], [[*row] for row in zip(*columns.values(), strict=True)]
 
 
-def of_difference(pair: Difference) -> dict[str, str]:
+def of_difference(pair: Difference, scale: str) -> dict[str, str]:
     if not pair.advantages:
         return {"Every task": "The two score the same."}
     low, high = pair.expected_loss_ci
     ahead = pair.first if high < 0 else pair.second if low > 0 else None
     won = pair.directions_won
     points = {
-        "Worst loss": (
-            f"{pair.first} minus {pair.second} is {pair.worst_loss:+.3g} "
-            f"({_paired(pair.worst_loss_ci)})."
-        ),
-        "Expected loss": (
-            f"{pair.first} minus {pair.second} is {pair.expected_loss:+.3g} "
-            f"({_paired(pair.expected_loss_ci)}), so on average "
-            f"{f'{ahead} is' if ahead else 'neither is clearly'} better."
+        "Worst task": f"{_difference(pair, pair.worst_loss, pair.worst_loss_ci, scale)}. A paired "
+        "interval is of the difference on the same rows, so it can leave out 0 where their separate "
+        "intervals overlap.",
+        "Average task": (
+            f"{_difference(pair, pair.expected_loss, pair.expected_loss_ci, scale)}, so on a "
+            f"random mix of the factors {f'{ahead} is' if ahead else 'neither is clearly'} better."
         ),
         "Directions": (
             f"{pair.dominant} is at least as good on every linear task on these rows."
@@ -173,8 +187,22 @@ def of_difference(pair: Difference) -> dict[str, str]:
             f"{phrases.task(advantage.task_standardized)}. It gains {fixed(advantage.r2_gain, 3)} "
             f"of R² there, and {fixed(advantage.r2_gain_confirmed, 3)} on rows that did not "
             f"choose the task ({span(advantage.r2_gain_ci, 3)})."
+            f"{'' if holds(advantage) else ' So this win may be only noise.'}"
         )
     return points
+
+
+def _against(scale: str, first: float, second: float) -> str:
+    if scale == "whitened":
+        return f"R² {fixed(1 - first, 3)} against {fixed(1 - second, 3)}"
+    return f"{scale} loss {figure(first)} against {figure(second)}"
+
+
+def _difference(pair: Difference, loss: float, ends: tuple[float, float], scale: str) -> str:
+    names = f"{pair.first} minus {pair.second}"
+    if scale == "whitened":
+        return f"In R², {names} is {-loss:+.3g} ({_paired((-ends[1], -ends[0]))})"
+    return f"In {scale} loss, where lower is better, {names} is {loss:+.3g} ({_paired(ends)})"
 
 
 def _paired(ends: tuple[float, float]) -> str:

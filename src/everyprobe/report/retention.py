@@ -8,7 +8,7 @@ from everyprobe.core.scores.retention import NEIGHBOURS, Figures, Kept
 from everyprobe.report import charts
 from everyprobe.report.charts import Axis
 from everyprobe.report.pages import render
-from everyprobe.report.phrases import fixed, span
+from everyprobe.report.phrases import fixed, span, subject
 from everyprobe.report.verdict import Tone, Verdict, cautioned
 
 _UNRELATED, _OWN = 0.02, 0.95
@@ -81,6 +81,8 @@ def page(result: Kept) -> str:
     return render(
         "retention.html",
         result=result,
+        subject=subject(result.inputs, "reference"),
+        warnings=result.warnings,
         verdict=verdict(result),
         figures=figures,
         points=charts.labelled_points(

@@ -13,7 +13,7 @@ from everyprobe.core.errors import counted, on_command_line
 from everyprobe.core.types import Floats
 from everyprobe.report.charts import Axis, polyline
 from everyprobe.report.pages import render
-from everyprobe.report.phrases import fixed, signed
+from everyprobe.report.phrases import fixed, signed, subject
 from everyprobe.report.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -109,6 +109,7 @@ def page(
     return render(
         "separation.html",
         facts=facts,
+        subject=subject(facts.inputs, "recording"),
         verdict=verdict(facts),
         cards=cards,
         count=components.shape[1],

@@ -5,14 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from everyprobe.core.diagnostics.findings import LEAKS, has_skill
+from everyprobe.core.diagnostics.findings import GOOD_R2, LEAKS, has_skill
 from everyprobe.core.scores.labels import LabelScores
 from everyprobe.report import labels, phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 
 Tone = Literal["good", "fair", "poor"]
 
-_GOOD_R2 = 0.9
 _FAIR_R2 = 0.5
 _SMALL_LEAK = 0.05  # in R²
 _BLIND_SPOT_GAP = 0.2  # below the mean factor's R²
@@ -72,10 +71,10 @@ def _headline(scores: LabelScores, codes: set[str]) -> tuple[Tone, str]:
         )
     where = " in sample" if scores.settings.in_sample else ""
     if len(scores.spectrum) == 1:
-        only: Tone = "good" if worst >= _GOOD_R2 else "fair" if worst >= _FAIR_R2 else "poor"
+        only: Tone = "good" if worst >= GOOD_R2 else "fair" if worst >= _FAIR_R2 else "poor"
         served = {"good": "well", "fair": "in part", "poor": "poorly"}[only]
         return only, f"The only task is served {served}: it has R² {fixed(worst)}{where}."
-    if worst >= _GOOD_R2:
+    if worst >= GOOD_R2:
         return "good", f"Every linear task is served well: the worst has R² {fixed(worst)}{where}."
     tone: Tone = "fair" if worst >= _FAIR_R2 else "poor"
     if mean - worst >= _BLIND_SPOT_GAP:
@@ -125,7 +124,7 @@ def _how_good(scores: LabelScores) -> str:
 
 def _blind_spot(scores: LabelScores, unstable: bool) -> str:
     task = f"{phrases.task(scores.worst_task_standardized)} (on standardized factors)."
-    if scores.worst_r2 >= _GOOD_R2:
+    if scores.worst_r2 >= GOOD_R2:
         task = f"None to speak of. The weakest task is {task}"
     return f"{task} Other directions are about as weak." if unstable else task
 

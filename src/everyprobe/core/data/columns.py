@@ -19,6 +19,10 @@ def row_number(row: int) -> str:
     return f"in row {row} (counting from 0)"
 
 
+def unnamed(row: int) -> None:
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     matrix: Matrix  # (N, columns), in the caller's own dtype and memory. NaN is a missing value
@@ -27,6 +31,7 @@ class Columns:
     origin: str  # where it came from, for the report
     place: Callable[[int], str] = row_number  # where the user can find a row
     unpacked: bool = False  # whether eight columns came as one byte
+    row_name: Callable[[int], str | None] = unnamed  # from a column of text beside these
 
     def __post_init__(self) -> None:
         if not self.schema.names:
@@ -51,8 +56,13 @@ class Columns:
         return f"{self.origin}: {rows:,} × {columns:,}, {kind}"
 
     def take(self, rows: Ints) -> "Columns":
-        place = self.place
-        return replace(self, matrix=take(self.matrix, rows), place=lambda at: place(int(rows[at])))
+        place, name = self.place, self.row_name
+        return replace(
+            self,
+            matrix=take(self.matrix, rows),
+            place=lambda at: place(int(rows[at])),
+            row_name=lambda at: name(int(rows[at])),
+        )
 
     def in_memory(self) -> "Columns":
         """Rows that can be read in any order, and many times over."""

@@ -110,5 +110,11 @@ class Source:
         whole = Batch(x, z, self.layout, range(len(self)), own, self.weights)
         return whole if order is None else whole.take(order)
 
+    def names(self, positions: Ints) -> AnyArray | None:
+        """From a column of text beside the factors or the features, if one names each row."""
+        named = (own for own in (self.factors, self.features) if own.row_name(0) is not None)
+        own = next(named, None)
+        return None if own is None else np.array([*map(own.row_name, positions.tolist())], object)
+
     def number(self, position: int) -> int:
         return int(position if self.kept is None else self.kept[position])

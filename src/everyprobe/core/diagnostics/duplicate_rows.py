@@ -31,6 +31,7 @@ def duplicate_rows(
     n_rows: Sequence[int],
     twin_chance: Callable[[], float],
     number: Callable[[int], int],
+    remedy: str,
 ) -> Iterator[Finding]:
     """The first two have an entry for the training rows and, where there is one, the test set."""
     scored, on_test_set = hashes[-1], len(hashes) > 1
@@ -44,15 +45,10 @@ def duplicate_rows(
     if share < _LEAST_SHARE or share < _TIMES_CHANCE * n_rows[0] * twin_chance():
         return
     one = number(scored.positions[leaked[0]])
-    example, where, remedy = (
-        f"row {one}",
-        "the training rows",
-        "take them out of one of the two sets",
-    )
+    example, where = f"row {one}", "the training rows"
     if not on_test_set:
         other = scored.positions[(kind == kind[leaked[0]]) & (side != side[leaked[0]])][0]
-        where, remedy = "another fold", "remove the copies, or keep them together with groups"
-        example = f"rows {one} and {number(other)}"
+        example, where = f"rows {one} and {number(other)}", "another fold"
     yield Finding(
         "duplicate_rows",
         f"{len(leaked):,} of {scored.n_checked:,} "

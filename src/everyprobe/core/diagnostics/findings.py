@@ -23,6 +23,7 @@ NEGLIGIBLE_LOSS = 1e-6  # in R²
 _FEW_BLOCKS = 5
 _ROWS_PER_FEATURE = 2
 _ROWS_PER_FACTOR = 20
+GOOD_R2 = 0.9
 
 # Those that make the figures better than new rows would.
 LEAKS = ("copied_factor", "duplicate_rows", "dependent_rows", "rows_carry_score", "faint_features")
@@ -74,12 +75,8 @@ def _on_evidence(scores: "Scores", whitened: "Scores") -> Iterator[Finding]:
     if len(scores.spectrum) > 1 and whitened.worst_loss > NEGLIGIBLE_LOSS:
         lead = scores._estimate(0) - scores._estimate(1)
         if lead.value <= _CLEAR_ERRORS * lead.standard_error + 1e-9 * scores.worst_loss:
-            yield Finding(
-                "unstable_worst_task",
-                f"The two worst directions have losses too close to tell apart "
-                f"({scores.spectrum[0]:.3g} and {scores.spectrum[1]:.3g}); read the worst "
-                "task's weights as one of several poor tasks, or add rows.",
-            )
+            message = "Another task is about as weak as the worst, so its weights may change."
+            yield Finding("unstable_worst_task", message, "note")
 
 
 def has_skill(scores: "Scores") -> bool:
@@ -115,7 +112,7 @@ def _on_sample(scores: "Scores") -> Iterator[Finding]:
         yield Finding(
             "few_blocks",
             f"The intervals rest on {counted(blocks, 'block')} of rows, so they are wide or "
-            "undefined; use more folds or groups.",
+            f"undefined; use more {'groups' if scores.settings.grouped else 'folds'}.",
         )
 
 
@@ -132,19 +129,24 @@ def _on_row_count(scores: "Scores", directions: int) -> Iterator[Finding]:
     fitted = diagnostics.n_train
     if scores.settings.cross_validated:
         fitted -= fitted // diagnostics.n_folds
+    served = scores.worst_r2 >= GOOD_R2  # too few rows can only have held it down
     if fitted < _ROWS_PER_FEATURE * _live_features(scores):
-        yield Finding(
-            "few_rows_for_features",
-            f"Each probe fits {counted(_live_features(scores), 'feature')} to {fitted:,} rows, so "
-            "a poor score may show the lack of rows and not of information; add rows.",
-        )
+        cause = f"Each probe fits {counted(_live_features(scores), 'feature')} to {fitted:,} rows"
+        effect = "a poor score may show the lack of rows and not of information; add rows"
+        yield _unless(served, "few_rows_for_features", cause, effect)
     if directions > 1 and scores.n_rows < _ROWS_PER_FACTOR * directions:
-        yield Finding(
-            "few_rows_for_factors",
-            f"With {scores.n_rows:,} rows for {directions:,} independent factors, some task "
-            "scores badly by chance alone; read worst_loss_confirmed, add rows, or audit fewer "
-            "factors.",
+        cause = f"There are {scores.n_rows:,} rows for {directions:,} independent factors"
+        effect = (
+            "some task scores badly by chance alone; read worst_loss_confirmed, add rows, or audit "
+            "fewer factors"
         )
+        yield _unless(served, "few_rows_for_factors", cause, effect)
+
+
+def _unless(served: bool, code: str, cause: str, effect: str) -> Finding:
+    if served:
+        return Finding(code, f"{cause}, so more rows might score higher still.", "note")
+    return Finding(code, f"{cause}, so {effect}.")
 
 
 def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:
@@ -158,12 +160,8 @@ def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:
             "unless the representation really learned it, take that column out.",
         )
     if constant := [scores._features.names[at] for at in diagnostics.dead_features]:
-        effect = "they carry no information" if len(constant) > 1 else "it carries no information"
-        yield Finding(
-            "constant_features",
-            f"Found {counted(len(constant), 'constant feature')} ({listing(constant)}); {effect}, "
-            "and nothing needs to be done.",
-        )
+        message = f"Left out {counted(len(constant), 'constant feature')} ({listing(constant)})."
+        yield Finding("constant_features", message, "note")
     if lost := diagnostics.dropped_directions or diagnostics.unsearched_directions:
         yield Finding(
             "collinear_features",
@@ -201,8 +199,8 @@ def _on_factors(scores: "Scores", directions: int) -> Iterator[Finding]:
         yield Finding(
             "rounded_direction",
             f"Left out {counted(exact - directions, 'direction')} in which the factors vary "
-            "only by their rounding, as the sum of rounded shares does; no features could predict "
-            "that, and nothing needs to be done.",
+            "only by their rounding, as the sum of rounded shares does.",
+            "note",
         )
     if scores.settings.ridge == "auto" and len(varying) > MAX_OWN_PENALTIES:
         yield Finding(
@@ -210,13 +208,29 @@ def _on_factors(scores: "Scores", directions: int) -> Iterator[Finding]:
             f"With over {MAX_OWN_PENALTIES:,} factors all share one penalty, so those that cannot "
             "be predicted lower the scores of the rest; audit fewer factors at a time.",
         )
-    if exact < free:
+    if exact < free and _one_hot(scores):
+        message = f"The factors are one-hot, so they hold {counted(exact, 'independent task')}."
+        yield Finding("collinear_factors", message, "note")
+    elif exact < free:
         yield Finding(
             "collinear_factors",
             f"The {varying.sum()} varying factors span only {counted(exact, 'direction')}, "
-            "and the whitened scale works within those; that is expected of one-hot columns, "
-            "and otherwise look for a repeated factor or add rows.",
+            "and the scores are of tasks within those; look for a repeated factor, or add rows.",
         )
+
+
+def _one_hot(scores: "Scores") -> bool:
+    """Whether the only constant tasks are sums of columns that hold 0 and 1."""
+    covariance, varying = scores._residuals.covariance, scores._residuals.varying
+    means = scores._solution.probe.centre[-len(covariance) :][varying]
+    variances, tasks = np.linalg.eigh(covariance := covariance[np.ix_(varying, varying)])
+    constant = tasks[:, variances < 1e-10 * variances[-1]]
+    together = constant @ constant.T
+    slack = 0.25 if scores.settings.test_set else 1e-6  # the means are those of the training rows
+    binary = np.isclose(covariance.diagonal(), means * (1 - means), rtol=slack, atol=0)
+    return bool(
+        constant.size and together.min() > -1e-6 and binary[together.diagonal() > 1e-6].all()
+    )
 
 
 def _live_features(scores: "Scores") -> int:

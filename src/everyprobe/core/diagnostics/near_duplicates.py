@@ -17,7 +17,9 @@ _LEAST_SHARE = 0.01
 _VERIFIED = 64
 
 
-def near_duplicates(batches: Sequence[Batch], number: Callable[[int], int]) -> Iterator[Finding]:
+def near_duplicates(
+    batches: Sequence[Batch], number: Callable[[int], int], remedy: str
+) -> Iterator[Finding]:
     """The batches are the training rows and any test rows.
 
     Rows are put in the cells of a fine grid. Rows that are close by chance become rarer as the
@@ -57,5 +59,5 @@ def near_duplicates(batches: Sequence[Batch], number: Callable[[int], int]) -> I
             "duplicate_rows",
             f"Many scored rows have all but the same features as one in {where} (such as row "
             f"{number(int(batches[-1].positions[rows[at]]))}, counting from 0), so they are not "
-            "really held out; remove the copies, or keep them together with groups.",
+            f"really held out; {remedy}.",
         )

@@ -35,6 +35,7 @@ def fell_back(error: float) -> Iterator[Finding]:
             "float64_used",
             f"These columns are so nearly collinear that float32 {cause}, so the rows were read "
             'again in float64; the figures are exact, and precision="exact" gets them sooner.',
+            "note",
         )
 
 

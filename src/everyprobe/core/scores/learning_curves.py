@@ -81,6 +81,7 @@ class Curves:
     n_test: int
     inputs: Mapping[str, str]
     warnings: tuple[Finding, ...] = ()  # those of an audit of the same rows
+    _own_goal: bool = False  # whether it was chosen here, and not given
 
     @property
     def _by_name(self) -> dict[str, Curve]:

@@ -1,7 +1,7 @@
 """Row-level results, from a second pass over rows that are still at hand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,16 +68,27 @@ def predict_chunks(scores: Scores, rows: ScoredRows) -> Iterator[Predictions]:
 
 
 def worst_rows(scores: Scores, rows: ScoredRows) -> Predictions:
-    """The few rows with the largest errors on the worst task, the largest first."""
+    """The few rows with the largest errors on the worst task, the largest first.
+
+    Labels are measured from their mean. Without ids, the rows get any names that the tables have.
+    """
     found: list[Predictions] = []
+    source, total, count = rows.scored, 0.0, 0
+
+    def places(chosen: Predictions) -> Ints:
+        return chosen.rows if source.kept is None else np.searchsorted(source.kept, chosen.rows)
+
     for chunk in _chunks(scores, rows):
-        if (weights := rows.scored.weights) is not None:  # a row of weight 0 was not scored
-            kept = rows.scored.kept
-            places = chunk.rows if kept is None else np.searchsorted(kept, chunk.rows)
-            chunk = chunk.take(np.flatnonzero(weights[places]))
-        both = _joined([*found, chunk])
+        scored = ~np.isnan(chunk.worst_task_error)
+        scored &= True if source.weights is None else source.weights[places(chunk)] > 0
+        total, count = total + chunk.worst_task_label[scored].sum(), count + int(scored.sum())
+        largest = np.argsort(-np.abs(chunk.worst_task_error[scored]), kind="stable")[:_WORST_ROWS]
+        both = _joined([*found, chunk.take(np.flatnonzero(scored)[largest])])
         found = [both.take(np.lexsort([both.rows, -np.abs(both.worst_task_error)])[:_WORST_ROWS])]
-    return found[0].take(np.flatnonzero(~np.isnan(found[0].worst_task_error)))
+    worst, mean = found[0], total / max(count, 1)
+    label, prediction = worst.worst_task_label - mean, worst.worst_task_prediction - mean
+    ids = source.names(places(worst)) if worst.ids is None else worst.ids
+    return replace(worst, worst_task_label=label, worst_task_prediction=prediction, ids=ids)
 
 
 def _stored_in_order(rows: ScoredRows) -> bool:

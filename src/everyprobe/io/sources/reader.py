@@ -86,7 +86,7 @@ def read_array(path: Any, role: str) -> AnyArray:
     from everyprobe.io.tables.decoding import has_numbers, labels
 
     table = Reader(Reading()).table(path, role)
-    if len(own := table.select(None)) == 1 and not has_numbers(table, own[0]):
+    if len(own := table.select(None)) == 1 and not has_numbers(table, own[0], 0.5):
         return labels(table, own[0])
     values = read_features(path, role).values
     return values[:, 0] if values.shape[1] == 1 else values

@@ -132,7 +132,8 @@ def _clock_rate(table: Table, others: list[int]) -> float | None:
             continue
         # With no unit, steps of 1 or more could be counts or milliseconds.
         if steps.max() <= _GAP * steps.mean() and (per_second or steps.mean() < 1):
-            rate = (per_second or 1) / float(steps.mean())
+            usual = steps <= 1.75 * np.median(steps)  # a few lost samples change no rate
+            rate = (per_second or 1) / float(steps[usual | (usual.mean() < 0.95)].mean())
             rate = round(rate) if abs(rate - round(rate)) < 2e-4 * rate else float(f"{rate:.6g}")
             table.notes.append(
                 f"Column {table.names[at]!r}{'' if per_second else ', read as seconds,'} gives a "

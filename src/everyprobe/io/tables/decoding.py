@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from unicodedata import normalize
 
@@ -50,7 +51,7 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
         )
         if whole or (whole := table.matrix(positions)) is not None:
             own = tuple(chain.from_iterable(map(_numbered, names, lengths)))
-            return Columns(whole, Schema(own, table.named), table.source, table.origin, table.place)
+            return _columns(table, whole, Schema(own, table.named))
     decoder = _Decoder(table, positions, how, known)
     parts = [decoder.decode(at) for at in positions]
     plain = [part for part in parts if not isinstance(part, Category)]
@@ -76,7 +77,38 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
     schema = Schema(
         tuple(t for own in titles for t in own), table.named or bool(levels), levels, spellings
     )
-    return Columns(values, schema, table.source, table.origin, table.place)
+    return _columns(table, values, schema)
+
+
+def _columns(table: Table, values: Matrix, schema: Schema) -> Columns:
+    names = _RowNames(table)
+    return Columns(values, schema, table.source, table.origin, table.place, row_name=names)
+
+
+@dataclass(frozen=True, eq=False)
+class _RowNames:
+    """From the first column of text that differs in every row. It is looked for only when asked."""
+
+    table: Table
+
+    def __call__(self, row: int) -> str | None:
+        return None if self._column is None else str(self._column[row].as_py())
+
+    @cached_property
+    def _column(self) -> Column | None:
+        table = self.table
+        if table.streaming or not table.named:
+            return None
+        for at in range(len(table.names)):
+            own = table.column(at)
+            if _is_text(own.type) and _distinct(own) and not has_numbers(table, at, 0.5):
+                return own
+        own = table.row_labels() if table.index else None
+        return own if own is not None and _is_text(own.type) and _distinct(own) else None
+
+
+def _distinct(column: Column) -> bool:
+    return bool(pc.count_distinct(column.cast(pa.large_string())).as_py() == len(column))
 
 
 def labels(table: Table, position: int) -> AnyArray:
@@ -85,11 +117,12 @@ def labels(table: Table, position: int) -> AnyArray:
     return np.asarray(pc.if_else(pc.equal(text, ""), None, text).to_numpy(zero_copy_only=False))
 
 
-def has_numbers(table: Table, position: int) -> bool:
+def has_numbers(table: Table, position: int, share: float = 0) -> bool:
+    """Whether more than this share of the cells are numbers. In a list of words, "true" is one."""
     column = table.column(position)
     if _is_text(column.type):
         text = _as_text(table, position, column)
-        return any(np.isfinite(numbers.parse(text, mark)).any() for mark in ".,")
+        return any(np.isfinite(numbers.parse(text, own)).sum() > share * len(text) for own in ".,")
     return is_list(column.type) or is_number(column.type)
 
 
