@@ -1,6 +1,7 @@
 """Files that are streamed give what the same rows give in memory."""
 
 import json
+import os
 import tracemalloc
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from safetensors.numpy import save_file
 import everyprobe as ep
 from everyprobe.core.data.lazy import Lazy
 from everyprobe.io.formats.parquet import ParquetTable
+from everyprobe.io.paths import Stamp
 
 X, Z = planted(rows=700)
 IDS = np.array([f"s{row}" for row in range(700)])
@@ -191,3 +193,43 @@ def test_no_array_of_all_the_rows_is_made(cli, monkeypatch):
     tracemalloc.stop()
     assert done.status == 0
     assert peak < x.nbytes / 3
+
+
+@pytest.fixture
+def long_table(streaming, monkeypatch):
+    monkeypatch.setattr("everyprobe.io.formats.delimited._MOST_BLOCK_BYTES", 2_000)
+    return pd.DataFrame(np.hstack(planted())).round(5).add_prefix("c")
+
+
+def test_a_csv_file_is_streamed_as_people_save_it(long_table, tmp_path):
+    table, path, chosen = long_table, tmp_path / "a.csv", {"factor_columns": "c7,c8"}
+    lines = table.to_csv(index=False, sep=";", decimal=",").splitlines()
+    path.write_text("\n".join(["Título", *lines[:100], "", ";" * 9, *lines[100:]]), "utf-16")
+    found = ep.audit(path, encoding="utf-16", **chosen)
+    assert found._rows.scored.streamed
+    assert found.r2 == pytest.approx(ep.audit(table, **chosen).r2, abs=1e-10)
+    lines[250] = "oops" + lines[250][lines[250].index(";") :]
+    path.write_text("\n".join([*lines[:100], "", *lines[100:]]))
+    with pytest.raises(ep.InputError, match="'oops' on line 252"):
+        ep.audit(path, **chosen)
+    pd.concat([table, table.sum().to_frame().T]).to_csv(path, index=False)
+    with pytest.raises(ep.InputError, match="on line 302, is the total"):
+        ep.audit(path, **chosen)
+
+
+def test_arrow_batches_and_a_kernel_are_streamed(long_table, tmp_path):
+    long_table.to_feather(path := tmp_path / "a.arrow", chunksize=70)
+    options = {"factor_columns": "c7,c8", "probe": "rbf", "n_landmarks": 30, "bandwidth": 3.0}
+    found = ep.audit(path, **options)
+    assert found._rows.scored.streamed
+    assert found.r2 == pytest.approx(ep.audit(long_table, **options).r2, abs=1e-7)
+
+
+def test_a_file_of_the_same_size_and_date_is_told_by_its_content(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.zeros((5_000, 9)))
+    stamp, before = Stamp.of(path), path.stat()
+    np.save(path, np.ones((5_000, 9)))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert Stamp.of(path) != stamp  # so a checkpoint gets another name
+    with pytest.raises(ep.InputError, match="has changed"):
+        stamp.checked()

@@ -6,7 +6,7 @@ Products of a few hundred columns are too small for BLAS to share well between c
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded for the cont
 from threadpoolctl import ThreadpoolController
 
 _SCRATCH_BYTES = 2 * 2**30
-_MATRICES_PER_JOB = 6
+_MATRICES_PER_JOB = 4
 _QUICK, _ROWS_OF_A_SOLVE = 2**23, 50  # products that take less than handing them to a thread
 _SHARED_WELL = 1_024  # columns
 
@@ -28,6 +28,13 @@ _exclusive = threading.RLock()
 @cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _blas_of_numpy() -> Any:
+    """SciPy may bring a second BLAS, and the idle threads of each spin against the other's."""
+    paths = [each.filepath for each in _blas().lib_controllers]
+    return _blas().select(filepath=[each for each in paths if "numpy" in each] or paths)
 
 
 class Workers(ThreadPoolExecutor):
@@ -50,11 +57,12 @@ class Workers(ThreadPoolExecutor):
 
         `in_turn` is for work in SciPy's LAPACK, during which no other thread can run.
         """
-        if self._count == 1 or not self._cores:
+        if not self._cores:
             return list(self.map(work, jobs))
         together = 0 if in_turn else len(jobs) - len(jobs) % self._count
         done, rest = list(self.map(work, jobs[:together])), jobs[together:]
-        with _blas().limit(limits=self._cores // (1 if in_turn else max(len(rest), 1))):
+        lent = _blas() if in_turn else _blas_of_numpy()
+        with lent.limit(limits=self._cores // (1 if in_turn else max(len(rest), 1))):
             return [*done, *(map if in_turn else self.map)(work, rest)]
 
 
@@ -70,7 +78,10 @@ def workers(n_columns: int, height: int | None = None, n_rows: int = 0) -> Itera
         cores = _cores() if several else 1
         affordable = _SCRATCH_BYTES // (_MATRICES_PER_JOB * 8 * n_columns * (height or n_columns))
         count = max(1, min(cores, affordable))
-        with _blas().limit(limits=cores // count) if count > 1 else nullcontext():
+        with ExitStack() as limits:
+            if cores > 1:
+                limits.enter_context(_blas().limit(limits=1))
+                limits.enter_context(_blas_of_numpy().limit(limits=cores // count))
             executor = Workers(count, cores if n_columns >= _SHARED_WELL else 0)
             try:
                 yield executor

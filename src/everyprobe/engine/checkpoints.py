@@ -22,7 +22,7 @@ _notes = logging.getLogger("everyprobe.checkpoints")
 
 
 class Checkpoints:
-    """A file per pass, named for its files' sizes and dates, its other rows and its folds."""
+    """A file per pass, named for its files' stamps, its other rows and its folds."""
 
     def __init__(self, folder: Path) -> None:
         check_folder(folder)

@@ -85,8 +85,9 @@ def solve_sources(
     lost = found.dropped_directions or (found.unsearched_directions and fine_grained)
     doubtful = lost or not found.well_conditioned or found.rounding > _WANTED_ROUNDING
     if doubtful and sum(solution.probe.weights.shape) <= MAX_QR_COLUMNS:
-        solution = _solve(states := runner.states(sources, "qr"), settings, beyond)
-    return states, solution, findings
+        solution, lost = _solve(states := runner.states(sources, "qr"), settings, beyond), False
+    found = replace(solution.diagnostics, resolved=not lost)
+    return states, replace(solution, diagnostics=found), findings
 
 
 def _solve(states: Sequence[State], settings: Settings, beyond: Moments | None = None) -> Solution:

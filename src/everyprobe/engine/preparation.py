@@ -32,10 +32,10 @@ def prepare(
 ) -> tuple[Settings, dict[str, list[Source]]]:
     """For each representation, its training rows and then any test rows. All share their folds."""
     settings, reading = options.settings, options.reading
-    in_memory = in_memory or settings.probe == "rbf" or reading.window is not None
+    in_memory = in_memory or reading.window is not None
     stream_above = math.inf if in_memory else reader.STREAM_ABOVE / len(train[0])
     if options.execution.cluster is not None:
-        if in_memory:
+        if in_memory or settings.probe == "rbf":
             raise InputError(
                 f"{spelled('probe', 'rbf')} and {spelled('window')} need one machine; leave out "
                 f"{spelled('cluster')}."

@@ -1,5 +1,6 @@
 """Opening files with clear errors, and writing them whole or not at all."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray
 
 PathLike = str | os.PathLike[str]
+
+_STRETCHES, _STRETCH_BYTES = 17, 4_096
 
 
 def check_readable(path: Path) -> None:
@@ -30,19 +33,32 @@ class Stamp:
     path: Path
     size: int
     changed: int  # it tells checkpoints apart, but a worker's copy has a date of its own
+    sample: bytes  # a hash of a few stretches of its content
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
         found = path.stat()
-        return cls(path.absolute(), found.st_size, found.st_mtime_ns)
+        return cls(path.absolute(), found.st_size, found.st_mtime_ns, _sampled(path))
 
     def checked(self) -> Path:
-        if not self.path.is_file() or self.path.stat().st_size != self.size:
+        if not self.path.is_file() or (self.path.stat().st_size, _sampled(self.path)) != (
+            self.size,
+            self.sample,
+        ):
             raise InputError(
                 f"{self.path} is missing or has changed; leave the files as they are during an "
                 "audit, and give every worker of a cluster the same files at the same paths."
             )
         return self.path
+
+
+def _sampled(path: Path) -> bytes:
+    digest, last = hashlib.blake2b(digest_size=16), max(path.stat().st_size - _STRETCH_BYTES, 0)
+    with path.open("rb") as file:
+        for at in sorted({last * n // (_STRETCHES - 1) for n in range(_STRETCHES)}):
+            file.seek(at)
+            digest.update(file.read(_STRETCH_BYTES))
+    return digest.digest()
 
 
 def check_writable(path: Path) -> None:

@@ -148,8 +148,9 @@ def _spread(scores: LabelScores) -> dict[str, Any]:
     best, worst = scores.spectrum[-1], scores.worst_loss
     across = Axis.around([best, worst], padding=0.04)
     # With many factors the curve is steep in a narrow band, which gets points of its own.
-    band = np.linspace(*scores.task_interval(0.9999), _CURVE_POINTS)
-    losses = np.sort(np.concatenate([np.linspace(best, worst, _CURVE_POINTS // 3), band]))
+    many = len(scores.spectrum) > _CURVE_POINTS
+    band = np.linspace(*scores.task_interval(0.9999), _CURVE_POINTS // (1 + 2 * many))
+    losses = np.sort(np.r_[band, np.linspace(best, worst, 0 if many else _CURVE_POINTS // 3)])
     curve = charts.polyline(
         [across.low, best, *losses, across.high], [0, 0, *scores.cdf(losses), 1], across, Axis(0, 1)
     )

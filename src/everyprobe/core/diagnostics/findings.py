@@ -162,7 +162,11 @@ def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:
     if constant := [scores._features.names[at] for at in diagnostics.dead_features]:
         message = f"Left out {counted(len(constant), 'constant feature')} ({listing(constant)})."
         yield Finding("constant_features", message, "note")
-    if lost := diagnostics.dropped_directions or diagnostics.unsearched_directions:
+    lost = diagnostics.dropped_directions or diagnostics.unsearched_directions
+    if lost and diagnostics.resolved:
+        message = f"The features repeat each other in {counted(lost, 'direction')}."
+        yield Finding("collinear_features", message, "note")
+    elif lost:
         yield Finding(
             "collinear_features",
             f"The probes leave out {counted(lost, 'direction')} in which "

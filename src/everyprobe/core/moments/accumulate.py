@@ -22,7 +22,7 @@ BlockMoments = dict[Block, Moments]
 Form = Literal["dense", "smallest", "single", "qr"]
 
 _JOB_ROWS = 16_384
-_WIDE = 1_024  # columns; below it, a square per block costs too little to matter
+_WIDE = 256  # columns; below it, a square per block costs too little to matter
 
 
 def accumulate(

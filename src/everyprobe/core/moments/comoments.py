@@ -9,6 +9,8 @@ import numpy as np
 
 from everyprobe.core.types import Floats, Ints
 
+_PANEL_VALUES = 2**16
+
 
 @dataclass(frozen=True, eq=False)
 class _Roles:
@@ -66,11 +68,11 @@ class Dense(_Roles):
     def products_along(self, directions: Floats, centre: Floats) -> Floats:
         """U'U, for U = (rows - centre) @ directions."""
         bias = (self.mean - centre) @ directions
-        products = directions.T @ (self.scatter @ directions)
+        products = directions.T @ self.scatter @ directions
         return np.asarray((products + products.T) / 2 + self.mass * np.outer(bias, bias))
 
     def times(self, directions: Floats) -> Floats:
-        return self.scatter @ directions
+        return (directions.T @ self.scatter).T  # the quicker way round, for a few directions
 
     def among(self, rows: slice | Ints, columns: slice | Ints) -> Floats:
         """A part of the scatter."""
@@ -195,11 +197,20 @@ def pool(parts: Sequence[Moments]) -> Moments:
     root = np.vstack([np.sqrt(masses)[:, None] * offsets, *(part.root for part in factored)])
     if len(factored) == len(parts):
         return of_root(*roles, root, all(part.qr for part in factored), **more)
-    scatter = root.T @ root
-    for part in parts:
-        if isinstance(part, Dense):
-            scatter += part.scatter
+    squares = [part.scatter for part in parts if isinstance(part, Dense)]
+    scatter = root.T @ root if factored else np.empty_like(squares[0])
+    for rows in panels(len(scatter)):
+        if not factored:
+            np.matmul(root[:, rows].T, root, out=scatter[rows])
+        for each in squares:
+            scatter[rows] += each[rows]
     return Dense(*roles, scatter, **more)
+
+
+def panels(size: int) -> list[slice]:
+    """Stretches of a square's rows that stay in the cache through several steps."""
+    step = _PANEL_VALUES // max(size, 1) + 1
+    return [slice(at, at + step) for at in range(0, size, step)]
 
 
 class Complements:

@@ -10,7 +10,7 @@ import numpy as np
 from everyprobe.core.data import Block
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import COLUMNS_PER_ROW, MAX_OWN_PENALTIES
-from everyprobe.core.moments.comoments import Complements, Dense, Moments, of_controls, pool
+from everyprobe.core.moments.comoments import Complements, Dense, Moments, dense, of_controls, pool
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.controls import ControlPenalty, Partial, are_many, combined, grouped
 from everyprobe.core.probes.directions import Penalties
@@ -19,13 +19,16 @@ from everyprobe.core.probes.penalty import Search, best_by_direction, best_share
 from everyprobe.core.probes.rare_features import rare_features
 from everyprobe.core.probes.residuals import Residuals
 from everyprobe.core.probes.ridge import Fit, Probe
-from everyprobe.core.probes.solvers import tridiagonal
+from everyprobe.core.probes.solvers import subspace, tridiagonal
 from everyprobe.core.threads import Workers, workers
 from everyprobe.core.types import Floats, Ints
 
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
 _MOST_CHOICES = 10  # more folds than this share their choices of penalties
 _LEAST_ROWS_FOR_A_COPY = 10
+# From this many training rows a column, one X'X is quicker than an XX' for each probe.
+_SQUARE_FROM, _MOST_SPARE_COLUMNS = 0.7, 8_704
+_MOST_GROWTH = 16  # of a fold's memory
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Diagnostics:
     well_conditioned: bool
     rounding: float = 0.0  # about how far it can move an R²
     unsearched_directions: int = 0  # lost in rounding while the penalty was chosen
+    resolved: bool = False  # whether what was dropped is lost in the rounding of the values too
     copies: tuple[tuple[int, int], ...] = ()  # a feature, and the factor that it repeats
 
 
@@ -140,7 +144,8 @@ class Folds:
     ) -> None:
         self._controls = controls
         self._blocks, self._settings, self._executor = blocks, settings, executor
-        self.pooled = executor.map_evenly(pool, blocks)
+        total = sum(each.count for own in blocks for each in own)
+        self.pooled = executor.map_evenly(partial(_pooled, total), blocks)
         self._others = Complements(self.pooled)
         self.whole = pool(self.pooled)
         self._n = len(self.whole.mean[self.whole.factors])
@@ -172,7 +177,8 @@ class Folds:
                 found.matrices,
             )
 
-        n_parts, reduced = min(n_folds, _MOST_CHOICES), tridiagonal.suits(self.whole, len(grid))
+        n_parts = min(n_folds, _MOST_CHOICES)
+        reduced = tridiagonal.suits(self.whole, len(grid)) and not subspace.suits(self.whole)
         losses, lost, matrices = list[Floats](), 0, dict[int, Floats]()
         for start in range(0, n_folds, n_parts):
             folds = range(start, min(start + n_parts, n_folds))
@@ -187,7 +193,9 @@ class Folds:
         allow_zero = bool(np.isfinite(losses)[:, 0].all())
         return (
             ridge,
-            best_by_direction(grid, [*matrices.values()], counts, allow_zero, for_folds),
+            best_by_direction(
+                grid, [*matrices.values()], counts, allow_zero, for_folds, self._executor.map
+            ),
             lost,
         )
 
@@ -243,6 +251,17 @@ class Folds:
         blocks = [block for fold in self._blocks for block in fold]
         errors = [error for _, fold_errors in done for error in fold_errors]
         return Residuals.of(blocks, *zip(*errors, strict=True)), [fitted for fitted, _ in done]
+
+
+def _pooled(n_rows: int, blocks: Sequence[Moments]) -> Moments:
+    """A fold that is kept as rows is multiplied here, once, if the probes will want a square."""
+    fold = pool(blocks)
+    if isinstance(fold, Dense) or fold.qr:
+        return fold
+    columns = len(fold.mean)
+    least = _SQUARE_FROM * columns if columns <= _MOST_SPARE_COLUMNS else columns
+    worth_it = n_rows - fold.count >= least and _MOST_GROWTH * fold.count >= columns
+    return dense(fold) if worth_it else fold
 
 
 def inverse_lengths(moments: Moments) -> Floats:

@@ -45,22 +45,26 @@ def whitening(covariance: Floats) -> Floats:
     return np.asarray(basis @ (mixes[:, kept] / np.sqrt(variances[kept])))
 
 
-def choose(
-    grid: Floats, errors: Floats, n_rows: float, near: Ints | None = None
-) -> tuple[Penalties, int]:
-    """The penalties, and the place in the grid of the one that defined their directions.
+def choose(grid: Floats, errors: Floats, n_rows: float, many: bool) -> Penalties:
+    """`errors` holds R for each penalty of the grid, of which the last is infinite.
 
-    `errors` holds R for each penalty of the grid, of which the last is infinite. `near` limits
-    the places that may define the directions.
+    With `many` factors, the grid is one of whole decades.
     """
     spread = errors[-1]
     if not (basis := whitening(spread)).size:
-        return Penalties.shared(np.inf, len(spread)), 0
-    places = np.arange(len(grid) - 1) if near is None else near
-    best = np.linalg.eigvalsh(basis.T @ errors[places] @ basis)[:, 0]
-    place = int(places[_first_least(np.asarray(best, float))])
+        return Penalties.shared(np.inf, len(spread))
+    if many:  # the best single factor stands in for the best task
+        varying = spread.diagonal() > 0
+        best = (errors[:-1].diagonal(0, 1, 2)[:, varying] / spread.diagonal()[varying]).min(axis=1)
+    else:
+        best = np.linalg.eigvalsh(basis.T @ errors[:-1] @ basis)[:, 0]
+    place = _first_least(np.asarray(best, float))
     tasks = basis @ np.linalg.eigh(basis.T @ errors[place] @ basis)[1]
-    losses = np.einsum("ij,pij->pj", tasks, errors @ tasks)
+    if many:
+        losses = np.array([np.einsum("ij,ij->j", tasks, each @ tasks) for each in errors])
+        grid, losses = _with_midpoints(grid, losses)
+    else:
+        losses = np.einsum("ij,pij->pj", tasks, errors @ tasks)
     own, n = _first_least(losses), losses.shape[1]
     least, pooled = np.maximum(losses[own, range(n)], 0), np.ones(n, bool)
     while True:
@@ -71,7 +75,16 @@ def choose(
         pooled[gains.argmax()] = False
     apart, total = tasks[:, ~pooled], losses[pool, pooled].sum() + least[~pooled].sum()
     chosen = grid[own[~pooled]], apart, spread @ apart
-    return Penalties(float(grid[pool]), *chosen, int(pooled.sum()), float(total)), place
+    return Penalties(float(grid[pool]), *chosen, int(pooled.sum()), float(total))
+
+
+def _with_midpoints(grid: Floats, losses: Floats) -> tuple[Floats, Floats]:
+    """Between penalties a decade apart, a loss follows the cubic through its four neighbours."""
+    first = int(grid[0] == 0)
+    own, logs = grid[first:-1], np.log(np.maximum(losses[first:-1], 0) + _TIE)
+    middle = np.exp((9 * (logs[1:-2] + logs[2:-1]) - logs[:-3] - logs[3:]) / 16) - _TIE
+    both = np.append(grid, np.sqrt(own[1:-2] * own[2:-1]))
+    return np.sort(both), np.vstack([losses, middle])[both.argsort()]
 
 
 def _gain_by_chance(n: int, n_rows: float) -> float:

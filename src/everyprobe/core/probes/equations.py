@@ -50,11 +50,17 @@ class Equations:
 
     def normal(self) -> tuple[Floats, Floats]:
         """X'X and X'Z, fresh each time."""
-        train = dense(self.train)
-        products = train.scatter if self.intercept else train.products_about(self.centre)
-        gram, cross = self.standardized(products[self._live])
+        products, cross = self.unscaled()
+        gram = products / self.unit
         gram /= self.unit[:, None]
         return gram, cross / self.unit[:, None]
+
+    def unscaled(self) -> tuple[Floats, Floats]:
+        """The same before the features are standardized. It saves a copy, so do not change it."""
+        train = dense(self.train)
+        products = train.scatter if self.intercept else train.products_about(self.centre)
+        both = (self._live,) * 2 if isinstance(self._live, slice) else np.ix_(self.live, self.live)
+        return products[both], products[self._live, train.factors]
 
     @cached_property
     def rows(self) -> tuple[Floats, Floats]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from everyprobe.core.data import Batch
+from everyprobe.core.data import Batch, Lazy
 from everyprobe.core.limits import MAX_LANDMARKS, MAX_OWN_PENALTIES
-from everyprobe.core.moments.accumulate import accumulate, moments_of
+from everyprobe.core.moments.accumulate import BlockMoments, accumulate, moments_of
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.cross_validation import Solution, inverse_lengths, solve
 from everyprobe.core.probes.kernel import Kernel, Mapped, Scaling
@@ -29,7 +29,7 @@ def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
     """As `solve`. Each fold is scored with a kernel that the other folds chose."""
     train = rows[0]
     x, rng = train.features, np.random.default_rng([settings.random_state, 1])
-    order, scaling = rng.permutation(len(x)), Scaling.of(x)
+    order, scaling = train.rows.argsort()[rng.permutation(len(x))], Scaling.of(x)
     size = float(np.count_nonzero(scaling.unit) or 1) ** 0.5  # of a row, once it is scaled
     if not settings.standardize:
         size = float(np.linalg.norm(1 / scaling.unit[scaling.unit > 0])) or 1
@@ -57,8 +57,14 @@ def solve_rbf(settings: Settings, *rows: Batch) -> Solution:
 
 
 def _solve_with(kernel: Kernel, rows: Sequence[Batch], settings: Settings) -> Solution:
-    mapped = (replace(each, features=Mapped(kernel, each.features)) for each in rows)
-    train, *test = (accumulate(each, "smallest") for each in mapped)
+    def moments(batch: Batch) -> BlockMoments:
+        found, streamed = BlockMoments(), any(isinstance(own, Lazy) for own in batch.matrices)
+        for chunk in batch.chunks() if streamed else [batch]:
+            mapped = replace(chunk, features=Mapped(kernel, chunk.features))
+            found = accumulate(mapped, "smallest", found, overwrite=True)
+        return found
+
+    train, *test = map(moments, rows)
     solution = solve(settings, train, test[0] if test else None)
     probes = {fold: replace(each, kernel=kernel) for fold, each in solution.fold_probes.items()}
     return replace(solution, probe=replace(solution.probe, kernel=kernel), fold_probes=probes)

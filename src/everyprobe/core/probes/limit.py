@@ -11,16 +11,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 from scipy.special import chdtr, stdtrit
 
 from everyprobe.core.moments.comoments import Moments, of_controls
 from everyprobe.core.probes.directions import whitening
+from everyprobe.core.probes.solvers.cholesky import Cholesky, cholesky
 from everyprobe.core.types import Floats, Ints
 
 _ROWS_PER_COLUMN, _SPARE_ROWS = 2, 20
 _LEAST_BLOCKS = 5
 _ROUNDING = 1e-12  # of a feature's variance
+_INDEPENDENT = 1e-8  # of a feature's variance, that the earlier ones leave
 _IMPLAUSIBLE = 1e-7
 _LEVEL = 0.95
 
@@ -42,26 +44,28 @@ ERASED = Limit(
 
 class _LeastSquares(NamedTuple):
     kept: Ints  # independent features
-    lengths: Floats
-    factor: Floats  # of their correlations, by Cholesky
+    factor: Cholesky  # of their products
 
     @classmethod
     def of(cls, rows: Moments, least: Floats | float = 0) -> "_LeastSquares":
-        lengths = np.sqrt(np.where(rows.squares > least, rows.squares, np.inf))[rows.features, None]
-        gram = rows.among(rows.features, rows.features) / lengths
-        gram /= lengths.T
-        factor, order, rank, _ = lapack.dpstrf(gram.T, _ROUNDING, True, True)
-        kept = order[:rank] - 1
-        return cls(kept, lengths[kept], factor[:rank, :rank])
+        kept = np.flatnonzero((rows.squares > least)[rows.features])
+        own = rows.features if len(kept) == rows.n_features else kept
+        factor = cholesky(gram := rows.among(own, own), 0, None)
+        if factor and factor.upper.diagonal().min(initial=1) ** 2 > _INDEPENDENT:
+            return cls(kept, factor)
+        # Pivoting is several times slower, and only dependent features need it.
+        balance = gram.diagonal()[:, None] ** -0.5
+        lower, order, rank, _ = lapack.dpstrf((gram * balance * balance.T).T, _ROUNDING, True, True)
+        order = order[:rank] - 1
+        return cls(kept[order], Cholesky.given(lower[:rank, :rank].T, balance[order]))
 
     def whitened(self, products: Floats) -> Floats:
-        own = products[self.kept] / self.lengths
-        return solve_triangular(self.factor, own, lower=True, check_finite=False)
+        return self.factor.forward(products[self.kept])
 
     def to_residuals(self, rows: Moments) -> Floats:
-        own = solve_triangular(self.factor, self.whitened(rows.cross()), trans="T", lower=True)
+        own = self.factor(rows.cross()[self.kept])
         directions = np.eye(len(rows.mean), len(own.T), -rows.n_features)
-        directions[self.kept] = -own / self.lengths
+        directions[self.kept] = -own
         return directions
 
 

@@ -1,21 +1,23 @@
 """The held-out errors of every penalty, and the choice among them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from everyprobe.core.moments import Moments
 from everyprobe.core.options import Settings
-from everyprobe.core.probes.directions import Penalties, choose
+from everyprobe.core.probes.directions import Penalties, choose, whitening
 from everyprobe.core.probes.equations import Equations
-from everyprobe.core.probes.solvers import factorise
+from everyprobe.core.probes.solvers import factorise, subspace
+from everyprobe.core.probes.solvers.interface import Solver
 from everyprobe.core.types import Floats, Ints
 
 _STEPS_PER_DECADE = 4
 _DECADES_BELOW_ROWS = 8
 _DECADES_ABOVE_ROWS = 4
+_SLIGHT = 1e-3  # of a loss
 MANY_FACTORS = 128  # past this, a matrix for each penalty costs enough to be sparing with them
 
 
@@ -52,17 +54,31 @@ def search(
     without: Ints | None = None,
 ) -> Search:
     equations = Equations.of(train, settings, penalised=True, without=without)
-    solver = factorise(equations, grid)
-    wanted = places(len(grid), len(factor_weight)) if by_direction else np.arange(0)
-    losses, matrices = solver.errors(scored, factor_weight, wanted)
-    if solver.rank >= train.count - settings.intercept:
-        losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
-    if not by_direction:
-        return Search(losses, solver.lost, None)
     spread = scored.of_factors().products_about(equations.centre[scored.factors])
-    matrices = np.concatenate([matrices, np.zeros((1, *spread.shape))])
-    matrices += spread
-    return Search(losses, solver.lost, matrices)
+
+    def errors(solver: Solver, wanted: Ints) -> Search:
+        losses, matrices = solver.errors(scored, factor_weight, wanted)
+        if equations.full_rank - solver.lost >= train.count - settings.intercept:
+            losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
+        matrices = np.concatenate([matrices, np.zeros((1, *spread.shape))])
+        matrices += spread
+        return Search(losses, solver.lost, matrices)
+
+    wanted = places(len(grid), len(factor_weight))
+    for solver, first in subspace.ever_lower(equations, grid):
+        found = errors(solver, wanted)
+        if not _gains_below(np.asarray(found.matrices), int(np.searchsorted(wanted, first))):
+            break
+    else:
+        found = errors(factorise(equations, grid), wanted if by_direction else wanted[:0])
+    return found if by_direction else found._replace(matrices=None)
+
+
+def _gains_below(matrices: Floats, place: int) -> bool:
+    """Whether any task does better at a lower penalty than the one at this place."""
+    basis = whitening(matrices[place] + _SLIGHT**2 * matrices[-1])
+    gains = basis.T @ (matrices[place] - matrices[:place]) @ basis
+    return bool(np.linalg.eigvalsh(gains).max(initial=0) > _SLIGHT)
 
 
 def best_shared(grid: Floats, losses: Iterable[Floats], n_factors: int) -> float:
@@ -72,22 +88,28 @@ def best_shared(grid: Floats, losses: Iterable[Floats], n_factors: int) -> float
 
 
 def best_by_direction(
-    grid: Floats, matrices: Sequence[Floats], counts: Sequence[float], allow_zero: bool, each: bool
+    grid: Floats,
+    matrices: Sequence[Floats],
+    counts: Sequence[float],
+    allow_zero: bool,
+    each: bool,
+    mapping: Callable[..., Iterable[Penalties]] = map,
 ) -> list[Penalties]:
     """The penalties that all the parts choose and, with `each`, those without each part."""
     n, first = len(matrices[0][0]), int(not allow_zero)
     grid = np.append(grid[places(len(grid), n)], np.inf)[first:]
 
-    def chosen(without: int | None, near: Ints | None) -> tuple[Penalties, int]:
+    def chosen(without: int | None) -> Penalties:
         used = [at for at in range(len(counts)) if at != without]
-        errors = np.asarray(sum(matrices[at][first:] for at in used))
-        return choose(grid, errors, sum(counts[at] for at in used), near)
+        errors = matrices[used[0]][first:].copy()
+        for at in used[1:]:
+            errors += matrices[at][first:]
+        return choose(grid, errors, sum(counts[at] for at in used), n > MANY_FACTORS)
 
-    overall, place = chosen(None, None)
-    near = np.array([place]) if n > MANY_FACTORS else None
-    return [overall, *(chosen(at, near)[0] for at in range(len(counts) if each else 0))]
+    return [*mapping(chosen, [None, *range(len(counts) if each else 0)])]
 
 
 def places(n_penalties: int, n_factors: int) -> Ints:
     """The penalties that get a whole matrix."""
-    return np.append(0, np.arange(1, n_penalties, 1 + (n_factors > MANY_FACTORS)))
+    step = _STEPS_PER_DECADE if n_factors > MANY_FACTORS else 1
+    return np.append(0, np.arange(1, n_penalties, step))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.data import Matrix
-from everyprobe.core.moments.comoments import Moments, of_controls
+from everyprobe.core.moments.comoments import Factored, Moments, of_controls
 from everyprobe.core.options import Settings
 from everyprobe.core.probes.directions import Penalties
 from everyprobe.core.probes.equations import EPSILON, Equations
 from everyprobe.core.probes.kernel import Kernel
-from everyprobe.core.probes.solvers import factorise
+from everyprobe.core.probes.solvers import factorise, subspace
 from everyprobe.core.types import Floats, Ints
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
@@ -40,8 +40,15 @@ class Probe:
 
     def residual_products(self, scored: Moments) -> Floats:
         """U'U, where U holds the probe's residuals on the scored rows."""
-        to_residual = np.vstack([-self.weights, np.eye(self.weights.shape[1])])
-        return scored.products_along(to_residual, self.centre)
+        weights, own, factors = self.weights, scored.features, scored.factors
+        if isinstance(scored, Factored):
+            rows = scored.root_about(self.centre)
+            rows = rows[:, factors] - rows[:, own] @ weights
+            return rows.T @ rows
+        shift = scored.mass**0.5 * (scored.mean - self.centre)
+        bias = shift[factors] - shift[own] @ weights
+        half = (weights.T @ scored.scatter[own, own] / 2 - scored.scatter[factors, own]) @ weights
+        return np.asarray(half + half.T + scored.scatter[factors, factors] + np.outer(bias, bias))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +70,7 @@ def fit(
 ) -> Fit:
     """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
     distinct = np.unique([each for each in (penalties.pool, *penalties.own) if each < np.inf])
-    together = len(distinct) > _FEW_PENALTIES
+    together = len(distinct) > (1 if subspace.suits(train) and distinct.all() else _FEW_PENALTIES)
     found, solvers = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}, []
     for own in [distinct] if together else distinct[:, None]:
         equations = Equations.of(train, settings, bool(own.any()), without)

@@ -20,6 +20,7 @@ class Format:
     read: Callable[[Path, str | None, Reading], Table]  # given the path, and any KEY after it
     damage: tuple[type[Exception], ...] = ()  # what its library raises for a damaged file
     streams: bool = False  # whether its tables can leave their numbers in the file
+    scanned: bool = False  # whether opening a file reads all of it
 
     @contextmanager
     def parsing(self, path: object) -> Iterator[None]:

@@ -1,5 +1,8 @@
 """Arrow files, and the flat columns that we make of Arrow's nested ones."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
@@ -9,36 +12,57 @@ import pyarrow as pa
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format
+from everyprobe.io.paths import Stamp
+from everyprobe.io.tables.batched import BatchedTable, Piece
 from everyprobe.io.tables.metadata import apply_metadata
-from everyprobe.io.tables.table import LoadedTable, Table
+from everyprobe.io.tables.table import Table
 
 
 def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
     """Either the file format, which Feather is too, or the stream format."""
-    import pyarrow.dataset  # slow to import
-    import pyarrow.feather
+    with _opened(path, path) as (schema, _):
+        names = flat(pa.Table.from_batches([], schema)).column_names
+    table = BatchedTable(str(path), names, partial(_pieces, Stamp.of(path), path))
+    apply_metadata(table, schema)
+    return table.offering(key)
 
-    with FORMAT.parsing(path), pa.memory_map(str(path)) as file:
-        seekable = (mark := file.read(6)) == b"ARROW1"
+
+def _pieces(stamp: Stamp, path: Path) -> Iterator[Piece]:
+    with _opened(stamp.checked(), path) as (schema, batches):
+        yield Piece(flat(pa.Table.from_batches([], schema)).columns, None)
+        for batch in batches:
+            batch.validate(full=True)
+            yield Piece(flat(pa.Table.from_batches([batch])).columns, None)
+
+
+@contextmanager
+def _opened(path: Path, name: Path) -> Iterator[tuple[Any, Iterable[Any]]]:
+    """The file is not mapped, since pages that were read would stay in memory."""
+    import pyarrow.feather  # slow to import
+
+    with FORMAT.parsing(name), pa.OSFile(str(path)) as file:
+        mark = file.read(6)
         file.seek(0)
         if mark.startswith(b"FEA1"):  # Feather's first version
             reader = pyarrow.feather.read_table(path, memory_map=False).to_reader()
+        elif mark == b"ARROW1":
+            reader = pa.ipc.open_file(file)
+            _check_batches(path, reader)
+            yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+            return
         else:
-            reader = pa.ipc.open_file(file) if seekable else pa.ipc.open_stream(file)
-        batches = reader
-        if seekable:
-            n_rows = pyarrow.dataset.dataset(path, format="ipc").count_rows()
-            check_unpacked_size(path, n_rows * sum(map(_least_bytes, reader.schema.types)))
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-        kept, n_bytes = [], 0
-        for batch in batches:  # only reading tells the size of vectors and text
-            batch.validate(full=True)
-            check_unpacked_size(path, n_bytes := n_bytes + batch.get_total_buffer_size())
-            kept.append(batch)
-        contents = flat(pa.Table.from_batches(kept, reader.schema))
-        table = LoadedTable(str(path), contents.column_names, contents.columns)
-    apply_metadata(table, reader.schema)
-    return table.offering(key)
+            reader = pa.ipc.open_stream(file)
+        yield reader.schema, reader
+
+
+def _check_batches(path: Path, reader: Any) -> None:
+    """A compressed batch may be far larger than its file."""
+    import pyarrow.dataset
+
+    n_rows = pyarrow.dataset.dataset(path, format="ipc").count_rows() // max(
+        reader.num_record_batches, 1
+    )
+    check_unpacked_size(path, n_rows * sum(map(_least_bytes, reader.schema.types)))
 
 
 def _least_bytes(kind: Any) -> int:
@@ -60,4 +84,11 @@ def flat(table: Any) -> Any:
 
 # Names and metadata are decoded by Python, which fails in ways of its own.
 ARROW_DAMAGE = pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError
-FORMAT = Format("Arrow", (".arrow", ".feather", ".ipc", ".arrows"), read_arrow, ARROW_DAMAGE)
+FORMAT = Format(
+    "Arrow",
+    (".arrow", ".feather", ".ipc", ".arrows"),
+    read_arrow,
+    ARROW_DAMAGE,
+    streams=True,
+    scanned=True,
+)

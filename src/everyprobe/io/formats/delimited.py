@@ -2,10 +2,13 @@
 
 import codecs
 import csv
-import io
-from functools import reduce
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,21 +17,22 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from everyprobe.core.errors import InputError, counted
-from everyprobe.core.limits import check_column_count, check_unpacked_size
+from everyprobe.core.limits import check_column_count
 from everyprobe.core.options import Reading, spelled
-from everyprobe.core.types import Ints
 from everyprobe.io.formats import Format
+from everyprobe.io.paths import Stamp
+from everyprobe.io.tables.batched import BatchedTable, Piece
 from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header, with_row_names
 from everyprobe.io.tables.separators import SPACES, by_spaces, split_sample
 from everyprobe.io.tables.table import Table
 
-_BLOCK_BYTES = 16 * 2**20
-_BYTES_PER_CHARACTER = 3  # the cells, their trimmed copies and the numbers
+_BLOCK_BYTES, _BYTES_PER_COLUMN = 2**21, 2**13  # Arrow reads dozens of blocks ahead
+_MOST_BLOCK_BYTES = 2**24
+_COPIES = 2  # the cells, and the numbers
 
 
 def read_delimited(path: Path, key: str | None, options: Reading) -> Table:
-    check_unpacked_size(path, _BYTES_PER_CHARACTER * path.stat().st_size)
-    try:
+    with _parsing(path, options.encoding):
         with path.open(encoding=options.encoding) as file:
             skipped = options.skip_rows or 0
             sample = [
@@ -44,12 +48,9 @@ def read_delimited(path: Path, key: str | None, options: Reading) -> Table:
         check_column_count(path, width)
         if first_line - skipped == len(sample) < SAMPLE_LINES:
             raise InputError(f"{path} holds no rows below its header; check the file.")
-        columns, lines = _read_body(path, options.encoding, separator, first_line, width)
-    except UnicodeError:
-        raise not_text(path, options.encoding) from None
-    except (csv.Error, pa.ArrowInvalid) as error:
-        raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
-    table = under_header(str(path), header, columns, lines, "on line")
+    pieces = partial(_pieces, Stamp.of(path), path, options.encoding, separator, first_line, width)
+    table = under_header(header, width, lambda names: BatchedTable(str(path), names, pieces))
+    table.n_bytes *= _COPIES
     table.decimal, table.separator = options.decimal, separator
     return table.offering(key)
 
@@ -61,20 +62,20 @@ def not_text(path: Path, encoding: str) -> InputError:
     )
 
 
-def _as_tabs(path: Path, encoding: str) -> Any:
-    """Arrow cannot take a run of spaces for one separator."""
-    text = io.StringIO()
-    with path.open(encoding=encoding) as file:
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(by_spaces(file))
-    return pa.BufferReader(text.getvalue().encode())
+@contextmanager
+def _parsing(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise not_text(path, encoding) from None
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
 
 
-def _read_body(
-    path: Path, encoding: str, separator: str, skip: int, width: int
-) -> tuple[list[Any], Ints]:
-    names, source = [str(position) for position in range(width)], path
-    if separator == SPACES:
-        source, encoding, separator = _as_tabs(path, encoding), "utf-8", "\t"
+def _pieces(
+    stamp: Stamp, path: Path, encoding: str, separator: str, skip: int, width: int
+) -> Iterator[Piece]:
+    """Trimmed cells, without the rows that are empty."""
     blank: list[int] = []
     ragged: list[Any] = []
 
@@ -85,41 +86,64 @@ def _read_body(
         blank.append(row.number)
         return "skip"
 
-    try:
-        table = pyarrow.csv.read_csv(
-            source,
-            pyarrow.csv.ReadOptions(
-                skip_rows=skip,
-                column_names=names,
-                encoding=codecs.lookup(encoding).name,
-                block_size=_BLOCK_BYTES,
-                use_threads=False,  # threads would lose the line numbers
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged_row,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
-        )
-    except pa.ArrowInvalid:
-        if ragged:
+    with _parsing(path, encoding), ExitStack() as stack:
+        source, line = stamp.checked(), skip + 1
+        # Arrow cannot take a run of spaces for one separator. It decodes through Python, on a
+        # thread that must not outlive the reading.
+        if separator == SPACES or codecs.lookup(encoding).name != "utf-8":
+            plain = Path(stack.enter_context(TemporaryDirectory()), "plain")
+            with source.open(encoding=encoding) as file, plain.open("w", encoding="utf-8") as text:
+                if separator == SPACES:
+                    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(by_spaces(file))
+                else:
+                    shutil.copyfileobj(file, text)
+            source, separator = plain, separator.replace(SPACES, "\t")
+        try:
+            reader = stack.enter_context(_opened(source, separator, skip, width, on_ragged_row))
+            yield Piece([pa.array([], pa.string())] * width, None)  # there may be no other
+            for batch in reader:
+                lines = np.setdiff1d(line + np.arange(len(batch) + len(blank)), blank)[: len(batch)]
+                line = lines[-1] + 1 if len(lines) else line
+                yield _trimmed(batch.columns, lines, not_text(path, encoding))
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
             cells = counted(ragged[0].actual_columns, "cell")
             raise InputError(
                 f"Line {ragged[0].number} of {path} has {cells} where the table has {width}; mend "
                 f"or delete that line, or pass {spelled('skip_rows')} if it is above the header."
             ) from None
-        raise
+
+
+def _opened(source: Path, separator: str, skip: int, width: int, on_ragged_row: Any) -> Any:
+    names = [str(position) for position in range(width)]
+    return pyarrow.csv.open_csv(
+        source,
+        pyarrow.csv.ReadOptions(
+            skip_rows=skip,
+            column_names=names,
+            block_size=min(max(_BLOCK_BYTES, _BYTES_PER_COLUMN * width), _MOST_BLOCK_BYTES),
+            use_threads=False,  # threads would lose the line numbers
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_ragged_row,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
+    )
+
+
+def _trimmed(cells: list[Any], lines: Any, undecodable: InputError) -> Piece:
     try:
-        columns = [pc.utf8_trim_whitespace(column.cast(pa.string())) for column in table.columns]
+        columns = [pc.utf8_trim_whitespace(column.cast(pa.string())) for column in cells]
     except pa.ArrowInvalid:
-        raise not_text(path, encoding) from None
-    lines = np.setdiff1d(skip + 1 + np.arange(len(table) + len(blank)), blank)
+        raise undecodable from None
+    if pc.all(pc.not_equal(columns[0], "")).as_py() is not False:
+        return Piece(columns, lines)
     filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
-    if pc.all(filled).as_py() is not False:
-        return columns, lines
-    return [column.filter(filled) for column in columns], lines[filled.to_numpy()]
+    return Piece([column.filter(filled) for column in columns], lines[np.asarray(filled)])
 
 
-FORMAT = Format("CSV", (".csv", ".tsv", ".txt", ".dat"), read_delimited)
+FORMAT = Format("CSV", (".csv", ".tsv", ".txt", ".dat"), read_delimited, streams=True, scanned=True)

@@ -16,7 +16,7 @@ from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format
 from everyprobe.io.formats.npz import ZIP_DAMAGE
 from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header
-from everyprobe.io.tables.table import Table, column_of
+from everyprobe.io.tables.table import LoadedTable, Table, column_of
 
 _BYTES_PER_CHARACTER = 4
 _BYTES_PER_CELL = 64
@@ -46,7 +46,10 @@ def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
     columns = [column_of([cells[at][place] for at in body]) for place in range(len(cells[0]))]
     if header is None:  # a table need not start in column A
         columns = [column for column in columns if column.null_count < len(column)]
-    table = under_header(source, header, columns, np.array(body) + skipped + 1, "in row")
+    lines = np.array(body) + skipped + 1
+    table = under_header(
+        header, len(columns), lambda names: LoadedTable(source, names, columns, lines, "in row")
+    )
     table.decimal = options.decimal
     return table
 

@@ -73,13 +73,19 @@ class Files:
         may_stream = stream_above < math.inf and kind.streams
         for path in self.paths:
             check_readable(path)
-        if sharded and not may_stream:
+        if (sharded or kind.scanned) and not may_stream:
             check_unpacked_size(self, sum(path.stat().st_size for path in self.paths))
-        shards = [kind.read(path, self.key, reading) for path in self.paths]
+        shards, n_bytes = list[Table](), 0
+        for path in self.paths:
+            shards.append(kind.read(path, self.key, reading))
+            if may_stream and (n_bytes := n_bytes + shards[-1].n_bytes) > stream_above:
+                shards[-1].forget()
         if self.path.is_dir() and self.key is None and not isinstance(shards[0], ArrayTable):
             _add_partitions([each.relative_to(self.path) for each in self.paths], shards)
         table = ShardedTable(str(self), shards) if sharded else shards[0]
         table.streaming = may_stream and table.n_bytes > stream_above
+        for shard in shards:
+            shard.streaming = table.streaming
         if not (table.streaming or table.mapped):
             check_unpacked_size(self, table.n_bytes)
         return table

@@ -112,7 +112,7 @@ def _opened(given: Any, reading: Reading) -> Recording:
 def _signals(table: Table, positions: list[int]) -> list[int]:
     """The columns that are not labels, markers or clocks."""
     stored = table.matrix(positions) is not None
-    numeric = [at for at in positions if stored or has_numbers(table, at)]
+    numeric = [at for at in positions if stored or has_numbers(table, at, 0.5)]
     left_out = {at: "not numeric" for at in positions if at not in numeric}
     values = decode(table, numeric, _decoding()).values if numeric else None
     if values is not None and values.shape[1] == len(numeric):
@@ -145,7 +145,7 @@ def _clock_rate(table: Table, others: list[int]) -> float | None:
 
 def _times(table: Table, at: int) -> tuple[Floats, float | None]:
     """A column's values, and how many of them make a second if it says so."""
-    if not has_numbers(table, at):
+    if not has_numbers(table, at, 0.5):
         try:
             stamps = np.array(table.column(at).cast(pa.timestamp("ns")))
         except pa.ArrowException:

@@ -64,8 +64,7 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
         check_unpacked_size(table.source, table.n_rows * width * kind.itemsize)
         matrices = [part.one_hot() if isinstance(part, Category) else part for part in parts]
         values = np.column_stack(matrices or [np.empty((0, 0))])
-    for rows in table.spans():
-        _check_no_total(table, [part[rows.start : rows.stop] for part in plain], rows)
+    _check_spans(table, plain)
     levels = {
         title: name
         for name, part, own in zip(names, parts, titles, strict=True)
@@ -97,7 +96,7 @@ class _RowNames:
     @cached_property
     def _column(self) -> Column | None:
         table = self.table
-        if table.streaming or not table.named:
+        if table.streaming or not table.named:  # every column would take a pass
             return None
         for at in range(len(table.names)):
             own = table.column(at)
@@ -305,16 +304,22 @@ def _trimmed(column: Column) -> Column:
     return composed.take(pc.index_in(text, distinct))
 
 
-def _check_no_total(table: Table, parts: Sequence[AnyArray], rows: range) -> None:
-    filled = [part for part in parts if part.ndim == 1 and np.isfinite(part[-1])]
-    if len(rows) < _LEAST_ROWS_OF_A_TOTAL or not filled:
-        return
-    last = np.array([part[-1] for part in filled])
+def _check_spans(table: Table, parts: Sequence[AnyArray]) -> None:
+    for rows in (each for each in table.spans() if each):
+        own = [part[rows.start : rows.stop] for part in parts if part.ndim == 1]
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = np.array([np.nansum(part[:-1]) for part in own])
+            largest = np.array([np.abs(np.nan_to_num(part[:-1])).max(initial=0) for part in own])
+        where, last = f"{table.source}, {table.place(rows[-1])}", np.array([p[-1] for p in own])
+        check_no_total(where, last, sums, largest, len(rows))
+
+
+def check_no_total(
+    where: str, last: AnyArray, sums: AnyArray, largest: AnyArray, n_rows: int
+) -> None:
+    """Of each column: its last value, and the sum and the largest size of its others."""
+    filled = np.isfinite(last)
     with np.errstate(invalid="ignore", over="ignore"):
-        sums = np.array([np.nansum(part[:-1]) for part in filled])
-        largest = np.array([np.abs(np.nan_to_num(part[:-1])).max() for part in filled])
-        if np.allclose(last, sums, rtol=1e-4, atol=0) and (np.abs(last) > largest).any():
-            raise InputError(
-                f"The last row of {table.source}, {table.place(rows[-1])}, is the total "
-                "of the others; delete it."
-            )
+        alike = np.allclose(last[filled], sums[filled], rtol=1e-4, atol=0)
+    if n_rows >= _LEAST_ROWS_OF_A_TOTAL and alike and (np.abs(last) > largest)[filled].any():
+        raise InputError(f"The last row of {where}, is the total of the others; delete it.")

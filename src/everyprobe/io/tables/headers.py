@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from itertools import pairwise
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import Reading, spelled
-from everyprobe.core.types import Ints
-from everyprobe.io.tables.table import Column, LoadedTable, Table
+from everyprobe.io.tables.table import Table
 
 SAMPLE_LINES = 200
 _LEAST_STEPS = 9  # ten numbers are in order by chance once in two million rows
@@ -90,17 +89,15 @@ def with_row_names(rows: list[list[str]]) -> list[list[str]]:
     return [["", *row] if row is header else row for row in rows]
 
 
-def under_header(
-    source: str, header: list[str] | None, columns: Sequence[Column], lines: Ints, where: str
-) -> Table:
-    positions = [str(at) for at in range(len(columns))]
-    names = (header + [""] * len(columns))[: len(columns)] if header else positions
-    table = LoadedTable(source, names, columns, lines, where)
+def under_header(header: list[str] | None, width: int, make: Callable[[list[str]], Table]) -> Table:
+    """The table that `make` gives for the columns' names."""
+    positions = [str(at) for at in range(width)]
+    table = make(names := (header + [""] * width)[:width] if header else positions)
     table.named, table.typed_by_hand = names != positions, True
     if header is None:
         table.lacks_header = True
         table.notes.append(
-            f"{source} starts with numbers, so it was read as having no header; if they are one, "
+            f"{table.source} starts with numbers, so it was read as having no header; if they are one, "
             f"pass {spelled('header', 'yes')}."
         )
     return table

@@ -1,6 +1,7 @@
 """What every solver offers, and the two forms that several of them share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +47,9 @@ class Solver(ABC):
         weights, among = (each.reshape(len(each), -1, n) for each in (weights, among))
         among -= 2 * across[:, None]
         losses = np.einsum("ipj,ipj->pj", weights, among) @ factor_weight**2
-        return losses, _symmetric([weights[:, at].T @ among[:, at] for at in places], n)
+        return losses, _symmetric(
+            (weights[:, at].T @ among[:, at] for at in places), len(places), n
+        )
 
     def rounding(self, growth: float) -> tuple[float, bool]:
         """How cancellation of this size magnifies rounding, and whether the solve was stable."""
@@ -90,9 +93,11 @@ class Eigenbasis(Solver):
         quadratic *= among
         scales = 1 / (self.values + self.penalties[:, None])  # (penalties, rank)
         losses = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
-        return losses, _symmetric(self._matrices(among, across, scales[places]), len(fitted.T))
+        return losses, _symmetric(
+            self._matrices(among, across, scales[places]), len(places), len(fitted.T)
+        )
 
-    def _matrices(self, among: Floats, across: Floats, scales: Floats) -> list[Floats]:
+    def _matrices(self, among: Floats, across: Floats, scales: Floats) -> Iterable[Floats]:
         n, products = self.cross.shape[1], None
         if 0 < len(scales) * n <= _FEW_COLUMNS and self.rank > len(scales) and self._is_tame:
             # The penalties' scales span only a few dimensions, so a few products give them all.
@@ -102,10 +107,10 @@ class Eigenbasis(Solver):
             few = (among @ columns.reshape(self.rank, -1)).reshape(columns.shape)
             products = np.tensordot(mixes[:, kept] * sizes[kept], few, (1, 1))
         weights = (each[:, None] * self.cross for each in scales)
-        return [
+        return (
             own.T @ ((among @ own if products is None else products[at]) - 2 * across)
             for at, own in enumerate(weights)
-        ]
+        )
 
     def rounding(self, growth: float) -> tuple[float, bool]:
         if not (self.squared and self.rank):
@@ -120,17 +125,23 @@ class Eigenbasis(Solver):
 
     def _products(self, scored: Moments) -> tuple[Floats, Floats]:
         """V'X'XV and V'X'Z of other rows."""
-        equations, rank, n = self.equations, self.rank, self.cross.shape[1]
+        equations = self.equations
         if isinstance(scored, Factored):
             features, factors = equations.standardized(scored.root_about(equations.centre))
             along = features @ self.span
             along = along if self.mixing is None else along @ self.mixing
             return along.T @ along, along.T @ factors
-        directions = equations.in_own_units(np.pad(self.vectors, [(0, 0), (0, n)]), n)
-        directions[scored.factors, rank:] = np.eye(n)
-        products = scored.products_along(directions, equations.centre)
-        return products[:rank, :rank], products[:rank, rank:]
+        vectors, own = equations.in_own_units(self.vectors), scored.features
+        shift = scored.mass**0.5 * (scored.mean - equations.centre)
+        bias = shift[own] @ vectors
+        among = vectors.T @ scored.scatter[own, own] @ vectors
+        among += np.outer(bias, bias)
+        return among, vectors.T @ scored.cross() + np.outer(bias, shift[scored.factors])
 
 
-def _symmetric(matrices: list[Floats], n: int) -> Floats:
-    return np.array([(each + each.T) / 2 for each in matrices]).reshape(-1, n, n)
+def _symmetric(matrices: Iterable[Floats], count: int, n: int) -> Floats:
+    found = np.empty((count, n, n))
+    for into, each in zip(found, matrices, strict=True):
+        np.add(each, each.T, out=into)
+        into /= 2
+    return found

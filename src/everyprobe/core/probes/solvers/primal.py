@@ -13,9 +13,10 @@ def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
     """For one penalty, unless the system is near singular."""
     if len(penalties) > 1 or not isinstance(equations.train, Dense):
         return None
-    gram, cross = equations.normal()
-    solve = cholesky(gram, penalties[0], TRUSTED_CONDITION)
-    return Solved(equations, penalties, equations.full_rank, solve(cross)) if solve else None
+    (gram, cross), unit = equations.unscaled(), equations.unit
+    if (solve := cholesky(gram, penalties[0] * unit**2, TRUSTED_CONDITION)) is None:
+        return None
+    return Solved(equations, penalties, equations.full_rank, solve(cross) * unit[:, None])
 
 
 def by_eigenvectors(equations: Equations, penalties: Floats) -> Eigenbasis:
