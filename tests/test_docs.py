@@ -48,6 +48,7 @@ def test_public_names_are_listed():
         ep.Audit,
         ep.LayerComparison,
         ep.Retention,
+        ep.Separation,
         ep.Accumulator,
         ep.LearningCurve,
         ep.pretext.Check,

@@ -59,7 +59,16 @@ def test_gcl_with_a_continuous_auxiliary():
     z = rng.laplace(size=auxiliary.shape) * np.exp(auxiliary)
     x = ep.simulate.mixing("thesis", 3, n_layers=1)(z)
     gcl = GCL(**SMALL).fit(x[2000:], auxiliary[2000:])
+    assert gcl.converged_
     assert ep.metrics.mcc(gcl.transform(x[:2000]), abs(z[:2000])).score > 0.9
+
+
+def test_gcl_warns_of_a_source_that_the_auxiliary_leaves_alone():
+    rng = np.random.default_rng(0)
+    auxiliary = rng.uniform(-1.5, 1.5, (6_000, 1))
+    z = rng.laplace(size=(6_000, 2)) * np.exp(auxiliary * [1, 0])
+    with pytest.warns(ConvergenceWarning, match="have lost 1 source"):
+        GCL(n_layers=1, max_steps=2_000, batch_size=64).fit(z @ [[1, 0.5], [0.3, 1]], auxiliary)
 
 
 @pytest.mark.parametrize(("n_sources", "n_layers"), [(3, 2), slow(10, 3)])

@@ -42,7 +42,7 @@ def test_small_files_that_unpack_to_huge_ones(cli):
     np.save("z.npy", np.arange(9))
     with h5py.File("x.h5", "w") as file:
         file.create_dataset("x", (10**8, 512), "f4", chunks=True)
-    assert "190.7 GiB" in cli("audit", "x.h5", "z.npy", "--probe", "rbf").err
+    assert "190.7 GiB" in cli("audit", "x.h5", "z.npy", "--window", 4).err
     assert "100,000,000 rows but z.npy has 9" in cli("audit", "x.h5", "z.npy").err
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1000000"] = 1

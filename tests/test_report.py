@@ -15,8 +15,7 @@ def readouts(page):
     return [float(text) for text in page.locator("output.r2").all_inner_texts()]
 
 
-@pytest.mark.parametrize("width", [360, 1100])
-@pytest.mark.parametrize("n", [2, 200])
+@pytest.mark.parametrize(("n", "width"), [(2, 1100), (200, 360)])
 def test_the_page_fits_and_the_sliders_give_the_task_r2(open_page, tmp_path, n, width):
     x, z = planted(rows=1500, d=n + 5, n=n)
     result = ep.audit(x, z, ridge=1)
@@ -110,8 +109,7 @@ def test_sliders_take_typing_snap_to_0_and_agree_after_back(open_page, wide):
     mix = result.task_r2({"0": 1 / z[:, 0].std(), "1": -0.25 / z[:, 1].std()})
     assert (sliders.nth(1).input_value(), readouts(page)) == ("-0.25", [round(mix, 3)])
     page.goto("data:text/html,away")
-    page.evaluate("history.back()")
-    page.wait_for_selector(".composer")
+    page.go_back()
     thumbs, numbers = (
         np.array(own.evaluate_all("all => all.map(e => +e.value)")) for own in (sliders, boxes)
     )

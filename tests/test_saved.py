@@ -104,3 +104,31 @@ def test_version_2_opens_with_real_labels():
         assert_same_audit(found.denoised, expected.denoised)
         assert found.controls_r2 == pytest.approx(expected.controls_r2)
         assert found.best_r2_limit == pytest.approx(expected.best_r2_limit)
+
+
+def test_version_2_opens_with_layers_retention_and_splines():
+    layers = ep.load(FIXTURES / "layers-2.safetensors")
+    assert layers.ranking == ["1", "0"]
+    assert_same_audit(layers.audits["1"], ep.audit(X, Z, ridge=1))
+    kept, expected = (
+        ep.load(FIXTURES / "retention-2.safetensors"),
+        ep.retention(X, compress="pca:2,int4"),
+    )
+    assert kept.kept == pytest.approx(expected.kept)
+    for adapter in (kept.adapter("int4"), ep.load(FIXTURES / "adapter-2.safetensors")):
+        assert np.abs(adapter.transform(adapter.compress(X)) - X).max() < np.ptp(X) / 15
+    flow, rows = (
+        ep.load(FIXTURES / "SegmentFlow-2.safetensors"),
+        np.load(FIXTURES / "learner-rows-2.npz"),
+    )
+    assert "splines" in flow.reason_
+    assert_allclose(flow.transform(rows["x"]), rows["SegmentFlow"], atol=1e-4)
+    assert_allclose(flow.inverse_transform(rows["SegmentFlow"]), rows["x"], atol=1e-3)
+
+
+def test_a_flow_of_version_1_cleans_and_reports(tmp_path):
+    x = np.load(FIXTURES / "learner-rows-1.npz")["x"]
+    parts = ep.separate(x, FIXTURES / "SegmentFlow-1.safetensors")
+    assert_allclose(parts.flow.transform(parts.clean(0)), parts.components * [0, 1], atol=1e-3)
+    parts.report(tmp_path / "page.html")
+    assert ", kept" in (tmp_path / "page.html").read_text()

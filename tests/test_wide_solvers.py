@@ -13,10 +13,10 @@ from everyprobe.core.probes.solvers.cholesky import cholesky
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 
-def with_faint_signal(x, z):
+def with_faint_signal(x, z, size):
     """The first factor shows only in the small difference of two columns."""
     x = x.astype(float)
-    x[:, 1] = x[:, 0] + 3e-3 * x[:, 0].std() * z[:, 0]
+    x[:, 1] = x[:, 0] + size * x[:, 0].std() * z[:, 0]
     return x, z
 
 
@@ -26,7 +26,8 @@ def with_faint_signal(x, z):
         (layer(900, 400, 2), {}),
         (layer(450, 900, 2), {}),
         (layer(900, 400, 2), {"ridge": "shared", "intercept": False, "standardize": False}),
-        (with_faint_signal(*layer(900, 400, 2)), {}),
+        (with_faint_signal(*layer(900, 400, 2), 3e-3), {}),
+        (with_faint_signal(*layer(900, 400, 2), 3e-5), {}),
     ],
 )
 def test_the_small_space_chooses_and_scores_as_the_eigenvectors_do(monkeypatch, rows, options):

@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,7 @@ _WEAK_MATCH = 0.3  # correlation
 _log = logging.getLogger("everyprobe.recordings")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Separation:
     """A recording, taken apart. `separate` makes one.
 
@@ -46,10 +47,11 @@ class Separation:
         (800, 3)
     """
 
-    def __init__(self, recording: Recording, flow: "SegmentFlow", facts: words.Facts) -> None:
-        self._recording, self._facts = recording, facts
-        self.flow, self.sample_rate = flow, recording.sample_rate
-        self.components: Floats = flow.transform(recording)
+    flow: "SegmentFlow"
+    components: Floats
+    sample_rate: float | None
+    _recording: Recording
+    _facts: words.Facts
 
     @property
     def linear_components(self) -> Floats:
@@ -276,7 +278,7 @@ def separate(
         [*map(str, cautions), *found.notes],
         inputs,
     )
-    return Separation(found, model, facts)
+    return Separation(model, model.transform(found), found.sample_rate, found, facts)
 
 
 def as_flow(given: "SegmentFlow | PathLike | None") -> "SegmentFlow":

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from everyprobe.core.errors import InputError
+from everyprobe.core.errors import InputError, counted
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns, to_numpy
 from everyprobe.learn.contrastive import Contrastive, logistic_loss
@@ -22,6 +22,8 @@ from everyprobe.learn.training import Recipe
 
 _SHUFFLES = 8
 _HEAD_WIDTH = 64
+_CHECKED_ROWS = 50_000
+_REPEATED = 0.4  # an eigenvalue of the outputs' correlations. Those of distinct sources are near 1
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,21 @@ class GCL(Contrastive):
                 "natural.bias": np.zeros(n + 1),
             }
         rows = {"x": self._whitening(values[kept]), "auxiliary": given}
-        outcome = self._train(AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2))
+        history, problem = self._train(AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2))
         self._fit_ica(rows["x"][~held])
-        return self._conclude(*outcome)
+        return self._conclude(history, problem or self._lost_sources(rows["x"]))
+
+    def _lost_sources(self, whitened: AnyArray) -> str | None:
+        """An output that finds no source of its own repeats another's, and ICA makes it noise."""
+        outputs = self._outputs(whitened[:: len(whitened) // _CHECKED_ROWS + 1])
+        outputs = (outputs - outputs.mean(axis=0)) / (outputs.std(axis=0) + 1e-12)
+        if not (lost := np.sum(np.linalg.eigvalsh(outputs.T @ outputs / len(outputs)) < _REPEATED)):
+            return None
+        return (
+            f"seems to have lost {counted(int(lost), 'source')}, since its outputs repeat each "
+            "other; that many components are noise, so try another random_state, or an auxiliary "
+            "that moves each source in its own way."
+        )
 
     def _extractor(self) -> Extractor:
         return Extractor(self.n_layers, "abs")

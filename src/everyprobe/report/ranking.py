@@ -169,8 +169,8 @@ def of_difference(pair: Difference, scale: str) -> dict[str, str]:
     won = pair.directions_won
     points = {
         "Worst task": f"{_difference(pair, pair.worst_loss, pair.worst_loss_ci, scale)}. A paired "
-        "interval is of the difference on the same rows, so it can leave out 0 where their separate "
-        "intervals overlap.",
+        "interval is of the difference on the same rows, so it can leave out 0 where their "
+        "separate intervals overlap.",
         "Average task": (
             f"{_difference(pair, pair.expected_loss, pair.expected_loss_ci, scale)}, so on a "
             f"random mix of the factors {f'{ahead} is' if ahead else 'neither is clearly'} better."

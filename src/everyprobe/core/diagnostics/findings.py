@@ -1,7 +1,7 @@
 """What a reader should know before trusting an audit. docs/warnings.md lists the codes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _FEW_BLOCKS = 5
 _ROWS_PER_FEATURE = 2
 _ROWS_PER_FACTOR = 20
 GOOD_R2 = 0.9
+_HIGHER = "more rows might score higher still"
 
 # Those that make the figures better than new rows would.
 LEAKS = ("copied_factor", "duplicate_rows", "dependent_rows", "rows_carry_score", "faint_features")
@@ -129,24 +130,22 @@ def _on_row_count(scores: "Scores", directions: int) -> Iterator[Finding]:
     fitted = diagnostics.n_train
     if scores.settings.cross_validated:
         fitted -= fitted // diagnostics.n_folds
-    served = scores.worst_r2 >= GOOD_R2  # too few rows can only have held it down
+    # Where every task is served well, too few rows can only have held the scores down.
+    served = scores.worst_r2 >= GOOD_R2
+    rank: Literal["note", "warning"] = "note" if served else "warning"
     if fitted < _ROWS_PER_FEATURE * _live_features(scores):
         cause = f"Each probe fits {counted(_live_features(scores), 'feature')} to {fitted:,} rows"
         effect = "a poor score may show the lack of rows and not of information; add rows"
-        yield _unless(served, "few_rows_for_features", cause, effect)
+        yield Finding(
+            "few_rows_for_features", f"{cause}, so {_HIGHER if served else effect}.", rank
+        )
     if directions > 1 and scores.n_rows < _ROWS_PER_FACTOR * directions:
         cause = f"There are {scores.n_rows:,} rows for {directions:,} independent factors"
         effect = (
             "some task scores badly by chance alone; read worst_loss_confirmed, add rows, or audit "
             "fewer factors"
         )
-        yield _unless(served, "few_rows_for_factors", cause, effect)
-
-
-def _unless(served: bool, code: str, cause: str, effect: str) -> Finding:
-    if served:
-        return Finding(code, f"{cause}, so more rows might score higher still.", "note")
-    return Finding(code, f"{cause}, so {effect}.")
+        yield Finding("few_rows_for_factors", f"{cause}, so {_HIGHER if served else effect}.", rank)
 
 
 def _on_features(scores: "Scores", directions: int) -> Iterator[Finding]:

@@ -99,7 +99,7 @@ class BatchedTable(Table):
         return 0
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
-        """The first rows tell whether these columns are numbers, and which decimal mark they have."""
+        """The first rows tell whether these columns are numbers, and with which decimal mark."""
         if self._added.keys() & positions:
             return None
         about = self.source, self.names, positions, self.decimal, self.separator, self.n_rows

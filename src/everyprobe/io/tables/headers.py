@@ -97,7 +97,7 @@ def under_header(header: list[str] | None, width: int, make: Callable[[list[str]
     if header is None:
         table.lacks_header = True
         table.notes.append(
-            f"{table.source} starts with numbers, so it was read as having no header; if they are one, "
-            f"pass {spelled('header', 'yes')}."
+            f"{table.source} starts with numbers, so it was read as having no header; if they "
+            f"are one, pass {spelled('header', 'yes')}."
         )
     return table

@@ -25,6 +25,7 @@ _EXACT, _FOR_CHOOSING = 1e-13, 1e-6
 # Penalties, as shares of A's mean eigenvalue.
 _FAINT, _LEAST, _LEAST_IN_SINGLE = 1e-4, 1e-9, 1e-5
 _REACH, _PATIENCE = 10, 6  # a penalty so far from each factor gets its own, after so many steps
+_SOUNDINGS = 3
 _NEW = 1e-3  # of a unit vector: less of it outside the space adds nothing
 
 
@@ -46,7 +47,7 @@ def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
 def ever_lower(equations: Equations, grid: Floats) -> Iterator[tuple[Eigenbasis, int]]:
     """Solvers for a search, each with the place in the grid from which on it is accurate.
 
-    Below that place it is rough. One solve at a faint penalty keeps it from overlooking a signal
+    Below that place it is rough. A few solves at a faint penalty keep it from overlooking a signal
     in the faint directions of the features.
     """
     if len(grid) < 2 or not suits(equations.train):
@@ -91,8 +92,12 @@ class Subspace:
         self._extend(self._tasks.T)
 
     def sound_out(self) -> bool:
-        solve = self._factor(_FAINT * self.trace / len(self._gram))
-        return bool(solve and self._extend(solve(self._tasks).T) is not None)
+        """Each solve at a faint penalty raises the faintest directions above the others."""
+        solve = self._factor(faint := _FAINT * self.trace / self.size)
+        if solve is None or not len(self._within):
+            return False
+        residuals = (self._residuals(np.array([faint * _FAINT]))[0] for _ in range(_SOUNDINGS))
+        return all(self._extend(solve(each.T).T) is not None for each in residuals)
 
     def converge(self, penalties: Floats, tolerance: float) -> bool:
         """Grow the space until it solves for these. False if that would cost too much."""
