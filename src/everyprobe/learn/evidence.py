@@ -20,10 +20,11 @@ from everyprobe.learn.training import Recipe, Trainer
 from everyprobe.metrics import mcc
 
 _SPLINE_LEAD = 0.02  # nats per component and row
-# After two blocks, a mixing that can be undone shows one of these signs: the restarts have the same
-# components already, or the blocks gain more, in nats per component and row, than any shape gives.
-_EARLY_DEPTH, _EARLY_GAIN = 2, 0.35
-_EARLY_SHARE = 0.2  # of the disagreement that is allowed at the end
+# After two blocks, a mixing that can be undone shows one of two signs: the restarts nearly agree,
+# or the blocks gain much, in nats per component and row. Where each row resembles the last, as in
+# real recordings, the sources' shapes alone give a large gain.
+_EARLY_DEPTH, _EARLY_GAIN, _EARLY_GAIN_IN_TIME = 2, 0.1, 0.35
+_EARLY_SLACK = 3  # times the disagreement that is allowed at the end
 _SETTLED = 0.995  # two restarts that match every component so well leave nothing to look for
 _ALIKE = 0.99
 
@@ -63,10 +64,12 @@ class Search:
                 if rival > likelihood + _SPLINE_LEAD * len(start):
                     pair, likelihood = others, rival
         kind, gain = type(pair[0]), likelihood - linear.log_likelihood
-        if len(pair) == 2 and self.min_agreement and gain < _EARLY_GAIN * len(start):
+        if self.min_agreement and gain <= 0:
+            return Outcome("The nonlinear fit was given up early: its first blocks gain nothing.")
+        if len(pair) == 2 and self.min_agreement and gain < self._telling_gain(start):
             first, second = (_balanced(outputs_of(each.runs[-1].best, x)) for each in pair)
             alike = mcc(first, second).score
-            if alike < 1 - (1 - self.min_agreement) * _EARLY_SHARE:
+            if alike < 1 - (1 - self.min_agreement) * _EARLY_SLACK:
                 return Outcome(
                     "The nonlinear fit was given up early: its first blocks gain little, and two "
                     f"restarts differ on them (they match at {alike:.3f})."
@@ -82,6 +85,11 @@ class Search:
         pair = self._stable(pair, lambda each: each.grow(min(_EARLY_DEPTH, self.max_blocks)))
         rows = self.trainer.rows, self.trainer.validation
         return pair, max(best_likelihood(each.runs[-1].best, *rows) for each in pair)
+
+    def _telling_gain(self, unmixing: Floats) -> float:
+        y = self.trainer.rows["x"] @ unmixing.astype(np.float32)
+        memory = np.abs(np.einsum("ij,ij->j", y[1:], y[:-1]) / np.einsum("ij,ij->j", y, y)).max()
+        return len(unmixing) * float(np.interp(memory, [0, 1], [_EARLY_GAIN, _EARLY_GAIN_IN_TIME]))
 
     def _new(self, kind: type[Growth], at: int, start: Floats | None = None) -> Growth:
         name = f"Restart {at + 1}{'' if kind is Growth else ' with splines'}"
