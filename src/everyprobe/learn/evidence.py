@@ -20,11 +20,11 @@ from everyprobe.learn.training import Recipe, Trainer
 from everyprobe.metrics import mcc
 
 _SPLINE_LEAD = 0.02  # nats per component and row
-# After two blocks, a mixing that can be undone shows one of two signs: the restarts nearly agree,
-# or the blocks gain much, in nats per component and row. Where each row resembles the last, as in
-# real recordings, the sources' shapes alone give a large gain.
-_EARLY_DEPTH, _EARLY_GAIN, _EARLY_GAIN_IN_TIME = 2, 0.1, 0.35
-_EARLY_SLACK = 3  # times the disagreement that is allowed at the end
+# After two blocks, a mixing that can be undone shows one of two signs: a large gain, in nats per
+# component and row, or restarts that agree. Each limit runs from independent rows to rows that
+# resemble the last, as in real recordings, where the sources' shapes alone come near both.
+_EARLY_DEPTH, _EARLY_GAIN = 2, (0.1, 0.35)
+_EARLY_SLACK = (3, 0.1)  # times the disagreement that is allowed at the end
 _SETTLED = 0.995  # two restarts that match every component so well leave nothing to look for
 _ALIKE = 0.99
 
@@ -66,10 +66,11 @@ class Search:
         kind, gain = type(pair[0]), likelihood - linear.log_likelihood
         if self.min_agreement and gain <= 0:
             return Outcome("The nonlinear fit was given up early: its first blocks gain nothing.")
-        if len(pair) == 2 and self.min_agreement and gain < self._telling_gain(start):
+        least_gain, least_agreement = self._early_limits(start)
+        if len(pair) == 2 and self.min_agreement and gain < least_gain:
             first, second = (_balanced(outputs_of(each.runs[-1].best, x)) for each in pair)
             alike = mcc(first, second).score
-            if alike < 1 - (1 - self.min_agreement) * _EARLY_SLACK:
+            if alike < least_agreement:
                 return Outcome(
                     "The nonlinear fit was given up early: its first blocks gain little, and two "
                     f"restarts differ on them (they match at {alike:.3f})."
@@ -86,10 +87,12 @@ class Search:
         rows = self.trainer.rows, self.trainer.validation
         return pair, max(best_likelihood(each.runs[-1].best, *rows) for each in pair)
 
-    def _telling_gain(self, unmixing: Floats) -> float:
+    def _early_limits(self, unmixing: Floats) -> tuple[float, float]:
+        """The gain and the agreement, either of which lets the search go on."""
         y = self.trainer.rows["x"] @ unmixing.astype(np.float32)
         memory = np.abs(np.einsum("ij,ij->j", y[1:], y[:-1]) / np.einsum("ij,ij->j", y, y)).max()
-        return len(unmixing) * float(np.interp(memory, [0, 1], [_EARLY_GAIN, _EARLY_GAIN_IN_TIME]))
+        gain, slack = (np.interp(memory, (0.1, 0.7), own) for own in (_EARLY_GAIN, _EARLY_SLACK))
+        return float(len(unmixing) * gain), float(1 - (1 - self.min_agreement) * slack)
 
     def _new(self, kind: type[Growth], at: int, start: Floats | None = None) -> Growth:
         name = f"Restart {at + 1}{'' if kind is Growth else ' with splines'}"

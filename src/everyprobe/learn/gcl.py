@@ -117,7 +117,9 @@ class GCL(Contrastive):
                 "natural.bias": np.zeros(n + 1),
             }
         rows = {"x": self._whitening(values[kept]), "auxiliary": given}
-        history, problem = self._train(AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2))
+        history, problem = self._train(
+            AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2)
+        )
         self._fit_ica(rows["x"][~held])
         return self._conclude(history, problem or self._lost_sources(rows["x"]))
 
