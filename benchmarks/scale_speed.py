@@ -19,7 +19,6 @@ from timing import machine, median_seconds
 
 import everyprobe as ep
 from everyprobe.cli.app import run
-from everyprobe.core.probes.penalty import penalty_grid
 
 WORD_NORMS = "Arousal,Valence,Dominance,Concreteness,Imageability,Familiarity,AOA,Size,Gender"
 
@@ -60,26 +59,6 @@ def shards(rounds: int) -> None:
     with TemporaryDirectory() as folder:
         streamed = partial(command, "audit", *write_shards(Path(folder), N_ROWS), "--ridge", RIDGE)
         compared({"in memory": partial(audited, *rows(), ridge=RIDGE), "shards": streamed}, rounds)
-
-
-def wide(rounds: int) -> None:
-    x, z = rows(50_000, 4_096)
-    double = x.astype(np.float64)
-    sides = {"fixed ridge": partial(audited, x, z, ridge=RIDGE), "auto": partial(audited, x, z)}
-    compared({"X'X": lambda: double.T @ double, **sides}, max(1, rounds // 3))
-
-
-def few_rows(rounds: int) -> None:
-    from himalaya.kernel_ridge import KernelRidgeCV
-    from sklearn.model_selection import PredefinedSplit
-
-    x, z = (each.astype(np.float64) for each in rows(1_000, 8_192))
-    folds = PredefinedSplit(ep.assign_folds(len(x)))
-    # It cannot take the penalty of 0. It standardizes nothing, and predicts no held-out rows.
-    model = KernelRidgeCV(
-        penalty_grid(len(x))[1:], cv=folds, warn=False, solver_params={"local_alpha": False}
-    )
-    compared({"himalaya": partial(model.fit, x, z), "auto": partial(audited, x, z)}, rounds)
 
 
 def batches(rounds: int) -> None:
@@ -132,7 +111,7 @@ def startup(rounds: int, words: Path) -> None:
 def main() -> None:
     data = Path(os.environ.get("EVERYPROBE_DATA", Path(__file__).parents[2] / "shared" / "data"))
     cases: dict[str, Callable[[int], None]] = {
-        each.__name__: each for each in (base, shards, wide, few_rows, batches, workers)
+        each.__name__: each for each in (base, shards, batches, workers)
     }
     cases["startup"] = partial(startup, words=data / "words")
     parser = argparse.ArgumentParser(description=__doc__)

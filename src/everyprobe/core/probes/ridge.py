@@ -14,7 +14,7 @@ from everyprobe.core.probes.solvers import factorise, subspace
 from everyprobe.core.types import Floats, Ints
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
-_FEW_PENALTIES = 4  # up to this many are solved one by one
+_FEW_PENALTIES = 6  # up to this many are solved one by one
 _PREDICT_ROWS = 4_096
 
 

@@ -19,7 +19,7 @@ from everyprobe.core.probes.solvers.interface import Eigenbasis
 from everyprobe.core.types import Floats
 
 # Sizes of A. Only from the second is a space for every penalty quicker than reducing A.
-_WIDE, _VERY_WIDE, _SIZE_PER_FACTOR = 1_536, 3_000, 120
+_WIDE, _VERY_WIDE, _SIZE_PER_FACTOR = 700, 3_000, 80
 # Bounds on the squared error of the predictions, as a share of any task's variance.
 _EXACT, _FOR_CHOOSING = 1e-13, 1e-6
 # Penalties, as shares of A's mean eigenvalue.
