@@ -97,6 +97,7 @@ def test_a_checkpoint_of_anything_else_is_not_used(cli, rows_read, change):
         path.write_bytes(path.read_bytes()[:-8] + bytes(8))
     assert_same_json(cli(*AUDIT, *flags), ep.audit(x, z, random_state=int(change == "seed")))
     assert sum(rows_read) == 700
+    assert not FOLDER.exists()
 
 
 def test_a_finished_pass_outlasts_a_failure_to_write(cli, rows_read, monkeypatch):

@@ -1,6 +1,8 @@
 """How far the long passes of an audit have come, kept on disk until the audit is done."""
 
+import hashlib
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from everyprobe._version import __version__
-from everyprobe.core.data import Batch
+from everyprobe.core.data import Batch, Lazy
 from everyprobe.core.errors import InputError
 from everyprobe.core.state import State
 from everyprobe.io.paths import check_folder
@@ -29,6 +31,7 @@ class Checkpoints:
         self._folder = folder
         self._keys: WeakKeyDictionary[Batch, str] = WeakKeyDictionary()
         self._in_use: set[Path] = set()
+        self._earlier: set[Path] = set()  # of the same inputs, from runs that this one replaces
         self._due = time.monotonic() + LEAST_SECONDS
 
     @property
@@ -36,7 +39,8 @@ class Checkpoints:
         return bool(self._in_use)
 
     def resume(self, whole: Batch, empty: State) -> State | None:
-        if not (self._folder.is_dir() and (path := self._path(whole, empty)).exists()):
+        self._earlier.update(self._folder.glob(f"{_inputs(whole)}-*.safetensors"))
+        if not (self._earlier and (path := self._path(whole, empty)).exists()):
             return None
         self._in_use.add(path)
         try:
@@ -69,9 +73,9 @@ class Checkpoints:
         self._due = now + max(LEAST_SECONDS, _TIMES_A_SAVE * (now - start))
 
     def clear(self) -> None:
-        for path in self._in_use:
+        for path in (done := self._in_use | self._earlier):
             path.unlink(missing_ok=True)
-        if self._in_use:
+        if done:
             with suppress(OSError):  # it holds something else
                 self._folder.rmdir()
 
@@ -81,7 +85,12 @@ class Checkpoints:
 
             # A fresh cut holds nothing that was cached on the way.
             self._keys[whole] = joblib.hash((whole.take(slice(None)), __version__), "sha1", True)
-        return self._folder / f"{self._keys[whole][:20]}-{state.form}.safetensors"
+        return self._folder / f"{_inputs(whole)}-{self._keys[whole][:20]}-{state.form}.safetensors"
+
+
+def _inputs(whole: Batch) -> str:
+    names = (each.source for each in whole.matrices if isinstance(each, Lazy))
+    return hashlib.blake2b(repr([*map(os.path.abspath, names)]).encode(), digest_size=4).hexdigest()
 
 
 @contextmanager
