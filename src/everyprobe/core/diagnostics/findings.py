@@ -10,7 +10,7 @@ from everyprobe.core.data.levels import level_of
 from everyprobe.core.diagnostics.labels import on_noise
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.limits import MAX_OWN_PENALTIES
-from everyprobe.core.probes.directions import whitening
+from everyprobe.core.probes.directions import FACTOR_CUTOFF, whitening
 from everyprobe.core.scores.uncertainty import confirmed_loss, factor_losses
 
 if TYPE_CHECKING:
@@ -227,7 +227,7 @@ def _one_hot(scores: "Scores") -> bool:
     covariance, varying = scores._residuals.covariance, scores._residuals.varying
     means = scores._solution.probe.centre[-len(covariance) :][varying]
     variances, tasks = np.linalg.eigh(covariance := covariance[np.ix_(varying, varying)])
-    constant = tasks[:, variances < 1e-10 * variances[-1]]
+    constant = tasks[:, variances < FACTOR_CUTOFF * variances[-1]]
     together = constant @ constant.T
     slack = 0.25 if scores.settings.test_set else 1e-6  # the means are those of the training rows
     binary = np.isclose(covariance.diagonal(), means * (1 - means), rtol=slack, atol=0)

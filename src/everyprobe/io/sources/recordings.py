@@ -1,6 +1,5 @@
 """The channels of a recording, from a table, an array, a sound file or a lab's file."""
 
-import os
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.io import audio, lab_files
 from everyprobe.io.sources.arrays import as_columns, as_table
 from everyprobe.io.sources.files import Files
+from everyprobe.io.sources.reader import is_path
 from everyprobe.io.tables.array_tables import in_memory
 from everyprobe.io.tables.decoding import Decoding, decode, has_numbers
 from everyprobe.io.tables.table import LoadedTable, Table
@@ -58,7 +58,7 @@ class Recording:
 
 def is_recording(x: Any) -> bool:
     """As against an array or a frame, all of whose columns a learner takes for channels."""
-    return isinstance(x, str | os.PathLike | Recording) or lab_files.is_raw(x)
+    return is_path(x) or isinstance(x, Recording) or lab_files.is_raw(x)
 
 
 def channels_of(x: Any, known: Schema | None = None) -> Columns:
@@ -94,7 +94,7 @@ def as_recording(
 
 def _opened(given: Any, reading: Reading) -> Recording:
     source, notes = "the recording", list[str]()
-    if isinstance(given, str | os.PathLike):
+    if is_path(given):
         files = Files.of(given)
         source = str(files.path)
         if source.lower().endswith(audio.SUFFIXES):
