@@ -67,6 +67,25 @@ def test_tcl():
     check(SegmentLoss(Extractor(1, "abs")), reference, drawn(LAYERS | CLASSIFIER), batch)
 
 
+def test_a_large_batch_in_blocks_takes_the_step_of_the_whole():
+    loss = SegmentLoss(Extractor(1, "abs"))
+    weights = {k: each.astype(np.float32) for k, each in drawn(LAYERS | CLASSIFIER).items()}
+    zeros = {name: 0 * each for name, each in weights.items()}
+
+    def whole(w, batch, key):
+        logits = loss.extractor(w, batch["x"]) @ w["classifier.matrix"] + w["classifier.bias"]
+        return -jax.nn.log_softmax(logits)[np.arange(1024), batch["segment"]].mean()
+
+    rows, rates = {"x": X, "segment": LABELS}, np.ones(1, np.float32)
+    ours, theirs = (
+        descend(each, Optimiser(1024, clip=None), (weights, zeros, zeros), rows, 0, 0, 1, rates)
+        for each in (loss, whole)
+    )
+    assert_allclose(ours[1], theirs[1], rtol=1e-5)
+    for name, momentum in theirs[0][1].items():  # a tenth of the gradient
+        assert_allclose(ours[0][1][name], momentum, rtol=1e-4, atol=1e-6)
+
+
 def test_tcl_with_batch_normalisation_and_prelu():
     def reference(w):
         def normalised(name, x):

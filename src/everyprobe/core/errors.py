@@ -38,6 +38,10 @@ class MissingExtra(ImportError):
     """An optional dependency that is not installed."""
 
 
+class Settled(Warning):
+    """Marks a warning about a fit that more steps would not change."""
+
+
 @dataclass(frozen=True)
 class Finding:
     """A warning that travels with a result. docs/warnings.md lists the codes."""

@@ -236,10 +236,12 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         checkpoint = Checkpoint(self.checkpoint, digest.hexdigest())
         return training(rows, held, self.random_state, checkpoint, self.progress)
 
-    def _conclude(self, history: Floats, problem: str | None) -> Self:
+    def _conclude(
+        self, history: Floats, problem: str | None, kind: type[Warning] = ConvergenceWarning
+    ) -> Self:
         self._history, self.converged_ = history, problem is None
         if problem:
-            warnings.warn(f"{type(self).__name__} {problem}", ConvergenceWarning, stacklevel=3)
+            warnings.warn(f"{type(self).__name__} {problem}", kind, stacklevel=3)
         return self
 
     def _settings(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
+from everyprobe.core.errors import Settled
 from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.learn.base import Learner, still_falling
 from everyprobe.learn.descent import Loss
@@ -20,6 +21,10 @@ from everyprobe.learn.training import Recipe
 _ICA_ROWS = 100_000
 _LEAST_GAIN = 0.01  # share of the loss at chance
 _LEAST_WIDTH = 16
+
+
+class _AtChance(ConvergenceWarning, Settled):  # type: ignore[misc]
+    """The loss has stopped falling, and is no better than a guess's."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -53,8 +58,8 @@ class Contrastive(Learner):
 
     def _train(
         self, loss: Loss, head: Weights, rows: dict[str, AnyArray], held: Mask, chance: float
-    ) -> tuple[Floats, str | None]:
-        """Fit the extractor and its head. Returns the history, and what went wrong if anything."""
+    ) -> tuple[Floats, str | None, type[Warning]]:
+        """Fit the extractor and its head. Returns the history, any trouble, and its kind."""
         default, extractor = self._default_recipe(), self._extractor()
         recipe = replace(
             default,
@@ -69,13 +74,21 @@ class Contrastive(Learner):
         with self._training(rows, held) as trainer:
             run = trainer.run(type(self).__name__, loss, first, recipe)
         self._weights = extractor.frozen(run.best, trainer.rows["x"])
+        settled = recipe.has_settled(run)
         if run.best_loss > (1 - _LEAST_GAIN) * chance:
-            return run.history, (
+            trouble = (
                 f"has learned nothing: its validation loss is {run.best_loss:.3g}, and chance "
                 f"is {chance:.3g}; check that the inputs line up and suit this learner, or "
                 "raise max_steps."
             )
-        return run.history, still_falling(run.history, recipe.max_steps, chance)
+            return run.history, trouble, _AtChance if settled else ConvergenceWarning
+        if recipe.until_level and not settled:
+            trouble = (
+                f"has not converged: after {run.step:,} steps its validation loss is "
+                f"{run.best_loss:.4g} and has not levelled off; raise max_steps."
+            )
+            return run.history, trouble, ConvergenceWarning
+        return run.history, still_falling(run.history, recipe.max_steps, chance), ConvergenceWarning
 
     def _fit_ica(self, whitened: AnyArray) -> None:
         """Resolve the linear mix that the objective leaves open. Dead outputs come last, as 0."""

@@ -31,7 +31,7 @@ class WindowEncoder(Extractor):
         for layer, stride in enumerate(self._strides()):
             steps = x.shape[1] // stride
             patches = x[:, : steps * stride].reshape(len(x), steps, -1)
-            x = maxout(dense(weights, f"layer{layer}", patches))
+            x = maxout(dense(weights, f"layer{layer}", patches), axis=-1)
         return dense(weights, "pooled", jnp.mean(x, axis=1))
 
     def _strides(self) -> list[int]:

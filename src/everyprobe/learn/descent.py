@@ -13,6 +13,8 @@ Arrays = dict[str, Any]
 # Weights, a batch, and a key for dropout that is None in validation. Must be hashable.
 Loss = Callable[[Arrays, Arrays, jax.Array | None], jax.Array]
 
+_BLOCK_ROWS, _LEAST_BLOCKS = 256, 4
+
 
 @dataclass(frozen=True)
 class Optimiser:
@@ -52,7 +54,7 @@ def descend(
         drawing, dropping = jax.random.split(jax.random.fold_in(jax.random.key(seed), first + at))
         chosen = jax.random.bits(drawing, (optimiser.batch_size,)) % n_rows
         batch = {name: each[chosen] for name, each in rows.items()}
-        value, gradient = jax.value_and_grad(loss)(weights, batch, dropping)
+        value, gradient = _value_and_gradient(loss, weights, batch, dropping)
         steps, adam = optimiser.direction(weights, gradient, adam, inverse)
         weights = {name: each - rates[at] * steps[name] for name, each in weights.items()}
         return weights, adam, total + value
@@ -60,6 +62,21 @@ def descend(
     adam = optax.ScaleByAdamState(jnp.int32(first), *state[1:])
     weights, adam, total = jax.lax.fori_loop(0, count, step, (state[0], adam, jnp.float32(0)))
     return (weights, adam.mu, adam.nu), total / count
+
+
+def _value_and_gradient(loss: Loss, weights: Arrays, batch: Arrays, key: jax.Array) -> Any:
+    """A loss that is a plain mean over rows takes a large batch in blocks that fit the cache."""
+    count, rest = divmod(len(next(iter(batch.values()))), _BLOCK_ROWS)
+    suited = getattr(loss, "row_by_row", False) and jax.default_backend() == "cpu"
+    if rest or count < _LEAST_BLOCKS or not suited:
+        return jax.value_and_grad(loss)(weights, batch, key)
+
+    def add(total: Any, block: Arrays) -> Any:
+        return jax.tree.map(jnp.add, total, jax.value_and_grad(loss)(weights, block, key)), None
+
+    blocks = {name: each.reshape(count, -1, *each.shape[1:]) for name, each in batch.items()}
+    total, _ = jax.lax.scan(add, (0.0, jax.tree.map(jnp.zeros_like, weights)), blocks)
+    return jax.tree.map(lambda each: each / count, total)
 
 
 @partial(jax.jit, static_argnames="loss")

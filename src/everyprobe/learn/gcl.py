@@ -117,11 +117,11 @@ class GCL(Contrastive):
                 "natural.bias": np.zeros(n + 1),
             }
         rows = {"x": self._whitening(values[kept]), "auxiliary": given}
-        history, problem = self._train(
+        history, problem, kind = self._train(
             AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2)
         )
         self._fit_ica(rows["x"][~held])
-        return self._conclude(history, problem or self._lost_sources(rows["x"]))
+        return self._conclude(history, problem or self._lost_sources(rows["x"]), kind)
 
     def _lost_sources(self, whitened: AnyArray) -> str | None:
         """An output that finds no source of its own repeats another's, and ICA makes it noise."""

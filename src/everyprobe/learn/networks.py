@@ -30,8 +30,8 @@ def dense(weights: Arrays, name: str, x: jax.Array) -> jax.Array:
     return jnp.asarray(x @ weights[f"{name}.matrix"] + weights[f"{name}.bias"])
 
 
-def maxout(x: jax.Array) -> jax.Array:
-    first, second = jnp.split(x, 2, axis=-1)
+def maxout(x: jax.Array, axis: int) -> jax.Array:
+    first, second = jnp.split(x, 2, axis)
     return jnp.where(first > second, first, second)  # its gradient is cheaper than maximum's
 
 
@@ -78,24 +78,31 @@ class Extractor:
         self, weights: Arrays, x: jax.Array, key: jax.Array | None
     ) -> tuple[jax.Array, Arrays]:
         statistics: Arrays = {}
+        # A column to each row: a batch fills the processor's vectors, and a narrow layer does not.
+        x = transposed(x)
         for layer in range(self.hidden_layers + 1):
             name = f"layer{layer}"
-            x = dense(weights, name, x)
+            x = transposed(weights[f"{name}.matrix"]) @ x + weights[f"{name}.bias"][:, None]
             if self.batch_norm:
-                mean = weights.get(f"{name}.mean", x.mean(axis=0))
-                variance = weights.get(f"{name}.variance", x.var(axis=0))
+                mean = weights.get(f"{name}.mean", x.mean(axis=1))
+                variance = weights.get(f"{name}.variance", x.var(axis=1))
                 statistics |= {f"{name}.mean": mean, f"{name}.variance": variance}
-                x = (x - mean) * jax.lax.rsqrt(variance + _NORM_EPSILON)
-                x = x * weights[f"{name}.gain"] + weights[f"{name}.shift"]
+                x = (x - mean[:, None]) * jax.lax.rsqrt(variance + _NORM_EPSILON)[:, None]
+                x = x * weights[f"{name}.gain"][:, None] + weights[f"{name}.shift"][:, None]
             if layer < self.hidden_layers or self.output == "maxout":
-                x = maxout(x)
+                x = maxout(x, axis=0)
             elif self.output == "abs":
                 x = jnp.abs(x)
             elif self.output == "prelu":
                 x = jnp.where(x > 0, x, weights["prelu.slope"] * x)
             if self.dropout and key is not None:
                 kept = jax.random.bernoulli(
-                    jax.random.fold_in(key, layer), 1 - self.dropout, x.shape
+                    jax.random.fold_in(key, layer), 1 - self.dropout, x.T.shape
                 )
-                x = jnp.where(kept, x / (1 - self.dropout), 0)
-        return x, statistics
+                x = jnp.where(kept.T, x / (1 - self.dropout), 0)
+        return x.T, statistics
+
+
+def transposed(x: jax.Array) -> jax.Array:
+    """In memory too, since the compiler would fold it into a slower kind of product."""
+    return jnp.asarray(jax.lax.optimization_barrier(x.T))  # type: ignore[no-untyped-call]

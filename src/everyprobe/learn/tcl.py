@@ -1,7 +1,7 @@
 """Time-contrastive learning (Hyvärinen and Morioka, 2016): tell which segment a row is from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, get_args
 
 import jax
@@ -16,7 +16,7 @@ from everyprobe.learn.base import in_chunks
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.convolution import WindowEncoder
 from everyprobe.learn.descent import Arrays, Optimiser
-from everyprobe.learn.networks import Extractor, dense
+from everyprobe.learn.networks import Extractor, dense, transposed
 from everyprobe.learn.preparing import Whitening, known_segments, number_segments, segment_codes
 from everyprobe.learn.training import Recipe
 
@@ -25,17 +25,43 @@ Preset = Literal["tuned", "thesis", "thesis-audio"]
 _TUNED = Recipe(50_000, 1e-2, Optimiser(512, decay=0.015))
 _WINDOWS = Recipe(3_000, 5e-3, Optimiser(64, decay=0.1))
 # The thesis gives no count of steps.
-_THESIS = Recipe(10_000, 1e-3, Optimiser(4096, (0.9, 0.95), clip=None, l2=1e-4), annealed=False)
+_AUDIO = Recipe(10_000, 1e-3, Optimiser(4096, (0.9, 0.95), clip=None, l2=1e-4), annealed=False)
+_THESIS = replace(_AUDIO, max_steps=500_000, until_level=True)
 
 
 @dataclass(frozen=True)
 class SegmentLoss:
     extractor: Extractor
 
+    @property
+    def row_by_row(self) -> bool:
+        return not (self.extractor.batch_norm or self.extractor.dropout)
+
     def __call__(self, weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
-        logits = dense(weights, "classifier", self.extractor(weights, batch["x"], key))
-        own = jnp.take_along_axis(logits, batch["segment"][:, None], axis=1)[:, 0]
-        return jnp.mean(jax.nn.logsumexp(logits, axis=1) - own)
+        features = self.extractor(weights, batch["x"], key).T
+        features = jnp.vstack([features, jnp.ones(features.shape[1])])
+        classifier = jnp.vstack([weights["classifier.matrix"], weights["classifier.bias"]])
+        own = jnp.sum(classifier.T[batch["segment"]] * features.T)
+        return jnp.asarray((_log_partition(classifier, features) - own) / features.shape[1])
+
+
+@jax.custom_vjp
+def _log_partition(classifier: jax.Array, features: jax.Array) -> jax.Array:
+    """The sum of the logits' logsumexp, for features with a column to each row."""
+    return _with_gradients(classifier, features)[0]
+
+
+def _with_gradients(classifier: jax.Array, features: jax.Array) -> tuple[jax.Array, Any]:
+    # The logits are by far the largest array, so the small ones are divided by the totals instead.
+    logits = transposed(features) @ classifier
+    top = logits.max(axis=1)
+    odds = jnp.exp(logits - top[:, None])
+    totals = odds.sum(axis=1)
+    gradients = (features / totals) @ odds, jnp.einsum("fs,rs->fr", classifier, odds) / totals
+    return jnp.sum(top + jnp.log(totals)), gradients
+
+
+_log_partition.defvjp(_with_gradients, lambda kept, scale: (scale * kept[0], scale * kept[1]))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -185,7 +211,7 @@ class TCL(Contrastive):
     def _default_recipe(self) -> Recipe:
         if self.window_:
             return _WINDOWS
-        return _TUNED if self.preset == "tuned" else _THESIS
+        return {"tuned": _TUNED, "thesis": _THESIS, "thesis-audio": _AUDIO}[self.preset]
 
     def _default_width(self) -> int:
         return super()._default_width() if self.preset == "tuned" else self._whitening.rank

@@ -25,6 +25,8 @@ _MOST_STEPS_BETWEEN_CHECKS = 500
 _MOST_VALIDATION_ROWS = 32_768
 # Shares of max_steps.
 _WARM_UP, _PATIENCE, _COOL_DOWN = 0.05, 0.3, 0.1
+# A loss is level once the last quarter of the steps brings under this share of its whole fall.
+_LEVEL, _LAST_STEPS, _LEAST_LAST_STEPS = 0.01, 0.25, 5_000
 _FINAL_RATE = 0.01  # of the peak
 _BLOW_UP = 1_000  # times the first loss
 
@@ -38,6 +40,7 @@ class Recipe:
     optimiser: Optimiser
     annealed: bool = True
     stops_early: bool = True
+    until_level: bool = False  # max_steps is only a cap, and sets no schedule
 
     def rates(self, steps: AnyArray, stop_at: int) -> Floats:
         """Warm-up and cosine decay. A run that stops early first cools down, to shed its noise."""
@@ -48,6 +51,15 @@ class Recipe:
         if stop_at < self.max_steps:
             shares *= np.clip((stop_at - steps) / (_COOL_DOWN * self.max_steps), 0, 1)
         return np.asarray(self.learning_rate * (shares + _FINAL_RATE * (1 - shares)))
+
+    def has_settled(self, run: Run) -> bool:
+        patience = _PATIENCE * self.max_steps
+        if not self.until_level:
+            return run.step - run.best_step >= patience
+        steps, losses = run.history[:, 0], run.history[:, 2]
+        window = max(_LAST_STEPS * run.step, min(_LEAST_LAST_STEPS, patience))
+        before = losses[steps <= run.step - window].min(initial=math.inf)
+        return bool(before - run.best_loss <= _LEVEL * (losses[0] - run.best_loss))
 
 
 class Trainer:
@@ -165,7 +177,7 @@ def _check_stable(run: Run, recipe: Recipe) -> None:
 
 
 def _stopped_if_stale(run: Run, recipe: Recipe) -> Run:
-    if run.stop_at < recipe.max_steps or run.step - run.best_step < _PATIENCE * recipe.max_steps:
+    if run.stop_at < recipe.max_steps or not recipe.has_settled(run):
         return run
     cool_down = math.ceil(_COOL_DOWN * recipe.max_steps) if recipe.annealed else 0
     return replace(run, stop_at=min(run.step + cool_down, recipe.max_steps))
