@@ -1,4 +1,4 @@
-"""Does the match gap rank targets on the digits as their downstream error does?
+"""Does the check rank targets on the digits as their downstream error does?
 
 The input is the top three rows of pixels. Each seed splits the images three ways: the check and
 the pretraining use the first two parts, and only the third is scored.
@@ -52,8 +52,7 @@ def measure(seed: int, models: list[str]) -> dict[str, dict[str, float]]:
         random_state=seed,
     )
     figures = {"gap": {name: ranked.checks[name].gap for name in candidates}}
-    figures["unscreened loss"] = {n: 1 - ranked.checks[n].unscreened_r2 for n in candidates}
-    figures["probe loss"] = {n: 1 - ranked.checks[n].probe_r2 for n in candidates}
+    figures["place"] = {name: ranked.ranking.index(name) + 1 for name in candidates}
     for model in models:
         learner, figures[model] = ep.pretext.TwoStepClassifier(model, random_state=seed), {}
         for name, x2 in candidates.items():
@@ -65,7 +64,7 @@ def measure(seed: int, models: list[str]) -> dict[str, dict[str, float]]:
 def draw(path: Path, medians: dict[str, dict[str, float]], models: list[str]) -> None:
     from matplotlib.figure import Figure
 
-    names = sorted(medians["gap"], key=medians["gap"].__getitem__, reverse=True)
+    names = sorted(medians["place"], key=medians["place"].__getitem__, reverse=True)
     figure = Figure((9, 3.8), layout="constrained")
     titles = {"gap": "Match gap, before pretraining"}
     titles |= {model: f"Test error after the {model}" for model in models}
@@ -100,9 +99,7 @@ def main() -> None:
         print(f"{name:28}", *(f"{key} {each[name]:.3f}" for key, each in medians.items()), sep="  ")
     real = [name for name in names if "noise" not in name and "shuffled" not in name]
     sets = {"all the targets": names, "the image's own regions": real}
-    for key, model, label in product(
-        ("gap", "probe loss", "unscreened loss"), options.models, sets
-    ):
+    for key, model, label in product(("place", "gap"), options.models, sets):
         pairs = [[[run[each][n] for n in sets[label]] for each in (key, model)] for run in runs]
         low, middle, high = np.quantile([spearmanr(*each)[0] for each in pairs], [0, 0.5, 1])
         print(f"Spearman of {key} and {model}, {label}: {middle:.2f} ({low:.2f} to {high:.2f})")

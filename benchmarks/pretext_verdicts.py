@@ -70,10 +70,10 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=201)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rows", type=int, default=2_000)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
     options = parser.parse_args()
     for name, (wanted, case) in CASES.items():
-        if options.only not in name:
+        if name not in options.only:
             continue
         results, truths = [], []
         for seed in range(options.first_seed, options.first_seed + options.seeds):
@@ -89,8 +89,14 @@ def main() -> None:
         held = np.sum((ends[:, 0] - 1e-9 <= truths) & (truths <= ends[:, 1] + 1e-9))
         verdicts = dict(Counter(each.verdict for each in results))
         print(f"{name}: wanted {wanted}, got {verdicts}")
+        widths, bias = (
+            np.ptp(ends, axis=1),
+            np.mean([each.gap for each in results]) - np.mean(truths),
+        )
+        print(f"    true error {np.median(truths):.3f}, bias {bias:+.3f}; {', '.join(figures)}")
         print(
-            f"    true error {np.median(truths):.3f}, inside {held} intervals; {', '.join(figures)}"
+            f"    inside {held} of {len(truths)} intervals, median width {np.median(widths):.3f}; "
+            f"{np.sum(widths >= 0.25)} are 0.25 or wider, and the widest is {widths.max():.3f}"
         )
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.linear_model
 from oracles import slow
 from pretext_verdicts import CASES
 from sklearn.datasets import load_digits
 
 import everyprobe as ep
-from everyprobe.pretext import check, classification_example, regression_example
+from everyprobe.pretext import TwoStepClassifier, check, classification_example, regression_example
+from everyprobe.pretext.ridge import Ridge
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -34,6 +36,7 @@ def test_verdicts_on_known_cases(name):
     result = check(*data)
     assert result.verdict == wanted
     assert result.gap == pytest.approx(truth, abs=0.08)
+    assert result.gap_ci[0] - 1e-9 <= truth <= result.gap_ci[1] + 1e-9
     explained = {
         "cmi": (False, 0, True),
         "dial 0": (False, 2, True),
@@ -59,6 +62,49 @@ def test_no_match_is_claimed_where_the_smoother_alone_does_far_better():
     result = check(x1[:300], x2[:300], digit[:300], unlabelled=(x1, x2))
     assert result.probe_r2 < 0.85 * result.smoother_r2
     assert result.verdict == "partial"
+
+
+@pytest.mark.parametrize("count", [3, slow(30)])
+def test_the_interval_holds_the_truth_at_a_partial_match(count):
+    runs = [CASES["dial 0.5"][1](2_000, seed) for seed in range(count)]
+    truths = np.array([truth for *_, truth in runs])
+    results = [check(x1, x2, np.eye(3)[y], task="regression") for x1, x2, y, _ in runs]
+    low, high = np.transpose([each.gap_ci for each in results])
+    assert np.mean((low <= truths) & (truths <= high)) >= 0.9
+    assert np.max(high - low) < 0.25
+    assert np.mean([each.gap for each in results]) == pytest.approx(truths.mean(), abs=0.04)
+
+
+def test_the_scatter_of_a_fit_is_that_of_its_explicit_refits():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30, 8)), rng.normal(size=(30, 1))
+    ridge = Ridge(x)
+    fitted = ridge.fit(x[:, :1] + y)
+    for row in range(3):
+        others = sklearn.linear_model.Ridge(fitted.penalties[0]).fit(
+            np.delete(x, row, 0), np.eye(29)
+        )
+        weights = (others.predict(x[[row]]) ** 2).sum()
+        share = (ridge.scatter(fitted)[row, 0] / fitted.residuals[row, 0]) ** 2
+        assert share == pytest.approx(weights / (1 + weights))
+
+
+def test_noise_ranks_where_pretraining_on_it_would_but_never_first():
+    pixels, digit = load_digits(return_X_y=True)
+    x1, y = pixels[:500, :24], digit[:500]
+    noise = np.random.default_rng(0).normal(size=(500, 64))
+    targets = {"noise": noise, "ink": pixels[:500, 24:].sum(axis=1), "row 8": pixels[:500, 56:]}
+    ranked = check(x1, targets, y)
+    assert ranked.ranking == ["row 8", "noise", "ink"]
+    assert ranked.checks["noise"].gap == pytest.approx(1)
+    assert "For 'noise' it comes from fits to noise" in ranked.explanation
+    real = {
+        name: TwoStepClassifier()
+        .fit(x1, y, (x1, targets[name]))
+        .score(pixels[500:, :24], digit[500:])
+        for name in ("noise", "ink")
+    }
+    assert real["noise"] > real["ink"] + 0.1
 
 
 def test_a_label_that_the_smoother_cannot_fit_is_undetermined():

@@ -12,7 +12,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.options import TABLES, Names, Options, accepts
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_columns, is_named
-from everyprobe.pretext.gap import left_out_r2, match_gap
+from everyprobe.pretext.gap import MISMATCH_FROM, left_out_r2, match_gap
 from everyprobe.pretext.inputs import Label, Task, discretise
 from everyprobe.pretext.results import Check, Ranking
 from everyprobe.pretext.ridge import Ridge, total
@@ -79,11 +79,18 @@ def check(
     checks = {name: checker(target) for name, target in rows.targets.items()}
     if not several:
         return checks[""]
-    return Ranking(dict(sorted(checks.items(), key=lambda item: _rank(item[1]))))
+    return Ranking({name: checks[name] for name in _ranked(checks)})
 
 
-def _rank(result: Check) -> tuple[float, float]:
-    return np.nan_to_num(result.gap, nan=1.0), -result.probe_r2
+def _ranked(checks: Mapping[str, Check]) -> list[str]:
+    """By the gap, and the mismatches among the runners-up by what pretraining would really give.
+
+    A model that is fitted to noise gives random features, and those can beat a poor target.
+    """
+    gaps = {name: float(np.nan_to_num(each.gap, nan=1.0)) for name, each in checks.items()}
+    names = sorted(checks, key=lambda name: (gaps[name], -checks[name].probe_r2))
+    leading = max(sum(gap < MISMATCH_FROM for gap in gaps.values()), 1)
+    return names[:leading] + sorted(names[leading:], key=lambda name: -checks[name].unscreened_r2)
 
 
 def _suited_waves(x1: Floats, label: Floats, seed: int) -> Waves:
@@ -108,9 +115,9 @@ class _Checker:
     def __call__(self, raw: Floats) -> Check:
         target = Standard.of(raw)(raw)
         kept = target @ self._screen.directions(target)
-        rest = self._of_pairs.residuals(kept, penalty_each=True)
+        pretext = self._of_pairs.fit(kept, penalty_each=True)
         gap = match_gap(
-            self._of_labelled, (kept - rest)[: self._n], self._label.values, self._rng(1)
+            self._of_labelled, self._of_pairs, kept, pretext, self._label.values, self._rng(1)
         )
         unscreened = target - self._of_pairs.residuals(target)
         classes = self._label.classes
@@ -123,7 +130,7 @@ class _Checker:
             n_dropped=self._rows.n_dropped,
             n_columns=raw.shape[1],
             n_directions=kept.shape[1],
-            target_r2=max(total(kept) - total(rest), 0) / (total(target) or 1),
+            target_r2=max(total(kept) - total(pretext.residuals), 0) / (total(target) or 1),
             unscreened_r2=left_out_r2(unscreened[: self._n], self._label.values),
             random_state=self._seed,
             inputs=self._rows.inputs,

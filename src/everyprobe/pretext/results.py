@@ -89,7 +89,7 @@ class Check:
 
     @property
     def gap_ci(self) -> tuple[float, float]:
-        """How far the gap could move with other rows. It leaves out what the smoother cannot fit.
+        """Where the true gap lies, as far as the smoother can fit the label and the target.
 
         Returns:
             The two ends of a 95% interval.
@@ -256,7 +256,7 @@ class Ranking:
     """Several targets, checked against one label. `check` makes one.
 
     Attributes:
-        checks: The `Check` of each target by name, the smallest gap first.
+        checks: The `Check` of each target by name, in the order of `ranking`.
 
     Example:
         >>> import everyprobe as ep
@@ -266,11 +266,13 @@ class Ranking:
         True
     """
 
-    checks: Mapping[str, Check]  # the smallest gap first
+    checks: Mapping[str, Check]
 
     @property
     def ranking(self) -> list[str]:
-        """The targets in order of their gap.
+        """The targets in order of their gap, but for mismatches after the first place.
+
+        Those go by `unscreened_r2`, since fits to noise can serve a probe better than they do.
 
         Returns:
             Their names, the best first.

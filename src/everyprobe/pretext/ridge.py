@@ -5,12 +5,15 @@ test share one factorisation here.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Floats
 
 PENALTIES = np.geomspace(1e-4, 1e3, 15)
+# A loosened fit's variance, as a share of the noise and of the signal.
+_MOST_SCATTER, _SCATTER_TO_SIGNAL = 0.25, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +38,47 @@ class Ridge:
 
     def fit(self, targets: Floats, penalty_each: bool = False) -> Fitted:
         """With the penalty of the least leave-one-out loss, for all the targets or for each."""
-        mean = targets.mean(axis=0)
-        centred = targets - mean
+        centred = targets - targets.mean(axis=0)
         loadings = self._left.T @ centred
-
-        def left_out(choice: AnyArray) -> Floats:
-            fitted = self._left @ (self._kept[:, choice] * loadings)
-            return np.asarray((centred - fitted) / self._slack[:, choice])
-
-        losses = np.array([(left_out(np.array([at])) ** 2).sum(0) for at in range(len(PENALTIES))])
+        every = (self._left_out(centred, loadings, np.array([at])) for at in range(len(PENALTIES)))
+        losses = np.array([(each**2).sum(axis=0) for each in every])
         choice = (losses if penalty_each else losses.sum(axis=1, keepdims=True)).argmin(axis=0)
-        sizes = self._sizes[:, None]
-        weights = self._right.T @ (sizes / (sizes**2 + PENALTIES[choice]) * loadings)
-        penalties = np.broadcast_to(PENALTIES[choice], len(mean))
-        return Fitted(weights, mean - self._centre @ weights, penalties, left_out(choice))
+        return self._fitted(targets, choice)
 
     def residuals(self, targets: Floats, penalty_each: bool = False) -> Floats:
         return self.fit(targets, penalty_each).residuals
+
+    def loosened(self, targets: Floats, best: Fitted) -> Fitted:
+        """With less bias and more scatter, as far as each target's signal outweighs that."""
+        noise = (best.residuals**2).mean(axis=0)
+        bearable = np.minimum(_MOST_SCATTER * noise, _SCATTER_TO_SIGNAL * (targets.var(0) - noise))
+        too_loose = self._scatter_shares.mean(axis=0)[:, None] * noise > bearable
+        choice = np.minimum(too_loose.sum(axis=0), np.searchsorted(PENALTIES, best.penalties))
+        return self._fitted(targets, choice)
+
+    def scatter(self, fitted: Fitted) -> Floats:
+        """The residuals, scaled so that their squares estimate the fit's own variance."""
+        shares = self._scatter_shares[:, np.searchsorted(PENALTIES, fitted.penalties)]
+        return np.asarray(np.sqrt(shares) * fitted.residuals)
+
+    def _fitted(self, targets: Floats, choice: AnyArray) -> Fitted:
+        mean, sizes = targets.mean(axis=0), self._sizes[:, None]
+        centred = targets - mean
+        loadings = self._left.T @ centred
+        weights = self._right.T @ (sizes / (sizes**2 + PENALTIES[choice]) * loadings)
+        penalties = np.broadcast_to(PENALTIES[choice], len(mean))
+        residuals = self._left_out(centred, loadings, choice)
+        return Fitted(weights, mean - self._centre @ weights, penalties, residuals)
+
+    def _left_out(self, centred: Floats, loadings: Floats, choice: AnyArray) -> Floats:
+        fitted = self._left @ (self._kept[:, choice] * loadings)
+        return np.asarray((centred - fitted) / self._slack[:, choice])
+
+    @cached_property
+    def _scatter_shares(self) -> Floats:
+        """w / (1 + w), where w sums the squared weights of the other rows in a row's prediction."""
+        spread = 1 - 1 / len(self._left) - self._left**2 @ (self._kept * (2 - self._kept))
+        return np.asarray(1 - self._slack**2 / np.maximum(spread, self._slack**2))
 
 
 def total(values: AnyArray) -> float:

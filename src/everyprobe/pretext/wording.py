@@ -44,7 +44,7 @@ def of_check(result: "Check") -> Verdict:
         **_arithmetic(result),
         "Target": _target(result),
     }
-    if result.unscreened_r2 > result.probe_r2 + _BY_ACCIDENT:
+    if _by_accident(result):
         points["By accident"] = (
             f"With the columns that the input does not predict, the probe reaches R² "
             f"{fixed(result.unscreened_r2)}. Fits to those are random features, which an untrained "
@@ -73,6 +73,14 @@ def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
     } | _arithmetic(best)
     if close := [other for other, each in others if each.gap_ci[0] <= best.gap_ci[1]]:
         points["Close to it"] = f"Its interval overlaps with that of {listing(close)}."
+    if lucky := [
+        other for other, each in others if _by_accident(each) and each.gap >= MISMATCH_FROM
+    ]:
+        points["By accident"] = (
+            f"Mismatches are ranked by the unscreened R², which a probe would reach after "
+            f"pretraining. For {listing(lucky)} it comes from fits to noise, which are random "
+            "features. A target that ranks below those is not worth the training."
+        )
     return Verdict(_TONES.get(best.verdict, "fair"), headline, points)
 
 
@@ -96,6 +104,10 @@ def page(checks: Mapping[str, "Check"]) -> str:
             "everyprobe": __version__,
         },
     )
+
+
+def _by_accident(result: "Check") -> bool:
+    return result.unscreened_r2 > result.probe_r2 + _BY_ACCIDENT
 
 
 def _doubt(gap: Gap) -> str:
@@ -130,8 +142,8 @@ def _arithmetic(result: "Check") -> dict[str, str]:
     )
     if f"{short:.0%}" != f"{gap.value:.0%}":
         text += (
-            f" The gap is {gap.value:.0%}, because even a perfect target falls a little short when "
-            "it is learned from a limited count of rows, and that part is not held against it."
+            f" The gap is {gap.value:.0%}, because it allows for the errors that each of these "
+            "fits has from a limited count of rows."
         )
     return {"How it adds up": text}
 

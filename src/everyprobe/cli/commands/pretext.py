@@ -68,12 +68,17 @@ def pretext(
     terminal.show_verdict(console, wording.of_ranking(ranked.checks))
     if len(targets) > 1:
         rows = [
-            (name, fixed(each.gap), span(each.gap_ci), fixed(each.probe_r2), each.verdict)
+            (
+                name,
+                fixed(each.gap),
+                span(each.gap_ci),
+                *map(fixed, (each.probe_r2, each.unscreened_r2)),
+                each.verdict,
+            )
             for name, each in ranked.checks.items()
         ]
-        console.print(
-            terminal.table(["Target", "Gap", "95% interval", "Label R²", "Verdict"], rows)
-        )
+        header = ["Target", "Gap", "95% interval", "Label R²", "Unscreened", "Verdict"]
+        console.print(terminal.table(header, rows))
     outputs.announce()
     return 0
 
