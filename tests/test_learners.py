@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import everyprobe as ep
 from everyprobe.learn import GCL, PCL, TCL, InfoNCE, SegmentFlow
+from everyprobe.study.estimators import watching
 
 TRAIN, _, TEST = ep.simulate.segments(3, 24, n_layers=2, n_sensors=5).split()
 SMALL = {"n_layers": 2, "max_steps": 4000, "batch_size": 256}
@@ -50,6 +51,21 @@ def test_the_presets_of_the_thesis(preset):
     before = tcl.set_params(ica=False).transform(TEST.x)
     assert not np.allclose(before, after)
     assert ep.audit(before, after, ridge=0).worst_r2 == pytest.approx(1)
+
+
+def test_the_thesis_recipe_trains_until_its_loss_is_level():
+    def fitted(segments, **settings):
+        tcl = TCL(3, preset="thesis", n_layers=2, batch_size=256, **settings)
+        with watching() as facts:
+            tcl.fit(TRAIN.x, segments)
+        return facts["status"], tcl.history_["step"], tcl.history_["validation_loss"]
+
+    status, steps, losses = fitted(TRAIN.segments, learning_rate=0.01)
+    assert (status, steps[-1] < 100_000) == ("ok", True)
+    earlier = losses[steps <= min(0.75 * steps[-1], steps[-1] - 5_000)].min()
+    assert earlier - losses.min() <= 0.01 * (losses[0] - losses.min())
+    assert fitted(TRAIN.segments, max_steps=300)[0] == "unconverged"
+    assert fitted(np.random.default_rng(0).permutation(TRAIN.segments))[0] == "at chance"
 
 
 @pytest.mark.slow

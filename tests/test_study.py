@@ -88,6 +88,20 @@ def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path):
     assert verdicts["squash", "Gradient ascent and Monte Carlo reach the closed forms."] == "holds"
 
 
+def test_studies_share_fits_and_a_learner_may_take_fewer_seeds(cli, tmp_path):
+    text = RESUMED.format(log=tmp_path / "log", gate=tmp_path / "gate").replace(
+        "[1, 2]\nseg", "1\nseg"
+    )
+    Path("all.toml").write_text(text)
+    Path("fewer.toml").write_text(text + "n_seeds = 1\n")
+    cli("study", "all.toml", "--out", "all", "--fits", "shared", "--jobs", 1)
+    done = cli("study", "fewer.toml", "--out", "fewer", "--fits", "shared")
+    assert "3 fits, 3 already done" in done.err
+    fits = {(row["learner"], row["seed"]) for row in read("fewer/results.csv")}
+    assert fits == {("squash", "1"), ("sensors", "1"), ("sensors", "2")}
+    assert not Path("fewer/fits").exists()
+
+
 def refitted(row):
     made = ep.simulate.segments(
         3, 4, 200, n_layers=int(row["layers"]), random_state=int(row["seed"])
@@ -130,7 +144,7 @@ def test_failures_are_reported_and_the_rest_goes_on(cli, tmp_path, request):
     assert "has no value" in last["nan"]["note"]
     assert len(rows) == 5 * 2 * 2  # learners, splits, targets
     claims, windows = read("out/claims.csv"), read("out/windows.csv")
-    assert {row["verdict"] for row in claims if row["learner"] != "sensors"} == {"unclear"}
+    assert {row["verdict"] for row in claims if row["learner"] != "sensors"} == {"not converged"}
     assert {row["sound"] for row in rows + claims + windows} == {"synthesised"}
     assert "Synthesised" in done.out
     bounded = [row for row in windows if row["probe"] == "thesis"]

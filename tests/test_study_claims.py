@@ -2,7 +2,6 @@
 
 from itertools import product
 
-import numpy as np
 import pytest
 
 pytest.importorskip("jax")
@@ -25,16 +24,17 @@ def planted(change, noises=(0.0,), instruments=""):
     ):
         row = FIXED | {"learner": learner, "layers": layers, "segments": count, "noise": noise}
         row |= {"target": target, "cell": (layers, count, noise), "instruments": instruments}
+        row["mixing_label"] = f"{layers} layers"
         row |= dict.fromkeys((*PROBE_SCORES, "mcc", "label_variance"), 0.5)
         row |= change(row)
         rows.append({f"thesis_{name}": row[name] for name in PROBE_SCORES} | row)
     return Table(rows)
 
 
-def verdict(start, rows, windows=()):
+def verdict(start, rows, windows=(), column="verdict"):
     found = judge(rows, Table(windows)).where(learner="mine")
     (row,) = (each for each in found if start in each["claim"])
-    return row["verdict"]
+    return row[column]
 
 
 def falling(name):
@@ -129,27 +129,60 @@ def test_claims_on_instruments():
 
 
 @pytest.mark.parametrize(
-    "doubt",
+    ("change", "expected", "where"),
     [
-        lambda row: {"status": "unconverged"} if row["cell"] == (5, 512, 0) else {},
-        lambda row: {"worst_loss": 0.5} if row["layers"] == 3 else {},
-        lambda row: {"thesis_worst_loss": 0.5},
+        (lambda r: {}, "holds", "In all 3 seeds it holds throughout."),
+        (lambda r: {"status": "at chance"}, "holds", "In all 3 seeds it holds throughout."),
+        (
+            lambda r: {"status": "unconverged"} if r["cell"] == (5, 512, 0) else {},
+            "not converged",
+            "It rests on 3 fits that failed or did not converge.",
+        ),
+        (
+            lambda r: {"worst_loss": 0.5} if r["layers"] == 3 else {},
+            "holds in part",
+            "In all 3 seeds it holds with 1 layer, with 5 layers. In all 3 seeds it does not hold "
+            "with 3 layers.",
+        ),
+        (
+            lambda r: {"worst_loss": 0.5} if (r["layers"], r["seed"]) == (5, 2) else {},
+            "holds in part",
+            "In all 3 seeds it holds with 1 layer, with 3 layers. In 2 of 3 seeds it holds with 5 "
+            "layers.",
+        ),
+        (
+            lambda r: {"worst_loss": 0.5} if r["seed"] == 2 else {},
+            "unclear",
+            "In 2 of 3 seeds it holds throughout.",
+        ),
+        (
+            lambda r: {"thesis_worst_loss": 0.5} if r["layers"] == 5 else {},
+            "holds in part",
+            "does not hold with 5 layers under the thesis's probe.",
+        ),
     ],
-    ids=["an unconverged cell", "one depth differs", "the probes differ"],
 )
-def test_doubt_makes_a_claim_unclear(doubt):
-    rows = planted(lambda row: falling("worst_loss")(row) | doubt(row))
-    assert verdict("The worst loss falls", rows) == "unclear"
-
-
-def test_a_claim_is_judged_on_the_median_seed():
-    seeds = [
-        planted(
-            lambda r, s=seed, p=power: {"seed": s, "worst_loss": np.float64(r["segments"]) ** p}
+def test_a_verdict_says_where_and_in_how_many_seeds(change, expected, where):
+    def of(seed):
+        return planted(
+            lambda r: falling("worst_loss")(r) | {"seed": seed} | change(r | {"seed": seed})
         )
-        for seed, power in enumerate((-1, -1, 3))
-    ]
-    assert verdict("The worst loss falls", Table([r for each in seeds for r in each])) == "holds"
+
+    rows = Table([row for seed in (1, 2, 3) for row in of(seed)])
+    assert verdict("The worst loss falls", rows) == expected
+    assert verdict("The worst loss falls", rows, column="where").endswith(where)
+
+
+def test_a_figure_gives_the_median_seed_and_half_the_range():
+    rows = [row for s in (1, 2, 5) for row in planted(lambda r, s=s: {"seed": s, "mcc": s / 10})]
+    assert "with 1 layer, 0.20 ±0.20, " in verdict("MCC declines", Table(rows), column="figure")
+
+
+def test_a_learner_meets_the_sensors_in_its_own_seeds():
+    first = planted(lambda r: {"expected_loss": 0.4 if r["learner"] == "mine" else 0.5})
+    others = [r for s in (2, 3) for r in planted(lambda r, s=s: {"seed": s, "expected_loss": 0.1})]
+    rows = Table([*first, *Table(others).where(learner="sensors")])
+    assert verdict("sensors on z", rows) == "holds"
 
 
 def test_converged_fits_get_their_own_verdict_and_compare_like_with_like():
@@ -162,4 +195,4 @@ def test_converged_fits_get_their_own_verdict_and_compare_like_with_like():
 
     found = judge(planted(change, noises=(0.01, 0.1, 1)), Table([])).where(learner="mine")
     (row,) = (each for each in found if "clean sources" in each["claim"])
-    assert (row["verdict"], row["on_converged_fits"]) == ("unclear", "does not hold")
+    assert (row["verdict"], row["on_converged_fits"]) == ("not converged", "does not hold")

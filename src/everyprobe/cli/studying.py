@@ -33,12 +33,16 @@ def run_study(
     full: bool,
     jobs: int | None,
     cluster: str | None,
+    shared: Path | None,
 ) -> int:
     if cluster is not None:
         check_address(cluster)
         if jobs and cluster.lower() != "local":
             raise InputError("A cluster fits one at a time on each worker; leave out --jobs.")
+    kept = shared or out / "fits"
     check_folder(out)
+    if shared:
+        check_folder(shared)
     study, text = _adjusted(read_study(source), seeds, full), study_text(source)
     beside = None if source in PRESETS else str(Path(source).resolve().parent)
     if beside:
@@ -47,9 +51,10 @@ def run_study(
     fits: Sequence[Any] = (
         pretext.plan(study, study.pretext) if study.pretext else plan(study, sound.clips)
     )
-    (out / "fits").mkdir(parents=True, exist_ok=True)
+    for folder in (out, kept):
+        folder.mkdir(parents=True, exist_ok=True)
     unique = {fit.key: fit for fit in fits}
-    todo = [fit for fit in unique.values() if store.read(out, fit) is None]
+    todo = [fit for fit in unique.values() if store.read(kept, fit) is None]
     done = f"{counted(len(unique), 'fit')}, {len(unique) - len(todo):,} already done"
     terminal.aside("Study: ", f"{study.title}; {done}.")
     if sound.clips:
@@ -60,16 +65,16 @@ def run_study(
             if client:
                 from everyprobe.study.cluster import run_fits as run_on_cluster
 
-                ended = run_on_cluster(todo, work, out, client, beside)
+                ended = run_on_cluster(todo, work, kept, client, beside)
                 n_workers = len(client.nthreads())
             else:
-                ended = run_fits(todo, work, out, n_workers)
-            failures = dict(_with_progress(ended, Clock(todo, n_workers), out, len(todo)))
+                ended = run_fits(todo, work, kept, n_workers)
+            failures = dict(_with_progress(ended, Clock(todo, n_workers), kept, len(todo)))
     except KeyboardInterrupt:
         terminal.aside("Stopped. ", "The same command goes on from the fits that are done.")
         return INTERRUPTED
     outcomes = {
-        fit: store.read(out, fit) or store.Record({"status": "failed", "note": failures[fit.key]})
+        fit: store.read(kept, fit) or store.Record({"status": "failed", "note": failures[fit.key]})
         for fit in fits
     }
     with terminal.working("Writing the report"):
@@ -97,13 +102,14 @@ def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
 
 
 def _with_progress(
-    ended: Generator[Ended, None, None], clock: Clock, out: Path, total: int
+    ended: Generator[Ended, None, None], clock: Clock, kept: Path, total: int
 ) -> Iterator[tuple[str, str]]:
     """Run the fits with a line for each. Yields the key and the cause of those that fail."""
     with closing(ended), terminal.working("Fitting"):
         for count, (fit, seconds, failure) in enumerate(ended, 1):
-            record = None if failure else store.read(out, fit)
-            doubt = ", unconverged" if record and record.facts["status"] != "ok" else ""
+            record = None if failure else store.read(kept, fit)
+            status = record.facts["status"] if record else "ok"
+            doubt = "" if status == "ok" else f", {status}"
             outcome = f"failed. {failure}" if failure else f"{duration(seconds)}{doubt}."
             left = clock.left_after(fit, seconds)
             forecast = f" About {duration(left)} left." if left else ""
@@ -125,5 +131,7 @@ def _show(report: Report) -> None:
             for claim in claims:
                 firm = claim.get("on_converged_fits")
                 aside = f" (Converged fits alone: {firm}.)" if firm else ""
+                if claim["verdict"] in ("holds in part", "unclear"):
+                    aside = f" {claim['where']}"
                 console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}{aside}"))
             console.print()

@@ -1,16 +1,18 @@
 """The thesis's claims, and the verdict that a study gives each."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import product
 
 from everyprobe.core.errors import counted
 from everyprobe.study import rules
 from everyprobe.study.datasets import THESIS_SPLIT
-from everyprobe.study.results import Table
-from everyprobe.study.rules import Evidence, Outcome, Rule
+from everyprobe.study.results import SETTLED, Table
+from everyprobe.study.rules import Evidence, Rule, Ruling
 from everyprobe.study.scoring import HELD_OUT, PROBE_SCORES, THESIS
 from everyprobe.study.spec import SENSORS
 
+_PROBES = {HELD_OUT: "under the held-out probe", THESIS: "under the thesis's probe"}
 CLAIM_COLUMNS = (
     "sweep",
     "sound",
@@ -20,6 +22,7 @@ CLAIM_COLUMNS = (
     "verdict",
     "on_converged_fits",
     "figure",
+    "where",
 )
 
 
@@ -28,7 +31,7 @@ class Claim:
     text: str
     place: str  # in the thesis
     rule: Rule
-    both_probes: bool = True  # it must fare the same under the thesis's probe and the held-out one
+    both_probes: bool = True  # it is tested under the thesis's probe as well as the held-out one
     cell_by_cell: bool = False  # any cell can test it, so it need not rest on an unconverged one
 
 
@@ -106,49 +109,89 @@ def judge(results: Table, windows: Table) -> Table:
 
 
 def _verdict(claim: Claim, own: Table, results: Table, windows: Table) -> dict[str, str] | None:
-    scored, converged = own.having("worst_r2"), own.where(status="ok")
-    firm = _outcome(claim, converged, results, windows)
+    scored = own.having("worst_r2")
+    converged = Table([row for row in own if row["status"] in SETTLED])
+    firm = _over_seeds(claim, converged, results, windows)
     if len(converged) == len(own) or (firm and claim.cell_by_cell):
-        return {"verdict": firm.ruling, "figure": firm.figure} if firm else None
-    if not (found := _outcome(claim, scored, results, windows)):
+        return firm
+    if not (found := _over_seeds(claim, scored, results, windows)):
         return None
     doubtful = len(own.groups("cell", "seed")) - len(converged.groups("cell", "seed"))
     return {
-        "verdict": "unclear",
-        "figure": f"It rests on {counted(doubtful, 'fit')} that failed or did not converge. "
-        + found.figure,
-        "on_converged_fits": firm.ruling if firm else "",
+        "verdict": "not converged",
+        "where": f"It rests on {counted(doubtful, 'fit')} that failed or did not converge.",
+        "figure": found["figure"],
+        "on_converged_fits": firm["verdict"] if firm else "",
     }
 
 
-def _outcome(claim: Claim, used: Table, results: Table, windows: Table) -> Outcome | None:
-    found = claim.rule(_evidence(used, results, windows, HELD_OUT)) if used else None
-    if found and claim.both_probes:
-        other = claim.rule(_evidence(used, results, windows, THESIS))
-        if other and other.ruling != found.ruling:
-            return Outcome(
-                "unclear",
-                f"It depends on the probe. Held out, {found.ruling}: {found.figure} With the "
-                f"thesis's, {other.ruling}: {other.figure}",
-            )
-    return found
+def _over_seeds(claim: Claim, used: Table, results: Table, windows: Table) -> dict[str, str] | None:
+    def outcome(rows: Table, probe: str) -> rules.Outcome | None:
+        return claim.rule(_evidence(rows, results, windows, probe)) if rows else None
+
+    if not (pooled := outcome(used, HELD_OUT)):
+        return None
+    votes: dict[str, dict[str, Counter[Ruling]]] = defaultdict(lambda: defaultdict(Counter))
+    probes = _PROBES if claim.both_probes else [HELD_OUT]
+    for own, probe in product(used.groups("seed").values(), probes):
+        if found := outcome(own, probe):
+            for place, ruling in found.parts.items():
+                votes[place][probe][ruling] += 1
+    parts = {}
+    for place, by_probe in votes.items():
+        if len({_agreed(each) for each in by_probe.values()}) == 1:
+            parts[place] = next(iter(by_probe.values()))
+        else:
+            parts |= {f"{place} {_PROBES[k]}".strip(): each for k, each in by_probe.items()}
+    if not parts:
+        return None
+    return {"verdict": _overall(parts), "where": _where(parts), "figure": pooled.figure}
+
+
+def _agreed(votes: Counter[Ruling]) -> str:
+    return next(iter(votes)) if len(votes) == 1 else "unclear"
+
+
+def _overall(parts: dict[str, Counter[Ruling]]) -> str:
+    rulings = Counter(map(_agreed, parts.values()))
+    if 2 * rulings["unclear"] >= len(parts):
+        return "unclear"
+    if rulings["holds"] == len(parts):
+        return "holds"
+    return "holds in part" if rulings["holds"] or rulings["holds in part"] else "does not hold"
+
+
+def _where(parts: dict[str, Counter[Ruling]]) -> str:
+    """A sentence for each finding, with the places where it was found."""
+    places = defaultdict(list)
+    for place, votes in parts.items():
+        seeds, ruling = votes.total(), _agreed(votes)
+        if ruling == "unclear":
+            best: Ruling = "holds" if votes["holds"] else "holds in part"
+            start = f"In {votes[best]} of {seeds} seeds it {best}"
+        else:
+            start = f"In all {seeds} seeds it {ruling}" if seeds > 1 else f"It {ruling}"
+        places[start].append(place)
+    if len(places) == 1:
+        return f"{next(iter(places))}{' throughout' if len(parts) > 1 else ''}."
+    return " ".join(f"{start} {', '.join(own)}." for start, own in places.items())
 
 
 def _evidence(used: Table, results: Table, windows: Table, probe: str) -> Evidence:
-    learner, cells = used.rows[0]["learner"], set(used.distinct("cell"))
+    learner, fits = used.rows[0]["learner"], used.groups("cell", "seed").keys()
 
     def under_probe(rows: Table) -> Table:
         if probe == HELD_OUT:
             return rows
         return Table([{**row, **{k: row[f"thesis_{k}"] for k in PROBE_SCORES}} for row in rows])
 
-    def of_sensors(rows: Table) -> Table:
-        """In the learner's cells, or none at all."""
-        found = Table([row for row in rows.where(learner=SENSORS) if row["cell"] in cells])
-        return found if learner != SENSORS and set(found.distinct("cell")) == cells else Table([])
+    def of(name: str, rows: Table) -> Table:
+        """In all the learner's cells and seeds, or none at all."""
+        found = Table(
+            [row for row in rows.where(learner=name) if (row["cell"], row["seed"]) in fits]
+        )
+        return found if len(found.groups("cell", "seed")) == len(fits) else Table([])
 
-    tasks = windows.where(probe=probe)
-    sensors = under_probe(of_sensors(results.having("worst_r2")))
-    fits = used.groups("cell", "seed")
-    own = Table([row for row in tasks.where(learner=learner) if (row["cell"], row["seed"]) in fits])
-    return Evidence(under_probe(used), own, sensors, of_sensors(tasks))
+    tasks, rival = windows.where(probe=probe), SENSORS if learner != SENSORS else ""
+    sensors = under_probe(of(rival, results.having("worst_r2")))
+    return Evidence(under_probe(used), of(learner, tasks), sensors, of(rival, tasks))

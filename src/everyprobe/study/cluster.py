@@ -44,8 +44,7 @@ def _fit(
     if beside and beside not in sys.path:
         sys.path.append(beside)
     with _one_at_a_time, TemporaryDirectory(prefix="everyprobe-") as name:
-        began, written = time.monotonic(), Path(name, "fits")
-        written.mkdir()
-        failure = attempt(fit, work, Path(name))
+        began, written = time.monotonic(), Path(name)
+        failure = attempt(fit, work, written)
         files = {path.name: path.read_bytes() for path in written.iterdir()}
         return time.monotonic() - began, failure, files

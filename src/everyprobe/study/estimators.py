@@ -12,7 +12,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from everyprobe.core.errors import InputError, MissingExtra, suggestion
+from everyprobe.core.errors import InputError, MissingExtra, Settled, suggestion
 from everyprobe.study.provenance import machine
 from everyprobe.study.spec import LearnerSpec
 
@@ -63,9 +63,10 @@ def watching() -> Iterator[dict[str, Any]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield facts
-    warned = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+    kinds = [each.category for each in caught if issubclass(each.category, ConvergenceWarning)]
+    settled = all(issubclass(each, Settled) for each in kinds)
     facts |= {
-        "status": "unconverged" if warned else "ok",
+        "status": "ok" if not kinds else "at chance" if settled else "unconverged",
         "seconds": round(time.perf_counter() - start, 1),
         "note": " ".join(dict.fromkeys(str(each.message) for each in caught)),
         "machine": machine(),

@@ -25,7 +25,8 @@ _HEADROOM = 0.8  # MP3 overshoots
 _METHOD = (
     "The claims are those of the thesis behind everyprobe. Scores are on test rows, from probes "
     "with an intercept that were fitted on the training rows. The thesis's own probe has no "
-    "intercept and is fitted on the test rows; a claim that depends on the probe is unclear."
+    "intercept and is fitted on the test rows. Each seed is judged on its own, and a "
+    "claim is unclear where the seeds disagree. Figures are medians, ± half the seeds' range."
 )
 _TABLE_NOTE = (
     'Losses are raw. "Its R²" is that of the raw worst task, and the MCC is by RDC. Figures are '

@@ -89,9 +89,10 @@ def plan(study: Study, sound: Mapping[str, Floats]) -> list[Fit]:
         for name, learner in lineups[title].items():
             check_estimator(name, _filled(learner, cells[0]), "transform")
         codes = {name: source_digest(learner) for name, learner in lineups[title].items()}
-        for cell, (name, learner), seed in itertools.product(cells, lineups[title].items(), seeds):
-            clips = [sound[each] for each in cell.instruments]
-            fits.append(Fit(title, name, cell, _filled(learner, cell), seed, codes[name], clips))
+        for cell, (name, learner) in itertools.product(cells, lineups[title].items()):
+            clips, filled = [sound[each] for each in cell.instruments], _filled(learner, cell)
+            for seed in learner.among(seeds):
+                fits.append(Fit(title, name, cell, filled, seed, codes[name], clips))
     return sorted(fits, key=lambda fit: seeds.index(fit.seed))
 
 

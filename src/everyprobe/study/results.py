@@ -28,6 +28,8 @@ WINDOW_COLUMNS = (
     "bound",
 )
 
+SETTLED = ("ok", "at chance")  # the statuses of fits that more steps would not change
+
 Row = Mapping[str, Any]
 
 

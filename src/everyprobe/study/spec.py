@@ -39,6 +39,11 @@ class LearnerSpec(_Table):
     fit_with: Literal["segments", "pairs", "nothing"] = "segments"
     stretch: Annotated[int, Field(ge=16)] | None = None
     ica: bool = False
+    # Not in the digest, since it changes no fit.
+    n_seeds: Annotated[_Positive | None, Field(exclude=True)] = None
+
+    def among(self, seeds: list[int]) -> list[int]:
+        return list(dict.fromkeys(seeds))[: self.n_seeds]
 
 
 class Grid(_Table):

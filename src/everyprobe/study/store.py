@@ -51,11 +51,11 @@ def key_of(
 
 
 def record_path(folder: Path, fit: Job) -> Path:
-    return folder / "fits" / f"{fit.key}.safetensors"
+    return folder / f"{fit.key}.safetensors"
 
 
 def learner_path(folder: Path, fit: Job) -> Path:
-    return folder / "fits" / f"{fit.key}.learner.safetensors"
+    return folder / f"{fit.key}.learner.safetensors"
 
 
 def write(folder: Path, fit: Job, record: Record) -> None:

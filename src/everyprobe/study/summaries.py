@@ -9,7 +9,7 @@ from everyprobe.core.errors import counted
 from everyprobe.report.phrases import fixed
 from everyprobe.report.verdict import Verdict
 from everyprobe.study.datasets import THESIS_SPLIT, UNSEEN_SPLIT
-from everyprobe.study.results import Table
+from everyprobe.study.results import SETTLED, Table
 
 MARK = "†"
 
@@ -21,6 +21,13 @@ _SCORES = {
     "Lowest R²": "{}worst_r2",
     "MCC": "mcc",
     "Accuracy": "accuracy",
+}
+_PAST = {
+    "holds": "held",
+    "holds in part": "held in part",
+    "does not hold": "did not hold",
+    "unclear": "unclear",
+    "not converged": "in need of longer fits",
 }
 _SPLITS = {THESIS_SPLIT: "the thesis's split", UNSEEN_SPLIT: "unseen sound"}
 
@@ -48,7 +55,8 @@ def overview(rows: Table) -> Summary:
     for (learner,), own in used.groups("learner").items():
         medians = [fixed(own.where(target=t, split=s).median(c), 3) for t, s, c in columns.values()]
         fits = own.where(target="z", split=THESIS_SPLIT)
-        lines.append([learner, *medians, f"{len(fits.where(status='ok'))} of {len(fits)}"])
+        settled = sum(row["status"] in SETTLED for row in fits)
+        lines.append([learner, *medians, f"{settled} of {len(fits)}"])
     seeds = counted(len(used.distinct("seed")), "seed")
     kind = "nonlinear cell" if 0 < len(nonlinear) < len(rows) else "cell"
     scope = f"{counted(len(used.distinct('cell')), kind)} and {seeds}"
@@ -82,10 +90,10 @@ def _label(seeds: Table, set_names: Mapping[str, str]) -> str:
 def verdict(results: Table, claims: Table, sound: str) -> Verdict:
     subjects = {row["sweep"]: row["learner"] for row in results.one_per("sweep")}
     rulings = [row["verdict"] for row in claims if row["learner"] == subjects[row["sweep"]]]
-    hold, fail, unclear = (rulings.count(each) for each in ("holds", "does not hold", "unclear"))
+    counts = ", ".join(f"{rulings.count(k)} {each}" for k, each in _PAST.items() if k in rulings)
     names = " and ".join(dict.fromkeys(subjects.values()))
     tested = f"{counted(len(rulings), 'test')} of the thesis's claims on {names}"
-    headline = f"{tested}: {hold} held, {fail} did not hold, {unclear} unclear."
+    headline = f"{tested}: {counts}."
     untested = "This study tests none of the thesis's claims."
     return of_fits(results, headline if rulings else untested, {"Sound": sound} if sound else {})
 

@@ -28,6 +28,9 @@ def study(
     show: Annotated[
         bool, flag("Print the study's file, and run nothing.", None, "--print")
     ] = False,
+    fits: Annotated[
+        Path | None, flag("Keep fits here, to share them. Default: in --out.", "DIR")
+    ] = None,
 ) -> int:
     """Rerun the thesis's experiments, or a sweep of your own, with a verdict on each claim."""
     require_extra("learn", "pydantic")
@@ -41,4 +44,4 @@ def study(
     require_extra("learn", "jax", "matplotlib", "soundfile")
     from everyprobe.cli.studying import run_study
 
-    return run_study(source, out, audio, seeds, full, jobs, cluster)
+    return run_study(source, out, audio, seeds, full, jobs, cluster, fits)

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from everyprobe.report.plots import Series
-from everyprobe.study.results import Table
+from everyprobe.study.results import SETTLED, Table
 
 LABELS = {
     "worst_r2": "Lowest R² of any task",
@@ -35,7 +35,7 @@ def over_seeds(
     if any(len(each) > 1 for each in values.values()):
         low, high = ([end(each) for each in values.values()] for end in (np.min, np.max))
         series.append(Series("ranges", [*values], low, colour=colour, high=high))
-    if doubtful := [x for x in values if groups[x].distinct("status") != ["ok"]]:
+    if doubtful := [x for x in values if set(groups[x].distinct("status")) - set(SETTLED)]:
         middles = [np.median(values[x]) for x in doubtful]
         series.append(Series("rings", doubtful, middles, "unconverged"))
     return series
