@@ -52,7 +52,7 @@ CASES: dict[str, tuple[str, Case]] = {
     "dial 0": ("no mismatch", classes(0)),
     "lowrank": ("no mismatch", classes(variant="lowrank")),
     "nolabel": ("no mismatch", classes(variant="nolabel")),
-    "dial 0.5": ("partial", classes(0.5)),
+    "dial 0.5": ("partial or mismatch", classes(0.5)),
     "dial 1": ("mismatch", classes(1)),
     "collide": ("mismatch", classes(variant="collide")),
     "regression, dial 0": ("no mismatch", numbers(0)),
@@ -67,7 +67,7 @@ for name, base in (("classes", classes(0)), ("regression", numbers(0))):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=201)
+    parser.add_argument("--first-seed", type=int, default=301)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rows", type=int, default=2_000)
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)

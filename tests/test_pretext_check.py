@@ -56,6 +56,11 @@ def test_a_weak_direction_is_kept_among_hundreds_of_noise_columns(seed):
     assert check(*data).verdict == "no mismatch"
 
 
+def test_a_weak_direction_of_a_narrow_target_is_kept():
+    x1, x2, y = classification_example(0, random_state=288).sample(2_000, 288)
+    assert check(x1, x2, np.eye(3)[y], task="regression", random_state=288).gap < 0.1
+
+
 def test_no_match_is_claimed_where_the_smoother_alone_does_far_better():
     pixels, digit = load_digits(return_X_y=True)
     x1, x2 = pixels[:, :24], pixels[:, 24:]

@@ -9,7 +9,8 @@ from everyprobe.core.types import Floats
 from everyprobe.pretext.ridge import Ridge
 
 MOST_DIRECTIONS = 64
-_LEAST_R2 = 0.02
+# The R² that keeps a direction, by the count of candidates: among more, more noise would pass.
+_CANDIDATES, _LEAST_R2 = (8, 32), (0.005, 0.02)
 
 
 class Screen:
@@ -34,7 +35,8 @@ class Screen:
 
 def _least_r2(n_rows: int, n_candidates: int) -> float:
     """With few rows, the best of several noise columns would pass the fixed share."""
-    return max(_LEAST_R2, 2 * float(np.log1p(n_candidates)) / n_rows)
+    fixed = np.interp(n_candidates, _CANDIDATES, _LEAST_R2)
+    return float(max(fixed, 2 * np.log1p(n_candidates) / n_rows))
 
 
 def _proposed(target: Floats, residuals: Floats) -> Floats:
