@@ -67,7 +67,7 @@ for name, base in (("classes", classes(0)), ("regression", numbers(0))):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=301)
+    parser.add_argument("--first-seed", type=int, default=401)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rows", type=int, default=2_000)
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)

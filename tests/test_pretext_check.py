@@ -56,9 +56,12 @@ def test_a_weak_direction_is_kept_among_hundreds_of_noise_columns(seed):
     assert check(*data).verdict == "no mismatch"
 
 
-def test_a_weak_direction_of_a_narrow_target_is_kept():
-    x1, x2, y = classification_example(0, random_state=288).sample(2_000, 288)
-    assert check(x1, x2, np.eye(3)[y], task="regression", random_state=288).gap < 0.1
+@pytest.mark.parametrize(
+    ("variant", "seed", "verdict"), [("dial", 288, "no mismatch"), ("collide", 319, "mismatch")]
+)
+def test_a_narrow_target_keeps_a_weak_direction_and_drops_a_lucky_one(variant, seed, verdict):
+    x1, x2, y = classification_example(0, variant, seed).sample(2_000, seed)
+    assert check(x1, x2, np.eye(3)[y], task="regression", random_state=seed).verdict == verdict
 
 
 def test_no_match_is_claimed_where_the_smoother_alone_does_far_better():

@@ -107,8 +107,8 @@ class _Checker:
     def __init__(self, rows: Rows, label: Label, seed: int) -> None:
         self._rows, self._label, self._seed, self._n = rows, label, seed, len(label.values)
         self._waves = _suited_waves(rows.x1, label.values, seed)(rows.x1)
-        self._screen = Screen(self._waves, self._rng(0))
         self._of_pairs = Ridge(self._waves)
+        self._screen = Screen(self._waves, self._of_pairs, self._rng(0))
         unlabelled = len(self._waves) > self._n
         self._of_labelled = Ridge(self._waves[: self._n]) if unlabelled else self._of_pairs
 

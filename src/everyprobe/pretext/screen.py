@@ -14,9 +14,10 @@ _CANDIDATES, _LEAST_R2 = (8, 32), (0.005, 0.02)
 
 
 class Screen:
-    """One half of the rows proposes directions, and the other half tests them."""
+    """One half of the rows proposes directions, the other half tests them, and all confirm it."""
 
-    def __init__(self, waves: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, waves: Floats, whole: Ridge, rng: np.random.Generator) -> None:
+        self._whole = whole
         self._halves = np.array_split(rng.permutation(len(waves)), 2)
         self._smoothers = [Ridge(waves[rows]) for rows in self._halves]
 
@@ -30,7 +31,11 @@ class Screen:
         variance = (projections**2).sum(axis=0)
         least = _least_r2(len(testing), proposed.shape[1])
         kept = (left < (1 - least) * variance) & (variance > 1e-12 * len(testing))
-        return np.asarray(proposed[:, kept][:, :MOST_DIRECTIONS])
+        passed = proposed[:, kept][:, :MOST_DIRECTIONS]
+        # One that passed by luck gets a fit near 0, which a probe would magnify with all its noise.
+        projections = target @ passed
+        left = (self._whole.residuals(projections, penalty_each=True) ** 2).mean(axis=0)
+        return np.asarray(passed[:, left < (1 - _LEAST_R2[0]) * projections.var(axis=0)])
 
 
 def _least_r2(n_rows: int, n_candidates: int) -> float:
