@@ -62,7 +62,7 @@ def test_the_thesis_recipe_trains_until_its_loss_is_level():
 
     status, steps, losses = fitted(TRAIN.segments, learning_rate=0.01)
     assert (status, steps[-1] < 100_000) == ("ok", True)
-    earlier = losses[steps <= min(0.75 * steps[-1], steps[-1] - 5_000)].min()
+    earlier = losses[steps <= min(0.75 * steps[-1], steps[-1] - 20_000)].min()
     assert earlier - losses.min() <= 0.01 * (losses[0] - losses.min())
     assert fitted(TRAIN.segments, max_steps=300)[0] == "unconverged"
     assert fitted(np.random.default_rng(0).permutation(TRAIN.segments))[0] == "at chance"

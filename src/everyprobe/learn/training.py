@@ -26,7 +26,8 @@ _MOST_VALIDATION_ROWS = 32_768
 # Shares of max_steps.
 _WARM_UP, _PATIENCE, _COOL_DOWN = 0.05, 0.3, 0.1
 # A loss is level once the last quarter of the steps brings under this share of its whole fall.
-_LEVEL, _LAST_STEPS, _LEAST_LAST_STEPS = 0.01, 0.25, 5_000
+# It can rest for thousands of steps and then fall again, so the quarter has a least length.
+_LEVEL, _LAST_STEPS, _LEAST_LAST_STEPS = 0.01, 0.25, 20_000
 _FINAL_RATE = 0.01  # of the peak
 _BLOW_UP = 1_000  # times the first loss
 
