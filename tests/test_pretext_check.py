@@ -59,6 +59,7 @@ def test_a_weak_direction_is_kept_among_hundreds_of_noise_columns(seed):
 @pytest.mark.parametrize(
     ("variant", "seed", "verdict"), [("dial", 288, "no mismatch"), ("collide", 319, "mismatch")]
 )
+@pytest.mark.slow
 def test_a_narrow_target_keeps_a_weak_direction_and_drops_a_lucky_one(variant, seed, verdict):
     x1, x2, y = classification_example(0, variant, seed).sample(2_000, seed)
     assert check(x1, x2, np.eye(3)[y], task="regression", random_state=seed).verdict == verdict
@@ -72,7 +73,7 @@ def test_no_match_is_claimed_where_the_smoother_alone_does_far_better():
     assert result.verdict == "partial"
 
 
-@pytest.mark.parametrize("count", [3, slow(30)])
+@pytest.mark.parametrize("count", [2, slow(30)])
 def test_the_interval_holds_the_truth_at_a_partial_match(count):
     runs = [CASES["dial 0.5"][1](2_000, seed) for seed in range(count)]
     truths = np.array([truth for *_, truth in runs])

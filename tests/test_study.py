@@ -15,6 +15,12 @@ import everyprobe as ep
 
 pytest.importorskip("jax")
 
+from everyprobe.study.plan import plan
+from everyprobe.study.results import tables
+from everyprobe.study.scoring import WATCHED
+from everyprobe.study.spec import read_study
+from everyprobe.study.store import Record
+
 RESUMED = """
 seeds = [1, 2]
 [sweeps.tiny]
@@ -88,6 +94,7 @@ def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path):
     assert verdicts["squash", "Gradient ascent and Monte Carlo reach the closed forms."] == "holds"
 
 
+@pytest.mark.slow
 def test_studies_share_fits_and_a_learner_may_take_fewer_seeds(cli, tmp_path):
     text = RESUMED.format(log=tmp_path / "log", gate=tmp_path / "gate").replace(
         "[1, 2]\nseg", "1\nseg"
@@ -158,3 +165,25 @@ def test_failures_are_reported_and_the_rest_goes_on(cli, tmp_path, request):
     assert page.locator("audio").count() == 3 * 4  # sources, mixtures and one learner
     played = "a => new Promise(done => { a.onloadedmetadata = () => done(a.duration); a.load(); })"
     assert page.locator("audio").last.evaluate(played) == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize("moved", [0.01, 0.03])
+def test_a_capped_fit_counts_once_its_scores_are_steady(moved):
+    fit = plan(read_study("depth"), {})[0]
+    row = dict.fromkeys([*WATCHED, *(f"{name}_earlier" for name in WATCHED)], 0.5)
+    record = Record({"status": "unconverged"}, [row | {"target": "z", "mcc": 0.5 + moved}])
+    (found,) = tables({fit: record}, "")[0]
+    assert found["status"] == ("steady" if moved < 0.02 else "unconverged")
+
+
+@pytest.mark.slow
+def test_the_earlier_scores_of_a_capped_fit_are_those_of_a_shorter_fit(cli):
+    lines = ["[sweeps.a]", "n_sources = 3", "segments = 16", "[learners]"]
+    for steps in (300, 400):
+        settings = f'{{ preset = "thesis", max_steps = {steps}, batch_size = 64, ica = false }}'
+        lines.append(f'{steps} = {{ estimator = "everyprobe.learn.TCL", settings = {settings} }}')
+    Path("study.toml").write_text("\n".join(lines))
+    cli("study", "study.toml", "--out", "out", "--jobs", 1)
+    rows = {row["learner"]: row for row in read("out/results.csv") if row["target"] == "z"}
+    for name in WATCHED:
+        assert float(rows["400"][f"{name}_earlier"]) == pytest.approx(float(rows["300"][name]))

@@ -1,8 +1,9 @@
 """What the contrastive learners share: one extractor, one descent, and FastICA after it."""
 
+import copy
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
@@ -41,6 +42,8 @@ class Contrastive(Learner):
     batch_size: int | None = None
     learning_rate: float | None = None
 
+    _earlier_weights: Weights | None = field(default=None, init=False)
+
     def _extractor(self) -> Extractor:
         return Extractor(self.n_layers, "linear")
 
@@ -75,6 +78,7 @@ class Contrastive(Learner):
             run = trainer.run(type(self).__name__, loss, first, recipe)
         self._weights = extractor.frozen(run.best, trainer.rows["x"])
         settled = recipe.has_settled(run)
+        self._earlier_weights = None if settled else trainer.earlier
         if run.best_loss > (1 - _LEAST_GAIN) * chance:
             trouble = (
                 f"has learned nothing: its validation loss is {run.best_loss:.3g}, and chance "
@@ -89,6 +93,14 @@ class Contrastive(Learner):
             )
             return run.history, trouble, ConvergenceWarning
         return run.history, still_falling(run.history, recipe.max_steps, chance), ConvergenceWarning
+
+    def _earlier(self) -> Self | None:
+        """As it was before the last quarter of its steps, if its loss never levelled off."""
+        if self._earlier_weights is None:
+            return None
+        earlier = copy.copy(self)
+        earlier._weights = self._weights | self._earlier_weights
+        return earlier
 
     def _fit_ica(self, whitened: AnyArray) -> None:
         """Resolve the linear mix that the objective leaves open. Dead outputs come last, as 0."""

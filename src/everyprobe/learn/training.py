@@ -81,6 +81,7 @@ class Trainer:
         self._on_device = jax.device_put(self.rows)
         self._seed, self._checkpoint, self._progress = seed, checkpoint, progress
         self.cancelled = threading.Event()
+        self.earlier: Weights | None = None  # the best, as the last quarter of max_steps began
 
     def rng(self, name: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that none depends on what ran before."""
@@ -123,6 +124,8 @@ class Trainer:
             _check_stable(run, recipe)
             run = _stopped_if_stale(run, recipe) if recipe.stops_early else run
             self._checkpoint.record(name, run)
+            if recipe.until_level and run.step <= (1 - _LAST_STEPS) * recipe.max_steps:
+                self.earlier = run.best
             label = f"{name}: validation loss {check[2]:.4f}"
             self._progress.update(task, description=label, total=run.stop_at, completed=run.step)
             _log.info(label)

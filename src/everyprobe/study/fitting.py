@@ -18,7 +18,7 @@ from everyprobe.study import store
 from everyprobe.study.datasets import Dataset, Rows, dataset
 from everyprobe.study.estimators import build, watching
 from everyprobe.study.plan import Fit
-from everyprobe.study.scoring import Features, score
+from everyprobe.study.scoring import WATCHED, Features, score
 from everyprobe.study.spec import SENSORS
 from everyprobe.study.store import Record
 
@@ -34,7 +34,11 @@ def run_fit(fit: Fit, folder: Path) -> None:
     if fit.learner.estimator.startswith("everyprobe.learn."):
         estimator.save(store.learner_path(folder, fit))
         facts["steps"] = int(estimator.history_["step"][-1])
-    store.write(folder, fit, replace(_scored(fit, data, estimator), facts=facts))
+    record = _scored(fit, data, estimator)
+    if earlier := getattr(estimator, "_earlier", lambda: None)():
+        for row, before in zip(record.rows, _scored(fit, data, earlier).rows, strict=True):
+            row |= {f"{name}_earlier": before[name] for name in WATCHED}
+    store.write(folder, fit, replace(record, facts=facts))
 
 
 def _scored(fit: Fit, data: Dataset, estimator: Any) -> Record:

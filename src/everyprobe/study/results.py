@@ -10,7 +10,7 @@ import numpy as np
 from everyprobe.core.types import AnyArray
 from everyprobe.study.datasets import splits_of, targets_of
 from everyprobe.study.plan import Fit
-from everyprobe.study.scoring import INTERVALS, PROBE_SCORES
+from everyprobe.study.scoring import INTERVALS, PROBE_SCORES, WATCHED
 from everyprobe.study.store import Record
 
 _CELL = ("sweep", "sources", "instruments", "sound", "n_sources", "mixing", "layers", "segments")
@@ -21,6 +21,7 @@ RESULT_COLUMNS = (
     *(f"{name}_before_ica" for name in PROBE_SCORES),
     *(f"thesis_{name}" for name in PROBE_SCORES),
     *("ascent_worst_loss", "sampled_expected_loss", "steps", "seconds", "note"),
+    *(f"{name}_earlier" for name in WATCHED),
 )
 WINDOW_COLUMNS = (
     *(*_FIT, "status", "probe", "task", "instrument", "loss", "r2", "expected_loss", "worst_loss"),
@@ -28,7 +29,8 @@ WINDOW_COLUMNS = (
     "bound",
 )
 
-SETTLED = ("ok", "at chance")  # the statuses of fits that more steps would not change
+SETTLED = ("ok", "at chance", "steady")  # the statuses of fits that a verdict may rest on
+_MOST_MOVEMENT = 0.02  # of a steady score
 
 Row = Mapping[str, Any]
 
@@ -90,11 +92,20 @@ def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:
         shared = asdict(cell) | record.facts | {"cell": cell, "arrays": record.arrays}
         shared |= {"sweep": fit.sweep, "learner": fit.name, "seed": fit.seed, "key": fit.key}
         shared |= {"instruments": " + ".join(cell.instruments), "mixing_label": cell.mixing_label}
+        if _is_steady(record):
+            shared["status"] = "steady"
         shared["sound"] = sound if cell.instruments else None
         empty = [{"split": s, "target": t} for s in splits_of(cell) for t in targets_of(cell)]
         results += [shared | row for row in record.rows or empty]
         windows += [shared | row for row in record.windows]
     return Table(results), Table(windows)
+
+
+def _is_steady(record: Record) -> bool:
+    """Whether no score on z moved in the last quarter of the steps, though the loss still fell."""
+    rows = [row for row in record.rows if row["target"] == "z" and "mcc_earlier" in row]
+    moves = [abs(row[name] - row[f"{name}_earlier"]) for row in rows for name in WATCHED]
+    return bool(moves) and max(moves) < _MOST_MOVEMENT
 
 
 def array_of(row: Row, name: str) -> AnyArray:

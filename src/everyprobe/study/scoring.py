@@ -23,6 +23,7 @@ from everyprobe.study.store import Record
 
 HELD_OUT, THESIS = "held-out", "thesis"
 PROBE_SCORES = ("worst_r2", "mean_r2", "worst_loss", "worst_task_r2", "expected_loss")
+WATCHED = (*PROBE_SCORES, "mcc")  # to tell whether a fit has stopped moving
 INTERVALS: tuple[IntervalMethod, ...] = get_args(IntervalMethod)
 
 _BINS = 48
