@@ -15,8 +15,10 @@ import everyprobe as ep
 
 pytest.importorskip("jax")
 
+from everyprobe.learn import training
+from everyprobe.study import store
+from everyprobe.study.fitting import is_steady, run_fit
 from everyprobe.study.plan import plan
-from everyprobe.study.results import tables
 from everyprobe.study.scoring import WATCHED
 from everyprobe.study.spec import read_study
 from everyprobe.study.store import Record
@@ -169,21 +171,34 @@ def test_failures_are_reported_and_the_rest_goes_on(cli, tmp_path, request):
 
 @pytest.mark.parametrize("moved", [0.01, 0.03])
 def test_a_capped_fit_counts_once_its_scores_are_steady(moved):
-    fit = plan(read_study("depth"), {})[0]
     row = dict.fromkeys([*WATCHED, *(f"{name}_earlier" for name in WATCHED)], 0.5)
-    record = Record({"status": "unconverged"}, [row | {"target": "z", "mcc": 0.5 + moved}])
-    (found,) = tables({fit: record}, "")[0]
-    assert found["status"] == ("steady" if moved < 0.02 else "unconverged")
+    rows = [row | {"target": "z", "mcc": 0.5 + moved}, row | {"target": "abs(z)", "mcc": 1}]
+    assert is_steady(Record(rows=rows)) == (moved < 0.02)
 
 
 @pytest.mark.slow
-def test_the_earlier_scores_of_a_capped_fit_are_those_of_a_shorter_fit(cli):
+def test_the_earlier_scores_of_a_resumed_fit_are_those_of_a_shorter_fit(tmp_path, monkeypatch):
     lines = ["[sweeps.a]", "n_sources = 3", "segments = 16", "[learners]"]
     for steps in (300, 400):
         settings = f'{{ preset = "thesis", max_steps = {steps}, batch_size = 64, ica = false }}'
         lines.append(f'{steps} = {{ estimator = "everyprobe.learn.TCL", settings = {settings} }}')
-    Path("study.toml").write_text("\n".join(lines))
-    cli("study", "study.toml", "--out", "out", "--jobs", 1)
-    rows = {row["learner"]: row for row in read("out/results.csv") if row["target"] == "z"}
+    (tmp_path / "study.toml").write_text("\n".join(lines))
+    short, long = plan(read_study(str(tmp_path / "study.toml")), {})[:2]
+    run_fit(short, tmp_path)
+    starts, descend = [], training.descend
+
+    def interrupted(*arguments):
+        starts.append(arguments[5])
+        if len(starts) == 19:
+            raise KeyboardInterrupt
+        return descend(*arguments)
+
+    monkeypatch.setattr(training, "descend", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run_fit(long, tmp_path)
+    run_fit(long, tmp_path)
+    assert starts[18:] == [360, 360, 380]
+    assert not store.checkpoint_path(tmp_path, long).exists()
+    expected, found = (store.read(tmp_path, fit).rows[0] for fit in (short, long))
     for name in WATCHED:
-        assert float(rows["400"][f"{name}_earlier"]) == pytest.approx(float(rows["300"][name]))
+        assert found[f"{name}_earlier"] == pytest.approx(expected[name])

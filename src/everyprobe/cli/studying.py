@@ -71,7 +71,7 @@ def run_study(
                 ended = run_fits(todo, work, kept, n_workers)
             failures = dict(_with_progress(ended, Clock(todo, n_workers), kept, len(todo)))
     except KeyboardInterrupt:
-        terminal.aside("Stopped. ", "The same command goes on from the fits that are done.")
+        terminal.aside("Stopped. ", "The same command goes on from here.")
         return INTERRUPTED
     outcomes = {
         fit: store.read(kept, fit) or store.Record({"status": "failed", "note": failures[fit.key]})

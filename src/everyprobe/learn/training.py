@@ -97,6 +97,9 @@ class Trainer:
         is_natural = isinstance(recipe.optimiser, natural.Natural)
         checks = _NATURAL_CHECKS if is_natural else _CHECKS
         stride = min(math.ceil(recipe.max_steps / checks), _MOST_STEPS_BETWEEN_CHECKS)
+        earlier = f"earlier {name}"
+        if earlier in self._checkpoint.runs:
+            self.earlier = self._checkpoint.runs[earlier].best
         task = self._progress.add_task(name, total=run.stop_at, completed=run.step)
         while run.step < run.stop_at:
             if self.cancelled.is_set():
@@ -123,9 +126,10 @@ class Trainer:
             )
             _check_stable(run, recipe)
             run = _stopped_if_stale(run, recipe) if recipe.stops_early else run
-            self._checkpoint.record(name, run)
             if recipe.until_level and run.step <= (1 - _LAST_STEPS) * recipe.max_steps:
                 self.earlier = run.best
+                self._checkpoint.record(earlier, run)
+            self._checkpoint.record(name, run)
             label = f"{name}: validation loss {check[2]:.4f}"
             self._progress.update(task, description=label, total=run.stop_at, completed=run.step)
             _log.info(label)

@@ -72,12 +72,13 @@ def match_gap(
     loose, noise = pairs.loosened(target, pretext), labelled.loosened(label, direct)
     ideal = probe.residuals + (loose.residuals - pretext.residuals)[:n] @ probe.weights
     scatter = _squares(pairs.scatter(loose)[:n] @ probe.weights) + _squares(prober.scatter(probe))
+    guessing = _squares(_about_the_mean(label))
     losses = _Losses(
-        mean=_squares(_about_the_mean(label)),
+        mean=guessing,
         probe=_squares(probe.residuals),
         refit=_squares(labelled.residuals(probe.residuals)),
         direct=_squares(direct.residuals),
-        variance=_squares(_about_the_mean(label)) * (n - 1) / n,
+        variance=guessing * (n - 1) / n,
         ideal=_squares(ideal) - scatter,
         noise=_squares(noise.residuals) - _squares(labelled.scatter(noise)),
     )

@@ -38,12 +38,11 @@ class Ridge:
 
     def fit(self, targets: Floats, penalty_each: bool = False) -> Fitted:
         """With the penalty of the least leave-one-out loss, for all the targets or for each."""
-        centred = targets - targets.mean(axis=0)
-        loadings = self._left.T @ centred
+        mean, centred, loadings = self._projected(targets)
         every = (self._left_out(centred, loadings, np.array([at])) for at in range(len(PENALTIES)))
         losses = np.array([(each**2).sum(axis=0) for each in every])
         choice = (losses if penalty_each else losses.sum(axis=1, keepdims=True)).argmin(axis=0)
-        return self._fitted(targets, choice)
+        return self._fitted(mean, centred, loadings, choice)
 
     def residuals(self, targets: Floats, penalty_each: bool = False) -> Floats:
         return self.fit(targets, penalty_each).residuals
@@ -54,17 +53,20 @@ class Ridge:
         bearable = np.minimum(_MOST_SCATTER * noise, _SCATTER_TO_SIGNAL * (targets.var(0) - noise))
         too_loose = self._scatter_shares.mean(axis=0)[:, None] * noise > bearable
         choice = np.minimum(too_loose.sum(axis=0), np.searchsorted(PENALTIES, best.penalties))
-        return self._fitted(targets, choice)
+        return self._fitted(*self._projected(targets), choice)
 
     def scatter(self, fitted: Fitted) -> Floats:
         """The residuals, scaled so that their squares estimate the fit's own variance."""
         shares = self._scatter_shares[:, np.searchsorted(PENALTIES, fitted.penalties)]
         return np.asarray(np.sqrt(shares) * fitted.residuals)
 
-    def _fitted(self, targets: Floats, choice: AnyArray) -> Fitted:
-        mean, sizes = targets.mean(axis=0), self._sizes[:, None]
+    def _projected(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
+        mean = targets.mean(axis=0)
         centred = targets - mean
-        loadings = self._left.T @ centred
+        return mean, centred, self._left.T @ centred
+
+    def _fitted(self, mean: Floats, centred: Floats, loadings: Floats, choice: AnyArray) -> Fitted:
+        sizes = self._sizes[:, None]
         weights = self._right.T @ (sizes / (sizes**2 + PENALTIES[choice]) * loadings)
         penalties = np.broadcast_to(PENALTIES[choice], len(mean))
         residuals = self._left_out(centred, loadings, choice)

@@ -48,9 +48,10 @@ def check_estimator(name: str, learner: LearnerSpec, needed: str) -> None:
             )
 
 
-def build(learner: LearnerSpec, seed: int) -> Any:
+def build(learner: LearnerSpec, seed: int, **offered: Any) -> Any:
+    """It gets those of the offered keywords that it has, unless its settings name them."""
     maker = pkgutil.resolve_name(learner.estimator)
-    offered = {"random_state": seed, "progress": False}
+    offered |= {"random_state": seed, "progress": False}
     parameters = inspect.signature(maker).parameters
     return maker(**{key: offered[key] for key in offered if key in parameters} | learner.settings)
 

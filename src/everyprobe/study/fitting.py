@@ -23,22 +23,37 @@ from everyprobe.study.spec import SENSORS
 from everyprobe.study.store import Record
 
 _ICA_ROWS = 100_000
+_MOST_MOVEMENT = 0.02  # of a steady score
 _HEARD_SEGMENTS, _DRAWN_SEGMENTS, _DRAWN_CHANNELS, _DRAWN_POINTS = 4, 8, 10, 512
 
 
 def run_fit(fit: Fit, folder: Path) -> None:
     data = dataset(fit.cell, fit.seed, fit.sound)
-    estimator = build(fit.learner, fit.seed)
+    ours = fit.learner.estimator.startswith("everyprobe.learn.")
+    resuming = {"checkpoint": store.checkpoint_path(folder, fit)} if ours else {}
+    estimator = build(fit.learner, fit.seed, **resuming)
     with watching() as facts:
         estimator.fit(*_inputs(fit, data.train))
-    if fit.learner.estimator.startswith("everyprobe.learn."):
+    if ours:
         estimator.save(store.learner_path(folder, fit))
         facts["steps"] = int(estimator.history_["step"][-1])
     record = _scored(fit, data, estimator)
     if earlier := getattr(estimator, "_earlier", lambda: None)():
         for row, before in zip(record.rows, _scored(fit, data, earlier).rows, strict=True):
             row |= {f"{name}_earlier": before[name] for name in WATCHED}
+        if is_steady(record):
+            facts["status"] = "steady"
     store.write(folder, fit, replace(record, facts=facts))
+
+
+def is_steady(record: Record) -> bool:
+    """Whether no score on z moved in the last quarter of the steps, though the loss still fell."""
+    return all(
+        abs(row[name] - row[f"{name}_earlier"]) < _MOST_MOVEMENT
+        for row in record.rows
+        if row["target"] == "z"
+        for name in WATCHED
+    )
 
 
 def _scored(fit: Fit, data: Dataset, estimator: Any) -> Record:

@@ -91,7 +91,7 @@ def plan(study: Study, sound: Mapping[str, Floats]) -> list[Fit]:
         codes = {name: source_digest(learner) for name, learner in lineups[title].items()}
         for cell, (name, learner) in itertools.product(cells, lineups[title].items()):
             clips, filled = [sound[each] for each in cell.instruments], _filled(learner, cell)
-            for seed in learner.among(seeds):
+            for seed in seeds[: learner.n_seeds]:
                 fits.append(Fit(title, name, cell, filled, seed, codes[name], clips))
     return sorted(fits, key=lambda fit: seeds.index(fit.seed))
 

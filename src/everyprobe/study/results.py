@@ -30,7 +30,6 @@ WINDOW_COLUMNS = (
 )
 
 SETTLED = ("ok", "at chance", "steady")  # the statuses of fits that a verdict may rest on
-_MOST_MOVEMENT = 0.02  # of a steady score
 
 Row = Mapping[str, Any]
 
@@ -92,20 +91,11 @@ def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:
         shared = asdict(cell) | record.facts | {"cell": cell, "arrays": record.arrays}
         shared |= {"sweep": fit.sweep, "learner": fit.name, "seed": fit.seed, "key": fit.key}
         shared |= {"instruments": " + ".join(cell.instruments), "mixing_label": cell.mixing_label}
-        if _is_steady(record):
-            shared["status"] = "steady"
         shared["sound"] = sound if cell.instruments else None
         empty = [{"split": s, "target": t} for s in splits_of(cell) for t in targets_of(cell)]
         results += [shared | row for row in record.rows or empty]
         windows += [shared | row for row in record.windows]
     return Table(results), Table(windows)
-
-
-def _is_steady(record: Record) -> bool:
-    """Whether no score on z moved in the last quarter of the steps, though the loss still fell."""
-    rows = [row for row in record.rows if row["target"] == "z" and "mcc_earlier" in row]
-    moves = [abs(row[name] - row[f"{name}_earlier"]) for row in rows for name in WATCHED]
-    return bool(moves) and max(moves) < _MOST_MOVEMENT
 
 
 def array_of(row: Row, name: str) -> AnyArray:

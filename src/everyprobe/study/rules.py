@@ -14,6 +14,7 @@ from everyprobe.core.types import Floats
 from everyprobe.report.phrases import fixed
 from everyprobe.study.results import Row, Table
 from everyprobe.study.scoring import INTERVALS
+from everyprobe.study.summaries import spread
 from everyprobe.study.theory import TASK_COUNTS
 from everyprobe.study.windows import EXTREMES
 
@@ -96,8 +97,8 @@ def closed_forms_match(evidence: Evidence) -> Outcome | None:
         return None
     gap = np.abs(rows.values("ascent_worst_loss") / rows.values("worst_loss") - 1).max()
     errors = np.abs(rows.values("sampled_expected_loss") - rows.values("expected_loss"))
-    spread = np.sqrt(rows.values("loss_variance") / TASK_COUNTS[-1])
-    distance = (errors / np.maximum(spread, 1e-300)).max()
+    standard = np.sqrt(rows.values("loss_variance") / TASK_COUNTS[-1])
+    distance = (errors / np.maximum(standard, 1e-300)).max()
     return Outcome(
         {"": _if(gap < 1e-3 and distance < 4)},
         f"Every ascent ends within {gap:.0e} of the worst loss, relatively. The mean of "
@@ -327,11 +328,7 @@ def _trend(
 
 
 def _listed(place: str, line: Sequence[Floats]) -> str:
-    """Medians over seeds, ± half their range."""
-    figures = (
-        _short(float(np.median(each))) + (f" ±{fixed(np.ptp(each) / 2)}" if len(each) > 1 else "")
-        for each in line
-    )
+    figures = (_short(float(np.median(each))) + spread(each) for each in line)
     return ", ".join([place, *figures] if place else figures)
 
 

@@ -42,9 +42,6 @@ class LearnerSpec(_Table):
     # Not in the digest, since it changes no fit.
     n_seeds: Annotated[_Positive | None, Field(exclude=True)] = None
 
-    def among(self, seeds: list[int]) -> list[int]:
-        return list(dict.fromkeys(seeds))[: self.n_seeds]
-
 
 class Grid(_Table):
     """The keys that may hold a list. A sweep has a cell for each combination."""

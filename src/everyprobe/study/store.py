@@ -58,6 +58,10 @@ def learner_path(folder: Path, fit: Job) -> Path:
     return folder / f"{fit.key}.learner.safetensors"
 
 
+def checkpoint_path(folder: Path, fit: Job) -> Path:
+    return folder / f"{fit.key}.checkpoint.safetensors"
+
+
 def write(folder: Path, fit: Job, record: Record) -> None:
     header = {"facts": record.facts, "rows": record.rows, "windows": record.windows}
     container.write(record_path(folder, fit), "fit", header, record.arrays)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.errors import counted
+from everyprobe.core.types import Floats
 from everyprobe.report.phrases import fixed
 from everyprobe.report.verdict import Verdict
 from everyprobe.study.datasets import THESIS_SPLIT, UNSEEN_SPLIT
@@ -27,7 +28,7 @@ _PAST = {
     "holds in part": "held in part",
     "does not hold": "did not hold",
     "unclear": "unclear",
-    "not converged": "in need of longer fits",
+    "not converged": "resting on unfinished fits",
 }
 _SPLITS = {THESIS_SPLIT: "the thesis's split", UNSEEN_SPLIT: "unseen sound"}
 
@@ -110,5 +111,9 @@ def of_fits(results: Table, headline: str, points: dict[str, str]) -> Verdict:
 def with_spread(seeds: Table, column: str) -> str:
     if not len(values := seeds.values(column)):
         return "failed"
-    reach = f" ±{fixed(np.ptp(values) / 2)}" if len(values) > 1 else ""
-    return fixed(float(np.median(values)), 3) + reach
+    return fixed(float(np.median(values)), 3) + spread(values)
+
+
+def spread(values: Floats) -> str:
+    """Half the range, to follow a median."""
+    return f" ±{fixed(np.ptp(values) / 2)}" if len(values) > 1 else ""
