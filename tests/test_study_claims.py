@@ -132,6 +132,7 @@ def test_claims_on_instruments():
     ("change", "expected", "where"),
     [
         (lambda r: {}, "holds", "In all 3 seeds it holds throughout."),
+        (lambda r: {"worst_loss": 0.5}, "does not hold", "it does not hold anywhere."),
         (lambda r: {"status": "at chance"}, "holds", "In all 3 seeds it holds throughout."),
         (
             lambda r: {"status": "unconverged"} if r["cell"] == (5, 512, 0) else {},
@@ -141,13 +142,13 @@ def test_claims_on_instruments():
         (
             lambda r: {"worst_loss": 0.5} if r["layers"] == 3 else {},
             "holds in part",
-            "In all 3 seeds it holds with 1 layer, with 5 layers. In all 3 seeds it does not hold "
+            "In all 3 seeds it holds with 1 layer and with 5 layers. In all 3 seeds it does not hold "
             "with 3 layers.",
         ),
         (
             lambda r: {"worst_loss": 0.5} if (r["layers"], r["seed"]) == (5, 2) else {},
             "holds in part",
-            "In all 3 seeds it holds with 1 layer, with 3 layers. In 2 of 3 seeds it holds with 5 "
+            "In all 3 seeds it holds with 1 layer and with 3 layers. In 2 of 3 seeds it holds with 5 "
             "layers.",
         ),
         (

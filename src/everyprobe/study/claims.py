@@ -173,8 +173,10 @@ def _where(parts: dict[str, Counter[Ruling]]) -> str:
             start = f"In all {seeds} seeds it {ruling}" if seeds > 1 else f"It {ruling}"
         places[start].append(place)
     if len(places) == 1:
-        return f"{next(iter(places))}{' throughout' if len(parts) > 1 else ''}."
-    return " ".join(f"{start} {', '.join(own)}." for start, own in places.items())
+        (start,) = places
+        extent = " anywhere" if start.endswith("not hold") else " throughout"
+        return f"{start}{extent if len(parts) > 1 else ''}."
+    return " ".join(f"{start} {' and '.join(own)}." for start, own in places.items())
 
 
 def _evidence(used: Table, results: Table, windows: Table, probe: str) -> Evidence:
