@@ -142,14 +142,14 @@ def test_claims_on_instruments():
         (
             lambda r: {"worst_loss": 0.5} if r["layers"] == 3 else {},
             "holds in part",
-            "In all 3 seeds it holds with 1 layer and with 5 layers. In all 3 seeds it does not hold "
-            "with 3 layers.",
+            "In all 3 seeds it holds with 1 layer and with 5 layers. In all 3 seeds it does not "
+            "hold with 3 layers.",
         ),
         (
             lambda r: {"worst_loss": 0.5} if (r["layers"], r["seed"]) == (5, 2) else {},
             "holds in part",
-            "In all 3 seeds it holds with 1 layer and with 3 layers. In 2 of 3 seeds it holds with 5 "
-            "layers.",
+            "In all 3 seeds it holds with 1 layer and with 3 layers. In 2 of 3 seeds it holds "
+            "with 5 layers.",
         ),
         (
             lambda r: {"worst_loss": 0.5} if r["seed"] == 2 else {},
