@@ -142,13 +142,13 @@ def test_claims_on_instruments():
         (
             lambda r: {"worst_loss": 0.5} if r["layers"] == 3 else {},
             "holds in part",
-            "In all 3 seeds it holds with 1 layer and with 5 layers. In all 3 seeds it does not "
+            "In all 3 seeds it holds with 1 layer, and with 5 layers. In all 3 seeds it does not "
             "hold with 3 layers.",
         ),
         (
             lambda r: {"worst_loss": 0.5} if (r["layers"], r["seed"]) == (5, 2) else {},
             "holds in part",
-            "In all 3 seeds it holds with 1 layer and with 3 layers. In 2 of 3 seeds it holds "
+            "In all 3 seeds it holds with 1 layer, and with 3 layers. In 2 of 3 seeds it holds "
             "with 5 layers.",
         ),
         (
@@ -197,3 +197,10 @@ def test_converged_fits_get_their_own_verdict_and_compare_like_with_like():
     found = judge(planted(change, noises=(0.01, 0.1, 1)), Table([])).where(learner="mine")
     (row,) = (each for each in found if "clean sources" in each["claim"])
     assert (row["verdict"], row["on_converged_fits"]) == ("not converged", "does not hold")
+
+
+def test_an_unconverged_fit_tests_the_claims_that_are_about_the_audit():
+    unchanged = {"worst_loss_before_ica": 0.5, "expected_loss_before_ica": 0.5}
+    rows = planted(lambda row: unchanged | {"status": "unconverged"})
+    assert verdict("ICA", rows) == "holds"
+    assert verdict("The worst loss falls", rows) == "not converged"

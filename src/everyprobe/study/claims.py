@@ -32,7 +32,7 @@ class Claim:
     place: str  # in the thesis
     rule: Rule
     both_probes: bool = True  # it is tested under the thesis's probe as well as the held-out one
-    cell_by_cell: bool = False  # any cell can test it, so it need not rest on an unconverged one
+    any_features: bool = False  # it is about the audit, so unconverged fits test it as well
 
 
 CLAIMS = (
@@ -41,7 +41,7 @@ CLAIMS = (
         "Figures 3.1, 3.2",
         rules.closed_forms_match,
         both_probes=False,
-        cell_by_cell=True,
+        any_features=True,
     ),
     Claim("The worst loss falls as segments grow.", "5.1.2", rules.worst_loss_falls),
     Claim("The R² of that worst task falls towards 0.", "5.1.2", rules.worst_r2_vanishes),
@@ -52,7 +52,7 @@ CLAIMS = (
         "5.1.2, 5.1.3",
         rules.ica_changes_nothing,
         both_probes=False,
-        cell_by_cell=True,
+        any_features=True,
     ),
     Claim("Deeper mixing gives a lower expected loss.", "5.2.1", rules.depth_lowers_loss),
     Claim(
@@ -109,13 +109,11 @@ def judge(results: Table, windows: Table) -> Table:
 
 
 def _verdict(claim: Claim, own: Table, results: Table, windows: Table) -> dict[str, str] | None:
-    scored = own.having("worst_r2")
     converged = Table([row for row in own if row["status"] in SETTLED])
+    found = _over_seeds(claim, own.having("worst_r2"), results, windows)
+    if not found or claim.any_features or len(converged) == len(own):
+        return found
     firm = _over_seeds(claim, converged, results, windows)
-    if len(converged) == len(own) or (firm and claim.cell_by_cell):
-        return firm
-    if not (found := _over_seeds(claim, scored, results, windows)):
-        return None
     doubtful = len(own.groups("cell", "seed")) - len(converged.groups("cell", "seed"))
     return {
         "verdict": "not converged",
@@ -176,7 +174,7 @@ def _where(parts: dict[str, Counter[Ruling]]) -> str:
         (start,) = places
         extent = " anywhere" if start.endswith("not hold") else " throughout"
         return f"{start}{extent if len(parts) > 1 else ''}."
-    return " ".join(f"{start} {' and '.join(own)}." for start, own in places.items())
+    return " ".join(f"{start} {', and '.join(own)}." for start, own in places.items())
 
 
 def _evidence(used: Table, results: Table, windows: Table, probe: str) -> Evidence:
