@@ -64,6 +64,8 @@ def test_the_thesis_recipe_trains_until_its_loss_is_level():
     assert (status, steps[-1] < 100_000) == ("ok", True)
     earlier = losses[steps <= min(0.75 * steps[-1], steps[-1] - 20_000)].min()
     assert earlier - losses.min() <= 0.01 * (losses[0] - losses.min())
+    higher_cap = fitted(TRAIN.segments, learning_rate=0.01, max_steps=1_000_000)
+    np.testing.assert_array_equal(higher_cap[2], losses)
     assert fitted(TRAIN.segments, max_steps=300)[0] == "unconverged"
     assert fitted(np.random.default_rng(0).permutation(TRAIN.segments))[0] == "at chance"
 
