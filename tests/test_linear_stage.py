@@ -61,6 +61,7 @@ def test_splines_invert_and_know_their_volume():
     assert -np.linalg.slogdet((back[1:] - back[0]) / 1e-6)[1] == pytest.approx(volume[0], abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*raise max_")
 def test_a_nonlinear_fit_needs_a_second_restart_that_agrees(monkeypatch, tmp_path):
     flow = SegmentFlow(**QUICK).fit(SMALL.x, SMALL.segments)

@@ -117,6 +117,7 @@ def test_sliders_take_typing_snap_to_0_and_agree_after_back(open_page, wide):
     assert readouts(page) == pytest.approx([result.task_r2(thumbs / z.std(axis=0))], abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("one_thread")
 def test_sliders_of_a_thousand_factors_stay_exact_on_a_small_page(open_page, tmp_path):
     x, z = planted(rows=1300, d=8, n=1000)
