@@ -105,7 +105,7 @@ def open_page(browser):
 def streaming(monkeypatch):
     """Small files are streamed as large ones are, in pieces and chunks that do not line up."""
     monkeypatch.setattr("everyprobe.io.sources.reader.STREAM_ABOVE", 0)
-    monkeypatch.setattr("everyprobe.core.data.lazy.CHUNK_ROWS", 97)
+    monkeypatch.setattr("everyprobe.rows.lazy.CHUNK_ROWS", 97)
     monkeypatch.setattr("everyprobe.io.tables.array_tables._PIECE_VALUES", 300)
     monkeypatch.setattr("everyprobe.io.formats.parquet._BATCH_VALUES", 410)
 

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
 import everyprobe as ep
-from everyprobe.core.probes.penalty import penalty_grid
+from everyprobe.probes.ridge.penalty import penalty_grid
 
 X, Z = planted()
 GROUPS = np.random.default_rng(1).integers(37, size=len(X))

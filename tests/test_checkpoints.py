@@ -9,7 +9,7 @@ import pytest
 from oracles import assert_same_json, planted
 
 import everyprobe as ep
-from everyprobe.core import state
+from everyprobe.run import state
 
 X, Z = planted(rows=700)
 FOLDER = Path(".everyprobe-checkpoints")
@@ -19,9 +19,9 @@ KILLED = """
 import os, signal, sys
 from everyprobe.cli import app
 from everyprobe.io.sources import reader
-from everyprobe.core.data import lazy
-from everyprobe.core import state
-from everyprobe.engine import checkpoints
+from everyprobe.rows import lazy
+from everyprobe.run import state
+from everyprobe.run import checkpoints
 
 reader.STREAM_ABOVE, lazy.CHUNK_ROWS = 0, 97
 checkpoints.LEAST_SECONDS = checkpoints._TIMES_A_SAVE = 0
@@ -43,8 +43,8 @@ def rows_read(cli, streaming, monkeypatch):
     """The size of each chunk. The pass is interrupted where the list holds None."""
     np.save("x.npy", X)
     np.save("z.npy", Z)
-    monkeypatch.setattr("everyprobe.engine.checkpoints.LEAST_SECONDS", 0)
-    monkeypatch.setattr("everyprobe.engine.checkpoints._TIMES_A_SAVE", 0)
+    monkeypatch.setattr("everyprobe.run.checkpoints.LEAST_SECONDS", 0)
+    monkeypatch.setattr("everyprobe.run.checkpoints._TIMES_A_SAVE", 0)
     sizes, accumulate = [], state.accumulate
 
     def counting(batch, *rest):
@@ -105,7 +105,7 @@ def test_a_finished_pass_outlasts_a_failure_to_write(cli, rows_read, monkeypatch
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("everyprobe.api.result.write_text", full)
+        patch.setattr("everyprobe.api.audit.result.write_text", full)
         assert cli(*AUDIT, "--report", "r.html", "--checkpoint", "kept").status == 2
     rows_read.clear()
     assert_same_json(cli(*AUDIT, "--checkpoint", "kept"), ep.audit(X, Z))

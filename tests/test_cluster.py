@@ -74,9 +74,9 @@ def cluster(running):
 
 @pytest.fixture(autouse=True)
 def shards(cli, monkeypatch):
-    monkeypatch.setattr("everyprobe.engine.cluster._LEAST_TASK_ROWS", 50)
-    monkeypatch.setattr("everyprobe.engine.cluster.TASK_ROWS", 100)
-    monkeypatch.setattr("everyprobe.engine.cluster._TASKS_PER_LEG", 6)
+    monkeypatch.setattr("everyprobe.run.cluster._LEAST_TASK_ROWS", 50)
+    monkeypatch.setattr("everyprobe.run.cluster.TASK_ROWS", 100)
+    monkeypatch.setattr("everyprobe.run.cluster._TASKS_PER_LEG", 6)
     Path("x").mkdir()
     for at, part in enumerate(np.split(X, [333, 334, 1_500])):
         np.save(f"x/{at}.npy", part)
@@ -119,7 +119,7 @@ def test_dask_arrays_are_computed_on_the_current_client(cluster):
 
 def test_workers_read_the_shards_themselves(cli, cluster, monkeypatch):
     expected = ep.audit(X, Z)
-    monkeypatch.setattr("everyprobe.core.state.accumulate", lambda *_: pytest.fail("read here"))
+    monkeypatch.setattr("everyprobe.run.state.accumulate", lambda *_: pytest.fail("read here"))
     flags = "--cluster", cluster.address, "--json", "-", "--report", "report.html"
     assert_same_json(cli("audit", "x", "z.npy", *flags), expected)
 
@@ -140,7 +140,7 @@ def test_no_row_is_lost_or_counted_twice_when_a_worker_is_killed(cli, cluster):
     def die_at_the_third_task():
         import signal
 
-        from everyprobe.core import state
+        from everyprobe.run import state
 
         accumulate, calls = state.accumulate, []
 
@@ -152,7 +152,7 @@ def test_no_row_is_lost_or_counted_twice_when_a_worker_is_killed(cli, cluster):
 
         state.accumulate = dying
 
-    cluster.client.run(lambda: __import__("everyprobe.engine.cluster") and None)
+    cluster.client.run(lambda: __import__("everyprobe.run.cluster") and None)
     doomed, _ = cluster.client.nthreads()
     cluster.client.run(die_at_the_third_task, workers=[doomed])
     done = cli("audit", "x", "z.npy", "--cluster", cluster.address, "--json", "-")
@@ -176,7 +176,7 @@ def test_a_study_gives_the_same_table(cli, cluster):
 
 
 def test_another_release_on_the_workers_is_refused(cli, cluster, monkeypatch):
-    monkeypatch.setattr("everyprobe.engine.connection.__version__", "0.0.0")
+    monkeypatch.setattr("everyprobe.run.connection.__version__", "0.0.0")
     done = cli("audit", "x", "z.npy", "--cluster", cluster.address)
     assert "install the same release" in " ".join(done.err.split())
 
@@ -187,13 +187,13 @@ def test_a_local_cluster(cli):
 
 
 def test_a_scheduler_without_workers_and_one_that_dies(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("everyprobe.engine.connection.WAIT_FOR_WORKERS", 0.2)
+    monkeypatch.setattr("everyprobe.run.connection.WAIT_FOR_WORKERS", 0.2)
     with started(tmp_path) as own:
         assert "has no workers" in cli("audit", "x", "z.npy", "--cluster", own.address).err
 
-        monkeypatch.setattr("everyprobe.engine.connection.CONNECT_SECONDS", 1)
-        monkeypatch.setattr("everyprobe.engine.connection._check_workers", lambda *_: None)
-        from everyprobe.engine import cluster
+        monkeypatch.setattr("everyprobe.run.connection.CONNECT_SECONDS", 1)
+        monkeypatch.setattr("everyprobe.run.connection._check_workers", lambda *_: None)
+        from everyprobe.run import cluster
 
         def completed(*arguments, real=cluster.completed):
             own.client.close()
@@ -207,7 +207,7 @@ def test_a_scheduler_without_workers_and_one_that_dies(cli, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_an_address_with_no_scheduler(cli, monkeypatch, listening):
-    monkeypatch.setattr("everyprobe.engine.connection.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("everyprobe.run.connection.CONNECT_SECONDS", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listening:

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from oracles import assert_same_audit, codes, planted, probe, refit, spectrum
 
 import everyprobe as ep
-from everyprobe.core.moments.accumulate import moments_of
 from everyprobe.core.options import Settings
-from everyprobe.core.probes import penalty
+from everyprobe.moments.accumulate import moments_of
+from everyprobe.probes.ridge import penalty
 
 # Two columns whose tiny difference holds all the signal, and the same span well conditioned.
 RNG = np.random.default_rng(0)
@@ -114,7 +114,7 @@ def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monke
     if kind == "few rows":
         expected[0] = np.inf
     for wide in (1, 10**6):
-        monkeypatch.setattr("everyprobe.core.probes.solvers.tridiagonal._WIDE", wide)
+        monkeypatch.setattr("everyprobe.probes.ridge.solvers.tridiagonal._WIDE", wide)
         settings = Settings(intercept=intercept)
         losses, lost, matrices = penalty.search(*parts, settings, grid, weight, by_direction=True)
         assert_allclose(matrices[1:-1].diagonal(0, 1, 2) @ weight**2, expected[1:], 1e-5)

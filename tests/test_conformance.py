@@ -23,7 +23,8 @@ from scipy.signal import lfilter
 from sklearn.model_selection import GroupKFold, KFold
 
 import everyprobe as ep
-from everyprobe.core.options import COLUMNS, EVERY, TEXT, declared
+from everyprobe.core.keywords import AuditKeywords
+from everyprobe.core.options import COLUMNS, TEXT, declared
 from everyprobe.io.formats import by_suffix
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -340,7 +341,7 @@ def test_the_same_numbers_and_warnings(way, name, cli, request, monkeypatch):
     elif way == "streamed":
         request.getfixturevalue("streaming")
     elif way == "cluster":
-        monkeypatch.setattr("everyprobe.engine.cluster._LEAST_TASK_ROWS", 90)
+        monkeypatch.setattr("everyprobe.run.cluster._LEAST_TASK_ROWS", 90)
         run = partial(run, cluster=request.getfixturevalue("client"))
     elif way == "device":
         monkeypatch.setattr("everyprobe.io.sources.foreign_arrays.HOST_DEVICES", ())
@@ -356,5 +357,5 @@ def test_every_option_and_every_format_has_its_place_here():
     tested = {name for case in CASES.values() for name in case.options}
     tested |= {"cluster", "checkpoint", "noise_sd", "noise_count"}  # they are ways in
     elsewhere = {"ids", "progress", *(each.name for each in declared(TEXT))}  # no figure moves
-    assert {each.name for each in declared(*EVERY)} == (tested | elsewhere) - {"test"}
+    assert set(AuditKeywords.__annotations__) == (tested | elsewhere) - {"test"}
     assert {by_suffix()[each] for each in WRITERS if each in by_suffix()} == {*by_suffix().values()}

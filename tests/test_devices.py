@@ -39,7 +39,7 @@ def test_an_audit_gives_what_refits_give(placed):
 
 
 def test_batches_are_not_copied_to_the_host(placed, copied, monkeypatch):
-    monkeypatch.setattr("everyprobe.core.moments.batch_buffer._MOST_ROWS", 1_000)
+    monkeypatch.setattr("everyprobe.api.accumulator.batch_buffer._MOST_ROWS", 1_000)
     x, z = (np.tile(each, (10, 1)) for each in (X, Z))
     stream = ep.Accumulator()
     for start in range(0, 6_000, 100):

@@ -7,7 +7,7 @@ from oracles import planted, refit
 from scipy import stats
 
 import everyprobe as ep
-from everyprobe.core.scores import distribution
+from everyprobe.scores import distribution
 
 
 @pytest.mark.parametrize("scale", ["raw", "standardized", "whitened"])

@@ -34,14 +34,15 @@ NAMES = dict(public_names())
 def test_a_docstring_is_whole_and_its_example_runs(name, tmp_path, monkeypatch):
     own = NAMES[name]
     text = inspect.getdoc(own)
-    if callable(own) and not (inspect.isclass(own) and issubclass(own, Exception)):
+    if not callable(own):
+        assert text
+        return
+    if not (inspect.isclass(own) and issubclass(own, Exception)):
         signature = inspect.signature(own)
         wanted = {each for each in signature.parameters if each != "self" and each[0] != "_"}
         assert wanted <= set(re.findall(r"^    (\w+): ", text, re.M))
         returns = not inspect.isclass(own) and signature.return_annotation is not None
         assert ("\nReturns:" in text) == returns
-    elif not inspect.isclass(own):
-        assert "\nReturns:" in text
     if "import torch" in text:
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)

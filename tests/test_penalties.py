@@ -104,8 +104,8 @@ def test_a_random_category_leaves_two_embeddings_in_their_order():
 def test_many_factors_get_their_penalties_and_very_many_a_warning(monkeypatch):
     z = np.c_[CLEAN, np.random.default_rng(1).normal(size=(500, 130))]
     assert ep.audit(X, z).r2["0"] > 0.98
-    for module in ("probes.cross_validation", "diagnostics.findings"):
-        monkeypatch.setattr(f"everyprobe.core.{module}.MAX_OWN_PENALTIES", 8)
+    for module in ("probes.ridge.cross_validation", "checks.outcome_checks"):
+        monkeypatch.setattr(f"everyprobe.{module}.MAX_OWN_PENALTIES", 8)
     assert_same_audit(ep.audit(X, Z), ep.audit(X, Z, ridge="shared"), differing={"shared_penalty"})
 
 

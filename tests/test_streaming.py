@@ -15,9 +15,9 @@ from oracles import assert_same_json, planted, refit, spectrum
 from safetensors.numpy import save_file
 
 import everyprobe as ep
-from everyprobe.core.data.lazy import Lazy
 from everyprobe.io.formats.parquet import ParquetTable
 from everyprobe.io.paths import Stamp
+from everyprobe.rows.lazy import Lazy
 
 X, Z = planted(rows=700)
 IDS = np.array([f"s{row}" for row in range(700)])
@@ -36,7 +36,7 @@ def files(cli, streaming, monkeypatch):
         assert self.shape != X.shape, "the features were loaded whole"
         return whole(self, *arguments, **keywords)
 
-    monkeypatch.setattr("everyprobe.core.diagnostics.row_sample.OPENING_ROWS", 256)
+    monkeypatch.setattr("everyprobe.checks.row_sample.OPENING_ROWS", 256)
     monkeypatch.setattr(Lazy, "__array__", refuse_all_features)
 
 
@@ -181,7 +181,7 @@ def test_nearly_collinear_columns_get_their_second_pass(cli):
 
 
 def test_no_array_of_all_the_rows_is_made(cli, monkeypatch):
-    monkeypatch.setattr("everyprobe.core.data.lazy.CHUNK_ROWS", 1_000)
+    monkeypatch.setattr("everyprobe.rows.lazy.CHUNK_ROWS", 1_000)
     monkeypatch.setattr("everyprobe.io.tables.array_tables._PIECE_VALUES", 2**14)
     x, z = planted(rows=60_000, d=64)
     hdf5("x.h5", x)

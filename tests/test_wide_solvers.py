@@ -7,8 +7,8 @@ from oracles import refit
 from shapes import layer
 
 import everyprobe as ep
-from everyprobe.core.probes.solvers import subspace
-from everyprobe.core.probes.solvers.cholesky import cholesky
+from everyprobe.probes.ridge.solvers import subspace
+from everyprobe.probes.ridge.solvers.cholesky import cholesky
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

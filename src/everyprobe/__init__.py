@@ -9,49 +9,78 @@ from everyprobe.core.errors import InputError, TrainingError
 if TYPE_CHECKING:
     from everyprobe import learn as learn
     from everyprobe import metrics, pretext, simulate
-    from everyprobe.api.accumulator import Accumulator
-    from everyprobe.api.adapter import Adapter
-    from everyprobe.api.auditing import assign_folds, audit, compare
-    from everyprobe.api.comparison import Comparison
-    from everyprobe.api.curves import LearningCurve, learning_curve
-    from everyprobe.api.layer_comparison import LayerComparison
-    from everyprobe.api.layers import audit_layers, embed
+    from everyprobe.api.accumulator.accumulator import Accumulator
+    from everyprobe.api.audit.call import assign_folds, audit, compare
+    from everyprobe.api.audit.result import Audit
+    from everyprobe.api.compare.result import Comparison
+    from everyprobe.api.curves.call import LearningCurve, learning_curve
+    from everyprobe.api.layers.call import audit_layers, embed
+    from everyprobe.api.layers.result import LayerComparison
     from everyprobe.api.loading import load
-    from everyprobe.api.result import Audit
-    from everyprobe.api.retention import Retention, retention
+    from everyprobe.api.retention.adapter import Adapter
+    from everyprobe.api.retention.call import Retention, retention
     from everyprobe.api.separation import Separation, separate
     from everyprobe.api.windows import WindowPooler
 
-__all__ = ["Accumulator", "Audit", "Comparison", "InputError", "LearningCurve", "TrainingError"]
-__all__ += ["WindowPooler", "__version__", "assign_folds", "audit", "compare", "learning_curve"]
-__all__ += ["LayerComparison", "audit_layers", "embed", "load", "metrics", "pretext", "simulate"]
-__all__ += ["Adapter", "Retention", "Separation", "retention", "separate"]
-
-# Names are imported on first use, so that `everyprobe --help` does not wait for SciPy. They are
-# looked for in this order, in which only the last two need scikit-learn.
-_HOMES = (
-    "auditing",
-    "accumulator",
-    "loading",
-    "layers",
+# `learn` is left out, so that `import *` works without its extra.
+__all__ = [
+    "Accumulator",
+    "Adapter",
+    "Audit",
+    "Comparison",
+    "InputError",
+    "LayerComparison",
+    "LearningCurve",
+    "Retention",
+    "Separation",
+    "TrainingError",
+    "WindowPooler",
+    "__version__",
+    "assign_folds",
+    "audit",
+    "audit_layers",
+    "compare",
+    "embed",
+    "learning_curve",
+    "load",
+    "metrics",
+    "pretext",
     "retention",
-    "curves",
-    "separation",
-    "windows",
-    "adapter",
-)
-# `learn` is not in __all__, so that `import *` works without its extra.
+    "separate",
+    "simulate",
+]
+
+# Names are imported on first use, so that `everyprobe --help` does not wait for SciPy.
 _PACKAGES = ("learn", "metrics", "pretext", "simulate")
+_MODULES_IN_API = {
+    "Accumulator": "accumulator.accumulator",
+    "Adapter": "retention.adapter",
+    "Audit": "audit.result",
+    "Comparison": "compare.result",
+    "LayerComparison": "layers.result",
+    "LearningCurve": "curves.call",
+    "Retention": "retention.call",
+    "Separation": "separation",
+    "WindowPooler": "windows",
+    "assign_folds": "audit.call",
+    "audit": "audit.call",
+    "audit_layers": "layers.call",
+    "compare": "audit.call",
+    "embed": "layers.call",
+    "learning_curve": "curves.call",
+    "load": "loading",
+    "retention": "retention.call",
+    "separate": "separation",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name in _PACKAGES:
             return import_module(f"everyprobe.{name}")
-        if name not in __all__:
+        if name not in _MODULES_IN_API:
             raise AttributeError(f"module 'everyprobe' has no attribute {name!r}")
-        homes = (import_module(f"everyprobe.api.{each}") for each in _HOMES)
-        return next(getattr(home, name) for home in homes if hasattr(home, name))
+        return getattr(import_module(f"everyprobe.api.{_MODULES_IN_API[name]}"), name)
 
 
 def __dir__() -> list[str]:

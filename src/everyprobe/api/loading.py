@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from everyprobe.api.accumulator import Accumulator
-from everyprobe.api.comparison import Comparison, unpack_audits
-from everyprobe.api.layer_comparison import LayerComparison
-from everyprobe.api.result import Audit
-from everyprobe.api.retention import Retention
+from everyprobe.api.accumulator.accumulator import Accumulator
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.compare.result import Comparison, unpack_audits
+from everyprobe.api.layers.result import LayerComparison
+from everyprobe.api.retention.call import Retention
 from everyprobe.core.errors import InputError
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container, records
@@ -44,7 +44,7 @@ def _comparison(header: container.Header, arrays: container.Arrays) -> Compariso
 
 
 def _adapter(header: container.Header, arrays: container.Arrays) -> Any:
-    from everyprobe.api.adapter import Adapter  # scikit-learn is slow to import
+    from everyprobe.api.retention.adapter import Adapter  # scikit-learn is slow to import
 
     return Adapter(records.unpack_candidate(header, arrays))
 

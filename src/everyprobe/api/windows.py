@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from everyprobe.core.data.windows import STATISTICS, Windows, pooled_names
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import DEFAULT_FOLDS
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.io.sources.arrays import as_columns
+from everyprobe.rows.windows import STATISTICS, Windows, pooled_names
 
 
 @dataclass(eq=False, repr=False)

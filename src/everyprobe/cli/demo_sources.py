@@ -6,8 +6,8 @@ import numpy as np
 
 from everyprobe import simulate
 from everyprobe._version import __version__
-from everyprobe.api.auditing import audit
-from everyprobe.api.result import Audit
+from everyprobe.api.audit.call import audit
+from everyprobe.api.audit.result import Audit
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import Outputs
 from everyprobe.core.types import Floats

@@ -11,7 +11,7 @@ import typer
 
 from everyprobe.core.declaring import Option
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import FOLDS, declared
+from everyprobe.core.options import FOLDS, options_of
 
 Command = Callable[..., int]
 
@@ -45,9 +45,9 @@ Features = Annotated[
 Factors = Annotated[Path | None, typer.Argument(help="What it should encode. Default: same file.")]
 
 
-def with_options(*wanted: str) -> Callable[[Command], Command]:
-    """Give a command a flag for each `declared` option. It gets them as the library's keywords."""
-    options = [each for each in declared(*wanted) if each.flag]
+def with_options(*keywords: Any) -> Callable[[Command], Command]:
+    """Give a command a flag for each of these keywords. It gets them as the library takes them."""
+    options = [each for each in options_of(*keywords) if each.flag]
 
     def decorate(command: Command) -> Command:
         @wraps(command)

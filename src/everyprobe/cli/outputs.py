@@ -9,15 +9,16 @@ from typing import Any
 
 from rich.console import Console
 
-from everyprobe.api.comparison import Comparison
-from everyprobe.api.layer_comparison import LayerComparison
-from everyprobe.api.result import Audit
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.compare import wording as ranking
+from everyprobe.api.compare.result import Comparison
+from everyprobe.api.layers import wording as layers
+from everyprobe.api.layers.result import LayerComparison
 from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
-from everyprobe.report import layers, ranking
 from everyprobe.report.verdict import Verdict
 
 FAILED = 1

@@ -7,7 +7,7 @@ from typing import Any
 from rich import progress
 
 from everyprobe.cli import terminal
-from everyprobe.engine.checkpoints import checkpointing
+from everyprobe.run.checkpoints import checkpointing
 
 CHECKPOINTS = ".everyprobe-checkpoints"
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.api.separation import Separation, checked_numbers, separate
+from everyprobe.api.separation.call import Separation, checked_numbers, separate
+from everyprobe.api.separation.wording import verdict
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import check_destinations
 from everyprobe.core.errors import InputError, listing
@@ -18,7 +19,6 @@ from everyprobe.io.sources.files import Files
 from everyprobe.io.sources.recordings import Recording
 from everyprobe.io.tables.table import listed
 from everyprobe.learn import SegmentFlow
-from everyprobe.report.separation import verdict
 
 _PEAK = 0.9  # of full scale
 

@@ -10,8 +10,8 @@ from joblib import cpu_count
 
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, counted
-from everyprobe.engine.connection import check_address, connected
 from everyprobe.io.paths import check_folder
+from everyprobe.run.connection import check_address, connected
 from everyprobe.study import pretext, store
 from everyprobe.study.clock import Clock, duration
 from everyprobe.study.fitting import run_fit

@@ -2,13 +2,16 @@
 
 from rich.console import Console
 
-from everyprobe.api.comparison import Comparison
-from everyprobe.api.layer_comparison import LayerComparison
-from everyprobe.api.result import Audit
+from everyprobe.api.audit import label_wording as labels
+from everyprobe.api.audit.class_tables import ASSUMPTION
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.compare import wording as ranking
+from everyprobe.api.compare.result import Comparison
+from everyprobe.api.layers import wording as layers
+from everyprobe.api.layers.result import LayerComparison
 from everyprobe.cli import terminal
 from everyprobe.core.errors import counted
-from everyprobe.report import labels, layers, phrases, ranking, verdict
-from everyprobe.report.classification import ASSUMPTION
+from everyprobe.report import phrases, verdict
 from everyprobe.report.phrases import figure
 
 _MOST_FACTORS, _MOST_COLUMNS = 12, 6

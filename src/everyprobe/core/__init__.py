@@ -1,1 +1,1 @@
-"""Moments, folds, probes and the spectrum of tasks: arithmetic on NumPy arrays, and no I/O."""
+"""What every folder shares: options, errors, limits and threads."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cache
 from numbers import Number, Real
 from types import NoneType
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from everyprobe.core.declaring import Arguments, Option, Result, declared_in, option, with_keywords
 from everyprobe.core.errors import InputError, on_command_line
@@ -23,30 +23,20 @@ Names = str | Sequence[str] | None
 
 DEFAULT_FOLDS = 5
 
-COLUMNS, TEXT, FOLDS, PROBES = "Columns", "Reading text and sheets", "Folds", "Probes"
-NONLINEAR, WINDOWS, LARGE = "Beyond linear probes", "Windows", "Large inputs"
-LABELS, MODEL = "Real labels", "The model"
-EVERY = COLUMNS, FOLDS, PROBES, "scale", "leak", LABELS, NONLINEAR, WINDOWS, LARGE, TEXT, "missing"
-TABLES = COLUMNS, TEXT  # for any call that takes features and factors
-CURVES = *TABLES, "split", "groups", "random_state", PROBES, "missing"
-RETENTION = (
-    "feature_columns",
-    "ids",
-    "missing_value",
-    "unpack_bits",
-    FOLDS,
-    "missing",
-    TEXT,
-    "cluster",
-    "checkpoint",
-    "progress",
+# The headings of --help, in its order.
+GROUPS = (
+    MODEL := "The model",
+    COLUMNS := "Columns",
+    FOLDS := "Folds",
+    PROBES := "Probes",
+    SCORES := "Scores",
+    LABELS := "Real labels",
+    NONLINEAR := "Beyond linear probes",
+    WINDOWS := "Windows",
+    LARGE := "Large inputs",
+    TEXT := "Reading text and sheets",
+    MISSING := "Missing values",
 )
-ONE_TABLE = (
-    "feature_columns",
-    "missing_value",
-    "unpack_bits",
-    TEXT,
-)  # for one that takes features alone
 
 
 class _Checked:
@@ -82,10 +72,10 @@ class Settings(_Checked):
     intercept: bool = option(
         PROBES, True, "The probes fit a constant term, unless this is turned off."
     )
-    scale: Scale = option("Scores", "whitened", "Which tasks count as having unit size.")
+    scale: Scale = option(SCORES, "whitened", "Which tasks count as having unit size.")
     random_state: int = option(FOLDS, 0, "The seed of every random choice.", flag="--seed")
     missing: Missing = option(
-        "Missing values",
+        MISSING,
         "error",
         "A row that lacks a value is an error, is dropped, or gives its available factors.",
     )
@@ -112,7 +102,7 @@ class Settings(_Checked):
         PROBES, True, "The probes scale each feature to a variance of 1, unless this is turned off."
     )
     leak: bool = option(
-        "Scores", False, "Ask whether the features leak the factors, so that no skill is good news."
+        SCORES, False, "Ask whether the features leak the factors, so that no skill is good news."
     )
 
     def __post_init__(self) -> None:
@@ -378,14 +368,21 @@ class Options:
 
 @cache
 def declared(*wanted: str) -> list[Option]:
-    """The options with these names, and all those of these groups."""
+    """The options with these names, and all those of these groups, in the order of --help."""
     every = declared_in(Reading, Settings, Execution, Embedding)
-    return list({e.name: e for key in wanted for e in every if key in (e.name, e.group)}.values())
+    chosen = [option for option in every if option.name in wanted or option.group in wanted]
+    return sorted(chosen, key=lambda option: GROUPS.index(option.group))
 
 
-def accepts(*wanted: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Give a public call the `declared` options as its `**options`."""
-    return with_keywords(declared(*wanted))
+def options_of(*keywords: Any) -> list[Option]:
+    """The options that these classes of `keywords.py` name."""
+    return declared(*(name for typed in keywords for name in typed.__annotations__))
+
+
+def accepts(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Check and document the keywords of a public call's `**options: Unpack[...]`."""
+    (keywords,) = get_args(function.__annotations__["options"])
+    return with_keywords(options_of(keywords))(function)
 
 
 def spelled(name: str, value: str | None = None) -> str:

@@ -10,9 +10,9 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from everyprobe.core.errors import InputError
-from everyprobe.core.scores.predictions import Predictions
 from everyprobe.io.paths import replacing
 from everyprobe.io.safe_csv import inert
+from everyprobe.scores.predictions import Predictions
 
 
 def check_format(path: Path) -> None:

@@ -15,7 +15,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from everyprobe.core.arguments import real_number, whole_number
-from everyprobe.core.data import Columns, Schema
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_channel_count
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
@@ -26,6 +25,7 @@ from everyprobe.learn.preparing import Whitening, hold_out
 from everyprobe.learn.runs import Checkpoint, Weights
 from everyprobe.learn.training import Trainer, training
 from everyprobe.metrics.components import spike_rows
+from everyprobe.rows import Columns, Schema
 
 _LEAST_ROWS = 32
 _TRANSFORM_ROWS = 8_192

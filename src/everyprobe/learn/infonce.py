@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from everyprobe.core.data import check_same_rows
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.learn.contrastive import Contrastive
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor
 from everyprobe.learn.runs import Weights
 from everyprobe.learn.training import Recipe, validation_batch_size
+from everyprobe.rows import check_same_rows
 
 # A learned one falls until the loss is near 0, and then nothing straightens the features.
 _TEMPERATURE = 0.1

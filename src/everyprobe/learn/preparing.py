@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError, counted
-from everyprobe.core.moments import moments_of
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.sources.arrays import as_label_codes
+from everyprobe.moments import moments_of
+from everyprobe.rows import Standard
 
 LEAST_SEGMENT_ROWS = 8
 _LONGEST_SEGMENT = 512  # by default

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from everyprobe.core.data import check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_columns
@@ -17,6 +16,7 @@ from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor
 from everyprobe.learn.preparing import Whitening
 from everyprobe.learn.training import Recipe
+from everyprobe.rows import check_same_rows
 
 _WIDTH = 64
 

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.data import Matrix
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.metrics.inputs import unit_columns
+from everyprobe.rows import Matrix
 
 Method = Literal["pearson", "spearman", "rdc"]
 

@@ -2,14 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import entr
 
 from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import TABLES, accepts
+from everyprobe.core.keywords import TableKeywords
+from everyprobe.core.options import accepts
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.metrics.dependence import COLUMNS_AT_ONCE, dependence
 from everyprobe.metrics.inputs import checked_pair, unit_columns, varying
@@ -40,14 +41,14 @@ class DCI:
     importances: Floats = field(repr=False)  # (features, factors)
 
 
-@accepts(*TABLES)
+@accepts
 def dci(
     features: Any,
     factors: Any = None,
     *,
     max_rows: int = 4000,
     random_state: int = 0,
-    **options: Any,
+    **options: Unpack[TableKeywords],
 ) -> DCI:
     """Disentanglement, completeness and informativeness, from boosted trees for each factor.
 
@@ -95,8 +96,10 @@ def dci(
     return DCI(_concentration(used), _concentration(used.T), float(np.mean(scores)), importances)
 
 
-@accepts(*TABLES)
-def mig(features: Any, factors: Any = None, *, n_bins: int = 20, **options: Any) -> float:
+@accepts
+def mig(
+    features: Any, factors: Any = None, *, n_bins: int = 20, **options: Unpack[TableKeywords]
+) -> float:
     """The mutual information gap: how far each factor's best feature leads the next one.
 
     Args:
@@ -127,8 +130,8 @@ def mig(features: Any, factors: Any = None, *, n_bins: int = 20, **options: Any)
     return float(np.mean(_lead(np.array(information)) / entropies))
 
 
-@accepts(*TABLES)
-def sap(features: Any, factors: Any = None, **options: Any) -> float:
+@accepts
+def sap(features: Any, factors: Any = None, **options: Unpack[TableKeywords]) -> float:
     """Separated attribute predictability: the same lead as `mig`, in squared correlation.
 
     Args:

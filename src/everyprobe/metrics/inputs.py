@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import Columns, Matrix, Schema
-from everyprobe.core.data.matrices import pieces
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.io.sources.reader import Given, Reader
+from everyprobe.rows import Columns, Matrix, Schema
+from everyprobe.rows.matrices import pieces
 
 
 def checked(columns: Columns, least_rows: int) -> Columns:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from everyprobe.core.arguments import check_choice, check_test_pair, whole_number
-from everyprobe.core.options import TABLES, accepts
+from everyprobe.core.keywords import TableKeywords
+from everyprobe.core.options import accepts
 from everyprobe.core.types import Floats
 from everyprobe.metrics.dependence import Method, dependence
 from everyprobe.metrics.inputs import checked_pair, varying
@@ -46,7 +47,7 @@ class Matching:
         return f"Matching(score={self.score:.4g}, method={self.method!r})"
 
 
-@accepts(*TABLES)
+@accepts
 def mcc(
     features: Any,
     factors: Any = None,
@@ -55,7 +56,7 @@ def mcc(
     test: tuple[Any, Any] | None = None,
     n_permutations: int = 0,
     random_state: int = 0,
-    **options: Any,
+    **options: Unpack[TableKeywords],
 ) -> Matching:
     """The mean absolute correlation under the best one-to-one matching of features to factors.
 

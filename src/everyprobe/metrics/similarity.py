@@ -1,22 +1,23 @@
 """Scores that follow from the moments, in memory that does not grow with the rows."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import entr
 
-from everyprobe.core.data import Matrix, check_same_rows
-from everyprobe.core.data.matrices import pieces
 from everyprobe.core.errors import InputError
-from everyprobe.core.moments import moments_of
-from everyprobe.core.options import ONE_TABLE, accepts
+from everyprobe.core.keywords import FeatureKeywords, JoinKeywords
+from everyprobe.core.options import accepts
 from everyprobe.core.types import Floats
 from everyprobe.metrics.inputs import checked_features
+from everyprobe.moments import moments_of
+from everyprobe.rows import Matrix, check_same_rows
+from everyprobe.rows.matrices import pieces
 
 
-@accepts(*ONE_TABLE)
-def effective_rank(features: Any, **options: Any) -> float:
+@accepts
+def effective_rank(features: Any, **options: Unpack[FeatureKeywords]) -> float:
     """How many directions the features really use.
 
     Args:
@@ -38,8 +39,10 @@ def effective_rank(features: Any, **options: Any) -> float:
     return min(math.exp(entr(sizes / sizes.sum()).sum()), float(len(sizes)))
 
 
-@accepts(*ONE_TABLE, "ids")
-def linear_cka(first: Any, second: Any, *, debiased: bool = False, **options: Any) -> float:
+@accepts
+def linear_cka(
+    first: Any, second: Any, *, debiased: bool = False, **options: Unpack[JoinKeywords]
+) -> float:
     """How alike two representations of the same rows are, by centred kernel alignment.
 
     Args:

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
-from everyprobe.core.options import TABLES, accepts
+from everyprobe.core.keywords import TableKeywords
+from everyprobe.core.options import accepts
 from everyprobe.metrics.dependence import Method
 from everyprobe.metrics.disentanglement import DCI, dci, mig, sap
 from everyprobe.metrics.inputs import checked_pair
@@ -43,9 +44,9 @@ class Recovery:
     debiased_cka: float = math.nan
 
 
-@accepts(*TABLES)
+@accepts
 def recovery(
-    features: Any, factors: Any = None, *, random_state: int = 0, **options: Any
+    features: Any, factors: Any = None, *, random_state: int = 0, **options: Unpack[TableKeywords]
 ) -> Recovery:
     """Every score of this module in one call.
 

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from everyprobe.core.data.columns import row_number
 from everyprobe.core.errors import InputError, require_extra
 from everyprobe.core.options import spelled
 from everyprobe.core.types import Mask
@@ -23,6 +22,7 @@ from everyprobe.io import audio
 from everyprobe.io.paths import check_readable
 from everyprobe.io.sources.model_inputs import IMAGES
 from everyprobe.models.network import Kind, Network, first_line, raw_bytes
+from everyprobe.rows.columns import row_number
 
 _TEXTS_AT_ONCE = 1_024
 _TOKENS, _VALUES = 2_048, 2**20  # of a batch on a CPU

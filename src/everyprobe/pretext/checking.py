@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, get_args, overload
+from typing import Any, Unpack, get_args, overload
 
 import numpy as np
 
 from everyprobe.core.arguments import check_choice
-from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import TABLES, Names, Options, accepts
+from everyprobe.core.keywords import PretextKeywords
+from everyprobe.core.options import Names, Options, accepts
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_columns, is_named
 from everyprobe.pretext.gap import MISMATCH_FROM, left_out_r2, match_gap
@@ -20,6 +20,7 @@ from everyprobe.pretext.rows import Rows
 from everyprobe.pretext.screen import MOST_DIRECTIONS, Screen
 from everyprobe.pretext.structure import LEAST_CLASS_ROWS, ByClass, Structure, structure
 from everyprobe.pretext.waves import FREQUENCY, Waves
+from everyprobe.rows import Standard
 
 _FREQUENCIES = (FREQUENCY, FREQUENCY / 2, FREQUENCY / 4)
 _CHOOSING_ROWS = 2_000
@@ -27,10 +28,30 @@ _NEAR_TIE = 0.01  # R²
 
 
 @overload
-def check(x1: Any, x2: Mapping[str, Any], y: Any, **options: Any) -> Ranking: ...
+def check(
+    x1: Any,
+    x2: Mapping[str, Any],
+    y: Any,
+    *,
+    unlabelled: tuple[Any, Any] | None = ...,
+    task: Task = ...,
+    n_bins: int | None = ...,
+    target_columns: Names | Mapping[str, Names] = ...,
+    **options: Unpack[PretextKeywords],
+) -> Ranking: ...
 @overload
-def check(x1: Any, x2: Any, y: Any, **options: Any) -> Check: ...
-@accepts(*TABLES, "missing", "random_state")
+def check(
+    x1: Any,
+    x2: Any,
+    y: Any,
+    *,
+    unlabelled: tuple[Any, Any] | None = ...,
+    task: Task = ...,
+    n_bins: int | None = ...,
+    target_columns: Names | Mapping[str, Names] = ...,
+    **options: Unpack[PretextKeywords],
+) -> Check: ...
+@accepts
 def check(
     x1: Any,
     x2: Any,
@@ -40,7 +61,7 @@ def check(
     task: Task = "auto",
     n_bins: int | None = None,
     target_columns: Names | Mapping[str, Names] = None,
-    **options: Any,
+    **options: Unpack[PretextKeywords],
 ) -> Check | Ranking:
     """Estimate how much of a label a linear probe loses, on features that predict x2 from x1.
 

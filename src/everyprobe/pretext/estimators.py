@@ -14,7 +14,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from everyprobe.core.arguments import real_number, whole_number
-from everyprobe.core.data import Columns, Standard, check_same_rows
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count, check_pretext_size
 from everyprobe.core.types import AnyArray, Floats
@@ -22,6 +21,7 @@ from everyprobe.io.sources.arrays import as_columns, as_labels, is_vector
 from everyprobe.pretext.inputs import as_pair, matrix
 from everyprobe.pretext.ridge import Fitted, Ridge
 from everyprobe.pretext.waves import COUNT, FREQUENCY, Waves
+from everyprobe.rows import Columns, Standard, check_same_rows
 
 _LEAST_COMPARED = 10
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data import Columns, Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.types import Floats, Ints
 from everyprobe.io.sources.arrays import as_columns
+from everyprobe.rows import Columns, Standard
 
 Task = Literal["auto", "classification", "regression"]
 

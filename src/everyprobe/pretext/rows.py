@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import DROP_REMEDY, Columns, check_same_rows
-from everyprobe.core.data.matrices import incomplete
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_pretext_size
 from everyprobe.core.options import Missing, Options
@@ -15,6 +13,8 @@ from everyprobe.core.types import Floats, Mask
 from everyprobe.io.sources.arrays import is_named
 from everyprobe.io.sources.reader import Given, Reader
 from everyprobe.pretext.inputs import as_pair
+from everyprobe.rows import DROP_REMEDY, Columns, check_same_rows
+from everyprobe.rows.matrices import incomplete
 
 _LEAST_ROWS = 20
 

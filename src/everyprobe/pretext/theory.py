@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_numbers, to_numpy
 from everyprobe.pretext.inputs import matrix
 from everyprobe.pretext.ridge import total
+from everyprobe.rows import Standard
 
 _RANK_CUTOFF = 1e-10  # of the largest singular value
 _EXACT = 1e-16  # relative squared error

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.data import Standard
 from everyprobe.core.types import Floats
+from everyprobe.rows import Standard
 
 COUNT = 400
 FREQUENCY = 2.0  # its root mean square, along a standardized input

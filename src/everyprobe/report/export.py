@@ -8,11 +8,11 @@ from typing import Any, get_args
 import numpy as np
 
 from everyprobe._version import __version__
-from everyprobe.core.scores.comparison import Difference
-from everyprobe.core.scores.distribution import IntervalMethod
-from everyprobe.core.scores.labels import LabelScores
-from everyprobe.core.scores.ranking import Standings
+from everyprobe.api.compare.differences import Difference
+from everyprobe.api.compare.standings import Standings
 from everyprobe.report import verdict
+from everyprobe.scores.distribution import IntervalMethod
+from everyprobe.scores.labels import LabelScores
 
 FORMAT_VERSION = 1
 TASK_LEVEL = 0.99

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from everyprobe.api.audit import label_wording as labels
+from everyprobe.api.audit.class_tables import ASSUMPTION, Classification
+from everyprobe.api.audit.composer import composer
+from everyprobe.api.compare import wording as ranking
+from everyprobe.api.compare.differences import Difference
 from everyprobe.core.errors import by_rank, counted, listing
-from everyprobe.core.scores.comparison import Difference
-from everyprobe.core.scores.labels import LabelScores
-from everyprobe.core.scores.predictions import Predictions
-from everyprobe.report import charts, labels, phrases, ranking, verdict
+from everyprobe.report import charts, phrases, verdict
 from everyprobe.report.charts import Axis, Bar, Bars
-from everyprobe.report.classification import ASSUMPTION, Classification
-from everyprobe.report.composer import composer
 from everyprobe.report.export import TASK_LEVEL
+from everyprobe.scores.labels import LabelScores
+from everyprobe.scores.predictions import Predictions
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from everyprobe._version import __version__
 from everyprobe.core.errors import counted
-from everyprobe.core.scores.summary import Scores
+from everyprobe.scores.summary import Scores
 
 _TYPE_NAME = re.compile(
     r"ndarray|memmap|list|tuple|dict|Series|\w*(Frame|Tensor|Table|Batch|Array(Impl)?|_array|_matrix)"

@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from everyprobe.core.diagnostics.findings import GOOD_R2, LEAKS, has_skill
-from everyprobe.core.scores.labels import LabelScores
-from everyprobe.report import labels, phrases
+from everyprobe.api.audit import label_wording as labels
+from everyprobe.checks.outcome_checks import GOOD_R2, LEAKS, has_skill
+from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
+from everyprobe.scores.labels import LabelScores
 
 Tone = Literal["good", "fair", "poor"]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from distributed import KilledWorker
 
-from everyprobe.engine.connection import completed
 from everyprobe.io.paths import write_bytes
+from everyprobe.run.connection import completed
 from everyprobe.study import store
 from everyprobe.study.workers import Ended, Work, attempt
 

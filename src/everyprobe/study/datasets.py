@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from everyprobe import simulate
-from everyprobe.core.data import Standard
 from everyprobe.core.types import Floats, Ints, Mask
+from everyprobe.rows import Standard
 from everyprobe.simulate.scenes import scene
 from everyprobe.study.plan import Cell
 from everyprobe.study.windows import window_labels

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import FastICA
 
-from everyprobe.core.data import Standard
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.metrics import mcc
+from everyprobe.rows import Standard
 from everyprobe.study import store
 from everyprobe.study.datasets import Dataset, Rows, dataset
 from everyprobe.study.estimators import build, watching

@@ -10,12 +10,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from everyprobe.api.auditing import audit
-from everyprobe.api.result import Audit
-from everyprobe.core.scores.distribution import IntervalMethod
+from everyprobe.api.audit.call import audit
+from everyprobe.api.audit.result import Audit
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.metrics import mcc
 from everyprobe.report.export import TASK_LEVEL
+from everyprobe.scores.distribution import IntervalMethod
 from everyprobe.study import theory, windows
 from everyprobe.study.datasets import Rows, targets_of
 from everyprobe.study.plan import Cell

@@ -7,10 +7,11 @@ import everyprobe as ep
 from everyprobe.cli import flags
 from everyprobe.cli.flags import flag, output
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import EVERY, FOLDS
+from everyprobe.core.keywords import AuditKeywords
+from everyprobe.core.options import FOLDS
 
 
-@flags.with_options(*EVERY)
+@flags.with_options(AuditKeywords)
 def audit(
     features: flags.Features,
     factors: flags.Factors = None,

@@ -9,10 +9,11 @@ import everyprobe as ep
 from everyprobe.cli import flags
 from everyprobe.cli.flags import flag
 from everyprobe.core.errors import InputError, counted
-from everyprobe.core.options import EVERY, FOLDS
+from everyprobe.core.keywords import AuditKeywords
+from everyprobe.core.options import FOLDS
 
 
-@flags.with_options(*EVERY)
+@flags.with_options(AuditKeywords)
 def compare(
     files: Annotated[
         list[Path],

@@ -7,10 +7,10 @@ import everyprobe as ep
 from everyprobe.cli import flags, terminal
 from everyprobe.cli.flags import flag
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import CURVES
+from everyprobe.core.keywords import CurveKeywords
 
 
-@flags.with_options(*CURVES)
+@flags.with_options(CurveKeywords)
 def curve(
     features: flags.Features,
     factors: flags.Factors = None,
@@ -24,8 +24,8 @@ def curve(
     **options: Any,
 ) -> int:
     """Say how many labels a representation needs, and how many it saves."""
+    from everyprobe.api.curves import wording as curves
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.report import curves
 
     try:
         counts = [int(each) for each in sizes.split(",")] if sizes else None

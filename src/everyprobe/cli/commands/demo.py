@@ -25,7 +25,7 @@ def demo(
     from sklearn.datasets import load_digits
 
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.core.data import Columns, Schema
+    from everyprobe.rows import Columns, Schema
 
     if name == "sources":
         from everyprobe.cli.demo_sources import run_sources_demo

@@ -8,10 +8,10 @@ from typer import Argument
 
 from everyprobe.cli import flags, terminal
 from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.options import MODEL, TEXT
+from everyprobe.core.keywords import ModelKeywords
 
 
-@flags.with_options(MODEL, TEXT)
+@flags.with_options(ModelKeywords)
 def embed(
     model: Annotated[str, Argument(help="A Hugging Face name or folder.")],
     inputs: Annotated[Path, Argument(help="A table, a text file, or a folder of images or sound.")],
@@ -19,7 +19,7 @@ def embed(
     **options: Any,
 ) -> int:
     """Write the features of a model's layers to a folder that the other commands read."""
-    from everyprobe.api.layers import embedded
+    from everyprobe.api.layers.call import embedded
     from everyprobe.cli import progress
     from everyprobe.io.paths import check_folder, replacing
     from everyprobe.io.sources import layer_folders

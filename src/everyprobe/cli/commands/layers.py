@@ -8,10 +8,11 @@ from typer import Argument
 import everyprobe as ep
 from everyprobe.cli import flags
 from everyprobe.cli.flags import flag
-from everyprobe.core.options import EVERY, FOLDS, MODEL
+from everyprobe.core.keywords import LayerKeywords
+from everyprobe.core.options import FOLDS, MODEL
 
 
-@flags.with_options(MODEL, *EVERY)
+@flags.with_options(LayerKeywords)
 def layers(
     model: Annotated[str, Argument(help="A Hugging Face name or folder, or else saved layers.")],
     inputs: Annotated[Path, Argument(help="Its inputs. After saved layers, the factors.")],

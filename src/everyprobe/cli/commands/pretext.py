@@ -10,10 +10,10 @@ import everyprobe as ep
 from everyprobe.cli import flags, terminal
 from everyprobe.cli.flags import flag
 from everyprobe.core.errors import InputError, counted
-from everyprobe.core.options import TABLES
+from everyprobe.core.keywords import PretextKeywords
 
 
-@flags.with_options(*TABLES, "missing", "random_state")
+@flags.with_options(PretextKeywords)
 def pretext(
     files: Annotated[
         list[Path],

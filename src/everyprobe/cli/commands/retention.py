@@ -8,10 +8,10 @@ from typer import Argument
 import everyprobe as ep
 from everyprobe.cli import flags, terminal
 from everyprobe.cli.flags import flag, output
-from everyprobe.core.options import RETENTION
+from everyprobe.core.keywords import RetentionKeywords
 
 
-@flags.with_options(*RETENTION)
+@flags.with_options(RetentionKeywords)
 def retention(
     reference: Annotated[Path, Argument(help="The embedding that you have.")],
     candidates: Annotated[list[Path] | None, Argument(help="Others, of the same rows.")] = None,
@@ -31,15 +31,15 @@ def retention(
     **options: Any,
 ) -> int:
     """Say, with no labels, what a cheaper or newer embedding keeps of the one that you have."""
+    from everyprobe.api.retention import wording as words
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import FAILED, Outputs
-    from everyprobe.report import retention as words
 
     files = candidates or []
     given = dict(zip(flags.names_of_files("candidates", files, names), files, strict=True))
     outputs = Outputs(json_path, report, saved=save)
     outputs.check([reference, *files, *flags.files_among(options)])
-    goal = {} if fail_below is None else {"fail_below": fail_below}
+    goal: dict[str, Any] = {} if fail_below is None else {"fail_below": fail_below}
     with progress.resumable(options) as own:
         with progress.bar() as show:
             result = ep.retention(reference, given, compress=compress, progress=show, **goal, **own)

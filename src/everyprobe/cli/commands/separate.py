@@ -7,14 +7,15 @@ from typer import Argument
 
 import everyprobe as ep
 from everyprobe.cli.flags import flag, output, with_options
-from everyprobe.core.options import TEXT, Reading
+from everyprobe.core.keywords import SeedKeywords, TextKeywords
+from everyprobe.core.options import Reading
 
 
 def _fit(text: str, metavar: str | None = "N", *names: str, **more: Any) -> Any:
     return flag(text, metavar, *names, rich_help_panel="Fit", **more)
 
 
-@with_options("random_state", TEXT)
+@with_options(SeedKeywords, TextKeywords)
 def separate(
     recording: Annotated[Path, Argument(help="A table, an array, a sound file or a lab's file.")],
     out: Annotated[Path | None, output("--out", "FILE.npy", "Write the components.")] = None,
@@ -57,7 +58,7 @@ def separate(
     **options: Any,
 ) -> int:
     """Separate a multichannel recording into its sources, and clean its channels."""
-    from everyprobe.api.separation import as_flow, opened
+    from everyprobe.api.separation.call import as_flow, opened
     from everyprobe.cli.separation import Destinations, Removal, run_separation
 
     flow = ep.learn.SegmentFlow(

@@ -10,11 +10,12 @@ import everyprobe as ep
 from everyprobe.cli import terminal
 from everyprobe.cli.flags import flag, with_options
 from everyprobe.core.errors import InputError
+from everyprobe.core.keywords import SeedKeywords
 
 _ARRAYS = ("x", "sources", "noisy_sources", "segments", "x_paired")
 
 
-@with_options("random_state")
+@with_options(SeedKeywords)
 def simulate(
     folder: Annotated[Path, Argument(help="Where to write x.npy, sources.npy and the rest.")],
     kind: Annotated[

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import Matrix
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format
 from everyprobe.io.sources.foreign_arrays import as_sparse
 from everyprobe.io.tables.array_tables import Stored, table_of_arrays
 from everyprobe.io.tables.table import Table
+from everyprobe.rows import Matrix
 
 _TEXT = ("cell", "char")
 _NOT_ARRAYS = ("struct", "object", "function", "opaque")

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import read_array
 
-from everyprobe.core.data import Matrix
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
@@ -19,6 +18,7 @@ from everyprobe.io.paths import Stamp
 from everyprobe.io.sources.foreign_arrays import as_sparse
 from everyprobe.io.tables.array_tables import Stored, in_memory, table_of_arrays
 from everyprobe.io.tables.table import Table
+from everyprobe.rows import Matrix
 
 # RuntimeError is how zipfile refuses a method or a password that it does not know.
 ZIP_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError

@@ -10,8 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data.columns import row_number
-from everyprobe.core.data.lazy import Part, Parts
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
@@ -22,6 +20,8 @@ from everyprobe.io.tables.column_chunks import rejoined
 from everyprobe.io.tables.decoding import as_vectors, is_number, plain_numbers
 from everyprobe.io.tables.metadata import apply_metadata
 from everyprobe.io.tables.table import Column, Table, is_list
+from everyprobe.rows.columns import row_number
+from everyprobe.rows.lazy import Part, Parts
 
 _NARROW_TYPES = {"FLOAT": 4, "INT32": 4}
 _BATCH_VALUES = 2_000_000  # no power of two, whose columns would contend for one line of cache

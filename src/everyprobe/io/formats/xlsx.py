@@ -9,7 +9,6 @@ from xml.etree.ElementTree import ParseError, fromstring
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from everyprobe.core.data import positions_in
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
@@ -17,6 +16,7 @@ from everyprobe.io.formats import Format
 from everyprobe.io.formats.npz import ZIP_DAMAGE
 from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header
 from everyprobe.io.tables.table import LoadedTable, Table, column_of
+from everyprobe.rows import positions_in
 
 _BYTES_PER_CHARACTER = 4
 _BYTES_PER_CELL = 64

@@ -15,7 +15,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray
 from everyprobe.io.paths import PathLike, check_readable, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER_KEY = "everyprobe"
 
 Header = dict[str, Any]

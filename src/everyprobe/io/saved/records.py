@@ -9,25 +9,25 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from everyprobe.core.data import Schema
-from everyprobe.core.data.compressions import Compression
-from everyprobe.core.data.noise import Items, Noise
-from everyprobe.core.data.schema import NO_COLUMNS
-from everyprobe.core.diagnostics.row_sample import Opening, RowSample
-from everyprobe.core.diagnostics.serial_correlation import Correlations
-from everyprobe.core.diagnostics.values import Values
+from everyprobe.api.retention.compressions import Compression
+from everyprobe.api.retention.figures import Candidate, Figures
+from everyprobe.checks.row_sample import Opening, RowSample
+from everyprobe.checks.serial_correlation import Correlations
+from everyprobe.checks.values import Values
 from everyprobe.core.errors import Finding
-from everyprobe.core.moments import Dense, Factored
 from everyprobe.core.options import Settings
-from everyprobe.core.probes.cross_validation import Diagnostics, Solution
-from everyprobe.core.probes.kernel import Kernel, Scaling
-from everyprobe.core.probes.limit import Limit
-from everyprobe.core.probes.residuals import Residuals
-from everyprobe.core.probes.ridge import Probe
-from everyprobe.core.scores.retention import Candidate, Figures
-from everyprobe.core.scores.summary import Scores
-from everyprobe.core.state import State
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
+from everyprobe.moments import Dense, Factored
+from everyprobe.probes.nonlinear.kernel import Kernel, Scaling
+from everyprobe.probes.residuals import Residuals
+from everyprobe.probes.ridge.cross_validation import Diagnostics, Solution
+from everyprobe.probes.ridge.model import Probe
+from everyprobe.rows import Schema
+from everyprobe.rows.noise import Items, Noise
+from everyprobe.rows.schema import NO_COLUMNS
+from everyprobe.run.state import State
+from everyprobe.scores.leak_limit import Limit
+from everyprobe.scores.summary import Scores
 
 
 def pack_scores(scores: Scores) -> tuple[Header, Arrays]:

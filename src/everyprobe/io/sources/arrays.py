@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
-from everyprobe.core.data import Columns, Indirect, Matrix, Schema
-from everyprobe.core.data.hashing import label_codes
-from everyprobe.core.data.matrices import matrix_shape
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.sources import foreign_arrays
+from everyprobe.rows import Columns, Indirect, Matrix, Schema
+from everyprobe.rows.hashing import label_codes
+from everyprobe.rows.matrices import matrix_shape
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Column, Table

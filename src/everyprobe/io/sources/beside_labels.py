@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import DROP_REMEDY, Columns, Schema, check_same_rows, positions_in
-from everyprobe.core.data.noise import StatedNoise
 from everyprobe.core.errors import InputError, counted, suggestion
 from everyprobe.core.options import spelled
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_columns, to_numpy
+from everyprobe.rows import DROP_REMEDY, Columns, Schema, check_same_rows, positions_in
+from everyprobe.rows.noise import StatedNoise
 
 _WEIGHT_RANGE = 1e-100, 1e100
 

@@ -11,7 +11,6 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from everyprobe.core.data.natural_sort import natural_key
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
@@ -21,6 +20,7 @@ from everyprobe.io.sources.layer_folders import listed_layers, one_layer
 from everyprobe.io.tables.array_tables import ArrayTable, refuse_pickle
 from everyprobe.io.tables.shards import ShardedTable
 from everyprobe.io.tables.table import Table
+from everyprobe.rows.natural_sort import natural_key
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".ckpt", ".joblib")

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data import Lazy, OnDevice
-from everyprobe.core.data.matrices import Indirect, Rows, matrix_shape
-from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.rows import Lazy, OnDevice
+from everyprobe.rows.matrices import Indirect, Rows, matrix_shape
+from everyprobe.rows.sparse import Sparse
 
 # Arrays on these go through NumPy: it shares a CPU's memory, and Apple's GPUs have no float64.
 HOST_DEVICES = ("cpu", "mps", "METAL")

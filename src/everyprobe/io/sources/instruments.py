@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from everyprobe.core.data.natural_sort import natural_key
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
 from everyprobe.io.audio import SUFFIXES, read_audio
+from everyprobe.rows.natural_sort import natural_key
 
 _FRAME_SECONDS = 0.02
 _SEARCHED_SECONDS = 300

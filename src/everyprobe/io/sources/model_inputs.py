@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.core.data.natural_sort import natural_key
 from everyprobe.core.errors import InputError, listing
 from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import Ints
@@ -19,6 +18,7 @@ from everyprobe.io.sources.layer_folders import listed_layers
 from everyprobe.io.sources.reader import Reader, is_path
 from everyprobe.io.tables.decoding import labels
 from everyprobe.io.tables.joining import join
+from everyprobe.rows.natural_sort import natural_key
 
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 

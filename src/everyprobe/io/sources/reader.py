@@ -9,8 +9,6 @@ from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from everyprobe.core.data import Columns, Dataset, Schema
-from everyprobe.core.data.recoding import with_bits_unpacked, with_missing
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray
@@ -23,6 +21,8 @@ from everyprobe.io.sources.arrays import (
 )
 from everyprobe.io.sources.beside_labels import read_beside
 from everyprobe.io.sources.index_order import index_order
+from everyprobe.rows import Columns, Dataset, Schema
+from everyprobe.rows.recoding import with_bits_unpacked, with_missing
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from everyprobe.core.data import Columns, Schema
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Floats, Mask
@@ -19,6 +18,7 @@ from everyprobe.io.sources.reader import is_path
 from everyprobe.io.tables.array_tables import in_memory
 from everyprobe.io.tables.decoding import Decoding, decode, has_numbers
 from everyprobe.io.tables.table import LoadedTable, Table
+from everyprobe.rows import Columns, Schema
 
 _PER_SECOND = {"s|secs?|seconds?": 1, "ms|msecs?|millis|milliseconds?": 1e3}
 _PER_SECOND |= {"[uµ]s|micros|microseconds?": 1e6, "ns|nanoseconds?": 1e9, "min|minutes?": 1 / 60}

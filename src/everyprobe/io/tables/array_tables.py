@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from everyprobe.core.data import Indirect, Matrix, positions_in
-from everyprobe.core.data.lazy import Part, Parts
-from everyprobe.core.data.matrices import matrix_shape
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
 from everyprobe.io.sources.arrays import array_column, as_numbers
 from everyprobe.io.tables.table import Column, LoadedTable, Table
+from everyprobe.rows import Indirect, Matrix, positions_in
+from everyprobe.rows.lazy import Part, Parts
+from everyprobe.rows.matrices import matrix_shape
 
 _PIECE_VALUES = 2**22
 

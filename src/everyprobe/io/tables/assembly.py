@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from everyprobe.core.data import DROP_REMEDY, Columns, Lazy, Matrix, Schema
-from everyprobe.core.data.hashing import unlabelled
-from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import Finding, InputError, listing, suggestion
 from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
@@ -18,6 +15,9 @@ from everyprobe.io.sources.index_order import same_labels
 from everyprobe.io.tables.decoding import Decoding, decode, labels
 from everyprobe.io.tables.joining import check_in_step, join
 from everyprobe.io.tables.table import Table, listed
+from everyprobe.rows import DROP_REMEDY, Columns, Lazy, Matrix, Schema
+from everyprobe.rows.hashing import unlabelled
+from everyprobe.rows.sparse import Sparse
 
 if TYPE_CHECKING:
     from everyprobe.io.sources.reader import Given

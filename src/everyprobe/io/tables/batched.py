@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data.lazy import Part, Parts
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.tables import numbers
 from everyprobe.io.tables.decoding import Decoding, check_no_total, decode
 from everyprobe.io.tables.table import Column, LoadedTable, Table, is_list
+from everyprobe.rows.lazy import Part, Parts
 
 KEPT_BYTES = 2**25  # a smaller file is read only once, unless it is streamed
 _PLAIN = Decoding("choose other columns")

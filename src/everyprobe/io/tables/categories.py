@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data.levels import check_holds_classes, level_of
-from everyprobe.core.data.natural_sort import natural_key
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.tables.table import Column
+from everyprobe.rows.levels import check_holds_classes, level_of
+from everyprobe.rows.natural_sort import natural_key
 
 _LEAST_IDS = 100
 

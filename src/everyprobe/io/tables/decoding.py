@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data import Columns, Matrix, Schema
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.options import spelled
@@ -18,6 +17,7 @@ from everyprobe.core.types import AnyArray, Mask
 from everyprobe.io.tables import categories, numbers
 from everyprobe.io.tables.categories import Category
 from everyprobe.io.tables.table import Column, Table, is_list
+from everyprobe.rows import Columns, Matrix, Schema
 
 _MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-", "."])
 _LEAST_ROWS_OF_A_TOTAL = 6

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from everyprobe.core.data.hashing import label_codes, unlabelled
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.options import spelled
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.tables.decoding import labels
 from everyprobe.io.tables.headers import is_data
 from everyprobe.io.tables.table import UNNAMED_INDEX, Table
+from everyprobe.rows.hashing import label_codes, unlabelled
 
 _MOST_SHARED_COLUMNS = 32
 

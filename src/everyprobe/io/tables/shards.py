@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everyprobe.core.data import Matrix, positions_in
-from everyprobe.core.data.lazy import Parts
-from everyprobe.core.data.sparse import Sparse
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.io.tables.table import Column, Table, is_list
+from everyprobe.rows import Matrix, positions_in
+from everyprobe.rows.lazy import Parts
+from everyprobe.rows.sparse import Sparse
 
 
 class ShardedTable(Table):

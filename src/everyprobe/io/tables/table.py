@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from everyprobe.core.data import Matrix
-from everyprobe.core.data.columns import row_number
-from everyprobe.core.data.lazy import Parts
-from everyprobe.core.data.schema import folded
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.options import Names
 from everyprobe.core.types import AnyArray
+from everyprobe.rows import Matrix
+from everyprobe.rows.columns import row_number
+from everyprobe.rows.lazy import Parts
+from everyprobe.rows.schema import folded
 
 Column = Any  # an Arrow array, chunked or not
 

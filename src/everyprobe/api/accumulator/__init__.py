@@ -1,0 +1,1 @@
+"""The audit of rows that arrive in batches."""

@@ -1,0 +1,1 @@
+"""How good is this representation, and what is its blind spot?"""

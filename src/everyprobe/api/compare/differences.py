@@ -1,0 +1,148 @@
+"""Paired differences between two audits of the same rows and folds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.errors import InputError
+from everyprobe.core.types import Floats
+from everyprobe.scores.spectrum import spectrum_of, standardized
+from everyprobe.scores.summary import Scores
+from everyprobe.scores.uncertainty import (
+    CROSS_FIT_ALLOWANCE,
+    Estimate,
+    Interval,
+    confirmed_loss,
+    loss_of,
+)
+
+_TIE = 1e-9  # in R²: smaller differences are rounding
+_BLIND_R2 = 0.02  # which a factor of pure noise stays under
+_SAME_FACTORS = 1e-3  # of their variance: a copy in half precision still passes
+
+
+@dataclass(frozen=True)
+class Advantage:
+    """The task on which one representation most beats another."""
+
+    task: dict[str, float]  # in the factors' own units, with a label of variance 1
+    task_standardized: dict[str, float]
+    r2_gain: float
+    r2_gain_confirmed: float  # on rows that did not choose the task
+    r2_gain_ci: Interval  # 95%, around the confirmed gain
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """`first` minus `second`. A negative difference of losses favours `first`."""
+
+    first: str
+    second: str
+    worst_loss: float
+    worst_loss_ci: Interval
+    expected_loss: float
+    expected_loss_ci: Interval
+    spectrum: Floats  # whitened differences of loss, from second's best task to first's
+    advantages: dict[str, Advantage]  # by name; one that wins no task is absent
+
+    @property
+    def winner(self) -> str | None:
+        """The one with the lower worst loss, where the 95% interval settles it."""
+        low, high = self.worst_loss_ci
+        return self.first if high < 0 else self.second if low > 0 else None
+
+    @property
+    def dominant(self) -> str | None:
+        """The one that is at least as good on every linear task on these rows, if either is."""
+        return next(iter(self.advantages)) if len(self.advantages) == 1 else None
+
+    @property
+    def directions_won(self) -> dict[str, int]:
+        return {
+            self.first: int((self.spectrum < 0).sum()),
+            self.second: int((self.spectrum > 0).sum()),
+        }
+
+
+def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
+    """A paired interval subtracts block from block, so each must hold the same rows in both."""
+    ours, theirs = first._residuals, second._residuals
+    held_out = [(s.settings.in_sample, s.settings.test_set) for s in (first, second)]
+    n_folds = [
+        s.settings.cross_validated * s._solution.diagnostics.n_folds for s in (first, second)
+    ]
+    sizes = ours.masses.mean() * np.outer(ours.deviation, ours.deviation)
+    spreads = ours.spreads, theirs.spreads
+    if ours.observed is not None and theirs.observed is not None:  # each fills gaps in its own way
+        sizes, spreads = sizes.diagonal(), (ours.observed[:, 1], theirs.observed[:, 1])
+    if first.n_rows != second.n_rows:
+        cause = f"scored {first.n_rows:,} and {second.n_rows:,} rows"
+    elif first.scale != second.scale:
+        cause = f"are in the {first.scale} and the {second.scale} scale"
+    elif (
+        (held_out[0], n_folds[0]) != (held_out[1], n_folds[1])
+        or not np.array_equal(ours.counts, theirs.counts)
+        or len({first._fingerprint, second._fingerprint} - {None}) > 1
+    ):
+        cause = "do not have the same folds"
+    elif spreads[0].shape != spreads[1].shape or not np.all(
+        np.abs(spreads[0] - spreads[1]) <= _SAME_FACTORS * sizes
+    ):
+        cause = "do not have the same factors, row by row, with the same controls and weights"
+    else:
+        return
+    raise InputError(
+        f"The audits {names[0]!r} and {names[1]!r} {cause}, so they cannot be paired; audit the "
+        "same rows in the same order with the same settings, as ep.compare does."
+    )
+
+
+def all_blind(audits: Iterable[Scores]) -> bool:
+    """Whether none has skill on its worst task, which then cannot tell them apart."""
+    return all(each.worst_task_r2 < _BLIND_R2 for each in audits)
+
+
+def difference(names: tuple[str, str], first: Scores, second: Scores) -> Difference:
+    paired = first._residuals.minus(second._residuals)
+    whitened = spectrum_of(paired, "whitened")
+    gaps = np.where(np.abs(whitened.losses) > _TIE, whitened.losses, 0.0)
+    advantages = {}
+    for name, place, sign in ((names[0], -1, -1), (names[1], 0, 1)):
+        if sign * gaps[place] > 0:
+            task = whitened.tasks[:, place]
+            confirmed = confirmed_loss(paired, "whitened", place)
+            gain = Estimate(sign * confirmed.value, confirmed.influence)
+            advantages[name] = Advantage(
+                task=first._by_name(task),
+                task_standardized=first._by_name(standardized(task, paired)),
+                r2_gain=float(sign * gaps[place]),
+                r2_gain_confirmed=gain.value,
+                r2_gain_ci=gain.interval(CROSS_FIT_ALLOWANCE),
+            )
+    if not advantages:
+        return Difference(*names, 0.0, (0.0, 0.0), 0.0, (0.0, 0.0), gaps, advantages)
+    expected = loss_of(paired, first.scale, first._spectrum.tasks)
+    return Difference(
+        *names,
+        worst_loss=first.worst_loss - second.worst_loss,
+        worst_loss_ci=(-_most_excess(second, first), _most_excess(first, second)),
+        expected_loss=expected.value,
+        expected_loss_ci=expected.interval(),
+        spectrum=gaps,
+        advantages=advantages,
+    )
+
+
+def _most_excess(one: Scores, other: Scores) -> float:
+    """An upper 97.5% bound on one's worst loss minus the other's.
+
+    One's plain figure errs upward and the other's confirmed figure downward, so their difference
+    bounds it. So does the largest excess on any single task, which is tighter for close rivals.
+    """
+    plain = one._estimate(0) - other._estimate(0)
+    cautious = one._estimate(0) - other._confirmed
+    paired = one._residuals.minus(other._residuals)
+    largest = loss_of(paired, one.scale, spectrum_of(paired, one.scale).tasks[:, :1])
+    bound = np.fmin(cautious.interval()[1], largest.interval()[1])
+    return float(np.maximum(bound, plain.value))

@@ -1,0 +1,212 @@
+"""A comparison in words and as tables, the same in the terminal and on the page."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from everyprobe.api.audit import label_wording as labels
+from everyprobe.api.compare.differences import Advantage, Difference, all_blind
+from everyprobe.api.compare.standings import Standings, loss_by
+from everyprobe.core.errors import Finding, listing
+from everyprobe.report import phrases
+from everyprobe.report.phrases import factor_label, figure, fixed, span, worst_r2_interval
+from everyprobe.report.verdict import Tone, Verdict, cautioned, of_leak
+from everyprobe.scores.labels import LabelScores
+
+Compared = Standings[LabelScores]
+Table = tuple[list[str], list[list[str]]]
+
+
+def verdict(compared: Compared) -> Verdict:
+    ranked, lead = compared._ranked, compared._against_leader[0]
+    first, second = ranked[lead.first], ranked[lead.second]
+    if first.settings.leak:
+        least, other = sorted(ranked, key=lambda name: ranked[name].best_r2)[:2]
+        headline = (
+            f"{least} leaks least: its best task has R² {fixed(ranked[least].best_r2, 3)}, against "
+            f"{fixed(ranked[other].best_r2, 3)} for {other}."
+        )
+        each = {name: of_leak(scores)[1] for name, scores in ranked.items()}
+        return Verdict(of_leak(ranked[least])[0], headline, each)
+    worst = _against(first.scale, first.worst_loss, second.worst_loss)
+    tone: Tone = "good"
+    if has_no_skill(compared):
+        tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
+    elif not lead.advantages:
+        tone, headline = (
+            "fair",
+            f"{lead.first} and {lead.second} score the same on every linear task.",
+        )
+    elif compared.rank_by != "worst":
+        tone, headline = _by_r2(compared, compared.rank_by, "ranks first")
+    elif all_blind(ranked.values()):
+        tone = "fair"
+        headline = (
+            f"{lead.first} ranks first, ahead of {lead.second} on the average task: "
+            f"{_against(first.scale, first.expected_loss, second.expected_loss)}. None of these "
+            "has any skill on its worst task."
+        )
+    elif lead.winner:
+        headline = (
+            f"{lead.first} ranks first, clearly ahead of {lead.second} on the worst task: {worst}."
+        )
+    else:
+        tone, headline = _by_r2(compared, "mean", "is best")
+        headline += (
+            f" On the worst task, the lead of {lead.first} over {lead.second} is within sampling "
+            f"noise: {worst}."
+        )
+    points = of_difference(lead, first.scale) | winners(compared) | shared_points(compared)
+    return cautioned(Verdict(tone, headline, points), codes(compared))
+
+
+def warnings(audits: Mapping[str, LabelScores]) -> list[Finding]:
+    """One that all of them have comes once, and the others say whose they are."""
+    shared = set.intersection(*({*each.warnings} for each in audits.values()))
+    every = (
+        each if each in shared else replace(each, message=f"{name}: {each}")
+        for name, scores in audits.items()
+        for each in scores.warnings
+    )
+    return [*dict.fromkeys(every)]
+
+
+def holds(advantage: Advantage) -> bool:
+    """Whether a win is clear on rows that did not choose its task."""
+    return advantage.r2_gain_ci[0] > 0
+
+
+def codes(compared: Compared) -> set[str]:
+    return {finding.code for each in compared.audits.values() for finding in each.warnings}
+
+
+def has_no_skill(compared: Compared) -> bool:
+    return all(
+        any(w.code == "no_skill" for w in each.warnings) for each in compared.audits.values()
+    )
+
+
+def r2_by(scores: LabelScores, by: str) -> str:
+    return fixed(scores.worst_r2 if by == "worst" else 1 - loss_by(scores, by).value, 3)
+
+
+def subject(by: str) -> str:
+    return {"mean": "the mean of the factors", "worst": "the worst task"}.get(by, factor_label(by))
+
+
+def _by_r2(compared: Compared, by: str, verb: str) -> tuple[Tone, str]:
+    first, second = compared._order(by)[:2]
+    scores = " against ".join(r2_by(compared.audits[name], by) for name in (first, second))
+    if second in compared.tied(by):
+        own = f"but its lead over {second} is within sampling noise"
+        return "fair", f"{first} {verb} on {subject(by)}, {own}: R² {scores}."
+    return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: R² {scores}."
+
+
+def winners(compared: Compared, prefix: str = "") -> dict[str, str]:
+    won: dict[str, list[str]] = {name: [] for name in compared.audits}
+    for factor, name in compared.winners.items():
+        won[name].append(factor_label(factor))
+    lists = (f"{prefix}{name} for {listing(own, 6, str)}" for name, own in won.items() if own)
+    return (
+        {"By factor": f"The highest R² is that of {'; '.join(lists)}."}
+        if len(compared.winners) > 1
+        else {}
+    )
+
+
+def shared_points(compared: Compared) -> dict[str, str]:
+    """What holds for the labels, whatever the features."""
+    found = labels.points(compared._any)
+    if denoised := {name: own for name, each in compared._ranked.items() if (own := each.denoised)}:
+        worst = (f"{fixed(each.worst_r2, 3)} for {name}" for name, each in denoised.items())
+        found["Label noise"] = (
+            f"Of what can be predicted, the worst R² is {listing(worst, 3, str)}."
+        )
+    return found
+
+
+def table(compared: Compared, names: list[str], title: str) -> dict[str, list[str]]:
+    """The columns, for these rows."""
+    every, by, first = [compared.audits[n] for n in names], compared.rank_by, compared.ranking[0]
+    columns = {title: names, "Mean R²": [fixed(each.mean_r2, 3) for each in every]}
+    if compared._any.settings.leak:
+        columns["Best R²"] = [fixed(each.best_r2, 3) for each in every]
+        return columns | {"95% upper limit": [*map(labels.limit, every)]}
+    columns["Worst R²"] = [fixed(each.worst_r2, 3) for each in every]
+    columns["Its 95% interval"] = [span(worst_r2_interval(each)) for each in every]
+    if all(denoised := [each.denoised for each in every]):
+        columns["Denoised"] = [fixed(each.worst_r2, 3) for each in denoised if each]
+    if by not in ("worst", "mean"):
+        columns[f"R² of {factor_label(by)}"] = [r2_by(each, by) for each in every]
+    gaps = ["" if name == first else span(compared._gap(first, name, by), 3) for name in names]
+    return columns | {"Behind the first by": gaps}
+
+
+def ranking_table(compared: Compared) -> Table:
+    columns = table(compared, compared.ranking, "Representation")
+    columns["Representation"] = [f"{at}. {name}" for at, name in enumerate(compared.ranking, 1)]
+    return as_rows(columns)
+
+
+def factor_table(compared: Compared, names: list[str]) -> Table:
+    r2 = [compared.audits[name].r2 | compared.audits[name].level_r2 for name in names]
+    rows = [
+        [factor_label(factor), *(fixed(each[factor], 3) for each in r2), winner]
+        for factor, winner in compared.winners.items()
+    ]
+    return ["Factor", *names, "Highest"], rows
+
+
+def as_rows(columns: dict[str, list[str]]) -> Table:
+    return [*columns], [[*row] for row in zip(*columns.values(), strict=True)]
+
+
+def of_difference(pair: Difference, scale: str) -> dict[str, str]:
+    if not pair.advantages:
+        return {"Every task": "The two score the same."}
+    low, high = pair.expected_loss_ci
+    ahead = pair.first if high < 0 else pair.second if low > 0 else None
+    won = pair.directions_won
+    points = {
+        "Worst task": f"{_difference(pair, pair.worst_loss, pair.worst_loss_ci, scale)}. A paired "
+        "interval is of the difference on the same rows, so it can leave out 0 where their "
+        "separate intervals overlap.",
+        "Average task": (
+            f"{_difference(pair, pair.expected_loss, pair.expected_loss_ci, scale)}, so on a "
+            f"random mix of the factors {f'{ahead} is' if ahead else 'neither is clearly'} better."
+        ),
+        "Directions": (
+            f"{pair.dominant} is at least as good on every linear task on these rows."
+            if pair.dominant
+            else f"{pair.first} is ahead on {won[pair.first]} of {len(pair.spectrum)} "
+            f"independent directions, and {pair.second} on {won[pair.second]}."
+        ),
+    }
+    for name, advantage in pair.advantages.items():
+        points[f"Best for {name}"] = (
+            f"{phrases.task(advantage.task_standardized)}. It gains {fixed(advantage.r2_gain, 3)} "
+            f"of R² there, and {fixed(advantage.r2_gain_confirmed, 3)} on rows that did not "
+            f"choose the task ({span(advantage.r2_gain_ci, 3)})."
+            f"{'' if holds(advantage) else ' So this win may be only noise.'}"
+        )
+    return points
+
+
+def _against(scale: str, first: float, second: float) -> str:
+    if scale == "whitened":
+        return f"R² {fixed(1 - first, 3)} against {fixed(1 - second, 3)}"
+    return f"{scale} loss {figure(first)} against {figure(second)}"
+
+
+def _difference(pair: Difference, loss: float, ends: tuple[float, float], scale: str) -> str:
+    names = f"{pair.first} minus {pair.second}"
+    if scale == "whitened":
+        return f"In R², {names} is {-loss:+.3g} ({_paired((-ends[1], -ends[0]))})"
+    return f"In {scale} loss, where lower is better, {names} is {loss:+.3g} ({_paired(ends)})"
+
+
+def _paired(ends: tuple[float, float]) -> str:
+    if math.isnan(ends[0]):
+        return "too few independent rows for an interval"
+    return f"paired 95% interval {ends[0]:+.3g} to {ends[1]:+.3g}"

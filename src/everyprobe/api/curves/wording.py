@@ -1,0 +1,97 @@
+"""Learning curves in words, as a table and as a page."""
+
+import math
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+
+from everyprobe._version import __version__
+from everyprobe.api.curves.curve import Curve, Curves, Which
+from everyprobe.report.charts import Axis, polyline
+from everyprobe.report.pages import render
+from everyprobe.report.phrases import fixed, subject
+from everyprobe.report.verdict import Tone, Verdict, cautioned
+
+_SUBJECTS = {"probe": "a probe on the features", "supervised": "a model trained from scratch"}
+_TASKS = {"expected": "average task", "worst": "worst task"}
+_R2 = Axis(-0.5, 1)
+
+
+def verdict(result: Curves) -> Verdict:
+    curves, r2 = result._by_name, result.r2
+
+    def needs(task: Which) -> str:
+        parts = (f"{_SUBJECTS[name]} {_needs(each, r2, task)}" for name, each in curves.items())
+        return ", and ".join(parts)
+
+    ours, *others = (each.labels_for(r2) for each in curves.values())
+    points = {"The worst task": f"For the same R², {needs('worst')}."}
+    tone: Tone = "fair" if ours else "poor"
+    if ours and others:
+        theirs, smallest = others[0], curves["probe"].sizes[0]
+        if theirs is None:
+            tone = "good"
+        elif smallest not in (ours, theirs):
+            tone = "good" if theirs > ours else "poor"
+            change = "save" if theirs >= ours else "cost"
+            points = {"Saving": f"The features {change} {abs(theirs - ours):,} labels."} | points
+    points["The goal"] = f"R² {r2:g} is the goal that you gave."
+    if result._own_goal:
+        points["The goal"] = (
+            f"R² {r2:g} is nine tenths of what {'the weaker model' if others else 'the probe'} "
+            f"reaches with the most labels{', or the least goal' * (r2 == 0.01)}; r2= (--r2) "
+            "sets another."
+        )
+    headline = f"To reach R² {r2:g} on the average task, {needs('expected')}."
+    return cautioned(Verdict(tone, headline, points), {each.code for each in result.warnings})
+
+
+def table(result: Curves) -> tuple[list[str], list[list[str]]]:
+    columns = {
+        f"{name.capitalize()}: R² of the {_TASKS[task]}": 1 - each.band(task)[1]
+        for name, each in result._by_name.items()
+        for task in get_args(Which)
+    }
+    rows = [
+        [f"{size:,}", *(fixed(each[at], 3) for each in columns.values())]
+        for at, size in enumerate(result.probe.sizes)
+    ]
+    return ["Labels", *columns], rows
+
+
+def fields(curve: Curve, r2: float) -> dict[str, Any]:
+    return asdict(curve) | {"labels_needed": {t: curve.labels_for(r2, t) for t in get_args(Which)}}
+
+
+def page(result: Curves) -> str:
+    curves, sizes = result._by_name, result.probe.sizes
+    across, x = Axis.around(np.log(sizes)), np.log(sizes)
+
+    def drawn(curve: Curve, task: Which) -> dict[str, str]:
+        low, middle, high = 1 - curve.band(task)
+        band = polyline([*x, *x[::-1]], [*low, *high[::-1]], across, _R2)
+        return {"band": band, "line": polyline(x, middle, across, _R2)}
+
+    return render(
+        "curve.html",
+        verdict=verdict(result),
+        warnings=result.warnings,
+        plots={
+            _TASKS[task]: {_SUBJECTS[k]: drawn(c, task) for k, c in curves.items()}
+            for task in get_args(Which)
+        },
+        axis=_R2,
+        goal=result.r2,
+        subject=subject(result.inputs),
+        ticks=[(across.at(math.log(n)), f"{n:,}") for n in sizes[:: len(sizes) // 9 + 1]],
+        table=table(result),
+        settings={**result.inputs, "test rows": f"{result.n_test:,}", "everyprobe": __version__},
+    )
+
+
+def _needs(curve: Curve, r2: float, task: Which) -> str:
+    count = curve.labels_for(r2, task)
+    if count is None:
+        return f"falls short with {curve.sizes[-1]:,} labels"
+    return f"needs {'at most' if count == curve.sizes[0] else 'about'} {count:,} labels"

@@ -1,0 +1,1 @@
+"""Which layer of a model holds the factors?"""

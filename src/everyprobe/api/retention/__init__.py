@@ -1,0 +1,1 @@
+"""What does a cheaper or newer embedding keep of the one that I have?"""

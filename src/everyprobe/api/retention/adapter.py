@@ -1,0 +1,132 @@
+"""`Adapter`."""
+
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from everyprobe.api.retention.figures import Candidate
+from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray, Floats
+from everyprobe.io.paths import PathLike
+from everyprobe.io.saved import container, records
+from everyprobe.io.sources.reader import read_features
+from everyprobe.rows import Schema
+
+
+class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """The linear map from a candidate to the reference. `Retention.adapter` makes one, fitted.
+
+    Args:
+        candidate: What the retention found of one candidate.
+
+    Example:
+        >>> import everyprobe as ep
+        >>> x = ep.simulate.segments(8, 8, 100).x
+        >>> ep.retention(x, {"twice": 2 * x}).adapter("twice").n_features_in_
+        8
+    """
+
+    def __init__(self, candidate: Candidate) -> None:
+        self.candidate = candidate
+
+    def fit(self, x: Any = None, y: Any = None) -> Self:
+        """Do nothing, so that it can stand in a pipeline.
+
+        Args:
+            x: Not used.
+            y: Not used.
+
+        Returns:
+            This adapter, as it was.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x = ep.simulate.segments(8, 8, 100).x
+            >>> ep.retention(x, {"twice": 2 * x}).adapter("twice").fit_transform(x).shape
+            (800, 8)
+        """
+        return self
+
+    def transform(self, x: Any) -> Floats:
+        """Estimate the reference from the candidate.
+
+        Args:
+            x: Rows of the candidate. For one that was made by `compress`, rows as that gives them.
+
+        Returns:
+            An array with the columns of the reference.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x = ep.simulate.segments(8, 8, 100).x
+            >>> adapter = ep.retention(x, {"twice": 2 * x}).adapter("twice")
+            >>> bool(abs(adapter.transform(2 * x) - x).max() < 1e-6)
+            True
+        """
+        own, width = self.candidate, len(self.candidate.probe.weights)
+        rows = _read(x, "the candidate", own.columns, width)
+        if own.compression and own.compression.kind == "binary":
+            rows = own.compression(rows)  # bits of 0 and 1 serve too
+        return own.probe.predict(rows)
+
+    def compress(self, reference: Any) -> AnyArray:
+        """Make this candidate from rows of the reference, if it is one of the compressions.
+
+        Args:
+            reference: Rows with the columns of the reference.
+
+        Returns:
+            Their first columns, principal components, signs as -1 and 1, or rounded values.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x = ep.simulate.segments(8, 8, 100).x
+            >>> ep.retention(x, compress="pca:3").adapter("pca:3").compress(x).shape
+            (800, 3)
+        """
+        if (own := self.candidate.compression) is None:
+            raise InputError(
+                "This candidate was given, and not made here; pass its rows to transform."
+            )
+        return own(_read(reference, "the reference", None, self.candidate.probe.weights.shape[1]))
+
+    def save(self, path: PathLike) -> None:
+        """Write the adapter to a file that `ep.load` opens.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x = ep.simulate.segments(8, 8, 100).x
+            >>> ep.retention(x, {"twice": 2 * x}).adapter("twice").save("adapter.safetensors")
+        """
+        container.write(path, "adapter", *records.pack_candidate(self.candidate))
+
+    @property
+    def n_features_in_(self) -> int:
+        """The width of the candidate.
+
+        Returns:
+            Its count of columns.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> x = ep.simulate.segments(8, 8, 100).x
+            >>> ep.retention(x, compress="pca:3").adapter("pca:3").n_features_in_
+            3
+        """
+        return len(self.candidate.probe.weights)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return "Adapter({} columns to {})".format(*self.candidate.probe.weights.shape)
+
+
+def _read(given: Any, role: str, names: tuple[str, ...] | None, width: int) -> AnyArray:
+    schema = Schema(tuple(names or map(str, range(width))), bool(names))
+    rows = read_features(given, role).aligned_to(schema)
+    rows.check_finite()
+    return rows.values

@@ -1,0 +1,1 @@
+"""The other values of the option `probe`, a file each."""

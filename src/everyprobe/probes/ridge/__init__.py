@@ -1,0 +1,1 @@
+"""The linear probe: ridge regression, fitted and scored from moments."""

@@ -1,0 +1,85 @@
+"""The least-squares problem of one probe, on standardized features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from everyprobe.core.options import Settings
+from everyprobe.core.types import Floats, Ints
+from everyprobe.moments.comoments import Factored, Moments, dense
+
+EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Minimise |Z - XW|² + ridge |W|², for standardized features X (N, live) and W (live, n)."""
+
+    train: Moments
+    intercept: bool
+    live: Ints  # the features that say anything
+    unit: Floats  # (live,): what each is divided by
+    centre: Floats  # (d + n,)
+
+    @classmethod
+    def of(
+        cls, train: Moments, settings: Settings, penalised: bool, without: Ints | None = None
+    ) -> "Equations":
+        centre = train.mean if settings.intercept else np.zeros_like(train.mean)
+        squares = train.squares[train.features]
+        live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
+        live = live if without is None else np.setdiff1d(live, without)
+        unit = np.sqrt(np.maximum(squares[live], 0) / train.mass)
+        # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
+        # no penalty its unit is free, and its own size conditions the problem best.
+        unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))
+        # The sizes of a kernel's features are what defines it.
+        if settings.probe == "rbf" or not settings.standardize:
+            unit = np.ones_like(unit)
+        return cls(train, settings.intercept, live, unit, centre)
+
+    @property
+    def floor(self) -> float:
+        """An eigenvalue below this share of the largest is rounding."""
+        return max(len(self.live), 64) * EPSILON
+
+    @property
+    def full_rank(self) -> int:
+        return min(len(self.live), self.train.count - self.intercept)
+
+    def normal(self) -> tuple[Floats, Floats]:
+        """X'X and X'Z, fresh each time."""
+        products, cross = self.unscaled()
+        gram = products / self.unit
+        gram /= self.unit[:, None]
+        return gram, cross / self.unit[:, None]
+
+    def unscaled(self) -> tuple[Floats, Floats]:
+        """The same before the features are standardized. It saves a copy, so do not change it."""
+        train = dense(self.train)
+        products = train.scatter if self.intercept else train.products_about(self.centre)
+        both = (self._live,) * 2 if isinstance(self._live, slice) else np.ix_(self.live, self.live)
+        return products[both], products[self._live, train.factors]
+
+    @cached_property
+    def rows(self) -> tuple[Floats, Floats]:
+        """Two matrices with the products of X and Z, where the moments are a root."""
+        train = self.train
+        assert isinstance(train, Factored)
+        return self.standardized(train.root if self.intercept else train.root_about(self.centre))
+
+    def standardized(self, rows: Floats) -> tuple[Floats, Floats]:
+        return rows[:, self._live] / self.unit, rows[:, self.train.factors]
+
+    def in_own_units(self, weights: Floats, n_more_rows: int = 0) -> Floats:
+        """Weights on the live, standardized features, as weights on all. More rows are zeros."""
+        own = np.zeros((self.train.n_features + n_more_rows, weights.shape[1]))
+        own[self._live] = weights
+        own[self._live] /= self.unit[:, None]
+        return own
+
+    @property
+    def _live(self) -> slice | Ints:
+        """A slice saves a copy."""
+        return self.train.features if len(self.live) == self.train.n_features else self.live

@@ -1,0 +1,27 @@
+"""Solving with the SVD of X. It is the slowest way, but does not square the condition number."""
+
+import numpy as np
+
+from everyprobe.core.limits import COLUMNS_PER_ROW
+from everyprobe.core.types import Floats
+from everyprobe.moments import Factored
+from everyprobe.probes.ridge.equations import EPSILON, Equations
+from everyprobe.probes.ridge.solvers.interface import Eigenbasis
+
+
+def by_svd(equations: Equations, penalties: Floats) -> Eigenbasis | None:
+    """For QR factors, and for rows that are far fewer than the features."""
+    train = equations.train
+    few_rows = COLUMNS_PER_ROW * train.count <= train.n_features
+    if not (isinstance(train, Factored) and (train.qr or few_rows)):
+        return None
+    features, factors = equations.rows
+    vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
+    # A mean is rounded in proportion to its size, which can pose as a direction.
+    offsets = train.mass**0.5 * train.mean[equations.live] / equations.unit
+    blur = 8 * EPSILON * np.sqrt(offsets**2 @ vectors**2)
+    kept = sizes > equations.floor * sizes.max(initial=0) + blur
+    values, cross = sizes[kept] ** 2, sizes[kept, None] * (left[kept] @ factors)
+    return Eigenbasis(
+        equations, penalties, len(values), values, vectors[:, kept], cross, squared=False
+    )

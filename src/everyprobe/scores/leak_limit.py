@@ -1,0 +1,144 @@
+"""A 95% upper limit on the R² that any linear probe of any task reaches with unlimited rows.
+
+docs/method.md gives the rule. With r the squared canonical correlations, the sum of r / (1 - r)
+bounds the odds of the best task. Its bias and its variance come from the blocks, so they allow for
+rare classes, weights and groups.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import chdtr, stdtrit
+
+from everyprobe.core.types import Floats, Ints
+from everyprobe.moments.comoments import Moments, of_controls
+from everyprobe.probes.ridge.directions import whitening
+from everyprobe.probes.ridge.solvers.cholesky import Cholesky, cholesky
+
+_ROWS_PER_COLUMN, _SPARE_ROWS = 2, 20
+_LEAST_BLOCKS = 5
+_ROUNDING = 1e-12  # of a feature's variance
+_INDEPENDENT = 1e-8  # of a feature's variance, that the earlier ones leave
+_IMPLAUSIBLE = 1e-7
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Limit:
+    value: float | None = None
+    reason: str | None = "It was saved without one; audit the rows again."
+    erased: bool = False  # whether some task has less to do with the features than chance allows
+
+
+ERASED = Limit(
+    None,
+    "Some task is less correlated with the features than chance allows, as when an eraser was "
+    "fitted on these very rows; audit rows that it has not seen.",
+    True,
+)
+
+
+class _LeastSquares(NamedTuple):
+    kept: Ints  # independent features
+    factor: Cholesky  # of their products
+
+    @classmethod
+    def of(cls, rows: Moments, least: Floats | float = 0) -> "_LeastSquares":
+        kept = np.flatnonzero((rows.squares > least)[rows.features])
+        own = rows.features if len(kept) == rows.n_features else kept
+        factor = cholesky(gram := rows.among(own, own), 0, None)
+        if factor and factor.upper.diagonal().min(initial=1) ** 2 > _INDEPENDENT:
+            return cls(kept, factor)
+        # Pivoting is several times slower, and only dependent features need it.
+        balance = gram.diagonal()[:, None] ** -0.5
+        lower, order, rank, _ = lapack.dpstrf((gram * balance * balance.T).T, _ROUNDING, True, True)
+        order = order[:rank] - 1
+        return cls(kept[order], Cholesky.given(lower[:rank, :rank].T, balance[order]))
+
+    def whitened(self, products: Floats) -> Floats:
+        return self.factor.forward(products[self.kept])
+
+    def to_residuals(self, rows: Moments) -> Floats:
+        own = self.factor(rows.cross()[self.kept])
+        directions = np.eye(len(rows.mean), len(own.T), -rows.n_features)
+        directions[self.kept] = -own
+        return directions
+
+
+def upper_limit(whole: Moments, blocks: Sequence[Moments], standardize: bool) -> Limit:
+    """With controls, it is a share of what those leave."""
+    if _too_few(whole.count, whole.n_features):
+        return ERASED if _uncorrelated(whole) else _few_rows(whole.n_features)
+    alone, least, d = of_controls(whole), np.zeros_like(whole.mean), whole.controls.start
+    if not standardize:  # where sizes mean something, the faintest features are rounding error
+        least[:d] = _ROUNDING * whole.squares[:d].mean()
+    full, base = (
+        _LeastSquares.of(whole, least),
+        _LeastSquares.of(alone) if whole.n_controls else None,
+    )
+    errors = full.to_residuals(whole)
+    reference = base.to_residuals(alone) if base else np.eye(errors.shape[1])
+    basis, k = whitening(alone.products_along(reference, alone.mean)), len(base.kept) if base else 0
+    losses, mixes = np.linalg.eigh(whole.products_along(errors @ basis, whole.mean))
+    p, q = len(full.kept) - k, len(losses)
+    if not (p > 0 and q) or losses[0] < _ROUNDING:
+        return Limit(float(p > 0 and q > 0), None)
+    if _too_few(whole.count, p + q + k):
+        return ERASED if _uncorrelated(whole) else _few_rows(p + q + k)
+    if len(blocks) < _LEAST_BLOCKS:
+        return Limit(None, "The rows fall in too few blocks to tell; use more folds or groups.")
+    # From here on, each task's errors have a sum of squares of 1.
+    errors, reference = (each @ basis @ mixes / losses**0.5 for each in (errors, reference))
+    biases, pulls = np.zeros(q), []
+    for block in blocks:
+        scores, own = _products(block, whole, errors), of_controls(block)
+        spreads = np.vdot(reference, _products(own, alone, reference))
+        pulls.append(spreads - np.sum(errors * scores, axis=0) @ (1 / losses))
+        biases += np.sum(full.whitened(scores) ** 2, axis=0)
+        biases -= np.sum(base.whitened(scores[whole.controls]) ** 2, axis=0) if base else 0
+    apart = 1 - sum((block.mass / whole.mass) ** 2 for block in blocks)
+    biases = np.maximum(biases / apart, _ROUNDING**2)
+    bias = float(biases.sum())
+    n_rows = min(whole.effective_count, p * q / bias) - k  # as if independent
+    odds = np.maximum(1 / losses - 1, 0)[: min(p, q)]
+    if chdtr(abs(p - q) + 1, p * odds[-1] * len(odds) / biases[len(odds) - 1]) < _IMPLAUSIBLE:
+        return ERASED
+    if _too_few(n_rows + k, p + q + k):
+        return _few_rows(p + q + k, "independent ")
+    freedom = n_rows - p - q - 1
+    # Luck may lower the estimate by one standard error of pure noise, and no more.
+    estimate = max(odds.sum() * freedom / n_rows - bias, -math.sqrt(2 * bias / freedom))
+    seen = np.sum(np.square(pulls)) / apart * (freedom / n_rows) ** 2
+    spread = max(1, seen * n_rows / (4 * (bias + max(estimate, 0) * (1 + estimate))))
+    reach = stdtrit(len(blocks) - 1, _LEVEL) ** 2 * spread / freedom
+    # The larger root t of (t - estimate)² = reach (2 bias + 4t + 4t²), as t / (1 + t).
+    a, b, c = 1 - 4 * reach, estimate + 2 * reach, estimate**2 - 2 * reach * bias
+    root = b + math.sqrt(max(b**2 - a * c, 0))
+    return Limit(float(root / (max(a, 0) + root)), None)
+
+
+def _products(block: Moments, whole: Moments, directions: Floats) -> Floats:
+    shift = block.mean - whole.mean
+    return block.times(directions) + block.mass * np.outer(shift, shift @ directions)
+
+
+def _too_few(n_rows: float, n_columns: int) -> bool:
+    return n_rows < _ROWS_PER_COLUMN * n_columns + _SPARE_ROWS
+
+
+def _few_rows(n_columns: int, kind: str = "") -> Limit:
+    needed = _ROWS_PER_COLUMN * n_columns + _SPARE_ROWS
+    return Limit(None, f"These columns need {needed:,} {kind}rows or more; add rows.")
+
+
+def _uncorrelated(rows: Moments) -> bool:
+    """A check that needs no regression, and so serves for few rows."""
+    sizes = np.sqrt(np.where(rows.squares > 0, rows.squares, np.inf))
+    shared = np.sum((rows.cross() / sizes[rows.features, None] / sizes[rows.factors]) ** 2, axis=0)
+    varying = np.isfinite(sizes)
+    least = rows.count * shared[varying[rows.factors]].min(initial=np.inf)
+    return bool(varying[rows.features].sum() > 4 and least < 1e-3)

@@ -1,0 +1,66 @@
+"""The tasks of stationary loss in a scale, from the worst to the best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.options import Scale
+from everyprobe.core.types import Floats
+from everyprobe.probes.residuals import Residuals
+from everyprobe.probes.ridge.directions import whitening
+
+_ONLY_ROUNDING = 0.4  # of a direction's variance. Where that is all, estimates scatter around 1
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    losses: Floats  # (k,), descending
+    tasks: Floats  # (n, k), in the factors' own units, each of size 1 in the scale
+
+
+def spectrum_of(residuals: Residuals, scale: Scale) -> Spectrum:
+    basis = _basis(residuals, scale)
+    losses, vectors = np.linalg.eigh(basis.T @ residuals.matrix @ basis)
+    tasks = basis @ vectors[:, ::-1]
+    # The sign rule: the largest standardized weight is positive, and the first one wins a tie.
+    if not len(losses):
+        return Spectrum(losses, tasks)
+    sizes = np.abs(tasks) * residuals.deviation[:, None]
+    leading = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
+    return Spectrum(losses[::-1], tasks * np.sign(tasks[leading, np.arange(len(losses))]))
+
+
+def standardized(task: Floats, residuals: Residuals) -> Floats:
+    """A task as weights on standardized factors, with length 1."""
+    weights = task * residuals.deviation
+    return weights / np.linalg.norm(weights)
+
+
+def _basis(residuals: Residuals, scale: Scale) -> Floats:
+    """Columns that span the tasks, orthonormal in the scale. Constant factors are left out."""
+    if scale == "raw":
+        return np.eye(len(residuals.varying))[:, residuals.varying]
+    if scale == "standardized":
+        return np.diag(residuals.unit_weights)[:, residuals.varying]
+    basis = _above_rounding(residuals)
+    if residuals.noise is None:
+        return basis
+    shares, mixes = np.linalg.eigh(basis.T @ residuals.noise @ basis)
+    kept = 1 - shares > residuals.least_ceiling
+    return np.asarray(basis @ mixes[:, kept] / np.sqrt(1 - shares[kept]))
+
+
+def _above_rounding(residuals: Residuals) -> Floats:
+    """It whitens the labels, with their noise."""
+    covariance = residuals.covariance
+    if residuals.noise is not None:
+        covariance = (covariance + residuals.noise) * np.outer(*[residuals.varying] * 2)
+    basis = whitening(covariance)
+    if residuals.rounding is None or not residuals.rounding.any():
+        return basis
+    shares, mixes = np.linalg.eigh((basis.T * residuals.rounding) @ basis)
+    return (
+        basis
+        if shares.max(initial=0) < _ONLY_ROUNDING
+        else basis @ mixes[:, shares < _ONLY_ROUNDING]
+    )
