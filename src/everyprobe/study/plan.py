@@ -13,6 +13,7 @@ from everyprobe.core.types import Floats
 from everyprobe.simulate.scenes import MOST_MICROPHONES, RATE, SceneMixing
 from everyprobe.simulate.sources import Distribution
 from everyprobe.study.estimators import check_estimator, source_digest
+from everyprobe.study.recipes import SWEEP_REVISION, recipe_of
 from everyprobe.study.spec import SENSORS, Grid, LearnerSpec, Sources, Study, Sweep
 from everyprobe.study.store import key_of
 
@@ -65,7 +66,8 @@ class Fit:
 
     @cached_property
     def key(self) -> str:
-        return key_of(asdict(self.cell), self.learner, self.seed, self.code, self.sound)
+        recipe = recipe_of(self.learner, SWEEP_REVISION)
+        return key_of(asdict(self.cell), self.learner, self.seed, self.code, recipe, self.sound)
 
     @property
     def n_rows(self) -> int:

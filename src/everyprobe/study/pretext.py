@@ -18,6 +18,7 @@ from everyprobe.study import store, summaries
 from everyprobe.study.estimators import build, check_estimator, source_digest, watching
 from everyprobe.study.figures.pretext import figures
 from everyprobe.study.page import Report, Section
+from everyprobe.study.recipes import PRETEXT_REVISION, recipe_of
 from everyprobe.study.results import Table
 from everyprobe.study.spec import LearnerSpec, PretextSweep, Study
 from everyprobe.study.store import Record
@@ -59,7 +60,8 @@ class PretextFit:
 
     @cached_property
     def key(self) -> str:
-        return store.key_of(asdict(self.cell), self.learner, self.seed, self.code)
+        recipe = recipe_of(self.learner, PRETEXT_REVISION)
+        return store.key_of(asdict(self.cell), self.learner, self.seed, self.code, recipe)
 
     @property
     def n_rows(self) -> int:

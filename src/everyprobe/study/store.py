@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from everyprobe._version import __version__
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray
 from everyprobe.io.saved import container
@@ -40,13 +39,14 @@ def key_of(
     learner: LearnerSpec,
     seed: int,
     code: str,
+    recipe: str,
     arrays: Iterable[AnyArray] = (),
 ) -> str:
-    """Names play no part, so equal fits are done once."""
-    facts = [cell, learner.model_dump(exclude_none=True), seed, code, __version__]
+    """A digest of all that decides a fit. Names play no part, so equal fits are done once."""
+    facts = [cell, learner.model_dump(exclude_none=True), seed, code, recipe]
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode())
-    for each in arrays:
-        digest.update(each.tobytes())
+    for array in arrays:
+        digest.update(array.tobytes())
     return digest.hexdigest()[:20]
 
 
