@@ -10,7 +10,7 @@ import numpy as np
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format
-from everyprobe.io.sources.foreign_arrays import as_sparse
+from everyprobe.io.real_numbers import sparse_rows
 from everyprobe.io.tables.array_tables import Stored, table_of_arrays
 from everyprobe.io.tables.table import Table
 from everyprobe.rows import Matrix
@@ -41,8 +41,10 @@ def read_matlab(path: Path, key: str | None, reading: Reading) -> Table:
 
 
 def _load(path: Path, name: str, shape: tuple[int, ...]) -> Matrix:
+    from scipy.sparse import issparse  # slow to import
+
     values = _by_scipy("loadmat", path, variable_names=[name])[name]
-    if sparse := as_sparse(values, str(path)):
+    if issparse(values) and (sparse := sparse_rows(values, str(path))):
         sparse.array.check_format()
         return sparse
     if values.dtype.hasobject:  # a cell array

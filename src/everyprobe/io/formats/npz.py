@@ -15,7 +15,7 @@ from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
 from everyprobe.io.formats import Format, npy
 from everyprobe.io.paths import Stamp
-from everyprobe.io.sources.foreign_arrays import as_sparse
+from everyprobe.io.real_numbers import sparse_rows
 from everyprobe.io.tables.array_tables import Stored, in_memory, table_of_arrays
 from everyprobe.io.tables.table import Table
 from everyprobe.rows import Matrix
@@ -55,7 +55,7 @@ def _load_sparse(path: Path) -> Matrix:
         array: Any = load_npz(path)
         if hasattr(array, "check_format"):
             array.check_format()  # SciPy would follow a damaged index out of its memory
-    return as_sparse(array, str(path)) or np.empty((0, 1))
+    return sparse_rows(array, str(path)) or np.empty((0, 1))
 
 
 def _rows(stamp: Stamp, name: str, start: int, stop: int) -> Iterator[AnyArray]:

@@ -13,6 +13,7 @@ import numpy as np
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
+from everyprobe.io.real_numbers import as_numbers as as_numbers
 from everyprobe.io.sources import foreign_arrays
 from everyprobe.rows import Columns, Indirect, Matrix, Schema
 from everyprobe.rows.hashing import label_codes
@@ -41,7 +42,7 @@ def as_factors(data: Any, role: str, like: Schema | None = None, whole: bool = T
 
 def as_table(data: Any, role: str) -> "Table":
     """An array or a frame, for choosing among its columns as among those of a file."""
-    from everyprobe.io.tables.array_tables import in_memory  # Arrow is slow to import
+    from everyprobe.io.tables.array_tables import array_column, in_memory  # Arrow is slow to import
     from everyprobe.io.tables.table import LoadedTable
 
     if is_named(data):
@@ -100,9 +101,9 @@ def to_numpy(data: Any, role: str) -> AnyArray:
     # A framework's tensors can only exist once it is imported, so none is ever imported here.
     torch, jax, cupy = map(sys.modules.get, ("torch", "jax", "cupy"))
     if isinstance(data, str | os.PathLike):
-        from everyprobe.io.sources.reader import read_array  # which builds on this file
+        from everyprobe.io.sources.whole_files import read_as_array  # Arrow is slow to import
 
-        data = read_array(data, role)
+        data = read_as_array(data, role)
     elif sparse := foreign_arrays.as_sparse(data, role):
         data = sparse if len(data.shape) == 2 else np.asarray(sparse)[:, 0]
     elif torch and isinstance(data, torch.Tensor):
@@ -127,33 +128,6 @@ def to_numpy(data: Any, role: str) -> AnyArray:
         ) from error
 
 
-def as_numbers(values: AnyArray, role: str) -> AnyArray:
-    if values.dtype.kind in "fiub" and values.dtype.itemsize <= 8 and values.dtype.isbuiltin != 2:
-        return values
-    if values.dtype.kind in "fV" and np.can_cast(values.dtype, np.float32):  # bfloat16 and its kin
-        return values.astype(np.float32)
-    if values.dtype.kind == "f":
-        return values.astype(np.float64)
-    raise InputError(
-        f"The values in {role} are not real numbers (dtype {values.dtype}); pass numbers."
-    )
-
-
-def array_column(values: AnyArray, role: str) -> "Column":
-    """A vector of any type, or a matrix of numbers, as one column of a table."""
-    import pyarrow as pa
-
-    from everyprobe.io.tables.table import column_of
-
-    if values.ndim == 1 and values.dtype.kind in "OUST":
-        cells = values.tolist()
-        return column_of([c.decode(errors="replace") if isinstance(c, bytes) else c for c in cells])
-    shape = matrix_shape(values.shape, role)
-    values = as_numbers(values.reshape(shape if shape[1] > 1 else -1), role)
-    flat = pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).ravel())
-    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-
-
 @lru_cache(8)  # an accumulator asks with every batch
 def _positions(width: int) -> Schema:
     return Schema(tuple(map(str, range(width))), False)
@@ -169,9 +143,9 @@ def _columns(
         check_column_count(role, data.shape[1])  # a training loop's batches take this short way
         return Columns(data, _positions(data.shape[1]), role, "ndarray")
     if isinstance(data, str | os.PathLike):
-        from everyprobe.io.sources.reader import read_whole  # which builds on this file
+        from everyprobe.io.sources.whole_files import read_as_factors, read_as_features
 
-        return read_whole(data, role, declare is not None, like)
+        return read_as_features(data, role) if declare is None else read_as_factors(data, like)
     frame, origin = _as_frame(data, role), type(data).__name__
     matrix: Matrix
     if is_named(data):
@@ -208,6 +182,8 @@ def _as_matrix(data: Any, role: str) -> Matrix:
 
 
 def _given_columns(data: Mapping[Any, Any], role: str) -> list["Column"]:
+    from everyprobe.io.tables.array_tables import array_column
+
     columns = []
     for name, each in data.items():
         if (frame := _as_frame(each, role)) is not None and len(frame.columns) == 1:
@@ -237,6 +213,8 @@ def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":
 
 
 def _frame_column(series: "nw.Series[Any]", role: str) -> "Column":
+    from everyprobe.io.tables.array_tables import array_column
+
     # narwhals calls a dtype that it does not model, such as float16, Unknown.
     if series.dtype not in (nw.Object, nw.Unknown):
         with suppress(TypeError, ValueError):  # pandas calls a column text by its first cells

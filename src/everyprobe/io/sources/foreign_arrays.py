@@ -15,6 +15,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.io.real_numbers import sparse_rows
 from everyprobe.rows import Lazy, OnDevice
 from everyprobe.rows.matrices import Indirect, Rows, matrix_shape
 from everyprobe.rows.sparse import Sparse
@@ -49,9 +50,7 @@ def as_sparse(data: Any, role: str) -> Sparse | None:
         data = coo_array((values, (places[0], columns)), _shape(data, role))
     elif not (scipy and scipy.issparse(data)):
         return None
-    if data.dtype.kind not in "fiub":
-        raise InputError(f"The values in {role} are not real numbers; pass numbers.")
-    return Sparse(data.reshape(_shape(data, role)), role)
+    return sparse_rows(data, role)
 
 
 def _shape(array: Any, role: str) -> tuple[int, int]:

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import Names, Reading, spelled
-from everyprobe.core.types import AnyArray
+from everyprobe.core.options import Reading, spelled
 from everyprobe.io.sources.arrays import (
     as_factors,
     as_features,
@@ -20,6 +19,7 @@ from everyprobe.io.sources.arrays import (
     has_index_columns,
 )
 from everyprobe.io.sources.beside_labels import read_beside
+from everyprobe.io.sources.given import Given as Given
 from everyprobe.io.sources.index_order import index_order
 from everyprobe.rows import Columns, Dataset, Schema
 from everyprobe.rows.recoding import with_bits_unpacked, with_missing
@@ -31,15 +31,6 @@ STREAM_ABOVE = 128 * 2**20  # bytes
 _ROLES = {"controls": "the controls", "sample_weight": "the weights"}
 
 notes = logging.getLogger("everyprobe.reading")
-
-
-class Given(NamedTuple):
-    """One set of features, as the user passed it."""
-
-    data: Any
-    role: str = "the features"
-    columns: Names = None
-    option: str = "feature_columns"  # the one that chooses its columns
 
 
 @contextmanager
@@ -72,24 +63,6 @@ def read_with_controls(
     reader = Reader(replace(reading, factor_columns=controls if named else None))
     rows = reader.dataset(given, None if named else controls, "the controls", like, False)
     return [rows.features[""].in_memory(), rows.factors.in_memory()]
-
-
-def read_whole(path: Any, role: str, as_factors: bool, like: Schema | None) -> Columns:
-    """A file that is passed where no option chooses among its columns."""
-    if not as_factors:
-        return read_features(path, role)
-    return Reader(Reading()).dataset({}, path, role, like).factors
-
-
-def read_array(path: Any, role: str) -> AnyArray:
-    """A file's numbers as a matrix, or its only column as a vector of numbers or of labels."""
-    from everyprobe.io.tables.decoding import has_numbers, labels
-
-    table = Reader(Reading()).table(path, role)
-    if len(own := table.select(None)) == 1 and not has_numbers(table, own[0], 0.5):
-        return labels(table, own[0])
-    values = read_features(path, role).values
-    return values[:, 0] if values.shape[1] == 1 else values
 
 
 class Reader:
@@ -154,7 +127,7 @@ class Reader:
         choices = reading.factor_columns, reading.categorical, *named.values(), *listed.values()
         every = [*features.values(), *joined.values(), Given(factors)]
         if factors is None or _needs_tables(every, *choices):
-            from everyprobe.io.tables.assembly import Wanted, assemble  # Arrow is slow to import
+            from everyprobe.io.sources.assembly import Wanted, assemble  # Arrow imports slowly
 
             tables = {name: (self.table(*each[:2]), each) for name, each in features.items()}
             own = next(iter(tables.values()))[0] if factors is None else self.table(factors, role)
@@ -190,7 +163,7 @@ class Reader:
         """Sets of features with no factors, in the order of the first one's rows."""
         if not _needs_tables(features):
             return [self._recoded(as_features(*each[:2]), each.option) for each in features]
-        from everyprobe.io.tables.assembly import line_up
+        from everyprobe.io.sources.assembly import line_up
 
         tables = [(self.table(*each[:2]), each) for each in features]
         found = line_up(tables, self._reading, self._drop)
@@ -217,9 +190,7 @@ class Reader:
 
     def _tell_notes(self) -> None:
         for table in self._tables.values():
-            for note in [note for note in dict.fromkeys(table.notes) if note not in table.told]:
-                notes.warning("%s", note)
-                table.told.add(note)
+            table.tell_notes()
 
 
 def _names_columns(given: Any) -> bool:

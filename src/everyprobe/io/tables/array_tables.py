@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
+import pyarrow as pa
 
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.sources.arrays import array_column, as_numbers
-from everyprobe.io.tables.table import Column, LoadedTable, Table
+from everyprobe.io.real_numbers import as_numbers
+from everyprobe.io.tables.table import Column, LoadedTable, Table, column_of
 from everyprobe.rows import Indirect, Matrix, positions_in
 from everyprobe.rows.lazy import Part, Parts
 from everyprobe.rows.matrices import matrix_shape
@@ -46,6 +47,17 @@ def refuse_pickle(source: object) -> NoReturn:
         f"{source} holds pickled objects, which can run code when they are opened; save plain "
         "arrays with numpy.save or safetensors."
     )
+
+
+def array_column(values: AnyArray, role: str) -> Column:
+    """A vector of any type, or a matrix of numbers, as one column of a table."""
+    if values.ndim == 1 and values.dtype.kind in "OUST":
+        cells = values.tolist()
+        return column_of([c.decode(errors="replace") if isinstance(c, bytes) else c for c in cells])
+    shape = matrix_shape(values.shape, role)
+    values = as_numbers(values.reshape(shape if shape[1] > 1 else -1), role)
+    flat = pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).ravel())
+    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
 class ArrayTable(Table):

@@ -1,5 +1,6 @@
 """Rows with named columns, whatever holds them, and the choice among those columns."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
@@ -44,7 +45,7 @@ class Table(ABC):
         self.notes: list[str] = []  # choices made in reading, which the user should hear of
         # Columns that the file declares to be classes, with their names if it holds numbers.
         self.classes: dict[int, list[str] | None] = {}
-        self.told: set[str] = set()
+        self._told: set[str] = set()
         self.origin = Path(source).name  # a report names the file, and not the folders above it
 
     @abstractmethod
@@ -76,6 +77,13 @@ class Table(ABC):
     def forget(self) -> None:
         """Free what was loaded."""
         vars(self).pop("_values", None)
+
+    def tell_notes(self) -> None:
+        """Log the notes that the user has not heard yet."""
+        for note in self.notes:
+            if note not in self._told:
+                logging.getLogger("everyprobe.reading").warning("%s", note)
+                self._told.add(note)
 
     def place(self, row: int) -> str:
         return row_number(row)

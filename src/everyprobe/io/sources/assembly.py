@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from everyprobe.core.errors import Finding, InputError, listing, suggestion
 from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.index_order import same_labels
 from everyprobe.io.tables.decoding import Decoding, decode, labels
 from everyprobe.io.tables.joining import check_in_step, join
@@ -18,9 +19,6 @@ from everyprobe.io.tables.table import Table, listed
 from everyprobe.rows import DROP_REMEDY, Columns, Lazy, Matrix, Schema
 from everyprobe.rows.hashing import unlabelled
 from everyprobe.rows.sparse import Sparse
-
-if TYPE_CHECKING:
-    from everyprobe.io.sources.reader import Given
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -30,16 +28,16 @@ class Wanted(NamedTuple):
 
     labels: Mapping[str, str]  # the name of a column, such as that of the groups
     columns: Mapping[str, Names]  # the names of columns of numbers, such as the weights
-    tables: Mapping[str, tuple[Table, "Given"]]  # the same, where they come in their own table
+    tables: Mapping[str, tuple[Table, Given]]  # the same, where they come in their own table
     like: Schema | None  # earlier factors
     like_controls: Schema | None
     drop: bool
     whole: bool
-    embedding: "Given | None"  # where one stands in for the factors
+    embedding: Given | None  # where one stands in for the factors
 
 
 def assemble(
-    features: Mapping[str, tuple[Table, "Given"]], factors: Table, reading: Reading, wanted: Wanted
+    features: Mapping[str, tuple[Table, Given]], factors: Table, reading: Reading, wanted: Wanted
 ) -> tuple[
     dict[str, Columns], Columns, dict[str, AnyArray], dict[str, Columns], tuple[Finding, ...]
 ]:
@@ -147,7 +145,7 @@ def _index_order(*tables: Table) -> tuple[Finding, ...]:
     return same_labels(*([str(cell) for cell in each.to_pylist()] for each in (ours, theirs)))
 
 
-def line_up(tables: Sequence[tuple[Table, "Given"]], reading: Reading, drop: bool) -> list[Columns]:
+def line_up(tables: Sequence[tuple[Table, Given]], reading: Reading, drop: bool) -> list[Columns]:
     """The same with no factors. Columns that are factors elsewhere are still no features."""
     first, found = tables[0][0], []
     if isinstance(reading.ids, str) and _find(first, reading.ids) is None:
@@ -167,7 +165,7 @@ def _reserved(reading: Reading) -> list[str]:
     ]
 
 
-def _plain(given: "Given") -> Decoding:
+def _plain(given: Given) -> Decoding:
     return Decoding(
         f"choose the features with {spelled(given.option)}, or name the ids with {spelled('ids')}"
     )
@@ -230,7 +228,7 @@ def _find(table: Table, name: str) -> int | None:
 
 
 def _feature_columns(
-    table: Table, given: "Given", reserved: list[str], factors: Sequence[int | None]
+    table: Table, given: Given, reserved: list[str], factors: Sequence[int | None]
 ) -> list[int]:
     """Beside a column of vectors, the other columns are taken to describe the rows."""
     find = table.find if factors else lambda name: _find(table, name)
