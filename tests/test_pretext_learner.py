@@ -41,7 +41,7 @@ def test_left_out_residuals_equal_refits(width):
     shared, best = Ridge(x).fit(y), losses.sum(axis=1).argmin()
     assert_allclose(shared.residuals, refits[best], atol=1e-7)
     whole = PlainRidge(PENALTIES[best]).fit(x, y)
-    assert_allclose(x @ shared.weights + shared.intercept, whole.predict(x), atol=1e-8)
+    assert_allclose(x @ shared.coefficients + shared.intercept, whole.predict(x), atol=1e-8)
     assert_allclose(
         (Ridge(x).residuals(y, penalty_each=True) ** 2).sum(axis=0), losses.min(axis=0), 1e-6
     )

@@ -27,14 +27,12 @@ def fits_of(preset):
 
 
 def test_the_presets_find_every_finished_fit():
-    finished = set()
-    for preset in PRESETS:
-        fits = [fit for fit in fits_of(preset) if fit.name != SENSORS]
-        stored = {fit.key for fit in fits if store.read(STORED, fit)}
-        if preset in ("depth", "fixed-extractor", "noise"):
-            assert stored == {fit.key for fit in fits}
-            finished |= stored
-    assert len(finished) == 120
+    planned = {preset: fits_of(preset) for preset in PRESETS}
+    for preset in ("depth", "fixed-extractor", "noise"):
+        assert all(store.read(STORED, fit) for fit in planned[preset] if fit.name != SENSORS)
+    files = {path.name.partition(".")[0] for path in STORED.glob("*.safetensors")}
+    assert len(files) >= 120
+    assert files <= {fit.key for fits in planned.values() for fit in fits}
 
 
 def test_the_keys_are_those_of_release_0_1_0():

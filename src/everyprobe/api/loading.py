@@ -1,5 +1,6 @@
 """`load`."""
 
+import pkgutil
 from typing import Any
 
 from everyprobe.api.accumulator.accumulator import Accumulator
@@ -32,6 +33,8 @@ def load(path: PathLike) -> Any:
     with container.reading(path) as (header, arrays):
         if header["kind"] in _NOT_RESULTS:
             raise InputError(_NOT_RESULTS[header["kind"]])
+        if header["kind"] in _IMPORTED_ON_USE:
+            return pkgutil.resolve_name(_IMPORTED_ON_USE[header["kind"]])._unpack(header, arrays)
         return _LOADERS[header["kind"]](header, arrays)
 
 
@@ -64,6 +67,12 @@ _LOADERS = {
     "adapter": _adapter,
     "accumulator": Accumulator._unpack,
     "learner": _learner,
+}
+# These are slow to import, and the pretext package builds on this one.
+_IMPORTED_ON_USE = {
+    "separation": "everyprobe.api.separation:Separation",
+    "pretext-check": "everyprobe.pretext:Check",
+    "pretext-ranking": "everyprobe.pretext:Ranking",
 }
 _NOT_RESULTS = {
     "checkpoint": "This file is an unfinished fit; pass it as checkpoint= to the same fit.",

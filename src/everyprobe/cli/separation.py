@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.api.separation.call import Separation, checked_numbers, separate
-from everyprobe.api.separation.wording import verdict
+from everyprobe.api.result import verdict_of
+from everyprobe.api.separation.call import separate
+from everyprobe.api.separation.result import Separation, checked_numbers
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import check_destinations
 from everyprobe.core.errors import InputError, listing
@@ -37,10 +38,10 @@ class Removal(NamedTuple):
             ) from None
 
     def channels(self, recording: Recording) -> list[str]:
-        """Checked before the fit, which may be long."""
+        """The channels that `like` names. It checks the numbers too, before a long fit."""
         table = recording.table
         checked_numbers(self.numbers, len(recording.channels.schema.names))
-        return [table.names[at] for each in self.like for at in table.select(each)]
+        return [table.names[at] for pattern in self.like for at in table.select(pattern)]
 
 
 class Destinations(NamedTuple):
@@ -51,7 +52,9 @@ class Destinations(NamedTuple):
     model: Path | None
     sounds: Path | None
 
-    def check(self, removal: Removal, inputs: Sequence[Path | None], more: Path | None) -> None:
+    def check(
+        self, removal: Removal, inputs: Sequence[Path | None], checkpoint: Path | None
+    ) -> None:
         if not any(self):
             raise InputError("There is nothing to write; give --out FILE.npy, or --cleaned FILE.")
         for name, path in (("--out", self.components), ("--linear-out", self.linear)):
@@ -59,8 +62,9 @@ class Destinations(NamedTuple):
                 raise InputError(f"{name} is {path}; end the name in .npy.")
         if any(removal) and not self.channels:
             raise InputError("Removing components gives new channels; name a file with --cleaned.")
-        read = [file for each in inputs if each for file in Files.of(each).paths]
-        check_destinations([*self[:-1], more], read)
+        read = [file for given in inputs if given for file in Files.of(given).paths]
+        files = [self.components, self.linear, self.channels, self.report, self.model, checkpoint]
+        check_destinations(files, read)
         if self.sounds:
             check_folder(self.sounds)
             check_destinations(self.sounds.glob("component-*.wav"), read)
@@ -87,16 +91,17 @@ def run_separation(
         removed = sorted({*removal.numbers, *map(result.like, like)})
         if to.channels:
             result.clean(removed, path=to.channels)
-    summary = verdict(result._facts)
-    if to.channels:
-        share = f", with {result.variance_shares[removed].sum():.0%} of the variance."
+    summary = verdict_of(result)
+    if removed:
+        share = result.variance_shares[removed].sum()
         numbers = listing(removed, len(removed))
-        summary.points["Removed"] = (
-            f"Component {numbers}{share}" if removed else "Nothing; --remove chooses components."
-        )
+        summary.points["Removed"] = f"Component {numbers}, with {share:.0%} of the variance."
+    elif to.channels:
+        summary.points["Removed"] = "Nothing; --remove chooses components."
     terminal.show_verdict(terminal.console(), summary)
-    for caution in (each for each in caught if issubclass(each.category, UserWarning)):
-        terminal.aside("Warning: ", caution.message, "yellow")
+    for caution in caught:
+        if issubclass(caution.category, UserWarning):
+            terminal.aside("Warning: ", caution.message, "yellow")
     for written in filter(None, to):
         terminal.aside("Wrote ", written)
     return 0
@@ -113,6 +118,7 @@ def _write_components(result: Separation, to: Destinations) -> None:
         result.report(to.report)
     if to.sounds:
         to.sounds.mkdir(exist_ok=True)
-        for at, own in enumerate(result.components.T * result._plain):
-            samples, rate = _PEAK * own / np.abs(own).max(), round(result.sample_rate or 0)
+        rate = round(result.sample_rate or 0)
+        for at, trace in enumerate(result.components.T * result._spikeless_rows):
+            samples = _PEAK * trace / np.abs(trace).max()
             write_audio(to.sounds / f"component-{at}.wav", samples, rate)

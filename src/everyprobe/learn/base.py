@@ -37,6 +37,10 @@ _COUNTS = ("n_components", "n_layers", "width", "max_steps", "batch_size", "n_re
 _LATE_SHARE = 0.12
 
 
+class SpikeWarning(UserWarning):
+    """Training left out some rows for a huge spike."""
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     # Fitted attributes to save, besides the weights. All are texts, numbers or arrays.
@@ -113,22 +117,10 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
         Example:
             >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
-            >>> learner.save("learner.safetensors")
+            >>> x = ep.simulate.segments(2, 8, 100, mixing="linear").x
+            >>> ep.learn.SegmentFlow(max_blocks=0).fit(x).save("learner.safetensors")
         """
-        self._check_fitted()
-        header = {"class": type(self).__name__, "settings": self._settings()}
-        header |= {"columns": asdict(self._schema)}
-        names = ("n_components_", "converged_", "spike_rows_", *self._RESULTS)
-        results = {name: getattr(self, name) for name in names}
-        header["texts"] = {name: own for name, own in results.items() if isinstance(own, str)}
-        numbers = {k: np.asarray(own) for k, own in results.items() if k not in header["texts"]}
-        arrays = {"history": self._history} | container.prefixed("results", numbers)
-        arrays |= container.prefixed("whitening", asdict(self._whitening))
-        container.write(
-            path, "learner", header, arrays | container.prefixed("weights", self._weights)
-        )
+        container.write(path, "learner", *self._pack())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -152,6 +144,25 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             if (held := header.get("class", header["kind"])) != cls.__name__:
                 raise InputError(f"{path} holds a {held}, not a {cls.__name__}; use ep.load.")
             return cls._unpack(header, arrays)
+
+    def _pack(self) -> tuple[container.Header, container.Arrays]:
+        self._check_fitted()
+        names = ("n_components_", "converged_", "spike_rows_", *self._RESULTS)
+        results = {name: getattr(self, name) for name in names}
+        texts = {name: value for name, value in results.items() if isinstance(value, str)}
+        numbers = {name: np.asarray(value) for name, value in results.items() if name not in texts}
+        header = {
+            "class": type(self).__name__,
+            "settings": self._settings(),
+            "columns": asdict(self._schema),
+            "texts": texts,
+        }
+        return header, {
+            "history": self._history,
+            **container.prefixed("results", numbers),
+            **container.prefixed("whitening", asdict(self._whitening)),
+            **container.prefixed("weights", self._weights),
+        }
 
     @classmethod
     def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
@@ -213,6 +224,7 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 f"Training leaves out {counted(spiked.sum(), 'row')} with a huge spike "
                 f"({listing(self.spike_rows_.tolist())}, counting from 0); do not trust the "
                 "components there.",
+                SpikeWarning,
                 stacklevel=3,
             )
         return np.asarray(~spiked)

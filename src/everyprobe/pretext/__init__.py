@@ -1,5 +1,6 @@
 """Reconstructive pretraining: learn by predicting a target, and check beforehand that it serves."""
 
+from everyprobe.pretext import wording  # noqa: F401 (it registers how the results read)
 from everyprobe.pretext.checking import check
 from everyprobe.pretext.estimators import Smoother, TwoStepClassifier, TwoStepRegressor
 from everyprobe.pretext.examples import (

@@ -6,6 +6,7 @@ from typing import Any, Unpack, get_args, overload
 
 import numpy as np
 
+from everyprobe.api.result import FrameKind, frame_kind_of
 from everyprobe.core.arguments import check_choice
 from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import PretextKeywords
@@ -14,9 +15,9 @@ from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_columns, is_named
 from everyprobe.pretext.gap import MISMATCH_FROM, left_out_r2, match_gap
 from everyprobe.pretext.inputs import Label, Task, discretise
+from everyprobe.pretext.pairs import Pairs, read_pairs, targets_by_name
 from everyprobe.pretext.results import Check, Ranking
-from everyprobe.pretext.ridge import Ridge, total
-from everyprobe.pretext.rows import Rows
+from everyprobe.pretext.ridge import Ridge, sum_of_squares
 from everyprobe.pretext.screen import MOST_DIRECTIONS, Screen
 from everyprobe.pretext.structure import LEAST_CLASS_ROWS, ByClass, Structure, structure
 from everyprobe.pretext.waves import FREQUENCY, Waves
@@ -86,83 +87,101 @@ def check(
         'no mismatch'
     """
     check_choice("task", task, get_args(Task))
-    own, several = Options.of(options), is_named(x2)
-    targets = {str(name): each for name, each in x2.items()} if several else {"": x2}
+    chosen = Options.of(options)
+    several = is_named(x2)
+    targets = targets_by_name(x2)
     if several and (not targets or len(targets) != len(x2) or "" in targets):
         raise InputError("x2 is a mapping; give it one or more targets, each with its own name.")
     if n_bins is not None and task == "regression":
         raise InputError("n_bins makes classes of the label; leave the task at 'auto'.")
-    rows = Rows.of(x1, targets, y, unlabelled, target_columns, own)
-    columns = rows.label
-    if n_bins is not None:
-        columns, task = as_columns(discretise(columns, n_bins), "the label"), "classification"
-    checker = _Checker(rows, Label.of(columns, task), own.settings.random_state)
-    checks = {name: checker(target) for name, target in rows.targets.items()}
+    pairs = read_pairs(x1, targets, y, unlabelled, target_columns, chosen)
+    if n_bins is None:
+        label = Label.of(pairs.label, task)
+    else:
+        bins = as_columns(discretise(pairs.label, n_bins), "the label")
+        label = Label.of(bins, "classification")
+    frame_kind = frame_kind_of([x1, *targets.values(), y])
+    checker = _Checker(pairs, label, chosen.settings.random_state)
+    checks = {name: checker.check(target, frame_kind) for name, target in pairs.targets.items()}
     if not several:
         return checks[""]
-    return Ranking({name: checks[name] for name in _ranked(checks)})
+    return Ranking({name: checks[name] for name in _ranked(checks)}, _frame_kind=frame_kind)
 
 
 def _ranked(checks: Mapping[str, Check]) -> list[str]:
-    """By the gap, and the mismatches among the runners-up by what pretraining would really give.
+    """Rank by the gap, and the mismatches after the first place by their unscreened R².
 
     A model that is fitted to noise gives random features, and those can beat a poor target.
     """
-    gaps = {name: float(np.nan_to_num(each.gap, nan=1.0)) for name, each in checks.items()}
+    gaps = {name: float(np.nan_to_num(result.gap, nan=1.0)) for name, result in checks.items()}
     names = sorted(checks, key=lambda name: (gaps[name], -checks[name].probe_r2))
     leading = max(sum(gap < MISMATCH_FROM for gap in gaps.values()), 1)
     return names[:leading] + sorted(names[leading:], key=lambda name: -checks[name].unscreened_r2)
 
 
 def _suited_waves(x1: Floats, label: Floats, seed: int) -> Waves:
-    """Waves that suit four inputs are too fine for forty. Finer ones win a near tie."""
+    """The waves whose frequency predicts the label best. Finer ones win a near tie.
+
+    No one frequency serves: waves that suit four inputs are too fine for forty.
+    """
     sample = np.random.default_rng(seed).permutation(len(label))[:_CHOOSING_ROWS]
-    choices = [Waves.of(x1, seed, frequency=each) for each in _FREQUENCIES]
+    choices = [Waves.of(x1, seed, frequency=frequency) for frequency in _FREQUENCIES]
     scores = np.array([left_out_r2(waves(x1[sample]), label[sample]) for waves in choices])
     return choices[int(np.argmax(scores >= scores.max() - _NEAR_TIE))]
 
 
 class _Checker:
-    """Holds the factorisations that all the targets share. A target's result is its own."""
+    """Holds the factorisations that all the targets share. No target affects another's result."""
 
-    def __init__(self, rows: Rows, label: Label, seed: int) -> None:
-        self._rows, self._label, self._seed, self._n = rows, label, seed, len(label.values)
-        self._waves = _suited_waves(rows.x1, label.values, seed)(rows.x1)
-        self._of_pairs = Ridge(self._waves)
-        self._screen = Screen(self._waves, self._of_pairs, self._rng(0))
-        unlabelled = len(self._waves) > self._n
-        self._of_labelled = Ridge(self._waves[: self._n]) if unlabelled else self._of_pairs
+    def __init__(self, pairs: Pairs, label: Label, seed: int) -> None:
+        self._pairs = pairs
+        self._label = label
+        self._seed = seed
+        self._n_labelled = len(label.values)
+        self._waves = _suited_waves(pairs.x1, label.values, seed)(pairs.x1)
+        self._pair_smoother = Ridge(self._waves)
+        self._screen = Screen(self._waves, self._pair_smoother, self._rng(0))
+        if len(self._waves) > self._n_labelled:
+            self._label_smoother = Ridge(self._waves[: self._n_labelled])
+        else:
+            self._label_smoother = self._pair_smoother
 
-    def __call__(self, raw: Floats) -> Check:
-        target = Standard.of(raw)(raw)
-        kept = target @ self._screen.directions(target)
-        pretext = self._of_pairs.fit(kept, penalty_each=True)
+    def check(self, raw_target: Floats, frame_kind: FrameKind) -> Check:
+        target = Standard.of(raw_target)(raw_target)
+        screened, pretext = self._screen.predictable_part(target)
         gap = match_gap(
-            self._of_labelled, self._of_pairs, kept, pretext, self._label.values, self._rng(1)
+            label_smoother=self._label_smoother,
+            pair_smoother=self._pair_smoother,
+            target=screened,
+            pretext=pretext,
+            label=self._label.values,
+            rng=self._rng(1),
         )
-        unscreened = target - self._of_pairs.residuals(target)
+        unscreened = target - self._pair_smoother.residuals(target)
+        explained = max(sum_of_squares(screened) - sum_of_squares(pretext.residuals), 0)
         classes = self._label.classes
-        narrow = target if raw.shape[1] <= MOST_DIRECTIONS else kept
+        narrow = target if target.shape[1] <= MOST_DIRECTIONS else screened
         return Check(
-            _gap=gap,
             n_classes=None if classes is None else int(classes.max()) + 1,
-            n_rows=self._n,
-            n_unlabelled=len(raw) - self._n,
-            n_dropped=self._rows.n_dropped,
-            n_columns=raw.shape[1],
-            n_directions=kept.shape[1],
-            target_r2=max(total(kept) - total(pretext.residuals), 0) / (total(target) or 1),
-            unscreened_r2=left_out_r2(unscreened[: self._n], self._label.values),
+            n_rows=self._n_labelled,
+            n_unlabelled=len(target) - self._n_labelled,
+            n_dropped=self._pairs.n_dropped,
+            n_columns=target.shape[1],
+            n_directions=screened.shape[1],
+            target_r2=explained / (sum_of_squares(target) or 1),
+            unscreened_r2=left_out_r2(unscreened[: self._n_labelled], self._label.values),
             random_state=self._seed,
-            inputs=self._rows.inputs,
-            _structure=self._structure(narrow[: self._n]),
+            inputs=self._pairs.inputs,
+            _gap=gap,
+            _structure=self._structure(narrow[: self._n_labelled]),
+            _frame_kind=frame_kind,
         )
 
     def _structure(self, target: Floats) -> Structure | None:
         if not (target.any() and self._by_class):
             return None
         return structure(
-            self._of_labelled, self._by_class, target, self._label.values, self._rng(2)
+            self._label_smoother, self._by_class, target, self._label.values, self._rng(2)
         )
 
     @cached_property
@@ -170,7 +189,7 @@ class _Checker:
         classes = self._label.classes
         if classes is None or np.bincount(classes).min() < LEAST_CLASS_ROWS:
             return None
-        return ByClass(self._waves[: self._n], classes)
+        return ByClass(self._waves[: self._n_labelled], classes)
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, 1, stream])

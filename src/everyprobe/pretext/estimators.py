@@ -19,11 +19,13 @@ from everyprobe.core.limits import check_level_count, check_pretext_size
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns, as_labels, is_vector
 from everyprobe.pretext.inputs import as_pair, matrix
-from everyprobe.pretext.ridge import Fitted, Ridge
+from everyprobe.pretext.ridge import Ridge
 from everyprobe.pretext.waves import COUNT, FREQUENCY, Waves
-from everyprobe.rows import Columns, Standard, check_same_rows
+from everyprobe.rows import Columns, Schema, Standard, check_same_rows
 
-_LEAST_COMPARED = 10
+_LEAST_COMPARED = 10  # rows
+_MOST_SHIFT = 0.5  # of a column's standardized mean, and of the logarithm of its deviation
+_MOST_SHIFTED_SHARE = 0.2  # of the columns
 
 
 @dataclass(eq=False, repr=False)
@@ -72,8 +74,10 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         seed = whole_number("random_state", self.random_state, least=0)
         self._waves = Waves.of(rows, seed, count, real_number("frequency", self.frequency, 0))
         self._probe = Ridge(self._waves(rows)).fit(labels)
-        self._schema, self._flat = inputs.schema, is_vector(y)
-        self.ridge_, self.n_features_in_ = float(self._probe.penalties[0]), rows.shape[1]
+        self._schema = inputs.schema
+        self._flat = is_vector(y)
+        self.ridge_ = float(self._probe.penalties[0])
+        self.n_features_in_ = rows.shape[1]
         return self
 
     def predict(self, x: Any) -> Floats:
@@ -93,8 +97,8 @@ class Smoother(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         with _in_sklearns_words(self, x, reset=False):
-            waves = self._waves(matrix(as_columns(x, "x").aligned_to(self._schema), "x"))
-        predictions = _predicted(self._probe, waves)
+            waves = self._waves(_aligned(x, "x", self._schema))
+        predictions = self._probe.predict(waves)
         return predictions[:, 0] if self._flat else predictions
 
     def __sklearn_tags__(self) -> Any:
@@ -128,12 +132,13 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
         inputs, targets = as_columns(x1, "x1"), as_columns(x2, "x2")
         _check_pairs(inputs, targets)
         values = matrix(targets, "x2")
-        standard = Standard.of(values)
+        target_units = Standard.of(values)
         model = self._new_model(values.shape[1])
-        scaled = standard(values) if values.shape[1] > 1 else standard(values)[:, 0]
+        scaled = target_units(values) if values.shape[1] > 1 else target_units(values)[:, 0]
         self.pretext_ = model.fit(matrix(inputs, "x1"), scaled)
-        self._schema, self._standard = inputs.schema, standard
-        self._inputs = Standard.of(matrix(inputs, "x1"))
+        self._schema = inputs.schema
+        self._target_units = target_units
+        self._input_units = Standard.of(matrix(inputs, "x1"))
         self.n_features_in_ = len(inputs.schema.names)
         if hasattr(self, "ridge_"):
             del self.ridge_  # a probe of the old features would be wrong on these
@@ -155,11 +160,11 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
             (300, 2)
         """
         features = self._features(x1)
-        return self._standard.undo(features)
+        return self._target_units.undo(features)
 
     def _features(self, x1: Any) -> Floats:
         check_is_fitted(self, "pretext_")
-        rows = matrix(as_columns(x1, "x1").aligned_to(self._schema), "x1")
+        rows = _aligned(x1, "x1", self._schema)
         return matrix(self.pretext_.predict(rows), "the pretext model's predictions")
 
     def _fit(self, x1: Any, labels: Floats, unlabelled: tuple[Any, Any] | None) -> Self:
@@ -170,14 +175,14 @@ class _TwoStep(BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 "There is nothing to pretrain on; pass unlabelled=(x1, x2), or call pretrain first."
             )
-        _check_same_units(self._inputs(matrix(as_columns(x1, "x1").aligned_to(self._schema), "x1")))
+        _check_same_units(self._input_units(_aligned(x1, "x1", self._schema)))
         self._probe = Ridge(self._features(x1)).fit(labels)
         self.ridge_ = float(self._probe.penalties[0])
         return self
 
     def _scores(self, x1: Any) -> Floats:
         check_is_fitted(self, "ridge_")
-        return _predicted(self._probe, self._features(x1))
+        return self._probe.predict(self._features(x1))
 
     def _new_model(self, n_targets: int) -> Any:
         if self.pretext == "smoother":
@@ -365,20 +370,21 @@ def _in_sklearns_words(estimator: Any, x: Any, **checks: Any) -> Iterator[None]:
         raise
 
 
-def _predicted(probe: Fitted, features: Floats) -> Floats:
-    return np.asarray(features @ probe.weights + probe.intercept)
+def _aligned(data: Any, role: str, schema: Schema) -> Floats:
+    """With its columns in the order of the fit."""
+    return matrix(as_columns(data, role).aligned_to(schema), role)
 
 
 def _check_same_units(standardized: Floats) -> None:
-    """The labelled rows, standardized by those that were pretrained on."""
-    own = standardized[:, standardized.any(axis=0)]
-    if len(own) < _LEAST_COMPARED or not own.size:
+    """Warn if the labelled rows, standardized by the pairs, stray from mean 0 and deviation 1."""
+    columns = standardized[:, standardized.any(axis=0)]
+    if len(columns) < _LEAST_COMPARED or not columns.size:
         return
-    slack = 4 / len(own) ** 0.5
-    sizes = own.std(axis=0)
-    moved = np.abs(own.mean(axis=0)) > 0.5 + slack
-    stretched = (sizes > 0) & (np.abs(np.log(sizes + (sizes == 0))) > 0.5 + slack)
-    if np.mean(moved | stretched) > 0.2:
+    limit = _MOST_SHIFT + 4 / len(columns) ** 0.5  # four standard errors of a mean
+    deviations = columns.std(axis=0)
+    moved = np.abs(columns.mean(axis=0)) > limit
+    stretched = np.abs(np.log(np.where(deviations > 0, deviations, 1))) > limit
+    if np.mean(moved | stretched) > _MOST_SHIFTED_SHARE:
         warnings.warn(
             "The labelled rows have other means or spreads than the rows that were pretrained on. "
             "A Pipeline transforms x1 but not unlabelled=; pass the unlabelled x1 through the "

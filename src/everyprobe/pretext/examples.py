@@ -16,7 +16,7 @@ Variant = Literal["dial", "cmi", "lowrank", "nolabel", "collide"]
 Spread = Literal["normal", "uniform"]
 
 _CLASSES, _TARGETS, _INPUTS = 3, 8, 4
-_NOISE, _CLASS_NOISE = 0.3, 0.5
+_NOISE, _CLASS_NOISE = 0.3, 0.5  # standard deviations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,12 +39,12 @@ class Example:
         (300, 2)
     """
 
-    f: Callable[[Floats], Floats]  # E[Y | X1]; for classes, their probabilities
-    psi: Callable[[Floats], Floats]  # E[X2 | X1]
-    h: Callable[[Floats, AnyArray], Floats]  # E[X2 | X1, Y]
+    f: Callable[[Floats], Floats]
+    psi: Callable[[Floats], Floats]
+    h: Callable[[Floats, AnyArray], Floats]
     _draw: Callable[[np.random.Generator, int], Floats] = field(kw_only=True)
-    encoding: Callable[[Floats], Floats] | None = None  # C(x), (rows, targets, classes)
-    a: Floats | None = None  # A and B of the partially linear model
+    encoding: Callable[[Floats], Floats] | None = None
+    a: Floats | None = None
     b: Floats | None = None
 
     def sample(self, n_rows: int, random_state: int = 0) -> tuple[Floats, Floats, AnyArray]:
@@ -66,10 +66,13 @@ class Example:
         rng = np.random.default_rng([whole_number("random_state", random_state, least=0), 1])
         x1 = self._draw(rng, n_rows)
         if self.encoding:
-            y = (rng.random((n_rows, 1)) > self.f(x1).cumsum(axis=1)[:, :-1]).sum(axis=1)
+            thresholds = self.f(x1).cumsum(axis=1)[:, :-1]
+            y = (rng.random((n_rows, 1)) > thresholds).sum(axis=1)
+            x2 = rng.normal(self.h(x1, y), _CLASS_NOISE)
         else:
             y = self.f(x1) + rng.normal(0, _NOISE, n_rows)
-        return x1, rng.normal(self.h(x1, y), _CLASS_NOISE if self.encoding else _NOISE), y
+            x2 = rng.normal(self.h(x1, y), _NOISE)
+        return x1, x2, y
 
 
 def regression_example(dial: float = 0.0) -> Example:
@@ -96,13 +99,14 @@ def regression_example(dial: float = 0.0) -> Example:
         return np.column_stack([(1 - t) * linear + t * wave + a, (1 - t) * linear + t * square - a])
 
     def psi(x: Floats) -> Floats:
-        m = f(x)
-        return blend(x, m, np.exp(-2 * _NOISE**2) * np.cos(2 * m), m**2 + _NOISE**2)
+        # For Y ~ N(m, s²), E[cos 2Y] = exp(-2s²) cos 2m and E[Y²] = m² + s².
+        mean = f(x)
+        return blend(x, mean, np.exp(-2 * _NOISE**2) * np.cos(2 * mean), mean**2 + _NOISE**2)
 
     return Example(
-        f,
-        psi,
-        lambda x, y: blend(x, y, np.cos(2 * y), y**2),
+        f=f,
+        psi=psi,
+        h=lambda x, y: blend(x, y, np.cos(2 * y), y**2),
         a=np.array([[1.0], [1.0]]),
         b=np.array([[1.0], [-1.0]]),
         _draw=_cube,
@@ -155,12 +159,12 @@ def classification_example(
         return np.array(np.broadcast_to(matrices[variant](), waves.shape))
 
     return Example(
-        f,
-        lambda x: np.einsum("ntk,nk->nt", encoding(x), f(x)),
-        lambda x, y: encoding(x)[np.arange(len(x)), :, y],
-        encoding,
-        a,
-        b,
+        f=f,
+        psi=lambda x: np.einsum("ntk,nk->nt", encoding(x), f(x)),
+        h=lambda x, y: encoding(x)[np.arange(len(x)), :, y],
+        encoding=encoding,
+        a=a,
+        b=b,
         _draw=_cube,
     )
 
@@ -190,7 +194,7 @@ def remark_example(matching: bool = True, distribution: Spread = "normal") -> Ex
     def draw(rng: np.random.Generator, n: int) -> Floats:
         return rng.normal(size=(n, 1)) if distribution == "normal" else rng.uniform(-2, 2, (n, 1))
 
-    return Example(lambda x: x[:, 0] ** 2, psi, lambda x, y: psi(x), _draw=draw)
+    return Example(f=lambda x: x[:, 0] ** 2, psi=psi, h=lambda x, y: psi(x), _draw=draw)
 
 
 def _cube(rng: np.random.Generator, n_rows: int) -> Floats:

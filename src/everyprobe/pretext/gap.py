@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from everyprobe.core.types import Floats
-from everyprobe.pretext.ridge import Fitted, Ridge, total
+from everyprobe.pretext.ridge import Ridge, RidgeFit, sum_of_squares
 
 Ruling = Literal["no mismatch", "partial", "mismatch", "undetermined"]
 
@@ -47,6 +47,8 @@ class Gap:
 
 
 class _Losses(NamedTuple):
+    """Squared leave-one-out errors on the label: of each row, or summed for each resample."""
+
     mean: Floats  # of predicting the label's mean
     probe: Floats  # on the predicted target
     refit: Floats  # once the smoother has predicted the probe's errors
@@ -58,9 +60,17 @@ class _Losses(NamedTuple):
 
 
 def match_gap(
-    labelled: Ridge, pairs: Ridge, target: Floats, pretext: Fitted, label: Floats, rng: Generator
+    label_smoother: Ridge,
+    pair_smoother: Ridge,
+    target: Floats,
+    pretext: RidgeFit,
+    label: Floats,
+    rng: Generator,
 ) -> Gap:
-    """The first of the pairs are the labelled ones. `target` may have no columns.
+    """Estimate (probe's loss - least loss) / (loss of the mean - least loss).
+
+    The first of the pairs are the labelled ones. `pretext` is the pair smoother's fit to `target`,
+    which may have no columns.
 
     Every loss is a leave-one-out one. So it holds the bias and the scatter of the fits behind it,
     and those pull the plain gap towards 0. The corrected gap refits with a penalty low enough to
@@ -68,32 +78,48 @@ def match_gap(
     """
     n = len(label)
     prober = Ridge((target - pretext.residuals)[:n])
-    probe, direct = prober.fit(label), labelled.fit(label)
-    loose, noise = pairs.loosened(target, pretext), labelled.loosened(label, direct)
-    ideal = probe.residuals + (loose.residuals - pretext.residuals)[:n] @ probe.weights
-    scatter = _squares(pairs.scatter(loose)[:n] @ probe.weights) + _squares(prober.scatter(probe))
+    probe = prober.fit(label)
+    direct = label_smoother.fit(label)
+    loose_pretext = pair_smoother.loosened(target, pretext)
+    loose_direct = label_smoother.loosened(label, direct)
+
+    # The probe's errors, had it been given the loosened fit of the target.
+    ideal = probe.residuals + (loose_pretext.residuals - pretext.residuals)[:n] @ probe.coefficients
+    pretext_scatter = _squares(pair_smoother.scatter(loose_pretext)[:n] @ probe.coefficients)
+    scatter = pretext_scatter + _squares(prober.scatter(probe))
     guessing = _squares(_about_the_mean(label))
     losses = _Losses(
         mean=guessing,
         probe=_squares(probe.residuals),
-        refit=_squares(labelled.residuals(probe.residuals)),
+        refit=_squares(label_smoother.residuals(probe.residuals)),
         direct=_squares(direct.residuals),
         variance=guessing * (n - 1) / n,
         ideal=_squares(ideal) - scatter,
-        noise=_squares(noise.residuals) - _squares(labelled.scatter(noise)),
+        noise=_squares(loose_direct.residuals) - _squares(label_smoother.scatter(loose_direct)),
     )
-    pulls = -2 * ((ideal - noise.residuals) * (loose.residuals[:n] @ probe.weights)).sum(axis=1)
-    totals = _totals(losses, pulls, n / len(target), rng)
-    fits = totals.probe[0], totals.direct[0], totals.refit[0]
-    r2 = 1 - np.array([*fits[:2], min(fits)]) / totals.mean[0]
-    return Gap(*_estimate(totals), *map(float, r2))
+    target_noise = loose_pretext.residuals[:n] @ probe.coefficients
+    pulls = -2 * ((ideal - loose_direct.residuals) * target_noise).sum(axis=1)
+    totals = _resampled(losses, pulls, n / len(target), rng)
+
+    value, interval = _estimate(totals)
+    least_loss = min(totals.probe[0], totals.direct[0], totals.refit[0])
+    return Gap(
+        value=value,
+        interval=interval,
+        probe_r2=float(1 - totals.probe[0] / totals.mean[0]),
+        smoother_r2=float(1 - totals.direct[0] / totals.mean[0]),
+        best_r2=float(1 - least_loss / totals.mean[0]),
+    )
 
 
 def left_out_r2(features: Floats, label: Floats) -> float:
-    return 1 - total(Ridge(features).residuals(label)) / total(_about_the_mean(label))
+    return 1 - sum_of_squares(Ridge(features).residuals(label)) / sum_of_squares(
+        _about_the_mean(label)
+    )
 
 
 def _about_the_mean(label: Floats) -> Floats:
+    """Each row's distance from the mean of the other rows."""
     return np.asarray((label - label.mean(axis=0)) * len(label) / (len(label) - 1))
 
 
@@ -101,20 +127,23 @@ def _squares(residuals: Floats) -> Floats:
     return np.asarray((residuals**2).sum(axis=1))
 
 
-def _totals(losses: _Losses, pulls: Floats, labelled_share: float, rng: Generator) -> _Losses:
-    """Of the rows as they are, and then of each resample.
+def _resampled(losses: _Losses, pulls: Floats, labelled_share: float, rng: Generator) -> _Losses:
+    """Sum the losses over the rows as they are, and then over each bootstrap resample.
 
     A pair's noise moves psi at the other rows too, and `pulls` is what that does to the ideal loss.
     """
-    every, pulls, n = np.array(losses), pulls - pulls.mean(), len(pulls)
-    weights = np.array([labelled_share, math.sqrt(labelled_share * (1 - labelled_share))])
-    totals, moves = [every.sum(axis=1)], [0.0]
+    by_row = np.array(losses)
+    n = len(pulls)
+    pulls = pulls - pulls.mean()
+    draw_weights = np.array([labelled_share, math.sqrt(labelled_share * (1 - labelled_share))])
+    sums = [by_row.sum(axis=1)]
+    moves = [0.0]
     for _ in range(_RESAMPLES):
         rows = rng.integers(n, size=(2, n))  # the second draw stands for the unlabelled pairs
-        totals.append(every[:, rows[0]].sum(axis=1))
-        moves.append(weights @ pulls[rows].sum(axis=1))
-    found = _Losses(*np.transpose(totals))
-    return found._replace(ideal=found.ideal + moves)
+        sums.append(by_row[:, rows[0]].sum(axis=1))
+        moves.append(draw_weights @ pulls[rows].sum(axis=1))
+    totals = _Losses._make(np.transpose(sums))
+    return totals._replace(ideal=totals.ideal + moves)
 
 
 def _estimate(totals: _Losses) -> tuple[float, tuple[float, float]]:
@@ -131,8 +160,8 @@ def _estimate(totals: _Losses) -> tuple[float, tuple[float, float]]:
     if math.isnan(plain[0]):
         return math.nan, (0.0, 1.0)
     corrected = _gap(totals.variance, totals.ideal, np.minimum(refit, totals.noise))
-    steps = np.nan_to_num(corrected - plain)
-    value = plain[0] + steps[0] * _USUAL_BIAS**2 / (_USUAL_BIAS**2 + steps.var())
+    corrections = np.nan_to_num(corrected - plain)
+    value = plain[0] + corrections[0] * _USUAL_BIAS**2 / (_USUAL_BIAS**2 + corrections.var())
     # A resample in which nothing is predictable supports any gap.
     low = min(np.quantile(np.nan_to_num(corrected, nan=0), 0.025), value) - _MARGIN
     high = max(np.quantile(np.nan_to_num(corrected, nan=1), 0.975), value) + _MARGIN
@@ -141,4 +170,6 @@ def _estimate(totals: _Losses) -> tuple[float, tuple[float, float]]:
 
 
 def _gap(top: Floats, loss: Floats, floor: Floats) -> Floats:
-    return np.asarray(np.clip((loss - floor) / np.where(top > floor, top - floor, np.nan), -1, 1))
+    """Where `loss` lies from `floor` to `top`. It is NaN where nothing is predictable."""
+    predictable = np.where(top > floor, top - floor, np.nan)
+    return np.asarray(np.clip((loss - floor) / predictable, -1, 1))

@@ -56,7 +56,8 @@ class Label:
 
     @classmethod
     def of(cls, columns: Columns, task: Task) -> "Label":
-        values, schema = np.asarray(columns.values, np.float64), columns.schema
+        values = np.asarray(columns.values, np.float64)
+        schema = columns.schema
         if not np.ptp(values, axis=0).any():
             raise InputError("The label has one value throughout; give one that varies.")
         if task == "regression" and schema.categories:
@@ -72,6 +73,7 @@ class Label:
 
 
 def _classes(values: Floats, task: Task) -> Ints | None:
+    """The class of each row, or None for a label that is numbers."""
     if values.shape[1] > 1:
         one_hot = np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
         return np.unique(values.argmax(axis=1), return_inverse=True)[1] if one_hot else None

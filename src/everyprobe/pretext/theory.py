@@ -13,7 +13,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
 from everyprobe.io.sources.arrays import as_numbers, to_numpy
 from everyprobe.pretext.inputs import matrix
-from everyprobe.pretext.ridge import total
+from everyprobe.pretext.ridge import sum_of_squares
 from everyprobe.rows import Standard
 
 _RANK_CUTOFF = 1e-10  # of the largest singular value
@@ -37,24 +37,13 @@ class Decoder:
         [[0.5, 0.5]]
     """
 
-    weights: Floats  # (labels, targets)
+    weights: Floats
     intercept: Floats
-    error: float  # as a share of the variance
+    error: float
 
     @property
     def exact(self) -> bool:
-        """Whether the map gives f itself.
-
-        Returns:
-            True if its error is only rounding.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> example = ep.pretext.regression_example()
-            >>> x1 = example.sample(300)[0]
-            >>> ep.pretext.best_decoder(example.f(x1), example.psi(x1)).exact
-            True
-        """
+        """Whether the map gives f itself, up to rounding."""
         return self.error < _EXACT
 
 
@@ -108,7 +97,8 @@ def approximation_error(f: Any, psi: Any, *, relative: bool = True) -> float:
         >>> round(ep.pretext.approximation_error(example.f(x1), example.psi(x1)), 9)
         0.0
     """
-    return best_decoder(f, psi).error * (1 if relative else float(matrix(f, "f").var(0).sum()))
+    error = best_decoder(f, psi).error
+    return error if relative else error * float(matrix(f, "f").var(axis=0).sum())
 
 
 def excess_risk(f: Any, predictions: Any, *, relative: bool = True) -> float:
@@ -135,7 +125,8 @@ def excess_risk(f: Any, predictions: Any, *, relative: bool = True) -> float:
         )
     if relative and not np.ptp(wanted, axis=0).any():
         raise InputError("f is constant, so a relative error means nothing; give one that varies.")
-    return total(wanted - given) / (total(wanted - wanted.mean(axis=0)) if relative else len(given))
+    divisor = sum_of_squares(wanted - wanted.mean(axis=0)) if relative else len(given)
+    return sum_of_squares(wanted - given) / divisor
 
 
 def exact_match_weights(a: Any, b: Any = None) -> Floats:
@@ -216,8 +207,10 @@ def redundancy_error(encoding: Any, f: Any, rank: int) -> float:
         0.0
     """
     matrices = _matrices(encoding)
-    sizes = np.linalg.svd(_encoded(matrices - matrices.mean(axis=0), f), compute_uv=False)
-    return total(sizes[whole_number("rank", rank, least=0) :]) / matrices[:, :, 0].size
+    singular_values = np.linalg.svd(_encoded(matrices - matrices.mean(axis=0), f), compute_uv=False)
+    n_rows, n_targets, _ = matrices.shape
+    left = singular_values[whole_number("rank", rank, least=0) :]
+    return sum_of_squares(left) / int(n_rows * n_targets)
 
 
 def _matrices(encoding: Any) -> Floats:
@@ -230,7 +223,9 @@ def _matrices(encoding: Any) -> Floats:
 
 
 def _encoded(matrices: Floats, f: Any) -> Floats:
-    shares, shape = matrix(f, "f"), matrices[:, 0].shape
+    """C(x) f(x) for each row, which is psi(x)."""
+    shares = matrix(f, "f")
+    shape = matrices[:, 0].shape
     if shares.shape != shape or not np.allclose(shares.sum(axis=1), 1):
         raise InputError(f"f must hold the probabilities of all the classes, {shape}; check it.")
     return np.asarray(np.einsum("ntk,nk->nt", matrices, shares))

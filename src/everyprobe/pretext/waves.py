@@ -13,15 +13,18 @@ FREQUENCY = 2.0  # its root mean square, along a standardized input
 
 @dataclass(frozen=True, eq=False)
 class Waves:
+    """The features sqrt(2 / count) cos(x W + b), whose products approximate a Gaussian kernel."""
+
     standard: Standard
     directions: Floats
     phases: Floats
 
     @classmethod
     def of(cls, x: Floats, seed: int, count: int = COUNT, frequency: float = FREQUENCY) -> "Waves":
-        rng, standard = np.random.default_rng(seed), Standard.of(x)
-        width = max(np.isfinite(standard.size).sum(), 1)
-        directions = rng.normal(0, frequency / np.sqrt(width), (x.shape[1], count))
+        rng = np.random.default_rng(seed)
+        standard = Standard.of(x)
+        n_varying = max(np.isfinite(standard.size).sum(), 1)
+        directions = rng.normal(0, frequency / np.sqrt(n_varying), (x.shape[1], count))
         return cls(standard, directions, rng.uniform(0, 2 * np.pi, count))
 
     def __call__(self, x: Floats) -> Floats:

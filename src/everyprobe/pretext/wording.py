@@ -1,11 +1,10 @@
 """A check in plain words, the same in the terminal, the JSON and the report."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
 from everyprobe._version import __version__
+from everyprobe.api.result import Table, page_of, table_of, verdict_of
 from everyprobe.core.errors import counted, listing
 from everyprobe.pretext.gap import LEAST_LABEL_R2, MATCH_BELOW, MISMATCH_FROM, Gap
+from everyprobe.pretext.results import Check, Ranking
 from everyprobe.pretext.structure import (
     LEAST_CLASS_ROWS,
     NONSEPARABLE_ABOVE,
@@ -17,19 +16,13 @@ from everyprobe.report.charts import Axis, Bar, Bars
 from everyprobe.report.phrases import fixed, span, subject
 from everyprobe.report.verdict import Tone, Verdict
 
-if TYPE_CHECKING:
-    from everyprobe.pretext.results import Check
-
-_BY_ACCIDENT = 0.05  # R²
+_BY_ACCIDENT = 0.05  # the R² that the unpredicted columns must add to be mentioned
 _GAP = "The gap is the share of the predictable label that is lost by going through the target."
 _TONES: dict[str, Tone] = {"no mismatch": "good", "mismatch": "poor"}
 
 
-def gap_of(result: "Check") -> str:
-    return f"{fixed(result.gap)} ({span(result.gap_ci)})"
-
-
-def of_check(result: "Check") -> Verdict:
+@verdict_of.register
+def _check_verdict(result: Check) -> Verdict:
     loses = f"loses {result.gap:.0%} of what the input can tell about the label"
     headline = {
         "no mismatch": f"No mismatch found: pretraining on this target {loses}.",
@@ -57,10 +50,11 @@ def of_check(result: "Check") -> Verdict:
     return Verdict(_TONES.get(result.verdict, "fair"), headline, points)
 
 
-def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
-    (name, best), *others = checks.items()
+@verdict_of.register
+def _ranking_verdict(result: Ranking) -> Verdict:
+    (name, best), *others = result.checks.items()
     if not others:
-        return of_check(best)
+        return verdict_of(best)
     headline = {
         "no mismatch": f"Pretrain on {name!r}: no mismatch was found.",
         "partial": f"{name!r} is the best of these targets, and a partial match.",
@@ -68,14 +62,15 @@ def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
         "undetermined": f"{name!r} ranks first, but is undetermined: {_doubt(best._gap)}",
     }[best.verdict]
     points = {
-        "The best": f"Its gap is {gap_of(best)}. {_GAP}",
+        "The best": f"Its gap is {fixed(best.gap)} ({span(best.gap_ci)}). {_GAP}",
         "Label": _label(best),
-    } | _arithmetic(best)
-    if close := [other for other, each in others if each.gap_ci[0] <= best.gap_ci[1]]:
+        **_arithmetic(best),
+    }
+    close = [other for other, check in others if check.gap_ci[0] <= best.gap_ci[1]]
+    if close:
         points["Close to it"] = f"Its interval overlaps with that of {listing(close)}."
-    if lucky := [
-        other for other, each in others if _by_accident(each) and each.gap >= MISMATCH_FROM
-    ]:
+    lucky = [other for other, check in others if _by_accident(check) and check.gap >= MISMATCH_FROM]
+    if lucky:
         points["By accident"] = (
             f"Mismatches are ranked by the unscreened R², which a probe would reach after "
             f"pretraining. For {listing(lucky)} it comes from fits to noise, which are random "
@@ -84,29 +79,56 @@ def of_ranking(checks: Mapping[str, "Check"]) -> Verdict:
     return Verdict(_TONES.get(best.verdict, "fair"), headline, points)
 
 
-def page(checks: Mapping[str, "Check"]) -> str:
-    first = next(iter(checks.values()))
-    bars = [Bar(name, each.gap, fixed(each.gap), each.gap_ci) for name, each in checks.items()]
-    rows = (
-        f"{first.n_rows:,} labelled, {first.n_unlabelled:,} unlabelled, {first.n_dropped:,} dropped"
-    )
+@table_of.register
+def _ranking_table(result: Ranking) -> Table:
+    header = ["Target", "Gap", "95% interval", "Label R²", "Unscreened", "Verdict"]
+    return header, [
+        [
+            name,
+            fixed(check.gap),
+            span(check.gap_ci),
+            fixed(check.probe_r2),
+            fixed(check.unscreened_r2),
+            check.verdict,
+        ]
+        for name, check in result.checks.items()
+    ]
+
+
+@table_of.register
+def _check_table(result: Check) -> Table:
+    return table_of(Ranking({"the target": result}))
+
+
+@page_of.register
+def _ranking_page(result: Ranking) -> str:
+    checks = result.checks
+    best = checks[result.ranking[0]]
+    bars = [Bar(name, check.gap, fixed(check.gap), check.gap_ci) for name, check in checks.items()]
+    rows = f"{best.n_rows:,} labelled, {best.n_unlabelled:,} unlabelled, {best.n_dropped:,} dropped"
     return pages.render(
         "pretext.html",
-        verdict=of_ranking(checks),
-        subject=subject(first.inputs, "input"),
+        verdict=verdict_of(result),
+        warnings=result.warnings,
+        subject=subject(best.inputs, "input"),
         gaps=Bars(Axis(0, 1), bars),
         checks=checks,
-        verdicts={name: of_check(each) for name, each in checks.items()},
+        verdicts={name: verdict_of(check) for name, check in checks.items()},
         settings={
-            **first.inputs,
+            **best.inputs,
             "rows": rows,
-            "seed": first.random_state,
+            "seed": best.random_state,
             "everyprobe": __version__,
         },
     )
 
 
-def _by_accident(result: "Check") -> bool:
+@page_of.register
+def _check_page(result: Check) -> str:
+    return page_of(Ranking({"the target": result}))
+
+
+def _by_accident(result: Check) -> bool:
     return result.unscreened_r2 > result.probe_r2 + _BY_ACCIDENT
 
 
@@ -121,7 +143,7 @@ def _doubt(gap: Gap) -> str:
     return "the interval of the loss spans both a match and a mismatch; label more rows."
 
 
-def _label(result: "Check") -> str:
+def _label(result: Check) -> str:
     kind = f"{result.n_classes:,} classes" if result.n_classes else "Numbers"
     return (
         f"{kind}, in {counted(result.n_rows, 'row')}. R² is {fixed(result.probe_r2)} from the "
@@ -130,7 +152,7 @@ def _label(result: "Check") -> str:
     )
 
 
-def _arithmetic(result: "Check") -> dict[str, str]:
+def _arithmetic(result: Check) -> dict[str, str]:
     """Why the gap is not simply one R² over the other."""
     gap = result._gap
     if gap.best_r2 < LEAST_LABEL_R2 or not gap.value > 0:
@@ -148,7 +170,7 @@ def _arithmetic(result: "Check") -> dict[str, str]:
     return {"How it adds up": text}
 
 
-def _target(result: "Check") -> str:
+def _target(result: Check) -> str:
     pairs = counted(result.n_rows + result.n_unlabelled, "pair")
     if not result.n_directions:
         return f"The input predicts none of it, as far as {pairs} show."
@@ -158,21 +180,21 @@ def _target(result: "Check") -> str:
     )
 
 
-def _why(found: Structure, ruling: str) -> str:
-    if not found.redundancy_rank:
+def _why(structure: Structure, ruling: str) -> str:
+    if not structure.redundancy_rank:
         within = "Within a class, the target shows no dependence on the input."
     else:
-        directions = counted(found.redundancy_rank, "direction")
+        directions = counted(structure.redundancy_rank, "direction")
         within = f"Within a class, the target depends on the input in {directions}."
-    retention = f"(label retention {fixed(found.label_retention)})"
-    if found.label_retention > RETAINED_ABOVE:
+    retention = f"(label retention {fixed(structure.label_retention)})"
+    if structure.label_retention > RETAINED_ABOVE:
         classes = f"Every contrast between classes is left to read linearly {retention}."
     else:
         classes = f"Some contrast between classes is absent, or tangled with the input {retention}."
         if ruling == "no mismatch":
             classes += " A target can match all the same."
-    how = "interact" if found.nonseparability > NONSEPARABLE_ABOVE else "act on it separately"
+    how = "interact" if structure.nonseparability > NONSEPARABLE_ABOVE else "act on it separately"
     return (
         f"{within} {classes} Class and input {how} (non-separability "
-        f"{fixed(found.nonseparability)})."
+        f"{fixed(structure.nonseparability)})."
     )

@@ -1,5 +1,7 @@
 """Which sources does a recording hold?"""
 
-from everyprobe.api.separation.call import Separation, separate
+from everyprobe.api.separation import wording  # noqa: F401 (it registers how the result reads)
+from everyprobe.api.separation.call import separate
+from everyprobe.api.separation.result import Separation
 
 __all__ = ["Separation", "separate"]

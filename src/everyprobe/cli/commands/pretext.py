@@ -39,62 +39,67 @@ def pretext(
     **options: Any,
 ) -> int:
     """Say whether pretraining on a target will serve a label, and rank several targets."""
+    from everyprobe.api.result import table_of, verdict_of
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.pretext import wording
-    from everyprobe.report.phrases import fixed, span
 
-    more, n_paired = unlabelled or [], max(len(files) - 1, 1)
     if len(files) < 3 and not (target_columns and options["feature_columns"]):
         raise InputError(
             "There is no file of targets; give the input, the targets and then the labels, or "
             "name columns with --feature-columns and --target-columns."
         )
-    if more and len(more) != n_paired:
+    unlabelled = unlabelled or []
+    n_paired = max(len(files) - 1, 1)
+    if unlabelled and len(unlabelled) != n_paired:
         raise InputError(
-            f"Got {counted(len(more), 'unlabelled file')}; give --unlabelled once for the input's "
-            f"file and once for each target's, {n_paired} in all."
+            f"Got {counted(len(unlabelled), 'unlabelled file')}; give --unlabelled once for the "
+            f"input's file and once for each target's, {n_paired} in all."
         )
     places, columns = _targets(files, target_columns or [], names)
     outputs = Outputs(json_path, report)
-    outputs.check([*files, *more])
-    pairs = (more[0], {name: more[at] for name, at in places.items()}) if more else None
-    options |= {"unlabelled": pairs, "target_columns": columns, "task": task, "n_bins": bins}
+    outputs.check([*files, *unlabelled])
+    pairs = None
+    if unlabelled:
+        pairs = unlabelled[0], {name: unlabelled[at] for name, at in places.items()}
     with terminal.notes(), terminal.working("Checking"):
-        targets = {name: files[at] for name, at in places.items()}
-        ranked = ep.pretext.check(files[0], targets, files[-1], **options)
+        ranking = ep.pretext.check(
+            files[0],
+            {name: files[at] for name, at in places.items()},
+            files[-1],
+            unlabelled=pairs,
+            target_columns=columns,
+            task=task,
+            n_bins=bins,
+            **options,
+        )
     if report:
-        ranked.report(report)
-    console = outputs.write_json(ranked.to_dict())
-    terminal.show_verdict(console, wording.of_ranking(ranked.checks))
-    if len(targets) > 1:
-        rows = [
-            (
-                name,
-                fixed(each.gap),
-                span(each.gap_ci),
-                *map(fixed, (each.probe_r2, each.unscreened_r2)),
-                each.verdict,
-            )
-            for name, each in ranked.checks.items()
-        ]
-        header = ["Target", "Gap", "95% interval", "Label R²", "Unscreened", "Verdict"]
-        console.print(terminal.table(header, rows))
+        ranking.report(report)
+    console = outputs.write_json(ranking.to_dict())
+    terminal.show_verdict(console, verdict_of(ranking))
+    if len(places) > 1:
+        console.print(terminal.table(*table_of(ranking)))
     outputs.announce()
+    terminal.show_warnings(ranking.warnings)
     return 0
 
 
 def _targets(
     files: Sequence[Path], patterns: list[str], names: str | None
 ) -> tuple[dict[str, int], dict[str, str]]:
-    """Each file between the first and the last, or else the first, with each set of columns."""
+    """By each target's name: the place of its file, and its columns if they were chosen.
+
+    A target is one of the files between the first and the last, with one set of columns. Where
+    there is no such file, the columns are those of the first.
+    """
     from everyprobe.io.sources.files import Files
 
     between = range(1, len(files) - 1)
-    found = [(at, each) for at in between or [0] for each in patterns or [""]]
-    choices = [
-        [Files.of(files[at]).name for at, _ in found] if between else patterns,
-        [columns for _, columns in found],
-        [f"{files[at]} {columns}".strip() for at, columns in found],
+    targets = [(at, pattern) for at in between or [0] for pattern in patterns or [""]]
+    namings = [
+        [Files.of(files[at]).name for at, _ in targets] if between else patterns,
+        [pattern for _, pattern in targets],
+        [f"{files[at]} {pattern}".strip() for at, pattern in targets],
     ]
-    named = dict(zip(flags.names_for("targets", choices, names), found, strict=True))
-    return {k: at for k, (at, _) in named.items()}, {k: own for k, (_, own) in named.items() if own}
+    named = dict(zip(flags.names_for("targets", namings, names), targets, strict=True))
+    places = {name: at for name, (at, _) in named.items()}
+    columns = {name: pattern for name, (_, pattern) in named.items() if pattern}
+    return places, columns

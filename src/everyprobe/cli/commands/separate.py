@@ -76,9 +76,16 @@ def separate(
     if apply and (segment_length or flow.get_params() != ep.learn.SegmentFlow().get_params()):
         raise ep.InputError("--apply fits nothing; leave out the flags that set up a fit.")
     report = report or (out and out.with_suffix(".html"))
-    to = Destinations(out, linear_out, cleaned, report, model, audio_out)
+    destinations = Destinations(
+        components=out,
+        linear=linear_out,
+        channels=cleaned,
+        report=report,
+        model=model,
+        sounds=audio_out,
+    )
     removal = Removal.of(remove, remove_like or [])
-    to.check(removal, [recording, apply], checkpoint)
+    destinations.check(removal, [recording, apply], checkpoint)
     flow = as_flow(apply or flow)
-    found = opened(recording, flow, columns, sample_rate, Reading(**options))
-    return run_separation(found, flow, segment_length, removal, to)
+    source = opened(recording, flow, columns, sample_rate, Reading(**options))
+    return run_separation(source, flow, segment_length, removal, destinations)
