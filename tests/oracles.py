@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+import everyprobe as ep
 
 
 def slow(*values):
@@ -94,3 +97,17 @@ def wait_for(condition):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return found
+
+
+def lower_limit(monkeypatch, name, value):
+    """Set a constant, given as NAME or as module.NAME, wherever the package has imported it."""
+    ep.audit(*planted(rows=30, d=2, n=1), ridge=1)  # a later import would keep the lowered value
+    ending, _, constant = name.rpartition(".")
+    modules = [
+        module
+        for path, module in list(sys.modules.items())
+        if path.startswith("everyprobe.") and path.endswith(ending) and constant in vars(module)
+    ]
+    assert modules, name
+    for module in modules:
+        monkeypatch.setattr(module, constant, value)

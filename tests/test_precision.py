@@ -46,11 +46,15 @@ def test_it_falls_back_before_conditioning_can_move_a_loss(ridge):
 
 def test_categories_constants_and_perfect_fits():
     x = np.column_stack([X, np.full(3_000, 0.1)])
-    z = pd.DataFrame({"copy": X[:, 0] - X[:, 1], "kind": np.where(Z[:, 0] > 2, "up", "down")})
+    # A loss below 0 is shown as 0, so only the close fit shows an error to that side.
+    close = X[:, 2] + 0.01 * X[:, 2].std() * np.random.default_rng(1).normal(size=3_000)
+    kind = np.where(Z[:, 0] > 2, "up", "down")
+    z = pd.DataFrame({"copy": X[:, 0] - X[:, 1], "close": close, "kind": kind})
     fast, exact = (ep.audit(x, z, ridge=0, precision=each) for each in ("fast", "exact"))
     np.testing.assert_allclose(fast.spectrum, exact.spectrum, 0, 1e-5)
-    assert fast.spectrum.min() >= 0
-    assert max(fast.r2.values()) <= 1
+    assert exact.r2["copy"] == pytest.approx(1, abs=1e-12)
+    assert 1 - fast.r2["close"] == pytest.approx(0.01**2, rel=0.1)
+    assert fast.r2 == pytest.approx(exact.r2, abs=1e-5)
     assert codes(fast) == codes(exact)
 
 

@@ -1,0 +1,105 @@
+"""The warnings that no audit of plain arrays gives, through each way in that can give them.
+
+Every other code of docs/warnings.md has a case in the conformance test.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from conformance_cases import CASES, X, Z
+from conformance_ways import frame, written
+from oracles import assert_same_document, codes
+
+import everyprobe as ep
+
+MET_HERE = set()
+
+
+def meets(*warning_codes):
+    """Mark a test as the case of these codes."""
+    MET_HERE.update(warning_codes)
+    return lambda test: test
+
+
+def codes_in(document):
+    return {warning["code"] for warning in document["warnings"]}
+
+
+@meets("index_order")
+@pytest.mark.parametrize("way", ["pandas", "compare", "csv", "parquet", "feather", "command"])
+def test_indexes_in_different_orders_move_no_figure(way, cli):
+    x, z = frame(X), frame(Z)
+    z.index = [f"row {at}" for at in range(len(Z))]
+    x.index = z.index[::-1]
+    if way == "pandas":
+        document = ep.audit(x, z).to_dict()
+    elif way == "compare":
+        document = ep.compare({"a": x, "b": x}, z).audits["b"].to_dict()
+    elif way == "command":
+        x.to_parquet("x.parquet")
+        z.to_parquet("z.parquet")
+        document = json.loads(cli("audit", "x.parquet", "z.parquet", "--json", "-").out)
+    else:
+        getattr(x, f"to_{way}")(f"x.{way}")
+        getattr(z, f"to_{way}")(f"z.{way}")
+        document = ep.audit(f"x.{way}", f"z.{way}").to_dict()
+    assert codes_in(document) == {"index_order"}
+    assert_same_document(document | {"warnings": []}, ep.audit(X, Z).to_dict(), 1e-9)
+
+
+@meets("few_rows_for_columns")
+@pytest.mark.parametrize("way", ["arrays", "pandas", "files", "command"])
+def test_a_retention_of_few_rows(way, cli):
+    def retention_codes(n_rows):
+        full, smaller = X[:n_rows], X[:n_rows, :3]
+        if way == "pandas":
+            full, smaller = frame(full), frame(smaller)
+        elif way != "arrays":
+            full, smaller = written(".npy", full, "full"), written(".parquet", smaller, "smaller")
+        if way == "command":
+            return codes_in(json.loads(cli("retention", full, smaller, "--json", "-").out))
+        return codes(ep.retention(full, {"smaller": smaller}))
+
+    enough = 5 * X.shape[1]
+    assert retention_codes(enough - 1) - retention_codes(enough) == {"few_rows_for_columns"}
+
+
+@meets("truncated_inputs")
+@pytest.mark.parametrize("way", ["library", "command"])
+def test_a_text_that_is_too_long_for_its_model(way, cli, tmp_path, monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdef"]
+    vocabulary = {word: at for at, word in enumerate(words)}
+    transformers.BertTokenizer(vocabulary, model_max_length=8).save_pretrained("tiny")
+    config = transformers.BertConfig(
+        vocab_size=len(words),
+        hidden_size=4,
+        intermediate_size=4,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        max_position_embeddings=8,
+    )
+    transformers.BertModel(config).save_pretrained("tiny")
+    texts = [f"{first} {second} a b c d" for first in "abcdef" for second in "abcdef"]
+
+    def audited(texts):
+        if way == "library":
+            return ep.audit_layers("tiny", texts, Z[:36, 0], layers=1).audits["1"].to_dict()
+        pd.DataFrame({"text": texts, "0": Z[:36, 0]}).to_csv("texts.csv", index=False)
+        flags = "--input-column", "text", "--layers", 1, "--json", "-"
+        return json.loads(cli("layers", "tiny", "texts.csv", *flags).out)["audits"]["1"]
+
+    fitting, too_long = audited(texts), audited([texts[0] + " e f", *texts[1:]])
+    assert codes_in(too_long) - codes_in(fitting) == {"truncated_inputs"}
+    assert too_long["r2"] == pytest.approx(fitting["r2"])  # the end does not count
+
+
+def test_every_documented_warning_has_its_case():
+    page = (Path(__file__).parents[1] / "docs" / "warnings.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE))
+    in_cases = {code for case in CASES.values() for code in case.warns.split()}
+    assert documented == in_cases | MET_HERE
