@@ -28,6 +28,8 @@ BROWSER_FLAGS = [
 def pytest_configure(config):
     """Settings that the test processes, and the commands that they start, inherit."""
     gc.set_threshold(50_000)  # with JAX and PyTorch loaded, a collection takes long
+    paths = str(Path(__file__).parent), os.environ.get("PYTHONPATH")  # for the studies' estimators
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads sleep, and do not spin
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # This XLA's older code generator compiles far sooner. One that lacks the flag would abort.

@@ -41,8 +41,7 @@ def started(folder):
         def start(role, *flags):
             command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *LOOPBACK, *flags]
             command += ["--scheduler-file", str(folder / "scheduler.json")]
-            environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
-            process = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment)
+            process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
             stack.enter_context(process)
             stack.callback(process.kill)
             return process

@@ -65,7 +65,7 @@ def test_inputs(cli, name):
     [
         ("z.npy", "npy.read_header"),
         ("z.npz", "npy.read_header"),
-        ("z.parquet", "parquet.flat"),
+        ("z.parquet", "parquet.flat_batches"),
         ("z.feather", "arrow.flat"),
         ("z.xlsx", "xlsx._choose"),
         ("z.jsonl", "json_lines._fields"),

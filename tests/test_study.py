@@ -1,7 +1,6 @@
 """The command, end to end: resuming, failures, the table against refits, and the report."""
 
 import csv
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -70,9 +69,8 @@ def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path):
     log.unlink()
 
     command = [sys.executable, "-m", "everyprobe", *arguments, "killed"]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     gate.write_text("2")  # the second seed waits
-    with subprocess.Popen(command, env=environment) as process:
+    with subprocess.Popen(command) as process:
         try:
             waiting = wait_for(lambda: next(tmp_path.glob("gate.*.waiting"), None))
         finally:

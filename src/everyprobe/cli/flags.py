@@ -47,26 +47,24 @@ Factors = Annotated[Path | None, typer.Argument(help="What it should encode. Def
 
 def with_options(*keywords: Any) -> Callable[[Command], Command]:
     """Give a command a flag for each of these keywords. It gets them as the library takes them."""
-    options = [each for each in options_of(*keywords) if each.flag]
+    options = [option for option in options_of(*keywords) if option.flag]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def parsed(**given: Any) -> int:
-            for each in options:
-                value = given[each.name]
-                if bool in each.kinds:
-                    given[each.name] = value != each.default  # the flag turns the default over
+            for option in options:
+                value = given[option.name]
+                if bool in option.kinds:
+                    given[option.name] = value != option.default  # the flag turns the default over
                 elif value is not None:
-                    given[each.name] = each.parsed(value)
+                    given[option.name] = option.parsed(value)
             return command(**given)
 
-        own = inspect.signature(command).parameters.values()
-        every = [
-            *(each for each in own if each.kind != each.VAR_KEYWORD),
-            *map(_parameter, options),
-        ]
-        parsed.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
-        parsed.__annotations__ = {each.name: each.annotation for each in every}
+        declared = inspect.signature(command).parameters.values()
+        parameters = [named for named in declared if named.kind != named.VAR_KEYWORD]
+        parameters += map(_parameter, options)
+        parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        parsed.__annotations__ = {named.name: named.annotation for named in parameters}
         return parsed
 
     return decorate
@@ -77,8 +75,8 @@ def files_among(options: Mapping[str, Any]) -> list[Path]:
     from everyprobe.io.sources.files import Files
 
     given = (options.get(name) for name in ("controls", "sample_weight", "ids"))
-    named = (each for each in given if each and Files.are_named_by(each))
-    return [Path(each) for each in named if Path(each.split(":")[0]).exists()]
+    paths = (text for text in given if text and Files.are_named_by(text))
+    return [Path(path) for path in paths if Path(path.split(":")[0]).exists()]
 
 
 def with_cache(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,7 +95,9 @@ def metavar(option: Option) -> str | None:
 def names_for(plural: str, choices: Sequence[list[str]], given: str | None) -> list[str]:
     """Those of --names, or else the first choice whose names all differ."""
     count = len(choices[0])
-    for names in choices if given is None else [[name.strip() for name in given.split(",")]]:
+    if given is not None:
+        choices = [[name.strip() for name in given.split(",")]]
+    for names in choices:
         if len(set(names)) == len(names) == count and all(names):
             return names
     raise InputError(f"{count} {plural} need {count} different names; give them with --names.")
@@ -106,14 +106,19 @@ def names_for(plural: str, choices: Sequence[list[str]], given: str | None) -> l
 def names_of_files(plural: str, paths: Sequence[Path], given: str | None) -> list[str]:
     from everyprobe.io.sources.files import Files
 
-    return names_for(plural, [[Files.of(each).name for each in paths], [*map(str, paths)]], given)
+    return names_for(plural, [[Files.of(path).name for path in paths], [*map(str, paths)]], given)
 
 
 def _parameter(option: Option) -> inspect.Parameter:
-    is_switch = bool in option.kinds
-    default = False if is_switch else None if option.default is None else str(option.default)
-    own = flag(option.help, metavar(option), str(option.flag), rich_help_panel=option.group)
-    kind = Annotated[bool, own] if is_switch else Annotated[str | None, own]
+    shown = flag(option.help, metavar(option), str(option.flag), rich_help_panel=option.group)
+    kind: Any
+    default: bool | str | None
+    if bool in option.kinds:
+        kind = Annotated[bool, shown]
+        default = False
+    else:
+        kind = Annotated[str | None, shown]
+        default = None if option.default is None else str(option.default)
     return inspect.Parameter(
         option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
     )

@@ -27,7 +27,7 @@ def resumable(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 @contextmanager
 def bar(label: str = "Auditing") -> Iterator[Callable[[int, int], None]]:
     console = terminal.console(stderr=True)
-    shown = progress.Progress(
+    display = progress.Progress(
         progress.TextColumn(label),
         progress.BarColumn(),
         progress.TextColumn("{task.fields[rows]}"),
@@ -36,13 +36,14 @@ def bar(label: str = "Auditing") -> Iterator[Callable[[int, int], None]]:
         transient=True,
         disable=not console.is_terminal,
     )
-    task = shown.add_task("", total=None, rows="")
+    task = display.add_task("", total=None, rows="")
 
     def show(done: int, total: int) -> None:
-        if done < shown.tasks[task].completed:  # another pass
-            shown.reset(task)
-        shown.update(task, completed=done, total=total, rows=f"{done:,} of {total:,} rows")
-        tell(f"{done:,} of {total:,} rows")
+        if done < display.tasks[task].completed:  # another pass
+            display.reset(task)
+        rows = f"{done:,} of {total:,} rows"
+        display.update(task, completed=done, total=total, rows=rows)
+        tell(rows)
 
-    with terminal.notes(), terminal.working(label, spinner=False) as tell, shown:
+    with terminal.notes(), terminal.working(label, spinner=False) as tell, display:
         yield show

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from everyprobe.report.verdict import Verdict
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-LINE_SECONDS, _LONGEST_SILENCE = 3.0, 60.0
-_WIDEST = 100
+LINE_SECONDS = 3.0  # until the first plain line of progress
+_LONGEST_SILENCE = 60.0  # seconds
+_WIDEST = 100  # characters
 _COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
 
 
@@ -28,9 +29,9 @@ def text(content: object, style: str = "") -> Text:
 
 
 def console(stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, highlight=False)
-    made.width = min(made.width, _WIDEST) if made.is_terminal else _WIDEST
-    return made
+    output = Console(stderr=stderr, highlight=False)
+    output.width = min(output.width, _WIDEST) if output.is_terminal else _WIDEST
+    return output
 
 
 def error(message: str) -> None:
@@ -47,21 +48,29 @@ def working(label: str, spinner: bool = True) -> Iterator[Callable[[str], None]]
 
     It yields the call that says how far the work has come.
     """
-    if (shown := console(stderr=True)).is_terminal:
-        with shown.status(text(label)) if spinner else nullcontext():
+    errors = console(stderr=True)
+    if errors.is_terminal:
+        with errors.status(text(label)) if spinner else nullcontext():
             yield lambda _: None
         return
-    latest, done, start = [""], threading.Event(), time.monotonic()
+    start = time.monotonic()
+    done = threading.Event()
+    latest = ""
 
-    def tell() -> None:
+    def record(message: str) -> None:
+        nonlocal latest
+        latest = f"{message}; "
+
+    def print_lines() -> None:
         wait = LINE_SECONDS
         while not done.wait(wait):
-            aside(f"{label}: ", f"{latest[0]}{time.monotonic() - start:,.0f} s so far")
+            aside(f"{label}: ", f"{latest}{time.monotonic() - start:,.0f} s so far")
             wait = min(1.5 * wait, _LONGEST_SILENCE)
 
-    (thread := threading.Thread(target=tell, daemon=True)).start()
+    thread = threading.Thread(target=print_lines, daemon=True)
+    thread.start()
     try:
-        yield lambda message: latest.__setitem__(0, f"{message}; ")
+        yield record
     finally:
         done.set()
         thread.join()
@@ -87,7 +96,8 @@ def notes(progress: Callable[[str], None] = lambda _: None) -> Iterator[None]:
     """Show what the library logs. Notes on reading wait for success, so an error stands alone."""
     logger = logging.getLogger("everyprobe")
     level = logger.level
-    logger.addHandler(handler := _Notes(progress))
+    handler = _Notes(progress)
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         yield
@@ -123,9 +133,9 @@ def _facts(points: Mapping[str, str]) -> Table:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    made = Table(box=None, pad_edge=False, padding=(0, 1))
+    grid = Table(box=None, pad_edge=False, padding=(0, 1))
     for place, title in enumerate(header):
-        made.add_column(text(title), justify="right" if place else "left", overflow="fold")
+        grid.add_column(text(title), justify="right" if place else "left", overflow="fold")
     for row in rows:
-        made.add_row(*map(text, row))
-    return made
+        grid.add_row(*map(text, row))
+    return grid

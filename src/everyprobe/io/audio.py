@@ -21,9 +21,9 @@ def read_audio(path: Path, most_seconds: int | None = None) -> tuple[AnyArray, i
     check_readable(path)
     try:
         with soundfile.SoundFile(path) as file:
-            frames = (
-                min(file.frames, most_seconds * file.samplerate) if most_seconds else file.frames
-            )
+            frames = file.frames
+            if most_seconds:
+                frames = min(frames, most_seconds * file.samplerate)
             check_unpacked_size(path, 8 * frames * file.channels)
             return file.read(frames, always_2d=True), file.samplerate
     except soundfile.SoundFileError as error:
@@ -53,10 +53,11 @@ def write_audio(path: Path, samples: AnyArray, rate: int, exact: bool = False) -
     require_extra("learn", "soundfile")
     import soundfile
 
+    if not exact:
+        samples = np.clip(samples, -1, 1)
     with replacing(path) as draft:
         try:
-            samples, kind = (samples, "FLOAT") if exact else (np.clip(samples, -1, 1), "PCM_16")
-            soundfile.write(draft, samples, rate, kind, format="WAV")
+            soundfile.write(draft, samples, rate, "FLOAT" if exact else "PCM_16", format="WAV")
         except soundfile.SoundFileError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
 

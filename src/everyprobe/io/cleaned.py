@@ -47,25 +47,44 @@ def as_raw(recording: Recording, values: Floats) -> lab_files.Raw:
 
 def write(path: Path, recording: Recording, values: Floats) -> None:
     check_format(path, recording)
-    table, suffix, names = recording.table, path.suffix.lower(), recording.channels.schema.names
-    units = [""] * len(names) if recording.raw is None else lab_files.units_of(recording.raw)
+    suffix = path.suffix.lower()
     if suffix == ".fif":
-        return lab_files.write_fif(path, as_raw(recording, values))
-    if suffix == ".edf":
-        return lab_files.write_edf(path, as_raw(recording, values), units)
-    if recording.raw is not None and any(units):
+        lab_files.write_fif(path, as_raw(recording, values))
+    elif suffix == ".edf":
+        lab_files.write_edf(path, as_raw(recording, values), _units(recording))
+    else:
+        _write_plain(path, recording, values)
+
+
+def _units(recording: Recording) -> list[str]:
+    if recording.raw is None:
+        return [""] * len(recording.channels.schema.names)
+    return lab_files.units_of(recording.raw)
+
+
+def _write_plain(path: Path, recording: Recording, values: Floats) -> None:
+    """These formats state no unit, so a lab's recording is written in those that it came in."""
+    suffix = path.suffix.lower()
+    names = recording.channels.schema.names
+    units = _units(recording)
+    scales = [lab_files.PER_VOLT.get(unit, 1) for unit in units]
+    if any(units):
         shown = listing(dict.fromkeys(filter(None, units)), show=str)
         _log.warning(f"{path} is in the recording's own units ({shown}).")
-    scales = [lab_files.PER_VOLT.get(unit, 1) for unit in units]
     if suffix == ".csv" and len(names) == len(recording.positions):  # no column holds vectors
+        table = recording.table
         columns = dict(zip(table.offered, table.columns(table.offered), strict=True))
         columns |= dict(zip(recording.positions, map(pa.array, values.T), strict=True))
         if recording.raw is not None:
-            columns = {at: pa.array(np.asarray(own) * scales[at]) for at, own in columns.items()}
-        return write_columns(path, [table.names[at] for at in columns], [*columns.values()])
-    values = values if recording.raw is None else values * np.take(scales, recording.positions)
+            for at, volts in columns.items():
+                columns[at] = pa.array(np.asarray(volts) * scales[at])
+        write_columns(path, [table.names[at] for at in columns], list(columns.values()))
+        return
+    if recording.raw is not None:
+        values = values * np.take(scales, recording.positions)
     if suffix == ".csv":
-        return write_columns(path, names, [*map(pa.array, values.T)])
-    if suffix == ".npy":
-        return write_array(path, values)
-    return write_audio(path, values, round(recording.sample_rate or 0), exact=True)
+        write_columns(path, names, list(map(pa.array, values.T)))
+    elif suffix == ".npy":
+        write_array(path, values)
+    else:
+        write_audio(path, values, round(recording.sample_rate or 0), exact=True)

@@ -21,8 +21,10 @@ Raw = Any  # mne.io.BaseRaw
 
 SUFFIXES = (".edf", ".bdf", ".set", ".vhdr", ".fif", ".fif.gz")
 PER_VOLT = {"µV": 1e6, "mV": 1e3}
-_EDF_LABEL, _EDF_NUMBER = 16, 8  # characters
-_COARSE = 0.02  # of a channel's usual size
+# The characters that EDF's header has for a channel's name, and for a number.
+_EDF_LABEL = 16
+_EDF_NUMBER = 8
+_COARSE = 0.02  # of a channel's usual size: a larger step of the 16 bits is warned of
 
 _log = logging.getLogger("everyprobe.recordings")
 
@@ -51,7 +53,7 @@ def read_raw(path: Path) -> tuple[Raw, list[str]]:
                 f"Cannot read {path} ({error}); check that it is one whole, continuous recording, "
                 "with any files that belong to it beside it."
             ) from error
-    return raw, [str(each.message) for each in caught if each.category is RuntimeWarning]
+    return raw, [str(said.message) for said in caught if said.category is RuntimeWarning]
 
 
 def signal_channels(raw: Raw) -> list[int]:
@@ -60,9 +62,10 @@ def signal_channels(raw: Raw) -> list[int]:
 
     kinds = dict.fromkeys(("meg", "eeg", "seeg", "ecog", "dbs", "fnirs"), True)
     picked = mne.pick_types(raw.info, ref_meg=False, **kinds).tolist()
-    named = enumerate(zip(raw.ch_names, raw.get_channel_types(), strict=True))
-    others = [at for at, (name, kind) in named if kind != "stim" and name not in raw.info["bads"]]
-    return list(picked) if len(picked) > 1 else others
+    if len(picked) > 1:
+        return list(picked)
+    channels = enumerate(zip(raw.ch_names, raw.get_channel_types(), strict=True))
+    return [at for at, (name, kind) in channels if kind != "stim" and name not in raw.info["bads"]]
 
 
 def units_of(raw: Raw) -> list[str]:
@@ -71,9 +74,11 @@ def units_of(raw: Raw) -> list[str]:
 
     stated = getattr(raw, "_orig_units", None) or {}
     held = {FIFF.FIFF_UNIT_V: "V", FIFF.FIFF_UNIT_T: "T", FIFF.FIFF_UNIT_T_M: "T/m"}
-    units = [stated.get(each["ch_name"], held.get(each["unit"], "")) for each in raw.info["chs"]]
-    kinds = zip(units, raw.get_channel_types(), strict=True)
-    return ["" if unit == "n/a" or kind == "stim" else unit for unit, kind in kinds]
+    units = []
+    for channel, kind in zip(raw.info["chs"], raw.get_channel_types(), strict=True):
+        unit = stated.get(channel["ch_name"], held.get(channel["unit"], ""))
+        units.append("" if unit == "n/a" or kind == "stim" else unit)
+    return units
 
 
 def as_raw(values: Floats, names: Sequence[str], rate: float) -> Raw:
@@ -85,15 +90,18 @@ def as_raw(values: Floats, names: Sequence[str], rate: float) -> Raw:
 
 def write_fif(path: Path, raw: Raw) -> None:
     with TemporaryDirectory() as folder:  # MNE insists on the name's ending
-        (own, *more) = raw.save(Path(folder, "clean_raw.fif"), fmt="double", verbose="error")
-        if more:
+        files = raw.save(Path(folder, "clean_raw.fif"), fmt="double", verbose="error")
+        if len(files) > 1:
             raise InputError(f"{path} would pass the 2 GB that a FIF file holds; write a .npy.")
         with replacing(path) as draft:
-            shutil.copyfile(own, draft)
+            shutil.copyfile(files[0], draft)
 
 
 def check_edf_names(names: Sequence[str]) -> None:
-    if unfit := [n for n in names if len(n) > _EDF_LABEL or not (n.isascii() and n.isprintable())]:
+    def fits(name: str) -> bool:
+        return len(name) <= _EDF_LABEL and name.isascii() and name.isprintable()
+
+    if unfit := [name for name in names if not fits(name)]:
         raise InputError(
             f"EDF takes names of up to {_EDF_LABEL} ASCII characters, which rules out "
             f"{listing(unfit)}; write a .fif or a .csv."
@@ -104,27 +112,30 @@ def write_edf(path: Path, raw: Raw, units: Sequence[str]) -> None:
     """Each channel gets the 16 bits for its own range. Events and the start time are kept."""
     import edfio
 
-    rate, start = raw.info["sfreq"], raw.info["meas_date"]
-    length, seconds = _record(raw.n_times, rate)
+    length, seconds = _record(raw.n_times, raw.info["sfreq"])
     if padding := -raw.n_times % length:
         _log.warning(f"EDF needs whole records, so {path} repeats its last sample {padding} times.")
     signals, coarse = [], []
     for name, unit, values in zip(raw.ch_names, units, raw.get_data(), strict=True):
-        unit = "µV" if unit == "V" and np.abs(values).max() < 1 else unit
-        own = np.pad(values * PER_VOLT.get(unit, 1), (0, padding), "edge")
-        usual = np.median(np.abs(own - np.median(own)))
-        coarse += [name] * bool(np.ptp(own) / 2**16 > _COARSE * usual > 0)
-        whole = np.abs(own).max() < 2**15 and (own == own.round()).all()  # a trigger stays exact
-        labels = {"label": name, "physical_dimension": unit.replace("µ", "u")}
-        signals.append((own, labels | ({"physical_range": (-32768, 32767)} if whole else {})))
+        if unit == "V" and np.abs(values).max() < 1:
+            unit = "µV"
+        samples = np.pad(values * PER_VOLT.get(unit, 1), (0, padding), "edge")
+        usual_size = np.median(np.abs(samples - np.median(samples)))
+        if np.ptp(samples) / 2**16 > _COARSE * usual_size > 0:
+            coarse.append(name)
+        about = {"label": name, "physical_dimension": unit.replace("µ", "u")}
+        if np.abs(samples).max() < 2**15 and (samples == samples.round()).all():
+            about["physical_range"] = (-32768, 32767)  # a trigger stays exact
+        signals.append((samples, about))
     events = (
-        edfio.EdfAnnotation(each["onset"] - raw.first_time, each["duration"], each["description"])
-        for each in raw.annotations
+        edfio.EdfAnnotation(mark["onset"] - raw.first_time, mark["duration"], mark["description"])
+        for mark in raw.annotations
     )
+    start = raw.info["meas_date"]
     dated = start and 1985 <= start.year <= 2084  # the years that EDF can write
     try:
         file = edfio.Edf(
-            [edfio.EdfSignal(own, length / seconds, **labels) for own, labels in signals],
+            [edfio.EdfSignal(samples, length / seconds, **about) for samples, about in signals],
             recording=edfio.Recording(startdate=start.date() if dated else None),
             starttime=start.time() if dated else None,
             data_record_duration=seconds,
@@ -144,9 +155,12 @@ def write_edf(path: Path, raw: Raw, units: Sequence[str]) -> None:
 def _record(n_rows: int, rate: float) -> tuple[int, float]:
     """The rows and seconds of a record. The header has eight characters for its seconds."""
     lengths = range(1, 4 * math.ceil(rate) + 1)
-    seconds = {n: float(f"{n / rate:.7f}"[:_EDF_NUMBER]) for n in lengths}
-    fit = [n for n in lengths if seconds[n] >= 1e-4]
-    best = min(
-        fit, key=lambda n: (round(abs(seconds[n] * rate / n - 1), 9), -n_rows % n, abs(n - rate))
-    )
+    seconds = {length: float(f"{length / rate:.7f}"[:_EDF_NUMBER]) for length in lengths}
+
+    def flaws(length: int) -> tuple[float, int, float]:
+        """Gravest first: the error in the rate, the rows of padding, the distance from 1 s."""
+        rate_error = round(abs(seconds[length] * rate / length - 1), 9)
+        return rate_error, -n_rows % length, abs(length - rate)
+
+    best = min((length for length in lengths if seconds[length] >= 1e-4), key=flaws)
     return best, seconds[best]

@@ -15,7 +15,9 @@ from everyprobe.core.types import AnyArray
 
 PathLike = str | os.PathLike[str]
 
-_STRETCHES, _STRETCH_BYTES = 17, 4_096
+# A stamp hashes so many stretches of a file, evenly spread from its start to its end.
+_STRETCHES = 17
+_STRETCH_BYTES = 4_096
 
 
 def check_readable(path: Path) -> None:
@@ -37,14 +39,12 @@ class Stamp:
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
-        found = path.stat()
-        return cls(path.absolute(), found.st_size, found.st_mtime_ns, _sampled(path))
+        status = path.stat()
+        return cls(path.absolute(), status.st_size, status.st_mtime_ns, _sampled(path))
 
     def checked(self) -> Path:
-        if not self.path.is_file() or (self.path.stat().st_size, _sampled(self.path)) != (
-            self.size,
-            self.sample,
-        ):
+        same_size = self.path.is_file() and self.path.stat().st_size == self.size
+        if not same_size or _sampled(self.path) != self.sample:
             raise InputError(
                 f"{self.path} is missing or has changed; leave the files as they are during an "
                 "audit, and give every worker of a cluster the same files at the same paths."
@@ -53,7 +53,8 @@ class Stamp:
 
 
 def _sampled(path: Path) -> bytes:
-    digest, last = hashlib.blake2b(digest_size=16), max(path.stat().st_size - _STRETCH_BYTES, 0)
+    digest = hashlib.blake2b(digest_size=16)
+    last = max(path.stat().st_size - _STRETCH_BYTES, 0)
     with path.open("rb") as file:
         for at in sorted({last * n // (_STRETCHES - 1) for n in range(_STRETCHES)}):
             file.seek(at)

@@ -16,6 +16,7 @@ _PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
 
 
 def inert(text: Any) -> Any:
+    """An Arrow column of text, with a quote before each cell that would run as a formula."""
     risky = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _PLAIN_NUMBER)
     )
@@ -32,8 +33,9 @@ def write_rows(path: Path, names: Sequence[str], rows: Sequence[Mapping[str, Any
 
 def write_columns(path: Path, names: Sequence[str], columns: Sequence[Any]) -> None:
     def safe(column: Any) -> Any:
-        is_text = column.type == pa.large_string() or pa.types.is_dictionary(column.type)
-        return inert(column.cast(pa.string())) if is_text or column.type == pa.string() else column
+        if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
+            return inert(column.cast(pa.string()))
+        return column
 
     table = pa.table([*map(safe, columns)], inert(pa.array(names, pa.string())).to_pylist())
     with replacing(path) as draft:

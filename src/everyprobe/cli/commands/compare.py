@@ -40,25 +40,31 @@ def compare(
     from everyprobe.cli.outputs import Outputs
     from everyprobe.io.sources.layer_folders import listed_layers
 
-    (*features, factors), held = files, test_features or []
-    layers = listed_layers(features[0]) if len(features) == 1 and not held else {}
-    features, names = [*layers.values()] or features, names or ",".join(layers) or None
+    *features, factors = files
+    test_features = test_features or []
+    if len(features) == 1 and not test_features and (layers := listed_layers(features[0])):
+        features = list(layers.values())
+        names = names or ",".join(layers)
     if len(features) < 2:
         raise InputError(
             f"Got {counted(len(files), 'file')}; give two or more files of features, and then "
             "the factors."
         )
-    if (held or test_factors) and (len(held) != len(features) or not test_factors):
+    if (test_features or test_factors) and (
+        len(test_features) != len(features) or not test_factors
+    ):
         raise InputError(
             "The test set is incomplete; give --test-features once per representation, and "
             "--test-factors."
         )
-    labels = flags.names_of_files("representations", features, names)
+    labels = flags.names_of_files("representations", features, names or None)
     named = dict(zip(labels, features, strict=True))
-    test = (dict(zip(labels, held, strict=True)), test_factors) if held else None
+    test = (dict(zip(labels, test_features, strict=True)), test_factors) if test_features else None
     outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)
-    outputs.check([*features, factors, *held, test_factors, *flags.files_among(options)])
-    with progress.resumable(options) as own:
+    outputs.check([*features, factors, *test_features, test_factors, *flags.files_among(options)])
+    with progress.resumable(options) as keywords:
         with progress.bar() as show:
-            result = ep.compare(named, factors, test=test, rank_by=rank_by, progress=show, **own)
+            result = ep.compare(
+                named, factors, test=test, rank_by=rank_by, progress=show, **keywords
+            )
         return outputs.deliver(result)

@@ -1,12 +1,15 @@
 """`everyprobe demo`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument
 
 import everyprobe as ep
 from everyprobe.cli import flags, terminal
+
+if TYPE_CHECKING:
+    from everyprobe.cli.outputs import Outputs
 
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SOURCE = "Optical Recognition of Handwritten Digits (Alpaydin and Kaynak, UCI), from scikit-learn"
@@ -21,18 +24,23 @@ def demo(
     json_path: flags.Json = None,
 ) -> int:
     """Run an example, and write a report."""
-    import numpy as np
-    from sklearn.datasets import load_digits
-
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.rows import Columns, Schema
 
     if name == "sources":
         from everyprobe.cli.demo_sources import run_sources_demo
 
         return run_sources_demo(Outputs(json_path, report or Path("everyprobe-sources.html")))
-    outputs, digits = Outputs(json_path, report or Path("everyprobe-demo.html")), load_digits()
+    return _digits_demo(Outputs(json_path, report or Path("everyprobe-demo.html")))
+
+
+def _digits_demo(outputs: "Outputs") -> int:
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from everyprobe.rows import Columns, Schema
+
     outputs.check()
+    digits = load_digits()
     question = "how well do the 64 pixels of a handwritten digit serve linear tasks on its class?"
     terminal.aside("Demo: ", question)
     pixels = Columns(digits.data, Schema(tuple(digits.feature_names), True), "the pixels", _SOURCE)

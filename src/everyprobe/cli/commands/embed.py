@@ -31,17 +31,17 @@ def embed(
     about = {"model": model, "pooling": options["pooling"], "template": options["template"]}
     with (
         progress.bar("Embedding") as show,
-        embedded(model, inputs, flags.with_cache(options) | {"progress": show}) as found,
+        embedded(model, inputs, flags.with_cache(options) | {"progress": show}) as layers,
     ):
         out.mkdir(exist_ok=True)
         for path in earlier.values():  # or a run that is cut short would leave a mix of two
             path.unlink(missing_ok=True)
-        layer_folders.write_manifest(out, [*found.files], about)
-        for name, path in found.files.items():
+        layer_folders.write_manifest(out, [*layers.files], about)
+        for name, path in layers.files.items():
             with replacing(layer_folders.file_of(out, name)) as draft:
                 shutil.copyfile(path, draft)
-    terminal.show_warnings(found.findings)
+    terminal.show_warnings(layers.findings)
     terminal.aside(
-        "Wrote ", f"{counted(len(found.files), 'layer')} ({listing(found.files)}) to {out}"
+        "Wrote ", f"{counted(len(layers.files), 'layer')} ({listing(layers.files)}) to {out}"
     )
     return 0

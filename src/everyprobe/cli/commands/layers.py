@@ -39,10 +39,10 @@ def layers(
         raise ep.InputError("The test set is incomplete; give --test-inputs too.")
     test = (test_inputs, test_factors or test_inputs) if test_inputs else None
     outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)
-    read = [Path(model), inputs, factors, test_inputs, test_factors, *flags.files_among(options)]
-    outputs.check(each for each in read if each and each.is_file())
+    paths = [Path(model), inputs, factors, test_inputs, test_factors, *flags.files_among(options)]
+    outputs.check(path for path in paths if path and path.is_file())
     options |= {"baseline": baseline and baseline.lower(), "rank_by": rank_by, "test": test}
-    with progress.resumable(flags.with_cache(options)) as own:
+    with progress.resumable(flags.with_cache(options)) as keywords:
         with progress.bar("Working") as show:
-            result = ep.audit_layers(model, inputs, factors, progress=show, **own)
+            result = ep.audit_layers(model, inputs, factors, progress=show, **keywords)
         return outputs.deliver(result)

@@ -41,5 +41,5 @@ class Format:
 @cache
 def by_suffix() -> dict[str, Format]:
     """Every file here is imported, so each imports its library only when it reads."""
-    modules = (import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
+    modules = (import_module(f"{__name__}.{file.name}") for file in pkgutil.iter_modules(__path__))
     return {suffix: module.FORMAT for module in modules for suffix in module.FORMAT.suffixes}

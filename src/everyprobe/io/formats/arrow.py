@@ -21,7 +21,7 @@ from everyprobe.io.tables.table import Table
 def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
     """Either the file format, which Feather is too, or the stream format."""
     with _opened(path, path) as (schema, _):
-        names = flat(pa.Table.from_batches([], schema)).column_names
+        names = flat_batches([], schema).column_names
     table = BatchedTable(str(path), names, partial(_pieces, Stamp.of(path), path))
     apply_metadata(table, schema)
     return table.offering(key)
@@ -29,10 +29,10 @@ def read_arrow(path: Path, key: str | None, reading: Reading) -> Table:
 
 def _pieces(stamp: Stamp, path: Path) -> Iterator[Piece]:
     with _opened(stamp.checked(), path) as (schema, batches):
-        yield Piece(flat(pa.Table.from_batches([], schema)).columns, None)
+        yield Piece(flat_batches([], schema).columns, None)
         for batch in batches:
             batch.validate(full=True)
-            yield Piece(flat(pa.Table.from_batches([batch])).columns, None)
+            yield Piece(flat_batches([batch]).columns, None)
 
 
 @contextmanager
@@ -44,31 +44,35 @@ def _opened(path: Path, name: Path) -> Iterator[tuple[Any, Iterable[Any]]]:
         mark = file.read(6)
         file.seek(0)
         if mark.startswith(b"FEA1"):  # Feather's first version
-            reader = pyarrow.feather.read_table(path, memory_map=False).to_reader()
+            reader = batches = pyarrow.feather.read_table(path, memory_map=False).to_reader()
         elif mark == b"ARROW1":
             reader = pa.ipc.open_file(file)
             _check_batches(path, reader)
-            yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
-            return
+            batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
-            reader = pa.ipc.open_stream(file)
-        yield reader.schema, reader
+            reader = batches = pa.ipc.open_stream(file)
+        yield reader.schema, batches
 
 
 def _check_batches(path: Path, reader: Any) -> None:
     """A compressed batch may be far larger than its file."""
     import pyarrow.dataset
 
-    n_rows = pyarrow.dataset.dataset(path, format="ipc").count_rows() // max(
-        reader.num_record_batches, 1
-    )
-    check_unpacked_size(path, n_rows * sum(map(_least_bytes, reader.schema.types)))
+    n_rows = pyarrow.dataset.dataset(path, format="ipc").count_rows()
+    rows_per_batch = n_rows // max(reader.num_record_batches, 1)
+    check_unpacked_size(path, rows_per_batch * sum(map(_least_bytes, reader.schema.types)))
 
 
 def _least_bytes(kind: Any) -> int:
     if isinstance(kind, pa.FixedSizeListType):
         return int(kind.list_size * _least_bytes(kind.value_type))
-    return int(kind.bit_width // 8) if pa.types.is_primitive(kind) and kind != pa.null() else 4
+    if pa.types.is_primitive(kind) and kind != pa.null():
+        return int(kind.bit_width // 8)
+    return 4  # an offset
+
+
+def flat_batches(batches: list[Any], schema: Any = None) -> Any:
+    return flat(pa.Table.from_batches(batches, schema))
 
 
 def flat(table: Any) -> Any:
@@ -76,9 +80,8 @@ def flat(table: Any) -> Any:
     for at, field in enumerate(table.schema):
         if isinstance(field.type, pa.BaseExtensionType):
             chunks = [chunk.storage for chunk in table.column(at).chunks]
-            table = table.set_column(
-                at, field.name, pa.chunked_array(chunks, field.type.storage_type)
-            )
+            storage = pa.chunked_array(chunks, field.type.storage_type)
+            table = table.set_column(at, field.name, storage)
     return flat(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
 
 

@@ -4,7 +4,8 @@ import codecs
 import csv
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
@@ -26,33 +27,51 @@ from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header
 from everyprobe.io.tables.separators import SPACES, by_spaces, split_sample
 from everyprobe.io.tables.table import Table
 
-_BLOCK_BYTES, _BYTES_PER_COLUMN = 2**21, 2**13  # Arrow reads dozens of blocks ahead
+# Blocks are kept small, since Arrow reads dozens of them ahead.
+_LEAST_BLOCK_BYTES = 2**21
+_BLOCK_BYTES_PER_COLUMN = 2**13
 _MOST_BLOCK_BYTES = 2**24
 _COPIES = 2  # the cells, and the numbers
 
 
-def read_delimited(path: Path, key: str | None, options: Reading) -> Table:
-    with _parsing(path, options.encoding):
-        with path.open(encoding=options.encoding) as file:
-            skipped = options.skip_rows or 0
-            sample = [
-                line.lstrip("\ufeff") for line in islice(file, skipped, skipped + SAMPLE_LINES)
-            ]
-        separator, rows = split_sample(sample, path.suffix.lower() == ".csv")
-        rows = with_row_names(rows)
-        start, header = find_header(path, rows, skipped, options)
-        first_line = skipped + start + (header is not None)
-        width = len(next((row for row in rows[first_line - skipped :] if any(row)), header or []))
-        if header and any(header[width:]):
-            width = len(header)  # the short row is at fault, and Arrow will name it
-        check_column_count(path, width)
-        if first_line - skipped == len(sample) < SAMPLE_LINES:
-            raise InputError(f"{path} holds no rows below its header; check the file.")
-    pieces = partial(_pieces, Stamp.of(path), path, options.encoding, separator, first_line, width)
-    table = under_header(header, width, lambda names: BatchedTable(str(path), names, pieces))
+@dataclass(frozen=True)
+class _Layout:
+    """Where the cells are in a file."""
+
+    encoding: str
+    separator: str
+    lines_above: int  # the first row of data
+    width: int
+
+
+def read_delimited(path: Path, key: str | None, reading: Reading) -> Table:
+    with _parsing(path, reading.encoding):
+        header, layout = _sampled(path, reading)
+    pieces = partial(_pieces, Stamp.of(path), path, layout)
+    table = under_header(header, layout.width, lambda names: BatchedTable(str(path), names, pieces))
     table.n_bytes *= _COPIES
-    table.decimal, table.separator = options.decimal, separator
+    table.decimal = reading.decimal
+    table.separator = layout.separator
     return table.offering(key)
+
+
+def _sampled(path: Path, reading: Reading) -> tuple[list[str] | None, _Layout]:
+    """The header and the layout, as the first lines show them."""
+    skipped = reading.skip_rows or 0
+    with path.open(encoding=reading.encoding) as file:
+        lines = [line.lstrip("\ufeff") for line in islice(file, skipped, skipped + SAMPLE_LINES)]
+    separator, rows = split_sample(lines, named_csv=path.suffix.lower() == ".csv")
+    rows = with_row_names(rows)
+    start, header = find_header(path, rows, skipped, reading)
+    if header is not None:
+        start += 1
+    width = len(next(filter(any, rows[start:]), header or []))
+    if header and any(header[width:]):
+        width = len(header)  # the short row is at fault, and Arrow will name it
+    check_column_count(path, width)
+    if start == len(lines) < SAMPLE_LINES:
+        raise InputError(f"{path} holds no rows below its header; check the file.")
+    return header, _Layout(reading.encoding, separator, skipped + start, width)
 
 
 def not_text(path: Path, encoding: str) -> InputError:
@@ -72,61 +91,74 @@ def _parsing(path: Path, encoding: str) -> Iterator[None]:
         raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
 
 
-def _pieces(
-    stamp: Stamp, path: Path, encoding: str, separator: str, skip: int, width: int
-) -> Iterator[Piece]:
+def _pieces(stamp: Stamp, path: Path, layout: _Layout) -> Iterator[Piece]:
     """Trimmed cells, without the rows that are empty."""
-    blank: list[int] = []
+    separator = "\t" if layout.separator == SPACES else layout.separator
+    blank_lines: list[int] = []
     ragged: list[Any] = []
 
     def on_ragged_row(row: Any) -> str:
         if row.text.replace(separator, "").strip():
             ragged.append(row)
             return "error"
-        blank.append(row.number)
+        blank_lines.append(row.number)
         return "skip"
 
-    with _parsing(path, encoding), ExitStack() as stack:
-        source, line = stamp.checked(), skip + 1
-        # Arrow cannot take a run of spaces for one separator. It decodes through Python, on a
-        # thread that must not outlive the reading.
-        if separator == SPACES or codecs.lookup(encoding).name != "utf-8":
-            plain = Path(stack.enter_context(TemporaryDirectory()), "plain")
-            with source.open(encoding=encoding) as file, plain.open("w", encoding="utf-8") as text:
-                if separator == SPACES:
-                    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(by_spaces(file))
-                else:
-                    shutil.copyfileobj(file, text)
-            source, separator = plain, separator.replace(SPACES, "\t")
+    with _parsing(path, layout.encoding), _fit_for_arrow(stamp.checked(), layout) as source:
         try:
-            reader = stack.enter_context(_opened(source, separator, skip, width, on_ragged_row))
-            yield Piece([pa.array([], pa.string())] * width, None)  # there may be no other
-            for batch in reader:
-                lines = np.setdiff1d(line + np.arange(len(batch) + len(blank)), blank)[: len(batch)]
-                line = lines[-1] + 1 if len(lines) else line
-                yield _trimmed(batch.columns, lines, not_text(path, encoding))
+            with _opened(source, replace(layout, separator=separator), on_ragged_row) as reader:
+                yield Piece([pa.array([], pa.string())] * layout.width, None)  # if it has no rows
+                next_line = layout.lines_above + 1
+                for batch in reader:
+                    reached = next_line + np.arange(len(batch) + len(blank_lines))
+                    lines = np.setdiff1d(reached, blank_lines)[: len(batch)]
+                    if len(lines):
+                        next_line = lines[-1] + 1
+                    yield _trimmed(batch.columns, lines, not_text(path, layout.encoding))
         except pa.ArrowInvalid:
             if not ragged:
                 raise
             cells = counted(ragged[0].actual_columns, "cell")
             raise InputError(
-                f"Line {ragged[0].number} of {path} has {cells} where the table has {width}; mend "
-                f"or delete that line, or pass {spelled('skip_rows')} if it is above the header."
+                f"Line {ragged[0].number} of {path} has {cells} where the table has "
+                f"{layout.width}; mend or delete that line, or pass {spelled('skip_rows')} if it "
+                "is above the header."
             ) from None
 
 
-def _opened(source: Path, separator: str, skip: int, width: int, on_ragged_row: Any) -> Any:
-    names = [str(position) for position in range(width)]
+@contextmanager
+def _fit_for_arrow(path: Path, layout: _Layout) -> Iterator[Path]:
+    """The file, or a copy in UTF-8 with tabs in place of the spaces between its cells.
+
+    Arrow cannot take a run of spaces for one separator. It decodes through Python, on a thread
+    that must not outlive the reading.
+    """
+    if layout.separator != SPACES and codecs.lookup(layout.encoding).name == "utf-8":
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        plain = Path(folder, "plain")
+        with path.open(encoding=layout.encoding) as file, plain.open("w", encoding="utf-8") as copy:
+            if layout.separator == SPACES:
+                csv.writer(copy, delimiter="\t", lineterminator="\n").writerows(by_spaces(file))
+            else:
+                shutil.copyfileobj(file, copy)
+        yield plain
+
+
+def _opened(path: Path, layout: _Layout, on_ragged_row: Any) -> Any:
+    names = [str(position) for position in range(layout.width)]
+    block_bytes = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * layout.width)
     return pyarrow.csv.open_csv(
-        source,
+        path,
         pyarrow.csv.ReadOptions(
-            skip_rows=skip,
+            skip_rows=layout.lines_above,
             column_names=names,
-            block_size=min(max(_BLOCK_BYTES, _BYTES_PER_COLUMN * width), _MOST_BLOCK_BYTES),
+            block_size=min(block_bytes, _MOST_BLOCK_BYTES),
             use_threads=False,  # threads would lose the line numbers
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=separator,
+            delimiter=layout.separator,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=on_ragged_row,

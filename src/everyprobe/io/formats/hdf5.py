@@ -31,7 +31,7 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
         if not isinstance(link, h5py.HardLink) and (item := file.get(name)) and item.id not in seen:
             visit(name, item)
 
-    kinds: dict[str, Any] = {}
+    kinds: dict[str, Any] = {}  # the shape and the type of each array
     seen: set[Any] = set()
     with _opened(path) as file:
         file.visititems(visit)
@@ -40,10 +40,9 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
             if file.get(key, getlink=True) and file.get(key) is None:
                 raise InputError(f"{path}:{key} is a link that leads nowhere; restore its target.")
             visit(key.strip("/"), file.get(key))
+    stamp = Stamp.of(path)
     arrays = {
-        name: Stored(
-            shape, np.dtype(kind), partial(_load, path, name), partial(_rows, Stamp.of(path), name)
-        )
+        name: Stored(shape, np.dtype(kind), partial(_load, path, name), partial(_rows, stamp, name))
         for name, (shape, kind) in kinds.items()
     }
     return table_of_arrays(path, key, arrays)
@@ -82,7 +81,8 @@ def _rows(stamp: Stamp, name: str, start: int, stop: int) -> Iterator[AnyArray]:
         array = _readable(file, name, stamp.path)
         step = piece_rows(array.shape)
         if array.chunks:  # a chunk is unpacked whole for each piece that it is part of
-            step = min(math.ceil(step / array.chunks[0]) * array.chunks[0], 16 * step)
+            in_whole_chunks = math.ceil(step / array.chunks[0]) * array.chunks[0]
+            step = min(in_whole_chunks, 16 * step)
         for at in range(start - start % step, stop, step):
             yield array[max(at, start) : min(at + step, stop)]
 

@@ -14,22 +14,22 @@ from everyprobe.io.formats import Format
 from everyprobe.io.formats.delimited import not_text
 from everyprobe.io.tables.table import LoadedTable, Table, column_of
 
-_BYTES_PER_CHARACTER = 8
+_BYTES_PER_CHARACTER = 8  # of memory, once the text is Python objects
 
 
-def read_json_lines(path: Path, key: str | None, options: Reading) -> Table:
+def read_json_lines(path: Path, key: str | None, reading: Reading) -> Table:
     check_unpacked_size(path, _BYTES_PER_CHARACTER * path.stat().st_size)
     try:
-        with path.open(encoding=options.encoding) as file:
+        with path.open(encoding=reading.encoding) as file:
             lines = enumerate((line.lstrip("\ufeff") for line in file), 1)
-            rows = {at: _row(path, at, line) for at, line in lines if line.strip()}
+            rows = {number: _row(path, number, line) for number, line in lines if line.strip()}
     except UnicodeError:
-        raise not_text(path, options.encoding) from None
+        raise not_text(path, reading.encoding) from None
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     check_unpacked_size(path, 8 * len(names) * len(rows))
     columns = [column_of([row.get(name) for row in rows.values()]) for name in names]
     table = LoadedTable(str(path), names, columns, np.array(list(rows)))
-    table.decimal = options.decimal
+    table.decimal = reading.decimal
     return table.offering(key)
 
 

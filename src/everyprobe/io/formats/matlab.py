@@ -24,19 +24,24 @@ def read_matlab(path: Path, key: str | None, reading: Reading) -> Table:
 
     if h5py.is_hdf5(path):
         with FORMAT.parsing(path), h5py.File(path, "r") as file:
-            own = ((name, each) for name, each in file.items() if isinstance(each, h5py.Dataset))
-            kinds = [(name, each.shape[::-1], "cell" * each.dtype.hasobject) for name, each in own]
+            variables = [
+                (name, item.shape[::-1], "cell" if item.dtype.hasobject else "double")
+                for name, item in file.items()
+                if isinstance(item, h5py.Dataset)
+            ]
         load = _load_hdf5
     else:
-        kinds, load = _by_scipy("whosmat", path), _load
+        variables = _by_scipy("whosmat", path)
+        load = _load
     arrays = {}
-    for name, shape, kind in kinds:
-        if kind not in _NOT_ARRAYS:
-            shape = (max(shape),) if len(shape) == 2 and 1 in shape else shape  # it has no vectors
-            dtype = np.dtype("U1" if kind in _TEXT else float)
-            arrays[name] = Stored(
-                shape, dtype, partial(load, path, name, shape), mapped=kind == "sparse"
-            )
+    for name, shape, kind in variables:
+        if kind in _NOT_ARRAYS:
+            continue
+        if len(shape) == 2 and 1 in shape:  # MATLAB has no vectors
+            shape = (max(shape),)
+        dtype = np.dtype("U1" if kind in _TEXT else float)
+        is_sparse = kind == "sparse"
+        arrays[name] = Stored(shape, dtype, partial(load, path, name, shape), mapped=is_sparse)
     return table_of_arrays(path, key, arrays)
 
 

@@ -30,19 +30,17 @@ def read_npy(path: Path, key: str | None, reading: Reading) -> Table:
             shape, dtype = read_header(file)
         n_bytes = path.stat().st_size - file.tell()
     mapped = n_bytes > _MAP_ABOVE
-    stored = Stored(
-        shape, dtype, partial(_load, path, mapped), partial(_rows, Stamp.of(path)), mapped
-    )
+    load = partial(_load, path, mapped)
+    stored = Stored(shape, dtype, load, read=partial(_rows, Stamp.of(path)), mapped=mapped)
     if not dtype.hasobject and n_bytes != stored.n_bytes:
         raise FORMAT.damaged(path, "it was cut short, or written to more than once")
     return table_of_arrays(path, key, {"": stored})
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        file, LONGEST_HEADER
-    )
+    version = npy.read_magic(file)
+    read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read(file, LONGEST_HEADER)
     return shape, dtype
 
 
@@ -54,7 +52,8 @@ def _load(path: Path, mapped: bool) -> AnyArray:
 def _rows(stamp: Stamp, start: int, stop: int) -> Iterator[AnyArray]:
     while start < stop:  # a map of its own for each piece, or the process would keep its pages
         array = _load(stamp.checked(), mapped=True)
-        yield (piece := array[start : min(stop, start + piece_rows(array.shape))])
+        piece = array[start : min(stop, start + piece_rows(array.shape))]
+        yield piece
         start += len(piece)
 
 

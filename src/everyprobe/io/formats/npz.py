@@ -29,14 +29,12 @@ def read_npz(path: Path, key: str | None, reading: Reading) -> Table:
         headers = {name: npy.read_header(archive.open(name)) for name in archive.namelist()}
     if {"format.npy", "shape.npy", "data.npy"} <= headers.keys() and key is None:
         return in_memory(str(path), _load_sparse(path))
+    stamp = Stamp.of(path)
     arrays = {
         name.removesuffix(".npy"): Stored(
-            *header,
-            partial(_load, path, name),
-            partial(_rows, Stamp.of(path), name),
-            seekable=False,
+            shape, dtype, partial(_load, path, name), partial(_rows, stamp, name), seekable=False
         )
-        for name, header in headers.items()
+        for name, (shape, dtype) in headers.items()
     }
     return table_of_arrays(path, key, arrays)
 
@@ -51,7 +49,7 @@ def _load_sparse(path: Path) -> Matrix:
     from scipy.sparse import load_npz  # slow to import
 
     with FORMAT.parsing(path), zipfile.ZipFile(path) as archive:
-        check_unpacked_size(path, sum(each.file_size for each in archive.infolist()))
+        check_unpacked_size(path, sum(part.file_size for part in archive.infolist()))
         array: Any = load_npz(path)
         if hasattr(array, "check_format"):
             array.check_format()  # SciPy would follow a damaged index out of its memory

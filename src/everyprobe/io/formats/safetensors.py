@@ -29,12 +29,10 @@ def read_safetensors(path: Path, key: str | None, reading: Reading) -> Table:
     with FORMAT.parsing(path), safe_open(path, "numpy") as file:
         parts = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
         kinds = {name: (tuple(part.get_shape()), part.get_dtype()) for name, part in parts.items()}
+    stamp = Stamp.of(path)
     arrays = {
         name: Stored(
-            shape,
-            _dtype(code),
-            partial(_load, path, name),
-            partial(_rows, Stamp.of(path), name, shape),
+            shape, _dtype(code), partial(_load, path, name), partial(_rows, stamp, name, shape)
         )
         for name, (shape, code) in kinds.items()
     }
@@ -46,25 +44,31 @@ def _dtype(code: str) -> np.dtype[Any]:
 
     if code in _NAMED_TYPES:
         return np.dtype(getattr(ml_dtypes, _NAMED_TYPES[code], _NAMED_TYPES[code]))
-    plain = code[1:] in ("8", "16", "32", "64")
-    return np.dtype(f"{code[0].lower()}{int(code[1:]) // 8}" if plain else "V1")
+    kind, bits = code[0].lower(), code[1:]  # as in F32
+    if bits not in ("8", "16", "32", "64"):
+        return np.dtype("V1")  # which is refused as no real number
+    return np.dtype(f"{kind}{int(bits) // 8}")
 
 
 def _load(path: Path, name: str, rows: slice = slice(None)) -> AnyArray:
     """The library has checked the header. It cannot itself give NumPy floats of one byte."""
     with path.open("rb") as file:
-        own = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
-        (n_rows, *rest), dtype = own["shape"], _dtype(own["dtype"])
+        header_bytes = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(header_bytes))[name]
+        n_rows, *row_shape = entry["shape"]
+        dtype = _dtype(entry["dtype"])
         start, stop, _ = rows.indices(n_rows)
-        offset = own["data_offsets"][0] + start * math.prod(rest) * dtype.itemsize
-        values = np.fromfile(file, dtype, (stop - start) * math.prod(rest), offset=offset)
-    return values.reshape(stop - start, *rest)
+        width = math.prod(row_shape)
+        offset = entry["data_offsets"][0] + start * width * dtype.itemsize
+        values = np.fromfile(file, dtype, (stop - start) * width, offset=offset)
+    return values.reshape(stop - start, *row_shape)
 
 
 def _rows(
     stamp: Stamp, name: str, shape: tuple[int, ...], start: int, stop: int
 ) -> Iterator[AnyArray]:
-    for at in range(start, stop, step := piece_rows(shape)):
+    step = piece_rows(shape)
+    for at in range(start, stop, step):
         yield _load(stamp.checked(), name, slice(at, min(at + step, stop)))
 
 

@@ -18,31 +18,36 @@ from everyprobe.io.tables.headers import SAMPLE_LINES, find_header, under_header
 from everyprobe.io.tables.table import LoadedTable, Table, column_of
 from everyprobe.rows import positions_in
 
+# The memory that reading takes, for each character of the XML and for each cell.
 _BYTES_PER_CHARACTER = 4
 _BYTES_PER_CELL = 64
 _ERROR_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]* t="e"')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
 
 
-def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
+def read_workbook(path: Path, key: str | None, reading: Reading) -> Table:
     with FORMAT.parsing(path), path.open("rb") as file:
         _check_size(path)
-        chosen = _choose(path, CalamineWorkbook.from_filelike(file), sheet)
-        name, rows = chosen.name, chosen.to_python(skip_empty_area=False)
-        errors = _error_cells(path, name)
+        sheet = _choose(path, CalamineWorkbook.from_filelike(file), key)
+        rows = sheet.to_python(skip_empty_area=False)
+        errors = _error_cells(path, sheet.name)
     for row, column in errors:  # calamine reads #N/A and its kin as empty, which hides a whole row
-        rows += [[""] * len(rows[0] if rows else ()) for _ in range(row + 1 - len(rows))]
+        while len(rows) <= row:
+            rows.append([""] * len(rows[0]) if rows else [])
         if column < len(rows[row]):
             rows[row][column] = "#N/A"
-    source, skipped = f"{path}:{name}" if sheet else str(path), options.skip_rows or 0
-    cells = [[_cell(each) for each in row] for row in rows[skipped:]]
-    filled = [at for at, row in enumerate(cells) if any(each is not None for each in row)]
+    source = f"{path}:{sheet.name}" if key else str(path)
+    skipped = reading.skip_rows or 0
+    cells = [[_cell(value) for value in row] for row in rows[skipped:]]
+    filled = [at for at, row in enumerate(cells) if any(cell is not None for cell in row)]
     sample = [
-        ["" if each is None else str(each) for each in row]
+        ["" if cell is None else str(cell) for cell in row]
         for row in cells[: min(filled, default=0) + SAMPLE_LINES]
     ]
-    start, header = find_header(source, sample, skipped, options)
-    body = [at for at in filled if at >= start + (header is not None)]
+    start, header = find_header(source, sample, skipped, reading)
+    if header is not None:
+        start += 1
+    body = [at for at in filled if at >= start]
     columns = [column_of([cells[at][place] for at in body]) for place in range(len(cells[0]))]
     if header is None:  # a table need not start in column A
         columns = [column for column in columns if column.null_count < len(column)]
@@ -50,23 +55,23 @@ def read_workbook(path: Path, sheet: str | None, options: Reading) -> Table:
     table = under_header(
         header, len(columns), lambda names: LoadedTable(source, names, columns, lines, "in row")
     )
-    table.decimal = options.decimal
+    table.decimal = reading.decimal
     return table
 
 
-def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> CalamineSheet:
+def _choose(path: Path, book: CalamineWorkbook, key: str | None) -> CalamineSheet:
     if not (names := book.sheet_names):
         raise FORMAT.damaged(path, "it has no sheets")
-    if sheet is not None:
-        (at,) = positions_in(names, [sheet])
+    if key is not None:
+        (at,) = positions_in(names, [key])
         if at is None:
-            raise InputError(f"{path} has no sheet {sheet!r}; {suggestion(sheet, names)}")
+            raise InputError(f"{path} has no sheet {key!r}; {suggestion(key, names)}")
         return book.get_sheet_by_name(names[at])
-    sheets = (book.get_sheet_by_name(name) for name in names)
-    first = next((each for each in sheets if each.start is not None), None)
+    filled = (sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start is not None)
+    first = next(filled, None)
     if first is None:
         return book.get_sheet_by_name(names[0])
-    if others := [each.name for each in sheets if each.start is not None]:
+    if others := [sheet.name for sheet in filled]:
         raise InputError(
             f"{path} has several sheets ({listing([first.name, *others])}); pick one, as in "
             f"{path}:{first.name}."
@@ -74,24 +79,24 @@ def _choose(path: Path, book: CalamineWorkbook, sheet: str | None) -> CalamineSh
     return first
 
 
-def _error_cells(path: Path, sheet: str) -> list[tuple[int, int]]:
+def _error_cells(path: Path, name: str) -> list[tuple[int, int]]:
+    """The row and the column of each, from 0. The workbook's links lead to the sheet's XML."""
     with zipfile.ZipFile(path) as archive:
-        book, links = (
-            fromstring(archive.read(f"xl/{n}")) for n in ("workbook.xml", "_rels/workbook.xml.rels")
-        )
-        own = [
-            v
-            for e in book.iterfind(".//{*}sheet")
-            if e.get("name") == sheet
-            for v in e.attrib.values()
-        ]
-        target = next((e.get("Target", "") for e in links if e.get("Id") in own), "")
-        found = _ERROR_CELL.findall(archive.read(f"xl/{target.lstrip('/').removeprefix('xl/')}"))
-    return [(int(digits) - 1, _column_number(letters) - 1) for letters, digits in found]
+        book = fromstring(archive.read("xl/workbook.xml"))
+        links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        sheets = [sheet for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == name]
+        values = [value for sheet in sheets for value in sheet.attrib.values()]
+        target = next((link.get("Target", "") for link in links if link.get("Id") in values), "")
+        cells = _ERROR_CELL.findall(archive.read(f"xl/{target.lstrip('/').removeprefix('xl/')}"))
+    return [(int(digits) - 1, _column_number(letters) - 1) for letters, digits in cells]
 
 
 def _column_number(letters: bytes) -> int:
-    return int(sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1])))
+    """A is 1, and AA is 27."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 def _cell(value: Any) -> Any:
@@ -110,8 +115,9 @@ def _check_size(path: Path) -> None:
         # A sheet is unpacked as a rectangle, so one stray cell far out can make it huge.
         for part in parts:
             width = height = 0
-            for letters, digits in (m.groups() for m in _FILLED_CELL.finditer(archive.read(part))):
-                width, height = max(width, _column_number(letters)), max(height, int(digits))
+            for cell in _FILLED_CELL.finditer(archive.read(part)):
+                width = max(width, _column_number(cell[1]))
+                height = max(height, int(cell[2]))
             if width:
                 extent = f"{path}, whose cells reach row {height:,} and column {width:,},"
                 check_unpacked_size(extent, _BYTES_PER_CELL * width * height)

@@ -22,7 +22,9 @@ from everyprobe.rows.matrices import matrix_shape
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Column, Table
 
-LEAVE_OUT, DECLARE = "leave it out", "give it a categorical dtype"
+# The remedies for a column of an array or a frame that cannot be decoded.
+LEAVE_OUT = "leave it out"
+DECLARE = "give it a categorical dtype"
 
 
 def as_columns(data: Any, role: str) -> Columns:
@@ -32,12 +34,12 @@ def as_columns(data: Any, role: str) -> Columns:
 
 def as_features(data: Any, role: str) -> Columns:
     """The same for an audit, which leaves rows on their accelerator or cluster."""
-    return _columns(data, role, None, None)
+    return _columns(data, role, declare=None)
 
 
 def as_factors(data: Any, role: str, like: Schema | None = None, whole: bool = True) -> Columns:
     """As `as_features`, with categories one-hot. What is a category in `like` is one here."""
-    return _columns(data, role, DECLARE, like, whole)
+    return _columns(data, role, declare=DECLARE, like=like, whole=whole)
 
 
 def as_table(data: Any, role: str) -> "Table":
@@ -60,7 +62,8 @@ def as_table(data: Any, role: str) -> "Table":
     else:
         table = in_memory(role, _as_matrix(data, role))
     table.named = table.names != [*_positions(len(table.names)).names]
-    table.decimal, table.origin = ".", type(data).__name__
+    table.decimal = "."
+    table.origin = type(data).__name__
     return table
 
 
@@ -134,20 +137,22 @@ def _positions(width: int) -> Schema:
 
 
 def _columns(
-    data: Any, role: str, declare: str | None, like: Schema | None, whole: bool = True
+    data: Any, role: str, declare: str | None, like: Schema | None = None, whole: bool = True
 ) -> Columns:
-    known = like and like.categories
+    has_categories = like and like.categories
     if isinstance(data, Columns):
         return data
-    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.char in "fd" and not known:
+    is_float_matrix = type(data) is np.ndarray and data.ndim == 2 and data.dtype.char in "fd"
+    if is_float_matrix and not has_categories:
         check_column_count(role, data.shape[1])  # a training loop's batches take this short way
         return Columns(data, _positions(data.shape[1]), role, "ndarray")
     if isinstance(data, str | os.PathLike):
         from everyprobe.io.sources.whole_files import read_as_factors, read_as_features
 
         return read_as_features(data, role) if declare is None else read_as_factors(data, like)
-    frame, origin = _as_frame(data, role), type(data).__name__
-    matrix: Matrix
+    frame = _as_frame(data, role)
+    origin = type(data).__name__
+    matrix: Matrix  # one of objects and no columns stands for cells that need decoding
     if is_named(data):
         schema = Schema(tuple(map(str, data)), True)
         matrix = np.empty((as_table(data, role).n_rows, 0), object)
@@ -162,7 +167,7 @@ def _columns(
         matrix = frame.to_numpy() if plain else np.empty((len(frame), 0), object)
     if not len(matrix):
         return Columns(np.empty((0, len(schema.names))), schema, role, origin)
-    if matrix.dtype.kind not in "OUST" and not known:
+    if matrix.dtype.kind not in "OUST" and not has_categories:
         matrix = matrix if isinstance(matrix, Indirect) else as_numbers(matrix, role)
         return Columns(matrix, schema, role, origin)
     from everyprobe.io.tables.decoding import Decoding, decode
@@ -172,8 +177,9 @@ def _columns(
 
 
 def _as_matrix(data: Any, role: str) -> Matrix:
-    matrix: Matrix | None
-    matrix = None if isinstance(data, np.ndarray) else foreign_arrays.left_in_place(data, role)
+    matrix: Matrix | None = None
+    if not isinstance(data, np.ndarray):
+        matrix = foreign_arrays.left_in_place(data, role)
     if matrix is None:
         values = to_numpy(data, role)
         matrix = values.reshape(matrix_shape(values.shape, role))
@@ -185,16 +191,19 @@ def _given_columns(data: Mapping[Any, Any], role: str) -> list["Column"]:
     from everyprobe.io.tables.array_tables import array_column
 
     columns = []
-    for name, each in data.items():
-        if (frame := _as_frame(each, role)) is not None and len(frame.columns) == 1:
+    for name, given in data.items():
+        if (frame := _as_frame(given, role)) is not None and len(frame.columns) == 1:
             columns.append(_frame_column(frame.get_column(frame.columns[0]), role))
-        else:
-            mixed = isinstance(each, list | tuple) and not any(map(np.ndim, each[:1]))
-            values = np.array(each, object) if mixed else to_numpy(each, f"column {name!r}")
-            columns.append(array_column(values, f"column {name!r} of {role}"))
-    if len(lengths := {len(each): name for name, each in zip(data, columns, strict=True)}) > 1:
-        found = ", ".join(f"{count:,} in {name!r}" for count, name in lengths.items())
-        raise InputError(f"The columns of {role} differ in length ({found}); give one value a row.")
+            continue
+        holds_cells = isinstance(given, list | tuple) and not (given and np.ndim(given[0]))
+        values = np.array(given, object) if holds_cells else to_numpy(given, f"column {name!r}")
+        columns.append(array_column(values, f"column {name!r} of {role}"))
+    name_by_length = {len(column): name for name, column in zip(data, columns, strict=True)}
+    if len(name_by_length) > 1:
+        lengths = ", ".join(f"{count:,} in {name!r}" for count, name in name_by_length.items())
+        raise InputError(
+            f"The columns of {role} differ in length ({lengths}); give one value a row."
+        )
     return columns
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,111 +20,167 @@ from everyprobe.rows import DROP_REMEDY, Columns, Lazy, Matrix, Schema
 from everyprobe.rows.hashing import unlabelled
 from everyprobe.rows.sparse import Sparse
 
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits fit in an int64
 
 
-class Wanted(NamedTuple):
-    """What goes with the features and the factors, by keyword."""
+@dataclass(frozen=True)
+class Wanted:
+    """What goes with the features and the factors. Each mapping's keys are keywords."""
 
-    labels: Mapping[str, str]  # the name of a column, such as that of the groups
-    columns: Mapping[str, Names]  # the names of columns of numbers, such as the weights
-    tables: Mapping[str, tuple[Table, Given]]  # the same, where they come in their own table
-    like: Schema | None  # earlier factors
-    like_controls: Schema | None
-    drop: bool
-    whole: bool
-    embedding: Given | None  # where one stands in for the factors
+    labels: Mapping[str, str] = field(default_factory=dict)  # a column's name, as for the groups
+    columns: Mapping[str, Names] = field(default_factory=dict)  # of numbers, as for the weights
+    tables: Mapping[str, tuple[Table, Given]] = field(default_factory=dict)  # or a table of those
+    like: Schema | None = None  # earlier factors
+    like_controls: Schema | None = None
+    drop: bool = False  # whether rows with a missing value will be left out
+    whole: bool = True  # False for a batch
+    embedding: Given | None = None  # where one stands in for the factors
+
+
+class Assembled(NamedTuple):
+    """All in the order of the factors' rows."""
+
+    features: dict[str, Columns]
+    factors: Columns
+    labels: dict[str, AnyArray]
+    beside: dict[str, Columns]  # the `columns` and the `tables` that were wanted
+    findings: tuple[Finding, ...]
 
 
 def assemble(
     features: Mapping[str, tuple[Table, Given]], factors: Table, reading: Reading, wanted: Wanted
-) -> tuple[
-    dict[str, Columns], Columns, dict[str, AnyArray], dict[str, Columns], tuple[Finding, ...]
-]:
-    """The features, factors, labels and other columns, in the order of the factors' rows."""
-    one_table = not wanted.embedding and any(table is factors for table, _ in features.values())
-    if one_table and reading.factor_columns is None:
-        raise InputError(
-            "There is one table and no factors; give a second one, or name the factors in this "
-            f"one with {spelled('factor_columns')}."
-        )
-    for table in (factors, *(table for table, _ in features.values())):
-        for name in _reserved(reading):
-            table.expose_index(name)
-    tables, drop = [factors, *(table for table, _ in features.values())], wanted.drop
-    homes = {kind: _home(names, tables) for kind, names in wanted.columns.items()}
-    beside = {kind: homes[kind].select(names) for kind, names in wanted.columns.items()}
-    reserved = [*_reserved(reading), *wanted.labels.values()]
+) -> Assembled:
+    """Choose and decode the columns of each part, and line their rows up with the factors'."""
+    assembly = _Assembly([table for table, _ in features.values()], factors, reading, wanted)
+    z = assembly.factors()
+    x = {
+        name: z if given is wanted.embedding else assembly.features(table, given)
+        for name, (table, given) in features.items()
+    }
+    beside = {keyword: assembly.named_columns(keyword) for keyword in wanted.columns}
+    beside |= {keyword: assembly.separate_table(keyword) for keyword in wanted.tables}
+    labels = {keyword: assembly.labels(keyword) for keyword in wanted.labels}
+    return Assembled(x, z, labels, beside, assembly.findings())
 
-    def taken(table: Table) -> list[int]:
-        return [at for kind, own in beside.items() if homes[kind] is table for at in own]
 
-    def decoding(table: Table, kind: str) -> Decoding:
-        if kind not in ("factors", "controls"):
-            return Decoding(f"give {spelled(kind)} numbers")
-        choice = spelled("factor_columns" if kind == "factors" else kind)
-        own = [each for each in declared if each[0] is table]
-        return Decoding(
-            f"choose the {kind} with {choice}",
-            f"name it in {spelled('categorical')}",
-            [at for _, name in own for at in table.select([name])],
-            wanted.like if kind == "factors" else wanted.like_controls,
-            wanted.whole,
-        )
+class _Assembly:
+    """Which columns of the tables are taken, and how each table's rows follow the factors'."""
 
-    holding = [factors, *homes.values(), *(table for table, _ in wanted.tables.values())]
-    classes = reading.categorical or []
-    classes = (
-        [classes] if isinstance(classes, str) and factors.find(classes) is not None else classes
-    )
-    declared = [(_home([name], holding), name) for name in listed(classes)]
-    if wanted.embedding:
-        chosen = _feature_columns(factors, wanted.embedding, reserved, [])
-    else:
-        others = [*map(factors.find, reserved), *taken(factors)]
-        chosen = factors.select(reading.factor_columns, others)
-    own_way = _plain(wanted.embedding) if wanted.embedding else decoding(factors, "factors")
-    z, x = decode(factors, chosen, own_way), {}
-    holders: list[tuple[Table, Ints | None]] = [(factors, None)]
-    for name, (table, given) in features.items():
-        own = _feature_columns(
-            table, given, reserved, [*taken(table), *chosen * (one_table and table is factors)]
-        )
-        if one_table and table is factors and (shared := sorted(set(chosen) & set(own))):
+    def __init__(
+        self, of_features: list[Table], of_factors: Table, reading: Reading, wanted: Wanted
+    ) -> None:
+        self._leader = of_factors
+        self._reading = reading
+        self._wanted = wanted
+        self._one_table = not wanted.embedding and of_factors in of_features
+        if self._one_table and reading.factor_columns is None:
             raise InputError(
-                f"Column {listing(factors.names[at] for at in shared)} is both a feature and a "
+                "There is one table and no factors; give a second one, or name the factors in this "
+                f"one with {spelled('factor_columns')}."
+            )
+        tables = [of_factors, *of_features]
+        for table in tables:
+            for name in _reserved(reading):
+                table.expose_index(name)
+        self._reserved = [*_reserved(reading), *wanted.labels.values()]
+        self._homes = {keyword: _home(names, tables) for keyword, names in wanted.columns.items()}
+        self._named_positions = {
+            keyword: home.select(wanted.columns[keyword]) for keyword, home in self._homes.items()
+        }
+        holders = [of_factors, *self._homes.values(), *(pair[0] for pair in wanted.tables.values())]
+        categories = of_factors.split_names(reading.categorical or [])
+        self._categories = [(_home([name], holders), name) for name in categories]
+        self._factor_positions: list[int] = []
+        # Each table that was read, with its row for each of the factors'. None is in step.
+        self._orders: list[tuple[Table, Ints | None]] = [(of_factors, None)]
+
+    def factors(self) -> Columns:
+        table = self._leader
+        if embedding := self._wanted.embedding:
+            self._factor_positions = _feature_columns(table, embedding, self._reserved, [])
+            return decode(table, self._factor_positions, _plain(embedding))
+        others = [*map(table.find, self._reserved), *self._taken(table)]
+        self._factor_positions = table.select(self._reading.factor_columns, others)
+        return decode(table, self._factor_positions, self._decoding(table, "factors"))
+
+    def features(self, table: Table, given: Given) -> Columns:
+        taken = self._taken(table)
+        factors = self._factor_positions if self._one_table and table is self._leader else []
+        positions = _feature_columns(table, given, self._reserved, [*taken, *factors])
+        if shared := sorted(set(factors) & set(positions)):
+            raise InputError(
+                f"Column {listing(table.names[at] for at in shared)} is both a feature and a "
                 "factor; list it only once."
             )
-        how = (
-            replace(reading, ids=None) if given.option == "layers" else reading
-        )  # they are in step
-        if given is wanted.embedding:
-            x[name] = z
-            continue
-        x[name], order = _in_order(table, own, _plain(given), factors, how, drop, taken(table))
-        holders.append((table, order))
-    found, more = {}, {}
-    for kind, own in beside.items():
-        more[kind] = decode(homes[kind], own, decoding(homes[kind], kind))
-        order = next(order for table, order in holders if table is homes[kind])
-        more[kind] = more[kind] if order is None else more[kind].take(order)
-    for kind, (table, given) in wanted.tables.items():
-        own = _feature_columns(table, given, reserved, [])
-        more[kind], order = _in_order(table, own, decoding(table, kind), factors, reading, drop)
-        holders.append((table, order))
-    for kind, name in wanted.labels.items():
-        table, order = next(
-            (each for each in holders if each[0].find(name) is not None), holders[0]
-        )
-        values = _labels(factors if kind == "ids" else table, name, drop)
-        if kind in ("groups", "repeats") and all(
-            _WHOLE.fullmatch(each or "") for each in set(values.tolist())
-        ):
+        ids = None if given.option == "layers" else self._reading.ids  # layers are in step
+        reading = replace(self._reading, ids=ids)
+        return self._lined_up(table, positions, _plain(given), reading, taken)
+
+    def named_columns(self, keyword: str) -> Columns:
+        home = self._homes[keyword]
+        columns = decode(home, self._named_positions[keyword], self._decoding(home, keyword))
+        order = next(order for table, order in self._orders if table is home)
+        return columns if order is None else columns.take(order)
+
+    def separate_table(self, keyword: str) -> Columns:
+        table, given = self._wanted.tables[keyword]
+        positions = _feature_columns(table, given, self._reserved, [])
+        return self._lined_up(table, positions, self._decoding(table, keyword), self._reading)
+
+    def labels(self, keyword: str) -> AnyArray:
+        name = self._wanted.labels[keyword]
+        holders = ((table, order) for table, order in self._orders if table.find(name) is not None)
+        table, order = next(holders, self._orders[0])
+        if keyword == "ids":
+            return _labels(self._leader, name, self._wanted.drop)
+        values = _labels(table, name, self._wanted.drop)
+        if keyword in ("groups", "repeats") and _are_whole_numbers(values):
             values = values.astype(np.int64)  # a splitter then orders them as numbers
-        found[kind] = values if order is None or kind == "ids" else values[order]
-    paired = (table for table, order in holders[1:] if order is None and table is not factors)
-    findings = next(filter(None, (_index_order(each, factors) for each in paired)), ())
-    return x, z, found, more, findings
+        return values if order is None else values[order]
+
+    def findings(self) -> tuple[Finding, ...]:
+        for table, order in self._orders:
+            by_position = order is None and table is not self._leader
+            if by_position and (findings := _index_order(table, self._leader)):
+                return findings
+        return ()
+
+    def _lined_up(
+        self,
+        table: Table,
+        positions: list[int],
+        how: Decoding,
+        reading: Reading,
+        others: Sequence[int] = (),
+    ) -> Columns:
+        drop = self._wanted.drop
+        columns, order = _in_order(table, positions, how, self._leader, reading, drop, others)
+        self._orders.append((table, order))
+        return columns
+
+    def _taken(self, table: Table) -> list[int]:
+        """Its columns that a keyword names."""
+        keywords = (keyword for keyword, home in self._homes.items() if home is table)
+        return [at for keyword in keywords for at in self._named_positions[keyword]]
+
+    def _decoding(self, table: Table, keyword: str) -> Decoding:
+        """Only factors and controls may hold categories."""
+        if keyword not in ("factors", "controls"):
+            return Decoding(f"give {spelled(keyword)} numbers")
+        is_factors = keyword == "factors"
+        choice = spelled("factor_columns" if is_factors else keyword)
+        categories = [name for home, name in self._categories if home is table]
+        return Decoding(
+            leave_out=f"choose the {keyword} with {choice}",
+            declare=f"name it in {spelled('categorical')}",
+            declared=table.select(categories),
+            like=self._wanted.like if is_factors else self._wanted.like_controls,
+            whole=self._wanted.whole,
+        )
+
+
+def _are_whole_numbers(texts: AnyArray) -> bool:
+    return all(_WHOLE.fullmatch(text or "") for text in set(texts.tolist()))
 
 
 def _home(names: Names, tables: Sequence[Table]) -> Table:
@@ -137,32 +193,35 @@ def _home(names: Names, tables: Sequence[Table]) -> Table:
     return tables[0]
 
 
-def _index_order(*tables: Table) -> tuple[Finding, ...]:
-    ours = tables[0].row_labels() if not tables[0].streaming else None
-    theirs = None if ours is None else tables[1].row_labels()
-    if ours is None or theirs is None or (type(ours) is type(theirs) and ours.equals(theirs)):
+def _index_order(table: Table, leader: Table) -> tuple[Finding, ...]:
+    index = None if table.streaming else table.row_labels()
+    leading = None if index is None else leader.row_labels()
+    if index is None or leading is None or (type(index) is type(leading) and index.equals(leading)):
         return ()
-    return same_labels(*([str(cell) for cell in each.to_pylist()] for each in (ours, theirs)))
+    return same_labels([*map(str, index.to_pylist())], [*map(str, leading.to_pylist())])
 
 
 def line_up(tables: Sequence[tuple[Table, Given]], reading: Reading, drop: bool) -> list[Columns]:
-    """The same with no factors. Columns that are factors elsewhere are still no features."""
-    first, found = tables[0][0], []
-    if isinstance(reading.ids, str) and _find(first, reading.ids) is None:
+    """Sets of features with no factors, in the order of the first one's rows.
+
+    Columns that are factors elsewhere are still no features.
+    """
+    leader = tables[0][0]
+    if isinstance(reading.ids, str) and _find(leader, reading.ids) is None:
         reading = replace(reading, ids=None)
+    lined_up = []
     for table, given in tables:
         factors = [_find(table, name) for name in listed(reading.factor_columns or [])]
-        own = _feature_columns(table, given, _reserved(reading), factors)
-        found.append(_in_order(table, own, _plain(given), first, reading, drop)[0])
-    return found
+        positions = _feature_columns(table, given, _reserved(reading), factors)
+        columns, _ = _in_order(table, positions, _plain(given), leader, reading, drop)
+        lined_up.append(columns)
+    return lined_up
 
 
 def _reserved(reading: Reading) -> list[str]:
-    return [
-        name
-        for name in (reading.groups, reading.ids, reading.input_column)
-        if isinstance(name, str)
-    ]
+    """The names of the columns that are neither features nor factors."""
+    given = reading.groups, reading.ids, reading.input_column
+    return [name for name in given if isinstance(name, str)]
 
 
 def _plain(given: Given) -> Decoding:
@@ -187,13 +246,18 @@ def _in_order(
     if isinstance(name := reading.ids, str):
         ids = _labels(leader, name, drop)
         if _find(table, name) is not None:
-            x = x.take(order := join(table, _labels(table, name, True), leader, ids, drop))
+            order = join(table, _labels(table, name, may_lack=True), leader, ids, drop)
+            x = x.take(order)
             if (order < 0).any() and not isinstance(x.matrix, Lazy):  # -1 is a missing row
                 x = replace(x, matrix=_blanked(x.matrix, order < 0))
             return x, order
-        taken = {*chosen, *others, *(_find(table, each) for each in _reserved(reading))}
-        spare = [n for at, n in enumerate(table.names) if at not in taken and not n.isdigit()]
-        if spare := [each for each in spare if each not in table.index_names]:
+        taken = {*chosen, *others, *(_find(table, reserved) for reserved in _reserved(reading))}
+        spare = [
+            other
+            for at, other in enumerate(table.names)
+            if at not in taken and not other.isdigit() and other not in table.index_names
+        ]
+        if spare:
             raise InputError(
                 f"{table.source} has no column {name!r} to join on, and the ids need the same "
                 f"name in both tables; {suggestion(name, spare)}"

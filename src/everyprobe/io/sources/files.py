@@ -37,16 +37,14 @@ class Files:
     def of(cls, given: PathLike) -> "Files":
         text = str(Path(given).expanduser())
         # A name may hold a colon itself, so the longest one that exists wins.
-        for end in [len(text), *(at for at in range(len(text) - 1, 0, -1) if text[at] == ":")]:
+        colons = [at for at in range(1, len(text)) if text[at] == ":"]
+        for end in [len(text), *reversed(colons)]:
             path = Path(text[:end])
             key = text[end + 1 :] or None
             if layers := listed_layers(path):
-                return cls(
-                    own := one_layer(path, layers, key),
-                    (own,),
-                    None,
-                    f"{path.name}:{key}" if key else path.name,
-                )
+                layer = one_layer(path, layers, key)
+                title = f"{path.name}:{key}" if key else path.name
+                return cls(layer, (layer,), key=None, title=title)
             if paths := _files(path):
                 return cls(path, tuple(paths), key)
         problem = "matches no file" if glob.has_magic(text) else "does not exist"
@@ -55,8 +53,11 @@ class Files:
     @staticmethod
     def are_named_by(text: str) -> bool:
         """Whether text that could name columns has a file's suffix, or is a folder's path."""
-        suffixed = any(Path(each).suffix.lower() in by_suffix() for each in text.split(":"))
-        return suffixed or (len(Path(text).parts) + text.endswith("/") > 1 and Path(text).exists())
+        if any(Path(part).suffix.lower() in by_suffix() for part in text.split(":")):
+            return True
+        path = Path(text)
+        n_parts = len(path.parts) + 1 if text.endswith("/") else len(path.parts)
+        return n_parts > 1 and path.exists()
 
     @property
     def name(self) -> str:
@@ -69,19 +70,22 @@ class Files:
 
     def read(self, reading: Reading, stream_above: float = math.inf) -> Table:
         """A table of more bytes than `stream_above` is streamed, if its format allows it."""
-        kind, sharded = _format(self.paths[0]), self.paths != (self.path,)
+        kind = _format(self.paths[0])
+        sharded = self.paths != (self.path,)
         may_stream = stream_above < math.inf and kind.streams
         for path in self.paths:
             check_readable(path)
         if (sharded or kind.scanned) and not may_stream:
             check_unpacked_size(self, sum(path.stat().st_size for path in self.paths))
-        shards, n_bytes = list[Table](), 0
+        shards: list[Table] = []
+        n_bytes = 0
         for path in self.paths:
             shards.append(kind.read(path, self.key, reading))
-            if may_stream and (n_bytes := n_bytes + shards[-1].n_bytes) > stream_above:
+            n_bytes += shards[-1].n_bytes
+            if may_stream and n_bytes > stream_above:
                 shards[-1].forget()
         if self.path.is_dir() and self.key is None and not isinstance(shards[0], ArrayTable):
-            _add_partitions([each.relative_to(self.path) for each in self.paths], shards)
+            _add_partitions([path.relative_to(self.path) for path in self.paths], shards)
         table = ShardedTable(str(self), shards) if sharded else shards[0]
         table.streaming = may_stream and table.n_bytes > stream_above
         for shard in shards:
@@ -95,10 +99,10 @@ def _files(path: Path) -> list[Path]:
     if (path / "state.json").is_file() and (listed := _saved_to_disk(path)):
         return listed
     if path.is_dir():
-        found = [each for each in _within(path) if _is_shard(each)]
+        files = [file for file in _within(path) if _is_shard(file)]
         # Text beside other files is a README or a log.
-        found = [each for each in found if each.suffix.lower() not in (".txt", ".dat")] or found
-        if not found:
+        files = [file for file in files if file.suffix.lower() not in (".txt", ".dat")] or files
+        if not files:
             raise InputError(
                 f"The folder {path} holds no file of rows; name the files, or give a pattern "
                 f"such as '{path}/**/*.parquet'."
@@ -107,40 +111,44 @@ def _files(path: Path) -> list[Path]:
         return [path]
     else:
         matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
-        found = [each for each in map(Path, matches) if each.is_file()]
-    if len(kinds := sorted({_format(each).name for each in found})) > 1:
+        files = [match for match in map(Path, matches) if match.is_file()]
+    if len(formats := sorted({_format(file).name for file in files})) > 1:
         raise InputError(
-            f"{path} holds files of several formats ({listing(kinds)}); give a pattern that "
-            f"matches the shards alone, such as '{found[0].with_name('*' + found[0].suffix)}'."
+            f"{path} holds files of several formats ({listing(formats)}); give a pattern that "
+            f"matches the shards alone, such as '{files[0].with_name('*' + files[0].suffix)}'."
         )
-    if path.is_dir() and any(each.parent != path for each in found):
-        return sorted(found, key=str)  # as pyarrow.dataset and pandas order Hive's partitions
-    return sorted(found, key=lambda each: natural_key(str(each)))
+    if path.is_dir() and any(file.parent != path for file in files):
+        return sorted(files, key=str)  # as pyarrow.dataset and pandas order Hive's partitions
+    return sorted(files, key=lambda file: natural_key(str(file)))
 
 
 def _saved_to_disk(folder: Path) -> list[Path]:
     """Hugging Face's datasets lists the shards, and leaves its caches beside them."""
     try:
-        return [
-            folder / each["filename"]
-            for each in json.loads((folder / "state.json").read_bytes())["_data_files"]
-        ]
+        state = json.loads((folder / "state.json").read_bytes())
+        return [folder / shard["filename"] for shard in state["_data_files"]]
     except (ValueError, LookupError, TypeError):
         return []  # some other program's file
 
 
 def _within(folder: Path) -> Iterator[Path]:
     """Its files, and those of its Hive partitions, which are folders such as year=2024."""
-    for each in folder.iterdir():
-        yield from _within(each) if each.is_dir() and "=" in each.name else [each]
+    for path in folder.iterdir():
+        if path.is_dir() and "=" in path.name:
+            yield from _within(path)
+        else:
+            yield path
 
 
 def _add_partitions(paths: Sequence[Path], shards: Sequence[Table]) -> None:
     """A column for each key of the folders' names, of whole numbers or else of text."""
-    keys = [dict(part.split("=", 1) for part in path.parent.parts if "=" in part) for path in paths]
-    for name in dict.fromkeys(name for own in keys for name in own):
-        texts = (unquote(own.get(name, _HIVE_NULL)) for own in keys)
-        values = pa.array([None if each == _HIVE_NULL else each for each in texts], pa.string())
+    partitions = [
+        dict(folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+        for path in paths
+    ]
+    for name in dict.fromkeys(name for partition in partitions for name in partition):
+        texts = (unquote(partition.get(name, _HIVE_NULL)) for partition in partitions)
+        values = pa.array([None if text == _HIVE_NULL else text for text in texts], pa.string())
         with suppress(pa.ArrowInvalid):
             values = values.cast(pa.int32())
         for shard, value in zip(shards, values, strict=True):
@@ -157,6 +165,6 @@ def _format(path: Path) -> Format:
     if path.suffix.lower() in _PICKLES:
         refuse_pickle(path)
     if path.suffix.lower() not in by_suffix():
-        names = ", ".join(dict.fromkeys(each.name for each in by_suffix().values()))
+        names = ", ".join(dict.fromkeys(kind.name for kind in by_suffix().values()))
         raise InputError(f"{path} is in none of the formats that are read; save it as {names}.")
     return by_suffix()[path.suffix.lower()]

@@ -42,10 +42,12 @@ def as_sparse(data: Any, role: str) -> Sparse | None:
         from scipy.sparse import coo_array
 
         data = data.detach().cpu().to_sparse().coalesce()
-        places, values = data.indices().numpy(), from_torch(data.values())
+        places = data.indices().numpy()
+        values = from_torch(data.values())
         if values.ndim > 1:  # only its rows are sparse
-            found = coo_array(values.reshape(len(values), -1))
-            places, values = np.array([places[0][found.row], found.col]), found.data
+            cells = coo_array(values.reshape(len(values), -1))
+            places = np.array([places[0][cells.row], cells.col])
+            values = cells.data
         columns = places[1:].sum(axis=0)  # all but one of these axes have a length of 1
         data = coo_array((values, (places[0], columns)), _shape(data, role))
     elif not (scipy and scipy.issparse(data)):
@@ -62,8 +64,7 @@ def _on_device(data: Any) -> OnDevice | None:
     if torch and isinstance(data, torch.Tensor):
         if data.device.type in HOST_DEVICES or data.is_complex():
             return None
-        narrow = data.is_floating_point() and data.element_size() < 4
-        kind = "float32" if narrow else str(data.dtype).removeprefix("torch.")
+        kind = "float32" if _is_narrow(data) else str(data.dtype).removeprefix("torch.")
         return _matrix(data.detach(), np.dtype(kind), from_torch)
     if jax and isinstance(data, jax.Array) and not isinstance(data, jax.core.Tracer):
         first, *others = data.devices()
@@ -79,9 +80,14 @@ def _matrix(array: Any, dtype: np.dtype[Any], to_host: Any) -> OnDevice | None:
     return OnDevice(array.reshape(_shape(array, "the array")), dtype, to_host)
 
 
+def _is_narrow(tensor: Any) -> bool:
+    return bool(tensor.is_floating_point() and tensor.element_size() < 4)
+
+
 def from_torch(tensor: Any) -> AnyArray:
-    narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
-    return np.asarray((tensor.detach().float() if narrow else tensor).numpy(force=True))
+    if _is_narrow(tensor):  # NumPy has no bfloat16
+        tensor = tensor.detach().float()
+    return np.asarray(tensor.numpy(force=True))
 
 
 def from_jax(array: Any) -> AnyArray:
@@ -90,7 +96,10 @@ def from_jax(array: Any) -> AnyArray:
 
 class DaskRows(Lazy):
     def __init__(self, array: Any, source: str) -> None:
-        self.array, self.source, self.shape, self.dtype = array, source, array.shape, array.dtype
+        self.array = array
+        self.source = source
+        self.shape = array.shape
+        self.dtype = array.dtype
 
     def pieces(self) -> Iterator[AnyArray]:
         for start, stop in pairwise([*self.seams(), len(self)]):

@@ -6,21 +6,27 @@ from typing import Any
 import narwhals as nw
 
 from everyprobe.core.errors import Finding
+from everyprobe.io.tables.row_order import is_reordered
 
 
 def index_order(*given: Any) -> tuple[Finding, ...]:
     """Of the pandas frames and series among these."""
-    kinds = nw.dependencies.is_pandas_dataframe, nw.dependencies.is_pandas_series
-    indexed = [
-        each for each in given if hasattr(each, "iloc") and any(kind(each) for kind in kinds)
-    ]
-    others = (each.index for each in indexed[1:] if not each.index.equals(indexed[0].index))
-    return next(filter(None, (same_labels([*indexed[0].index], [*each]) for each in others)), ())
+    indexes = [data.index for data in given if _is_pandas(data)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and (findings := same_labels([*indexes[0]], [*index])):
+            return findings
+    return ()
 
 
-def same_labels(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Finding, ...]:
+def _is_pandas(data: Any) -> bool:
+    if not hasattr(data, "iloc"):
+        return False
+    return nw.dependencies.is_pandas_dataframe(data) or nw.dependencies.is_pandas_series(data)
+
+
+def same_labels(first: Sequence[Any], second: Sequence[Any]) -> tuple[Finding, ...]:
     """Either order may be the right one, so this warns and moves nothing."""
-    if ours == theirs or set(ours) != set(theirs) or len(set(ours)) < len(ours):
+    if not is_reordered(first, second):
         return ()
     return (
         Finding(

@@ -18,22 +18,22 @@ def read_instruments(folder: Path, rate: int, n_samples: int) -> dict[str, Float
     """The first samples of each instrument: its files end to end, each without leading silence."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give one that holds a folder per instrument.")
-    folders = [each for each in _visible(folder) if each.is_dir()]
+    folders = [path for path in _visible(folder) if path.is_dir()]
     if len(folders) < 2:
         raise InputError(
             f"{folder} needs a folder for each of two or more instruments, such as "
             f"{folder / 'piano'}; move the recordings into those."
         )
-    return {each.name: _instrument(each, rate, n_samples) for each in folders}
+    return {path.name: _instrument(path, rate, n_samples) for path in folders}
 
 
 def _visible(folder: Path) -> list[Path]:
-    shown = (each for each in folder.iterdir() if not each.name.startswith((".", "__")))
-    return sorted(shown, key=lambda each: natural_key(each.name))
+    shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+    return sorted(shown, key=lambda path: natural_key(path.name))
 
 
 def _instrument(folder: Path, rate: int, n_samples: int) -> Floats:
-    files = [each for each in _visible(folder) if each.suffix.lower() in SUFFIXES]
+    files = [path for path in _visible(folder) if path.suffix.lower() in SUFFIXES]
     if not files:
         raise InputError(
             f"{folder} holds no sound file; add one ({', '.join(SUFFIXES)}), or move the folder."
@@ -49,16 +49,17 @@ def _instrument(folder: Path, rate: int, n_samples: int) -> Floats:
     )
 
 
-def _audible(path: Path, rate: int, most: int) -> Floats:
+def _audible(path: Path, rate: int, n_samples: int) -> Floats:
     from scipy.signal import resample_poly  # slow to import
 
-    samples, own_rate = read_audio(path, _SEARCHED_SECONDS)
+    samples, file_rate = read_audio(path, _SEARCHED_SECONDS)
     if not np.isfinite(samples).all():
         raise InputError(f"{path} holds samples that are not numbers; save it again as WAV.")
-    mono, size = samples.mean(axis=1), max(round(_FRAME_SECONDS * own_rate), 2)
-    levels = mono[: len(mono) - len(mono) % size].reshape(-1, size).std(axis=1)
+    mono = samples.mean(axis=1)
+    frame = max(round(_FRAME_SECONDS * file_rate), 2)
+    levels = mono[: len(mono) - len(mono) % frame].reshape(-1, frame).std(axis=1)
     if not levels.any():
         return np.empty(0)
-    first = size * int(np.argmax(levels >= _SILENCE * levels.max()))
-    kept = mono[first : first + own_rate * (most // rate + 2)]
-    return np.asarray(resample_poly(kept - kept.mean(), rate, own_rate))
+    first = frame * int(np.argmax(levels >= _SILENCE * levels.max()))
+    kept = mono[first : first + file_rate * (n_samples // rate + 2)]
+    return np.asarray(resample_poly(kept - kept.mean(), rate, file_rate))

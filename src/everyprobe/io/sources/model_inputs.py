@@ -34,14 +34,15 @@ def read_inputs(given: Any, reading: Reading, factors: Any = None) -> Any:
     """A table's column, in the order of the factors if ids join the two. Else, `given` itself."""
     name = reading.input_column
     if name is None and is_path(given):
-        if found := _media(Path(given)):
-            return found
-        if not Path(given).exists():
+        path = Path(given)
+        if media := _media(path):
+            return media
+        if not path.exists():
             raise InputError(f"{given} does not exist; check the path, or pass a list of inputs.")
-        if Path(given).suffix.lower() == ".npy":
-            return _mapped(Path(given))
-        if Path(given).suffix.lower() == ".txt":
-            return _lines(Path(given), reading.encoding)
+        if path.suffix.lower() == ".npy":
+            return _mapped(path)
+        if path.suffix.lower() == ".txt":
+            return _lines(path, reading.encoding)
     if name is None and not (is_path(given) or hasattr(given, "columns")):
         return given
     reader = Reader(reading)
@@ -54,9 +55,11 @@ def read_inputs(given: Any, reading: Reading, factors: Any = None) -> Any:
     values = labels(table, offered[0] if name is None else table.require(name))
     order: Ints = np.arange(len(values))
     if isinstance(ids := reading.ids, str) and factors is not None:
-        other = reader.table(factors, "the factors")
-        if other is not table and (own := table.find(ids)) is not None:
-            order = join(table, labels(table, own), other, labels(other, other.require(ids)), False)
+        leader = reader.table(factors, "the factors")
+        if leader is not table and (id_position := table.find(ids)) is not None:
+            input_ids = labels(table, id_position)
+            factor_ids = labels(leader, leader.require(ids))
+            order = join(table, input_ids, leader, factor_ids, drop=False)
     cells = Cells(values[order].tolist())
     cells.folder = Files.of(given).paths[0].parent if is_path(given) else Path()
     cells.place = lambda row: f"{table.place(int(order[row]))} of {table.source}"
@@ -68,29 +71,33 @@ def saved_layers(given: Any) -> dict[str, Any] | None:
     if is_path(given):
         path = Path(given)
         if path.is_dir() and not (path / "config.json").exists():
-            files = sorted(path.iterdir(), key=lambda each: natural_key(each.name))
-            own = {each.stem: each for each in files if each.suffix.lower() in by_suffix()}
-            return dict(listed_layers(path) or own) or None
-        if path.suffix.lower() not in (".npy", ".npz") or not Files.of(path):
+            files = sorted(path.iterdir(), key=lambda file: natural_key(file.name))
+            by_stem = {file.stem: file for file in files if file.suffix.lower() in by_suffix()}
+            return listed_layers(path) or by_stem or None
+        if path.suffix.lower() not in (".npy", ".npz"):
             return None
+        Files.of(path)  # it refuses a path that names no file
         given = _mapped(path)
-        if isinstance(given, Mapping) and len(given) > 1:
-            return {name: f"{path}:{name}" for name in given}
-        given = next(iter(given.values())) if isinstance(given, Mapping) else given
+        if isinstance(given, Mapping):
+            if len(given) > 1:
+                return {name: f"{path}:{name}" for name in given}
+            given = next(iter(given.values()))
     if isinstance(given, Mapping):
-        return {str(name): each for name, each in given.items()}
+        return {str(name): layer for name, layer in given.items()}
     if hasattr(given, "shape") and len(given.shape) != 3:
         raise InputError(
             f"The saved layers have shape {tuple(given.shape)}; give (layers, rows, features)."
         )
     stacked = hasattr(given, "shape") or isinstance(given, list | tuple)
-    return {str(at): each for at, each in enumerate(given)} if stacked else None
+    return {str(at): layer for at, layer in enumerate(given)} if stacked else None
 
 
 def _media(path: Path) -> list[Path]:
-    found = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path)))  # noqa: PTH207
-    own = (each for each in found if each.suffix.lower() in (*IMAGES, *audio.SUFFIXES))
-    return sorted((e for e in own if e.name[0] != "."), key=lambda each: natural_key(str(each)))
+    """The images and sound files in a folder, or that a pattern matches."""
+    files = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path)))  # noqa: PTH207
+    visible = (file for file in files if not file.name.startswith("."))
+    media = (file for file in visible if file.suffix.lower() in (*IMAGES, *audio.SUFFIXES))
+    return sorted(media, key=lambda file: natural_key(str(file)))
 
 
 def _mapped(path: Path) -> Any:
@@ -105,5 +112,6 @@ def _lines(path: Path, encoding: str) -> Cells:
         raise InputError(
             f"{path} is not {encoding} text; name its encoding with {spelled('encoding')}."
         ) from None
-    cells.folder, cells.place = path.parent, lambda row: f"on line {row + 1} of {path}"
+    cells.folder = path.parent
+    cells.place = lambda row: f"on line {row + 1} of {path}"
     return cells

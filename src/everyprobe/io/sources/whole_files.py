@@ -6,7 +6,7 @@ from everyprobe.io.paths import PathLike
 from everyprobe.io.sources.assembly import Wanted, assemble, line_up
 from everyprobe.io.sources.files import Files
 from everyprobe.io.sources.given import Given
-from everyprobe.io.tables.decoding import has_numbers, labels
+from everyprobe.io.tables.decoding import is_mostly_numbers, labels
 from everyprobe.io.tables.table import Table
 from everyprobe.rows import Columns, Schema
 
@@ -17,7 +17,7 @@ def read_as_features(path: PathLike, role: str) -> Columns:
 
 def read_as_factors(path: PathLike, like: Schema | None) -> Columns:
     table = Files.of(path).read(Reading())
-    factors = assemble({}, table, Reading(), Wanted({}, {}, {}, like, None, False, True, None))[1]
+    factors = assemble({}, table, Reading(), Wanted(like=like)).factors
     table.tell_notes()
     return factors
 
@@ -26,7 +26,7 @@ def read_as_array(path: PathLike, role: str) -> AnyArray:
     """A file's numbers as a matrix, or its only column as a vector of numbers or of labels."""
     table = Files.of(path).read(Reading())
     positions = table.select(None)
-    if len(positions) == 1 and not has_numbers(table, positions[0], 0.5):
+    if len(positions) == 1 and not is_mostly_numbers(table, positions[0]):
         return labels(table, positions[0])
     values = _features_of(table, Given(path, role)).values
     return values[:, 0] if values.shape[1] == 1 else values

@@ -19,7 +19,7 @@ from everyprobe.rows import Indirect, Matrix, positions_in
 from everyprobe.rows.lazy import Part, Parts
 from everyprobe.rows.matrices import matrix_shape
 
-_PIECE_VALUES = 2**22
+_PIECE_VALUES = 2**22  # that are read at a time
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Stored:
     load: Callable[[], Matrix]
     read: Callable[[int, int], Iterator[AnyArray]] | None = None  # some rows, piece by piece
     mapped: bool = False  # whether loading takes no memory
-    seekable: bool = True
+    seekable: bool = True  # whether reading can start at any row
 
     @property
     def n_bytes(self) -> int:
@@ -52,12 +52,15 @@ def refuse_pickle(source: object) -> NoReturn:
 def array_column(values: AnyArray, role: str) -> Column:
     """A vector of any type, or a matrix of numbers, as one column of a table."""
     if values.ndim == 1 and values.dtype.kind in "OUST":
-        cells = values.tolist()
-        return column_of([c.decode(errors="replace") if isinstance(c, bytes) else c for c in cells])
+        return column_of([_decoded(cell) for cell in values.tolist()])
     shape = matrix_shape(values.shape, role)
     values = as_numbers(values.reshape(shape if shape[1] > 1 else -1), role)
     flat = pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).ravel())
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def _decoded(cell: Any) -> Any:
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else cell
 
 
 class ArrayTable(Table):
@@ -66,19 +69,23 @@ class ArrayTable(Table):
     def __init__(
         self, source: str, key: str, array: Stored, beside: Mapping[str, Stored] | None = None
     ) -> None:
-        self._array, self._beside = array, list((beside or {}).values())
+        beside = beside or {}
+        self._array = array
+        self._beside = list(beside.values())
         self._width = matrix_shape(array.shape, source)[1]
         check_column_count(source, self._width)
         self.named = bool(key) and len(array.shape) == 1
         names = [key] if self.named else [str(at) for at in range(self._width)]
-        super().__init__(source, [*names, *(beside or {})], array.shape[0])
-        self.offered, self.n_bytes = self.offered[: self._width], array.n_bytes
+        super().__init__(source, [*names, *beside], array.shape[0])
+        self.offered = self.offered[: self._width]
+        self.n_bytes = array.n_bytes
         self.mapped = array.mapped
 
     def matrix(self, positions: Sequence[int]) -> Matrix | None:
         if not self._is_numeric(positions):
             return None
-        values, subset = self._values, self._subset(positions)
+        values = self._values
+        subset = self._subset(positions)
         if isinstance(values, Indirect):
             return values if subset is None else values.select(subset)
         return _chosen(values, subset, self.source)
@@ -88,19 +95,19 @@ class ArrayTable(Table):
         if not (array.read and self._is_numeric(positions)):
             return None
         read = partial(_read, array.read, self._subset(positions), self.source)
-        kind = as_numbers(_as_matrix(np.empty((1, 1), array.dtype)), self.source).dtype
+        dtype = as_numbers(_as_matrix(np.empty((1, 1), array.dtype)), self.source).dtype
         part = Part(read, 0, self.n_rows, None if array.seekable else (0,))
-        return Parts([part], len(positions), kind.newbyteorder("="), self.source)
+        return Parts([part], len(positions), dtype.newbyteorder("="), self.source)
 
     def stored(self, positions: Sequence[int]) -> list[Column]:
         return [self._column(at) for at in positions]
 
     def _column(self, position: int) -> Column:
-        if position >= self._width:
-            return array_column(
-                np.asarray(self._beside[position - self._width].load()), self.source
-            )
-        return array_column(self._values[:, [position]][:, 0], self.source)
+        if position < self._width:
+            values = self._values[:, [position]][:, 0]
+        else:
+            values = np.asarray(self._beside[position - self._width].load())
+        return array_column(values, self.source)
 
     def holds_vectors(self, position: int) -> bool:
         return False
@@ -143,7 +150,8 @@ def _read(
 
 def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -> Table:
     name = _choose(path, key, arrays)
-    array, source = arrays[name], f"{path}:{name}" if key else str(path)
+    array = arrays[name]
+    source = f"{path}:{name}" if key else str(path)
     if array.dtype.hasobject and not array.dtype.metadata and not array.dtype.names:
         refuse_pickle(source)
     if array.dtype.names and len(array.shape) == 1:
@@ -153,9 +161,9 @@ def table_of_arrays(path: Path, key: str | None, arrays: Mapping[str, Stored]) -
         columns = [array_column(records[field], source) for field in fields]
         return LoadedTable(source, fields, columns)
     beside = {
-        other: each
-        for other, each in arrays.items()
-        if other != name and each.shape == array.shape[:1] and each.dtype.kind in "fiubUS"
+        other: vector
+        for other, vector in arrays.items()
+        if other != name and vector.shape == array.shape[:1] and vector.dtype.kind in "fiubUS"
     }
     return ArrayTable(source, name, array, beside)
 

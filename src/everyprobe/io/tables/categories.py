@@ -15,7 +15,7 @@ from everyprobe.io.tables.table import Column
 from everyprobe.rows.levels import check_holds_classes, level_of
 from everyprobe.rows.natural_sort import natural_key
 
-_LEAST_IDS = 100
+_LEAST_IDS = 100  # rows, from which a value of its own in each marks a column of ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +48,23 @@ def inferred(
     counts = _counts(text)
     if remedies:
         check_holds_classes(where, counts, *remedies)
-    levels = level_of(counts) or {each: each for each in if_empty}
+    levels = level_of(counts) or {label: label for label in if_empty}
     return replace(_coded(where, text, levels), spellings=dict(counts))
 
 
 def _counts(text: Column) -> Counter[str]:
-    found = pc.value_counts(text)
-    labels, counts = (found.field(name).to_pylist() for name in ("values", "counts"))
-    return Counter({label: n for label, n in zip(labels, counts, strict=True) if label})
+    tally = pc.value_counts(text)
+    labels = tally.field("values").to_pylist()
+    counts = tally.field("counts").to_pylist()
+    return Counter({label: count for label, count in zip(labels, counts, strict=True) if label})
 
 
 def _coded(where: str, text: Column, levels_by_label: Mapping[str, str]) -> Category:
     distinct = set(levels_by_label.values())
     check_level_count(where, len(distinct), len(text))
     levels = sorted(distinct, key=natural_key)
-    place = {level: at for at, level in enumerate(levels)}
-    codes = np.array([*(place[level] for level in levels_by_label.values()), -1])
-    found = pc.fill_null(pc.index_in(text, pa.array(list(levels_by_label), pa.string())), -1)
-    return Category(levels, codes[np.asarray(found)])
+    code_of_level = {level: code for code, level in enumerate(levels)}
+    # The last entry serves the cells that have no label.
+    code_of_label = np.array([*(code_of_level[level] for level in levels_by_label.values()), -1])
+    label_of_row = pc.index_in(text, pa.array(list(levels_by_label), pa.string()))
+    return Category(levels, code_of_label[np.asarray(pc.fill_null(label_of_row, -1))])

@@ -15,13 +15,16 @@ _PIECE_VALUES = 2**21
 def rejoined(
     bands: Iterable[Iterable[AnyArray]], widths: Sequence[int], n_rows: int, dtype: np.dtype[Any]
 ) -> Iterator[AnyArray]:
-    """Each band gives all the rows of its own columns, in pieces."""
+    """Each band gives all the rows of its own columns, in pieces.
+
+    The file holds one band after another, each row by row.
+    """
     step = _PIECE_VALUES // sum(widths) + 1
-    firsts = np.cumsum([0, *widths[:-1]]).tolist()
+    first_columns = np.cumsum([0, *widths[:-1]]).tolist()
     with _written(bands, dtype, n_rows * sum(widths) * dtype.itemsize) as file:
         for start in range(0, n_rows, step):
             parts = [np.empty((min(step, n_rows - start), width), dtype) for width in widths]
-            for part, first in zip(parts, firsts, strict=True):
+            for part, first in zip(parts, first_columns, strict=True):
                 file.seek((first * n_rows + start * part.shape[1]) * dtype.itemsize)
                 file.readinto(part)  # type: ignore[attr-defined]
             yield np.hstack(parts)

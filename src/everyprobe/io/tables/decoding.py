@@ -1,6 +1,6 @@
 """A table's columns as a numeric matrix, or as labels."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -13,70 +13,85 @@ import pyarrow.compute as pc
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.options import spelled
-from everyprobe.core.types import AnyArray, Mask
+from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.tables import categories, numbers
 from everyprobe.io.tables.categories import Category
-from everyprobe.io.tables.table import Column, Table, is_list
+from everyprobe.io.tables.table import Column, Table, chunks_of, is_absent, is_list
 from everyprobe.rows import Columns, Matrix, Schema
 
 _MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-", "."])
 _LEAST_ROWS_OF_A_TOTAL = 6
+_SHOWN_CHARACTERS = 40  # of a cell, in an error
 
 
 @dataclass(frozen=True)
 class Decoding:
     """How to take the columns, with the remedies that suit the caller."""
 
-    leave_out: str
-    declare: str | None = None  # None where categories have no place
-    declared: Collection[int] = ()
+    leave_out: str  # how the user can leave a column out
+    declare: str | None = None  # how to declare a category; None where categories have no place
+    declared: Collection[int] = ()  # the positions of the columns that are declared so
     like: Schema | None = None  # what is a category there is one here
     whole: bool = True  # False for a batch, which is too few rows to tell classes from ids
 
 
 def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
-    """Missing values become NaN."""
-    names = [table.names[at] for at in positions]
+    """These columns as one matrix, with categories one-hot. Missing values become NaN."""
     if not table.n_rows:
         raise InputError(f"{table.source} holds no rows; check it.")
-    known = (
-        {table.find(name): name for name in set(how.like.categories.values())} if how.like else {}
-    )
-    how = replace(how, declared={*how.declared, *(table.classes if how.declare else ())})
-    if not set(positions) & {*how.declared, *known}:
-        lengths = [table.vector_length(at) if table.streaming else 0 for at in positions]
-        check_column_count(table.source, sum(lengths))
-        whole: Matrix | None = (
-            table.streamed(positions, lengths) if table.streaming and positions else None
-        )
-        if whole or (whole := table.matrix(positions)) is not None:
-            own = tuple(chain.from_iterable(map(_numbered, names, lengths)))
-            return _columns(table, whole, Schema(own, table.named))
-    decoder = _Decoder(table, positions, how, known)
+    earlier_names = set(how.like.categories.values()) if how.like else ()
+    earlier_categories = {table.find(name): name for name in earlier_names}
+    if how.declare:
+        how = replace(how, declared={*how.declared, *table.classes})
+    has_categories = set(positions) & {*how.declared, *earlier_categories}
+    if not has_categories and (stored := _as_stored(table, positions)) is not None:
+        return stored
+    decoder = _Decoder(table, positions, how, earlier_categories)
     parts = [decoder.decode(at) for at in positions]
-    plain = [part for part in parts if not isinstance(part, Category)]
-    titles = [_titles(name, part) for name, part in zip(names, parts, strict=True)]
-    width, kind = sum(map(len, titles)), np.result_type(np.float16, *{p.dtype for p in plain})
+    schema = _schema(table, positions, parts)
+    width = len(schema.names)
     check_column_count(table.source, width)
-    if len(parts) == len(plain) == 1:
-        values = plain[0].reshape(table.n_rows, width)
+    numeric = [part for part in parts if not isinstance(part, Category)]
+    if len(parts) == len(numeric) == 1:
+        values = numeric[0].reshape(table.n_rows, width)
     else:
-        check_unpacked_size(table.source, table.n_rows * width * kind.itemsize)
+        dtype = np.result_type(np.float16, *{part.dtype for part in numeric})
+        check_unpacked_size(table.source, table.n_rows * width * dtype.itemsize)
         matrices = [part.one_hot() if isinstance(part, Category) else part for part in parts]
         values = np.column_stack(matrices or [np.empty((0, 0))])
-    _check_spans(table, plain)
-    levels = {
-        title: name
-        for name, part, own in zip(names, parts, titles, strict=True)
-        if isinstance(part, Category)
-        for title in own
-    }
-    pairs = zip(names, parts, strict=True)
-    spellings = {name: p.spellings for name, p in pairs if isinstance(p, Category) and p.spellings}
-    schema = Schema(
-        tuple(t for own in titles for t in own), table.named or bool(levels), levels, spellings
-    )
+    _check_spans(table, numeric)
     return _columns(table, values, schema)
+
+
+def _as_stored(table: Table, positions: Sequence[int]) -> Columns | None:
+    """Numbers that need no decoding: they are streamed, or are one array already."""
+    lengths = [table.vector_length(at) if table.streaming else 0 for at in positions]
+    check_column_count(table.source, sum(lengths))
+    streamed = table.streamed(positions, lengths) if table.streaming and positions else None
+    matrix = streamed or table.matrix(positions)
+    if matrix is None:
+        return None
+    names = [table.names[at] for at in positions]
+    titles = tuple(chain.from_iterable(map(_numbered, names, lengths)))
+    return _columns(table, matrix, Schema(titles, table.named))
+
+
+def _schema(table: Table, positions: Sequence[int], parts: Sequence[AnyArray | Category]) -> Schema:
+    titles: list[str] = []
+    category_of_level: dict[str, str] = {}
+    spellings: dict[str, Mapping[str, int]] = {}
+    for at, part in zip(positions, parts, strict=True):
+        name = table.names[at]
+        if isinstance(part, Category):
+            levels = [f"{name}={level}" for level in part.levels]
+            titles += levels
+            category_of_level |= dict.fromkeys(levels, name)
+            if part.spellings:
+                spellings[name] = part.spellings
+        else:
+            titles += _numbered(name, 0 if part.ndim == 1 else part.shape[1])
+    named = table.named or bool(category_of_level)
+    return Schema(tuple(titles), named, category_of_level, spellings)
 
 
 def _columns(table: Table, values: Matrix, schema: Schema) -> Columns:
@@ -99,14 +114,16 @@ class _RowNames:
         if table.streaming or not table.named:  # every column would take a pass
             return None
         for at in range(len(table.names)):
-            own = table.column(at)
-            if _is_text(own.type) and _distinct(own) and not has_numbers(table, at, 0.5):
-                return own
-        own = table.row_labels() if table.index else None
-        return own if own is not None and _is_text(own.type) and _distinct(own) else None
+            column = table.column(at)
+            if _is_distinct_text(column) and not is_mostly_numbers(table, at):
+                return column
+        index = table.row_labels() if table.index else None
+        return index if index is not None and _is_distinct_text(index) else None
 
 
-def _distinct(column: Column) -> bool:
+def _is_distinct_text(column: Column) -> bool:
+    if not _is_text(column.type):
+        return False
     return bool(pc.count_distinct(column.cast(pa.large_string())).as_py() == len(column))
 
 
@@ -116,18 +133,31 @@ def labels(table: Table, position: int) -> AnyArray:
     return np.asarray(pc.if_else(pc.equal(text, ""), None, text).to_numpy(zero_copy_only=False))
 
 
-def has_numbers(table: Table, position: int, share: float = 0) -> bool:
-    """Whether more than this share of the cells are numbers. In a list of words, "true" is one."""
+def is_mostly_numbers(table: Table, position: int) -> bool:
+    """Whether over half of the cells are numbers. In a list of words, "true" is one."""
     column = table.column(position)
     if _is_text(column.type):
         text = _as_text(table, position, column)
-        return any(np.isfinite(numbers.parse(text, own)).sum() > share * len(text) for own in ".,")
+        return any(np.isfinite(numbers.parse(text, mark)).sum() > len(text) / 2 for mark in ".,")
     return is_list(column.type) or is_number(column.type)
+
+
+def vector_lengths(column: Column) -> Ints:
+    """Of each cell of a list column. A missing vector has the length 0."""
+    return np.asarray(pc.fill_null(pc.list_value_length(column), 0))
+
+
+def first_vector_length(pieces: Iterable[Column]) -> int:
+    """Of the first vector that is not missing, in the pieces of a list column. Otherwise 0."""
+    for lengths in map(vector_lengths, pieces):
+        if lengths.any():
+            return int(lengths[lengths > 0][0])
+    return 0
 
 
 def as_vectors(column: Column, where: str, place: Callable[[int], str], width: int = 0) -> AnyArray:
     """A list column. Without a width, it is that of the first vector."""
-    lengths = np.asarray(pc.fill_null(pc.list_value_length(column), 0))
+    lengths = vector_lengths(column)
     present = lengths > 0
     width = width or int(lengths[present.argmax()])
     check_column_count(where, width)
@@ -155,11 +185,18 @@ def plain_numbers(column: Column) -> AnyArray:
 
 
 class _Decoder:
+    """Decodes columns one by one, with the decimal mark that they prove together."""
+
     def __init__(
-        self, table: Table, positions: Sequence[int], how: Decoding, known: Mapping[int | None, str]
+        self,
+        table: Table,
+        positions: Sequence[int],
+        how: Decoding,
+        earlier_categories: Mapping[int | None, str],
     ) -> None:
-        self._known = known
-        self._table, self._how = table, how
+        self._table = table
+        self._how = how
+        self._earlier_categories = earlier_categories  # their names in `how.like`, by position
         self._columns = dict(zip(positions, table.columns(positions), strict=True))
         self._texts = {
             at: _as_text(table, at, column)
@@ -191,40 +228,50 @@ class _Decoder:
         return plain_numbers(column)
 
     def _is_declared(self, at: int) -> bool:
-        kind, how = self._columns[at].type, self._how
-        if at in how.declared or (pa.types.is_dictionary(kind) and how.declare is not None):
+        kind = self._columns[at].type
+        if at in self._how.declared:
             return True
-        return at in self._known and not (_is_text(kind) and self._was_text(at))
+        if pa.types.is_dictionary(kind) and self._how.declare is not None:
+            return True
+        return at in self._earlier_categories and not (_is_text(kind) and self._was_text(at))
 
     def _was_text(self, at: int) -> bool:
-        return bool(self._how.like and self._known.get(at) in self._how.like.spellings)
+        like = self._how.like
+        return bool(like and self._earlier_categories.get(at) in like.spellings)
 
     def _declared(self, at: int) -> Category:
         column = self._columns[at]
         text = _as_text(self._table, at, column)
-        if names := self._table.classes.get(at):  # any other number, such as -1, is no label
-            found = pc.index_in(text, pa.array([*map(str, range(len(names)))]))
-            text = pc.fill_null(pa.array([*map(str, names)]).take(found), "")
-            return categories.as_given(self._where(at), text, [*map(str, names)])
+        if names := [str(name) for name in self._table.classes.get(at) or ()]:
+            # Any other number, such as -1, is no label.
+            codes = pc.index_in(text, pa.array([str(code) for code in range(len(names))]))
+            text = pc.fill_null(pa.array(names).take(codes), "")
+            return categories.as_given(self._where(at), text, names)
         absent = _is_missing_word(text)
         if np.isfinite(numbers.parse(text, self._decimal))[~absent].all():
             text = pc.if_else(absent, "", text)  # among class numbers, NA is no class
         listed = []
         if pa.types.is_dictionary(column.type):
-            chunks = getattr(column, "chunks", [column])
-            listed = [level for each in chunks for level in _trimmed(each.dictionary).to_pylist()]
+            for chunk in chunks_of(column):
+                listed += _trimmed(chunk.dictionary).to_pylist()
         return categories.as_given(self._where(at), text, listed or self._earlier_level(at))
 
     def _earlier_level(self, at: int) -> list[str]:
         """A batch with no label at all still needs a column in which they are missing."""
-        like, name = self._how.like, self._known.get(at)
-        return [like.names[like.members[name][0]][len(name) + 1 :]] if like and name else []
+        like = self._how.like
+        name = self._earlier_categories.get(at)
+        if not (like and name):
+            return []
+        first_title = like.names[like.members[name][0]]
+        return [first_title[len(f"{name}=") :]]
 
     def _from_text(self, at: int) -> AnyArray | Category:
-        text, how = self._texts[at], self._how
+        text = self._texts[at]
+        how = self._how
+        where = self._where(at)
         if self._was_text(at):
             text = pc.if_else(_is_missing_word(text), "", text)
-            return categories.inferred(self._where(at), text, self._earlier_level(at))
+            return categories.inferred(where, text, self._earlier_level(at))
         values = numbers.parse(text, self._decimal)
         if not np.isnan(values).any():
             return values
@@ -233,13 +280,14 @@ class _Decoder:
         if not words.any():
             return values
         row = int(words.argmax())
-        cell, where = repr(text[row].as_py()[:40]), self._where(at)
+        cell = repr(text[row].as_py()[:_SHOWN_CHARACTERS])
         if numbers.mostly_figures(text.filter(~absent)):
-            remedy = f"give a plain number, or {how.leave_out}"
             if row == 0 and self._table.typed_by_hand and words.sum() == 1:
                 remedy = f"give a number, or pass {spelled('skip_rows')} if that is the header"
             elif how.declare:
                 remedy = f"give a plain number, or {how.declare} if it holds classes"
+            else:
+                remedy = f"give a plain number, or {how.leave_out}"
             raise InputError(f"{where} holds {cell} {self._table.place(row)}; {remedy}.")
         if how.declare is None:
             raise InputError(f"{where} is not numeric (it holds {cell}); {how.leave_out}.")
@@ -248,12 +296,6 @@ class _Decoder:
 
     def _where(self, at: int) -> str:
         return f"Column {self._table.names[at]!r} of {self._table.source}"
-
-
-def _titles(name: str, part: AnyArray | Category) -> list[str]:
-    if isinstance(part, Category):
-        return [f"{name}={level}" for level in part.levels]
-    return _numbered(name, 0 if part.ndim == 1 else part.shape[1])
 
 
 def _numbered(name: str, length: int) -> list[str]:
@@ -293,25 +335,27 @@ def _trimmed(column: Column) -> Column:
     if pa.types.is_floating(column.type):
         # Whole numbers are often ids that a spreadsheet or a gap turned into floats.
         cells = pc.cast(column, pa.float64()).to_pylist()
-        texts = [None if x is None or x != x else str(x).removesuffix(".0") for x in cells]
+        texts = [None if is_absent(cell) else str(cell).removesuffix(".0") for cell in cells]
         column = pa.array(texts, pa.string())
     text = pc.utf8_trim_whitespace(pc.fill_null(pc.cast(column, pa.string()), ""))
     if pc.all(pc.string_is_ascii(text)).as_py() is not False:
         return text
     # An accent may be stored apart from its letter, and looks just the same.
     distinct = pc.unique(text)
-    composed = pa.array([normalize("NFC", each) for each in distinct.to_pylist()], pa.string())
+    composed = pa.array([normalize("NFC", cell) for cell in distinct.to_pylist()], pa.string())
     return composed.take(pc.index_in(text, distinct))
 
 
 def _check_spans(table: Table, parts: Sequence[AnyArray]) -> None:
-    for rows in (each for each in table.spans() if each):
-        own = [part[rows.start : rows.stop] for part in parts if part.ndim == 1]
+    """That no file which a person may have typed ends in a row of totals."""
+    for rows in filter(None, table.spans()):
+        columns = [part[rows.start : rows.stop] for part in parts if part.ndim == 1]
+        above = [column[:-1] for column in columns]
         with np.errstate(invalid="ignore", over="ignore"):
-            sums = np.array([np.nansum(part[:-1]) for part in own])
-            largest = np.array([np.abs(np.nan_to_num(part[:-1])).max(initial=0) for part in own])
-        where, last = f"{table.source}, {table.place(rows[-1])}", np.array([p[-1] for p in own])
-        check_no_total(where, last, sums, largest, len(rows))
+            sums = np.array([np.nansum(values) for values in above])
+            largest = np.array([np.abs(np.nan_to_num(values)).max(initial=0) for values in above])
+        last = np.array([column[-1] for column in columns])
+        check_no_total(f"{table.source}, {table.place(rows[-1])}", last, sums, largest, len(rows))
 
 
 def check_no_total(

@@ -9,7 +9,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.options import Reading, spelled
 from everyprobe.io.tables.table import Table
 
-SAMPLE_LINES = 200
+SAMPLE_LINES = 200  # from which the separator and the header are told
 _LEAST_STEPS = 9  # ten numbers are in order by chance once in two million rows
 _NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
@@ -19,57 +19,64 @@ def is_number(cell: str) -> bool:
 
 
 def is_data(row: list[str]) -> bool:
-    return all(_NUMBER.fullmatch(cell) for cell in row if cell)
+    return all(is_number(cell) for cell in row if cell)
 
 
 def find_header(
     path: object, rows: list[list[str]], skipped: int, reading: Reading
 ) -> tuple[int, list[str] | None]:
     """Where the table starts, below any title, and its header if it has one."""
-    filled = [(at, row) for at, row in enumerate(rows) if any(row)]
+    filled = [at for at, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError(f"{path} holds no rows; check the file.")
     # A title stops short of the last column, even where a spreadsheet pads it with separators.
-    reach = [max(at for at, cell in enumerate(row) if cell) for _, row in filled]
-    usual = Counter(reach).most_common(1)[0][0]
-    titles = (
-        0
-        if reading.skip_rows is not None
-        else next(n for n, last in enumerate(reach) if last >= usual)
-    )
-    at, row = filled[titles]
-    names = [cell for cell in row if cell]
-    if is_data(row) and reading.header != "auto":
-        return at, row if reading.header == "yes" else None
-    if is_data(row) and _numbers_are_names(row, [each for _, each in filled[titles + 1 :]]):
-        return at, row
-    if titles and any(map(_NUMBER.fullmatch, names)):
+    widths = [max(place for place, cell in enumerate(rows[at], 1) if cell) for at in filled]
+    usual_width = Counter(widths).most_common(1)[0][0]
+    n_titles = 0
+    if reading.skip_rows is None:
+        n_titles = next(count for count, width in enumerate(widths) if width >= usual_width)
+    start = filled[n_titles]
+    first_row = rows[start]
+    if is_data(first_row):
+        if reading.header != "auto":
+            return start, first_row if reading.header == "yes" else None
+        if _numbers_are_names(first_row, [rows[at] for at in filled[n_titles + 1 :]]):
+            return start, first_row
+    if n_titles and any(map(is_number, first_row)):
         raise InputError(
-            f"Line {skipped + filled[titles - 1][0] + 1} of {path} does not name all "
-            f"{usual + 1} columns below it; name each one, or pass {spelled('skip_rows')} with "
+            f"Line {skipped + filled[n_titles - 1] + 1} of {path} does not name all "
+            f"{usual_width} columns below it; name each one, or pass {spelled('skip_rows')} with "
             "the number of lines above the table."
         )
-    return at, None if is_data(row) else row
+    return start, None if is_data(first_row) else first_row
 
 
-def _numbers_are_names(row: list[str], below: list[list[str]]) -> bool:
+def _numbers_are_names(first_row: list[str], below: list[list[str]]) -> bool:
     """As those that pandas gives the columns of a plain array are, or wavelengths."""
-    names = [cell for cell in row if cell]
-    whole_below = all(cell.lstrip("+-").isdigit() for each in below for cell in each if cell)
-    if names == [str(n) for n in range(len(names))]:
-        return len(row) > 1 or not whole_below
+    names = [cell for cell in first_row if cell]
+    whole_below = all(cell.lstrip("+-").isdigit() for row in below for cell in row if cell)
+    if names == [str(position) for position in range(len(names))]:
+        return len(first_row) > 1 or not whole_below
     steps = _steps(names)
-    if len(steps) > 1 and steps[0] and len(set(steps)) == 1 and all(map(str.isdigit, names)):
-        return not whole_below and all(len({*_steps(each)}) > 1 for each in below)
-    in_order = [min(own) > 0 or max(own) < 0 for own in map(_steps, [names, *below]) if own]
-    return len(steps) >= _LEAST_STEPS and in_order[0] and len(below) > 2 and not any(in_order[1:])
+    evenly_spaced = len(steps) > 1 and steps[0] and len(set(steps)) == 1
+    if evenly_spaced and all(map(str.isdigit, names)):
+        return not whole_below and all(len(set(_steps(row))) > 1 for row in below)
+    if len(steps) < _LEAST_STEPS or len(below) <= 2:
+        return False
+    return _is_in_order(names) and not any(map(_is_in_order, below))
+
+
+def _is_in_order(row: list[str]) -> bool:
+    steps = _steps(row)
+    return bool(steps) and (min(steps) > 0 or max(steps) < 0)
 
 
 def _steps(row: list[str]) -> list[float]:
     try:
-        return [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in row if cell)]
+        values = [float(cell.replace(",", ".")) for cell in row if cell]
     except ValueError:
         return []
+    return [after - before for before, after in pairwise(values)]
 
 
 def with_row_names(rows: list[list[str]]) -> list[list[str]]:
@@ -78,22 +85,31 @@ def with_row_names(rows: list[list[str]]) -> list[list[str]]:
     if len(filled) < 3:
         return rows
     width = len(rows[filled[-1]])
-    start = next(n for n, at in enumerate(filled) if len(rows[at]) == width)
-    header, body = rows[filled[start - 1]], [rows[at] for at in filled[start:]]
-    names = [row[0] for row in body]
-    named = len({*names}) == len(names) and all(n.isdigit() or not is_number(n) for n in names)
-    full = all(len(row) == width for row in body) and any(row[-1] for row in body)
-    titled = not any(map(is_number, body[0])) and any(map(is_number, body[-1]))
-    if not (start and len(header) == width - 1 and named and full) or titled or is_data(header):
+    n_above = next(count for count, at in enumerate(filled) if len(rows[at]) == width)
+    if not n_above:
         return rows
-    return [["", *row] if row is header else row for row in rows]
+    header = rows[filled[n_above - 1]]
+    body = [rows[at] for at in filled[n_above:]]
+    if len(header) != width - 1 or is_data(header):
+        return rows
+    names = [row[0] for row in body]
+    are_names = all(name.isdigit() or not is_number(name) for name in names)
+    are_distinct = len(set(names)) == len(names)
+    is_full = all(len(row) == width for row in body) and any(row[-1] for row in body)
+    # Words above numbers are a header themselves, and the short line above them is a title.
+    has_own_header = not any(map(is_number, body[0])) and any(map(is_number, body[-1]))
+    if are_names and are_distinct and is_full and not has_own_header:
+        return [["", *row] if row is header else row for row in rows]
+    return rows
 
 
 def under_header(header: list[str] | None, width: int, make: Callable[[list[str]], Table]) -> Table:
     """The table that `make` gives for the columns' names."""
     positions = [str(at) for at in range(width)]
-    table = make(names := (header + [""] * width)[:width] if header else positions)
-    table.named, table.typed_by_hand = names != positions, True
+    names = (header + [""] * width)[:width] if header else positions
+    table = make(names)
+    table.named = names != positions
+    table.typed_by_hand = True
     if header is None:
         table.lacks_header = True
         table.notes.append(

@@ -12,33 +12,43 @@ from everyprobe.io.tables.table import Table
 
 
 def apply_metadata(table: Table, schema: Any) -> None:
-    pandas, hub = (_parsed(table, schema, key) for key in (b"pandas", b"huggingface"))
-    place = {name: at for at, name in enumerate(table.names)}
+    """Give the table the index and the classes that its writer recorded."""
+    pandas = _parsed(table, schema, b"pandas")
+    hub = _parsed(table, schema, b"huggingface")
+    position_of = {name: at for at, name in enumerate(table.names)}
     for index in pandas.get("index_columns", ()):
         if isinstance(index, str):
             table.index_names = [*table.index_names, index]
-        elif (
-            len(rows := range(*(index.get(k, 1) for k in ("start", "stop", "step"))))
-            == table.n_rows
-        ):
-            # A range is kept in the metadata alone.
+            continue
+        # A range is kept in the metadata alone.
+        rows = range(index.get("start", 1), index.get("stop", 1), index.get("step", 1))
+        if len(rows) == table.n_rows:
             table.index = partial(_numbers, rows)
             if index.get("name") is not None:
                 table.add_column(str(index["name"]), table.index(), offered=False)
-    for column in pandas.get("columns", ()):
-        if column.get("pandas_type") == "categorical" and column.get("field_name") in place:
-            table.classes[place[column["field_name"]]] = None
+    for name in _categorical_names(pandas):
+        if name in position_of:
+            table.classes[position_of[name]] = None
     for name, feature in (hub.get("info", {}).get("features") or {}).items():
-        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and name in place:
-            table.classes[place[name]] = feature.get("names")
+        is_class = isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        if is_class and name in position_of:
+            table.classes[position_of[name]] = feature.get("names")
 
 
 def has_metadata(schema: Any) -> bool:
     """Whether any of it would change how the columns are read."""
     pandas = getattr(schema, "pandas_metadata", None) or {}
-    classes = any(each.get("pandas_type") == "categorical" for each in pandas.get("columns", ()))
-    indexed = any(isinstance(each, str) for each in pandas.get("index_columns", ()))
-    return classes or indexed or b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b"")
+    has_index = any(isinstance(index, str) for index in pandas.get("index_columns", ()))
+    has_classes = b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b"")
+    return has_index or has_classes or bool(_categorical_names(pandas))
+
+
+def _categorical_names(pandas: dict[str, Any]) -> list[str]:
+    return [
+        column.get("field_name")
+        for column in pandas.get("columns", ())
+        if column.get("pandas_type") == "categorical"
+    ]
 
 
 def _numbers(rows: range) -> Any:

@@ -49,16 +49,16 @@ def parse(column: Any, decimal: str) -> Floats:
     column = pc.if_else(spaced, pc.replace_substring_regex(column, _SPACES, ""), column)
     grouped = _matches(column, _grouped(thousands, decimal))
     column = pc.if_else(grouped, pc.replace_substring(column, thousands, ""), column)
-    foreign = pc.match_substring(column, thousands)
+    has_other_mark = pc.match_substring(column, thousands)
     column = pc.replace_substring(column, decimal, ".")
     for word, digit in (("true", "1"), ("false", "0")):
         column = pc.if_else(pc.equal(pc.ascii_lower(column), word), digit, column)
-    return _floats(pc.if_else(pc.and_not(_matches(column, _PLAIN), foreign), column, "nan"))
+    return _floats(pc.if_else(pc.and_not(_matches(column, _PLAIN), has_other_mark), column, "nan"))
 
 
 def mostly_figures(column: Any) -> bool:
     """Whether text is a column of numbers with flaws, by its cells or by its distinct values."""
-    shares = (pc.mean(_matches(each, _FIGURE)).as_py() for each in (column, pc.unique(column)))
+    shares = (pc.mean(_matches(cells, _FIGURE)).as_py() for cells in (column, pc.unique(column)))
     return any(share >= 0.5 for share in shares)
 
 
@@ -72,6 +72,7 @@ def _grouped(thousands: str, point: str) -> str:
 
 
 def _proves(column: Any, mark: str, other: str) -> bool:
+    """Whether some cell is a fraction with this decimal mark, and could not be thousands."""
     fraction = _matches(column, _FRACTION % (other, f"[{mark}]"))
     return bool(_first(column, pc.and_not(fraction, _matches(column, _grouped(mark, other)))))
 

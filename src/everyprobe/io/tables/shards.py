@@ -1,6 +1,6 @@
 """Several files with the same columns, as one table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -21,9 +21,13 @@ class ShardedTable(Table):
         first = self._shards[0]
         self._starts = np.cumsum([0, *(shard.n_rows for shard in self._shards)])
         super().__init__(source, first.names, int(self._starts[-1]))
-        self.named, self.offered, self.index_names = first.named, first.offered, first.index_names
-        self.classes, self.lacks_header = first.classes, first.lacks_header
-        self.decimal, self.separator = first.decimal, first.separator
+        self.named = first.named
+        self.offered = first.offered
+        self.index_names = first.index_names
+        self.classes = first.classes
+        self.lacks_header = first.lacks_header
+        self.decimal = first.decimal
+        self.separator = first.separator
         self.n_bytes = sum(shard.n_bytes for shard in self._shards)
         if first.index and all(shard.index for shard in self._shards):
             self.index = lambda: pa.concat_arrays([shard.row_labels() for shard in self._shards])
@@ -35,12 +39,18 @@ class ShardedTable(Table):
                 f"to {shards[-1].source}."
             )
 
+    def _located(self, positions: Sequence[int]) -> Iterator[tuple[Table, list[int]]]:
+        """Each shard, and where it keeps these columns."""
+        for shard, order in zip(self._shards, self._orders, strict=True):
+            yield shard, [order[at] for at in positions]
+
     def matrix(self, positions: Sequence[int]) -> Matrix | None:
         if self._added.keys() & positions:
             return None
-        values, sparse = None, list[Sparse]()
-        for start, shard, order in zip(self._starts, self._shards, self._orders, strict=False):
-            part = shard.matrix([order[at] for at in positions])
+        values = None
+        sparse: list[Sparse] = []
+        for start, (shard, in_shard) in zip(self._starts, self._located(positions), strict=False):
+            part = shard.matrix(in_shard)
             if part is None:
                 return None
             if isinstance(part, Sparse) and values is None:
@@ -60,25 +70,26 @@ class ShardedTable(Table):
         return Sparse.stacked(sparse) if sparse else values
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
-        found = []
         if self._added.keys() & positions:
             return None
-        for shard, order in zip(self._shards, self._orders, strict=True):
-            if (own := shard.streamed([order[at] for at in positions], lengths)) is None:
+        streams = []
+        for shard, in_shard in self._located(positions):
+            if (stream := shard.streamed(in_shard, lengths)) is None:
                 return None
-            found.append(own)
-        kind = np.result_type(*{each.dtype for each in found})
-        parts = [part for each in found for part in each.parts]
-        return Parts(parts, found[0].shape[1], kind, self.source)
+            streams.append(stream)
+        dtype = np.result_type(*{stream.dtype for stream in streams})
+        parts = [part for stream in streams for part in stream.parts]
+        return Parts(parts, streams[0].shape[1], dtype, self.source)
 
     def vector_length(self, position: int) -> int:
-        pairs = zip(self._shards, self._orders, strict=True)
-        return next(filter(None, (shard.vector_length(own[position]) for shard, own in pairs)), 0)
+        lengths = (shard.vector_length(at) for shard, (at,) in self._located([position]))
+        return next(filter(None, lengths), 0)
 
     def stored(self, positions: Sequence[int]) -> list[Column]:
-        by_shard, n_bytes = [], 0
-        for shard, order in zip(self._shards, self._orders, strict=True):
-            by_shard.append(shard.columns([order[at] for at in positions]))
+        by_shard = []
+        n_bytes = 0
+        for shard, in_shard in self._located(positions):
+            by_shard.append(shard.columns(in_shard))
             n_bytes += sum(column.nbytes for column in by_shard[-1])
             # What the first shards take tells what all would.
             share = max(self._starts[len(by_shard)], 1) / max(self.n_rows, 1)
@@ -99,8 +110,8 @@ class ShardedTable(Table):
             ) from None
 
     def spans(self) -> list[range]:
-        own = [range(*ends) for ends in pairwise(self._starts.tolist())]
-        return [*own, range(self.n_rows)] if self._shards[0].typed_by_hand else []
+        of_shards = [range(start, stop) for start, stop in pairwise(self._starts.tolist())]
+        return [*of_shards, range(self.n_rows)] if self._shards[0].typed_by_hand else []
 
     def holds_vectors(self, position: int) -> bool:
         return position not in self._added and self._shards[0].holds_vectors(position)
@@ -116,15 +127,15 @@ def _order(shard: Table, first: Table) -> Sequence[int]:
     if shard.names == first.names:
         return range(len(first.names))
     order = positions_in(shard.names, first.names)
-    found = [at for at in order if at is not None]
-    if sorted(found) != list(range(len(shard.names))) or None in order:
+    present = [at for at in order if at is not None]
+    if sorted(present) != list(range(len(shard.names))) or None in order:
         odd = sorted(set(shard.names) ^ set(first.names))
         raise InputError(
             f"{shard.source} and {first.source} have different columns ({len(shard.names):,} "
             f"and {len(first.names):,}; not in both: {listing(odd, 3)}); give a pattern that "
             "matches only shards with the same columns."
         )
-    return found
+    return present
 
 
 def _loosened(part: Column) -> Column:

@@ -1,6 +1,7 @@
 """Rows with named columns, whatever holds them, and the choice among those columns."""
 
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
@@ -38,7 +39,9 @@ class Table(ABC):
 
     def __init__(self, source: str, names: Sequence[str], n_rows: int) -> None:
         check_column_count(source, len(names))
-        self.source, self.names, self.n_rows = source, list(names), n_rows
+        self.source = source
+        self.names = list(names)
+        self.n_rows = n_rows
         self.offered = list(range(len(names)))  # the columns that count unless others are named
         self.index_names: Sequence[object] = UNNAMED_INDEX
         self._added: dict[int, Column] = {}
@@ -49,15 +52,17 @@ class Table(ABC):
         self.origin = Path(source).name  # a report names the file, and not the folders above it
 
     @abstractmethod
-    def stored(self, positions: Sequence[int]) -> list[Column]: ...
+    def stored(self, positions: Sequence[int]) -> list[Column]:
+        """These columns as the file holds them. None of them was added."""
 
     def column(self, position: int) -> Column:
         return self.columns([position])[0]
 
     def columns(self, positions: Sequence[int]) -> list[Column]:
-        own = [at for at in positions if at not in self._added]
-        found = dict(zip(own, self.stored(own) if own else [], strict=True)) | self._added
-        return [found[at] for at in positions]
+        by_position = dict(self._added)
+        if in_file := [at for at in positions if at not in self._added]:
+            by_position.update(zip(in_file, self.stored(in_file), strict=True))
+        return [by_position[at] for at in positions]
 
     def streamed(self, positions: Sequence[int], lengths: Sequence[int]) -> Parts | None:
         """These columns, where they are numbers that can be read in parts.
@@ -104,14 +109,17 @@ class Table(ABC):
     def add_column(self, name: str, column: Column, offered: bool) -> None:
         """One that the file keeps elsewhere than in its rows."""
         self._added[len(self.names)] = column
-        self.offered = self.offered + [len(self.names)] * offered
+        if offered:
+            self.offered = [*self.offered, len(self.names)]
         self.names = [*self.names, name]
         vars(self).pop("_by_folded_name", None)
 
     def row_labels(self) -> Column | None:
         """The index that pandas kept or wrote."""
-        own = [at for at, name in enumerate(self.names) if name in self.index_names]
-        return self.column(own[0]) if own else self.index() if self.index else None
+        for at, name in enumerate(self.names):
+            if name in self.index_names:
+                return self.column(at)
+        return self.index() if self.index else None
 
     def expose_index(self, name: str) -> None:
         """Let "index", or the index's own name, find it as a column."""
@@ -138,24 +146,28 @@ class Table(ABC):
         if wanted is None:
             return [at for at in free if not self._is_index(at)]
         chosen: list[int] = []
-        whole = isinstance(wanted, str) and self.find(wanted) is not None  # it may hold a comma
-        for item in [str(wanted)] if whole else listed(wanted):
+        for item in self.split_names(wanted):
             pattern = folded(item)
             candidates = free if self.find(item) is None else ()
             matches = [at for at in candidates if fnmatchcase(folded(self.names[at]), pattern)]
             chosen += matches or [self.require(item)]
         return list(dict.fromkeys(chosen))
 
+    def split_names(self, names: str | Sequence[str]) -> list[str]:
+        """As `listed`, but a column's own name may hold a comma."""
+        return [names] if isinstance(names, str) and self.find(names) is not None else listed(names)
+
     def offering(self, key: str | None) -> Self:
         """For FILE:KEY, where the key names columns."""
-        self.offered = self.offered if key is None else self.select(key)
+        if key is not None:
+            self.offered = self.select(key)
         return self
 
     def _is_index(self, position: int) -> bool:
         name = self.names[position]
         if name not in self.index_names:
             return False
-        if self.streaming or any(c not in (None, "") for c in self.column(position).to_pylist()):
+        if self.streaming or _has_values(self.column(position)):
             self.notes.append(
                 f"Column {name or '(unnamed)'!r} of {self.source} was left out as a row index."
             )
@@ -181,7 +193,9 @@ class LoadedTable(Table):
         where: str = "on line",
     ) -> None:
         super().__init__(source, names, len(columns[0]) if columns else 0)
-        self._columns, self._lines, self._where = columns, lines, where
+        self._columns = columns
+        self._lines = lines
+        self._where = where
 
     def stored(self, positions: Sequence[int]) -> list[Column]:
         return [self._columns[at] for at in positions]
@@ -191,9 +205,21 @@ class LoadedTable(Table):
 
 
 def listed(names: str | Sequence[str]) -> list[str]:
-    return (
-        [each for each in names.split(",") if each.strip()] if isinstance(names, str) else [*names]
-    )
+    if isinstance(names, str):
+        return [name for name in names.split(",") if name.strip()]
+    return list(names)
+
+
+def chunks_of(column: Column) -> list[Column]:
+    return getattr(column, "chunks", [column])
+
+
+def is_absent(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def _has_values(column: Column) -> bool:
+    return any(cell not in (None, "") for cell in column.to_pylist())
 
 
 def is_list(kind: Any) -> bool:
@@ -212,10 +238,11 @@ def column_of(cells: Sequence[Any]) -> Column:
 
 
 def _as_text(cell: Any) -> str | None:
-    if cell is None or str(cell) == "<NA>" or (isinstance(cell, float) and cell != cell):
+    if is_absent(cell) or str(cell) == "<NA>":
         return None
     text = str(cell).encode(errors="backslashreplace").decode()
-    if isinstance(cell, float):
-        # Three decimals could be read back as thousands.
-        return text + "0" if text[-4:-3] == "." and "e" not in text else text.removesuffix(".0")
-    return text
+    if not isinstance(cell, float):
+        return text
+    if text[-4:-3] == "." and "e" not in text:  # three decimals could be read back as thousands
+        return text + "0"
+    return text.removesuffix(".0")
