@@ -32,13 +32,19 @@ _TRANSFORM_ROWS = 8_192
 _HISTORY = ("step", "training_loss", "validation_loss")
 _NOT_OF_THE_MODEL = ("checkpoint", "progress")
 _COUNTS = ("n_components", "n_layers", "width", "max_steps", "batch_size", "n_restarts")
-# Cosine decay spends 18% of its movement in the second half of a run. A loss that gets two thirds
-# of that share of its fall there is still on its way down.
-_LATE_SHARE = 0.12
 
 
 class SpikeWarning(UserWarning):
     """Training left out some rows for a huge spike."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ending:
+    """How a fit ended."""
+
+    history: Floats
+    problem: str | None = None  # to warn of. It follows the learner's name
+    category: type[Warning] = ConvergenceWarning
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -70,43 +76,20 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
         Example:
             >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
-            >>> learner.transform(data.x).shape
+            >>> x = ep.simulate.segments(2, 8, 100, mixing="linear").x
+            >>> ep.learn.SegmentFlow(max_blocks=0).fit(x).transform(x).shape
             (800, 2)
         """
         return self._finish(self._outputs(self._whitened(x)))
 
     @property
     def history_(self) -> dict[str, Floats]:
-        """How the training went.
-
-        Returns:
-            The "step", the "training_loss" and the "validation_loss" at each check.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
-            >>> int(learner.history_["step"][0])
-            0
-        """
+        """The "step", the "training_loss" and the "validation_loss" at each check."""
         return dict(zip(_HISTORY, self._history.T, strict=True))
 
     @property
     def n_features_in_(self) -> int:
-        """How many channels the learner was fitted on.
-
-        Returns:
-            The count.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
-            >>> learner.n_features_in_
-            2
-        """
+        """How many channels the learner was fitted on."""
         return len(self._schema.names)
 
     def save(self, path: PathLike) -> None:
@@ -134,15 +117,15 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
         Example:
             >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
-            >>> learner = ep.learn.PCL(n_layers=1, max_steps=100, batch_size=32).fit(data.x)
-            >>> learner.save("learner.safetensors")
-            >>> ep.learn.PCL.load("learner.safetensors").n_components_
+            >>> x = ep.simulate.segments(2, 8, 100, mixing="linear").x
+            >>> ep.learn.SegmentFlow(max_blocks=0).fit(x).save("learner.safetensors")
+            >>> ep.learn.SegmentFlow.load("learner.safetensors").n_components_
             2
         """
         with container.reading(path) as (header, arrays):
-            if (held := header.get("class", header["kind"])) != cls.__name__:
-                raise InputError(f"{path} holds a {held}, not a {cls.__name__}; use ep.load.")
+            kind = header.get("class", header["kind"])
+            if kind != cls.__name__:
+                raise InputError(f"{path} holds a {kind}, not a {cls.__name__}; use ep.load.")
             return cls._unpack(header, arrays)
 
     def _pack(self) -> tuple[container.Header, container.Arrays]:
@@ -169,7 +152,8 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         learner = cls(**header["settings"])
         learner._schema = Schema(tuple(header["columns"]["names"]), header["columns"]["named"])
         learner._whitening = Whitening(**container.under("whitening", arrays))
-        learner._weights, learner._history = container.under("weights", arrays), arrays["history"]
+        learner._weights = container.under("weights", arrays)
+        learner._history = arrays["history"]
         for name, value in container.under("results", arrays).items():
             setattr(learner, name, value if value.ndim else value.item())
         learner.__dict__.update(header.get("texts", {}))
@@ -182,6 +166,7 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         raise NotImplementedError
 
     def _finish(self, outputs: Floats) -> Floats:
+        """Turn the network's outputs into the components that `transform` gives."""
         return outputs
 
     def _outputs(self, whitened: AnyArray) -> Floats:
@@ -213,10 +198,12 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         columns.check_finite()
         if hasattr(self, "converged_"):
             del self.converged_
-        self._schema, self.spike_rows_ = columns.schema, np.array([], dtype=np.int64)
+        self._schema = columns.schema
+        self.spike_rows_ = np.array([], dtype=np.int64)
         return columns
 
     def _without_spikes(self, *views: AnyArray) -> Mask:
+        """The rows in which no view has a spike. It warns of the others, and notes them."""
         spiked = np.any([spike_rows(x) for x in views], axis=0)
         self.spike_rows_ = np.flatnonzero(spiked)
         if spiked.any():
@@ -242,18 +229,19 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return hold_out(strata, self.validation_fraction, self.random_state)
 
     def _training(self, rows: dict[str, AnyArray], held: Mask) -> AbstractContextManager[Trainer]:
+        """A trainer on these rows. Its checkpoint serves only the same settings and rows."""
         digest = hashlib.blake2b(repr((type(self).__name__, self._settings())).encode())
-        for array in rows.values() if self.checkpoint else ():
-            digest.update(np.ascontiguousarray(array).data)
+        if self.checkpoint:
+            for array in rows.values():
+                digest.update(np.ascontiguousarray(array).data)
         checkpoint = Checkpoint(self.checkpoint, digest.hexdigest())
         return training(rows, held, self.random_state, checkpoint, self.progress)
 
-    def _conclude(
-        self, history: Floats, problem: str | None, kind: type[Warning] = ConvergenceWarning
-    ) -> Self:
-        self._history, self.converged_ = history, problem is None
-        if problem:
-            warnings.warn(f"{type(self).__name__} {problem}", kind, stacklevel=3)
+    def _conclude(self, ending: Ending) -> Self:
+        self._history = ending.history
+        self.converged_ = ending.problem is None
+        if ending.problem:
+            warnings.warn(f"{type(self).__name__} {ending.problem}", ending.category, stacklevel=3)
         return self
 
     def _settings(self) -> dict[str, Any]:
@@ -276,17 +264,4 @@ def in_chunks(function: Callable[[Any], jax.Array], rows: AnyArray) -> Floats:
     chunks = np.split(rows, range(size, len(rows), size))
     # A GPU would otherwise round the products to 10 bits, and disagree with a CPU.
     with jax.default_matmul_precision("highest"):
-        return np.concatenate([np.asarray(function(each), np.float64) for each in chunks])
-
-
-def still_falling(history: Floats, max_steps: int, first_loss: float | None = None) -> str | None:
-    """The warning for a run that used all its steps while its validation loss fell."""
-    steps, losses = history[:, 0], history[:, 2]
-    late = losses[steps <= max_steps / 2].min() - losses.min()
-    whole = (losses[0] if first_loss is None else first_loss) - losses.min()
-    if steps[-1] < max_steps or late <= _LATE_SHARE * whole:
-        return None
-    return (
-        f"has not converged: its validation loss fell by {late:.3g} in the second half of "
-        f"{max_steps:,} steps, to {losses.min():.4g}; raise max_steps."
-    )
+        return np.concatenate([np.asarray(function(chunk), np.float64) for chunk in chunks])

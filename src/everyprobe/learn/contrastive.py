@@ -6,22 +6,26 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from everyprobe.core.errors import Settled
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.learn.base import Learner, still_falling
+from everyprobe.learn.base import Ending, Learner
 from everyprobe.learn.descent import Loss
 from everyprobe.learn.networks import Extractor
 from everyprobe.learn.preparing import Whitening
-from everyprobe.learn.runs import Weights
+from everyprobe.learn.runs import Run, Weights
 from everyprobe.learn.training import Recipe
 
 _ICA_ROWS = 100_000
 _LEAST_GAIN = 0.01  # share of the loss at chance
 _LEAST_WIDTH = 16
+# Cosine decay spends 18% of its movement in the second half of a run. A loss that gets two thirds
+# of that share of its fall there is still on its way down.
+_LATE_SHARE = 0.12
 
 
 class _AtChance(ConvergenceWarning, Settled):  # type: ignore[misc]
@@ -59,40 +63,33 @@ class Contrastive(Learner):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.random_state, 1])
 
-    def _train(
-        self, loss: Loss, head: Weights, rows: dict[str, AnyArray], held: Mask, chance: float
-    ) -> tuple[Floats, str | None, type[Warning]]:
-        """Fit the extractor and its head. Returns the history, any trouble, and its kind."""
-        default, extractor = self._default_recipe(), self._extractor()
-        recipe = replace(
+    def _recipe(self) -> Recipe:
+        default = self._default_recipe()
+        batch_size = self.batch_size or default.optimiser.batch_size
+        return replace(
             default,
             max_steps=self.max_steps or default.max_steps,
             learning_rate=self.learning_rate or default.learning_rate,
-            optimiser=replace(
-                default.optimiser, batch_size=self.batch_size or default.optimiser.batch_size
-            ),
+            optimiser=replace(default.optimiser, batch_size=batch_size),
         )
-        shape = self._whitening.rank, self.width or self._default_width(), self.n_components_
-        first = extractor.new(np.random.default_rng([self.random_state, 2]), *shape) | head
+
+    def _train(
+        self, loss: Loss, head: Weights, rows: dict[str, AnyArray], held: Mask, chance: float
+    ) -> Ending:
+        """Fit the extractor and its head. `chance` is the loss of a guess."""
+        recipe = self._recipe()
+        extractor = self._extractor()
+        first_weights = extractor.new(
+            np.random.default_rng([self.random_state, 2]),
+            inputs=self._whitening.rank,
+            width=self.width or self._default_width(),
+            outputs=self.n_components_,
+        )
         with self._training(rows, held) as trainer:
-            run = trainer.run(type(self).__name__, loss, first, recipe)
+            run = trainer.run(type(self).__name__, loss, first_weights | head, recipe)
         self._weights = extractor.frozen(run.best, trainer.rows["x"])
-        settled = recipe.has_settled(run)
-        self._earlier_weights = None if settled else trainer.earlier
-        if run.best_loss > (1 - _LEAST_GAIN) * chance:
-            trouble = (
-                f"has learned nothing: its validation loss is {run.best_loss:.3g}, and chance "
-                f"is {chance:.3g}; check that the inputs line up and suit this learner, or "
-                "raise max_steps."
-            )
-            return run.history, trouble, _AtChance if settled else ConvergenceWarning
-        if recipe.until_level and not settled:
-            trouble = (
-                f"has not converged: after {run.step:,} steps its validation loss is "
-                f"{run.best_loss:.4g} and has not levelled off; raise max_steps."
-            )
-            return run.history, trouble, ConvergenceWarning
-        return run.history, still_falling(run.history, recipe.max_steps, chance), ConvergenceWarning
+        self._earlier_weights = None if recipe.has_settled(run) else trainer.earlier
+        return _ending(run, recipe, chance)
 
     def _earlier(self) -> Self | None:
         """As it was before the last quarter of its steps, if its loss never levelled off."""
@@ -119,6 +116,37 @@ class Contrastive(Learner):
 
     def _after_ica(self, outputs: Floats) -> Floats:
         return np.asarray((outputs - self._weights["ica.centre"]) @ self._weights["ica.matrix"])
+
+
+def _ending(run: Run, recipe: Recipe, chance: float) -> Ending:
+    settled = recipe.has_settled(run)
+    if run.best_loss > (1 - _LEAST_GAIN) * chance:
+        problem = (
+            f"has learned nothing: its validation loss is {run.best_loss:.3g}, and chance is "
+            f"{chance:.3g}; check that the inputs line up and suit this learner, or raise "
+            "max_steps."
+        )
+        return Ending(run.history, problem, _AtChance if settled else ConvergenceWarning)
+    if recipe.until_level and not settled:
+        problem = (
+            f"has not converged: after {run.step:,} steps its validation loss is "
+            f"{run.best_loss:.4g} and has not levelled off; raise max_steps."
+        )
+        return Ending(run.history, problem)
+    late_fall = run.best_loss_by(recipe.max_steps / 2) - run.best_loss
+    if run.step >= recipe.max_steps and late_fall > _LATE_SHARE * (chance - run.best_loss):
+        problem = (
+            f"has not converged: its validation loss fell by {late_fall:.3g} in the second half of "
+            f"{recipe.max_steps:,} steps, to {run.best_loss:.4g}; raise max_steps."
+        )
+        return Ending(run.history, problem)
+    return Ending(run.history)
+
+
+def shifted_copies(rows: jax.Array, most: int) -> jax.Array:
+    """The batch rolled by 1, 2, ... rows, to pair each row with strangers: (copies, rows, ...)."""
+    shifts = range(1, min(most + 1, len(rows)))
+    return jnp.stack([jnp.roll(rows, shift, axis=0) for shift in shifts])
 
 
 def logistic_loss(real: jax.Array, shuffled: jax.Array) -> jax.Array:

@@ -22,9 +22,8 @@ class WindowEncoder(Extractor):
     def new(self, rng: np.random.Generator, inputs: int, width: int, outputs: int) -> Weights:
         weights = new_dense(rng, "pooled", width, outputs)
         for layer, stride in enumerate(self._strides()):
-            weights |= new_dense(
-                rng, f"layer{layer}", stride * (width if layer else inputs), 2 * width
-            )
+            channels = width if layer else inputs
+            weights |= new_dense(rng, f"layer{layer}", stride * channels, 2 * width)
         return weights
 
     def __call__(self, weights: Arrays, x: jax.Array, key: jax.Array | None = None) -> jax.Array:

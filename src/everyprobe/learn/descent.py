@@ -16,6 +16,11 @@ Loss = Callable[[Arrays, Arrays, jax.Array | None], jax.Array]
 _BLOCK_ROWS, _LEAST_BLOCKS = 256, 4
 
 
+def take(rows: Arrays, chosen: Any) -> Arrays:
+    """The same rows of every array."""
+    return {name: array[chosen] for name, array in rows.items()}
+
+
 @dataclass(frozen=True)
 class Optimiser:
     batch_size: int
@@ -27,11 +32,12 @@ class Optimiser:
     def direction(
         self, weights: Arrays, gradient: Arrays, adam: optax.ScaleByAdamState, inverse: Any
     ) -> tuple[Arrays, optax.ScaleByAdamState]:
+        """The step for a learning rate of 1, to subtract from the weights, and the new state."""
         if self.clip:
             gradient, _ = optax.clip_by_global_norm(self.clip).update(gradient, optax.EmptyState())
-        gradient = {name: each + self.l2 * weights[name] for name, each in gradient.items()}
+        gradient = {name: slope + self.l2 * weights[name] for name, slope in gradient.items()}
         steps, adam = optax.scale_by_adam(*self.betas).update(gradient, adam)
-        return {name: each + self.decay * weights[name] for name, each in steps.items()}, adam
+        return {name: step + self.decay * weights[name] for name, step in steps.items()}, adam
 
 
 @partial(jax.jit, static_argnames=("loss", "optimiser"))
@@ -51,32 +57,35 @@ def descend(
 
     def step(at: jax.Array, carry: Any) -> Any:
         weights, adam, total = carry
-        drawing, dropping = jax.random.split(jax.random.fold_in(jax.random.key(seed), first + at))
-        chosen = jax.random.bits(drawing, (optimiser.batch_size,)) % n_rows
-        batch = {name: each[chosen] for name, each in rows.items()}
-        value, gradient = _value_and_gradient(loss, weights, batch, dropping)
+        batch_key, dropout_key = jax.random.split(
+            jax.random.fold_in(jax.random.key(seed), first + at)
+        )
+        chosen = jax.random.bits(batch_key, (optimiser.batch_size,)) % n_rows
+        batch = take(rows, chosen)
+        value, gradient = _value_and_gradient(loss, weights, batch, dropout_key)
         steps, adam = optimiser.direction(weights, gradient, adam, inverse)
-        weights = {name: each - rates[at] * steps[name] for name, each in weights.items()}
+        weights = {name: array - rates[at] * steps[name] for name, array in weights.items()}
         return weights, adam, total + value
 
-    adam = optax.ScaleByAdamState(jnp.int32(first), *state[1:])
-    weights, adam, total = jax.lax.fori_loop(0, count, step, (state[0], adam, jnp.float32(0)))
+    weights, momentum, second_moment = state
+    adam = optax.ScaleByAdamState(count=jnp.int32(first), mu=momentum, nu=second_moment)
+    weights, adam, total = jax.lax.fori_loop(0, count, step, (weights, adam, jnp.float32(0)))
     return (weights, adam.mu, adam.nu), total / count
 
 
 def _value_and_gradient(loss: Loss, weights: Arrays, batch: Arrays, key: jax.Array) -> Any:
     """A loss that is a plain mean over rows takes a large batch in blocks that fit the cache."""
-    count, rest = divmod(len(next(iter(batch.values()))), _BLOCK_ROWS)
+    count, left_over = divmod(len(next(iter(batch.values()))), _BLOCK_ROWS)
     suited = getattr(loss, "row_by_row", False) and jax.default_backend() == "cpu"
-    if rest or count < _LEAST_BLOCKS or not suited:
+    if left_over or count < _LEAST_BLOCKS or not suited:
         return jax.value_and_grad(loss)(weights, batch, key)
 
     def add(total: Any, block: Arrays) -> Any:
         return jax.tree.map(jnp.add, total, jax.value_and_grad(loss)(weights, block, key)), None
 
-    blocks = {name: each.reshape(count, -1, *each.shape[1:]) for name, each in batch.items()}
+    blocks = {name: array.reshape(count, -1, *array.shape[1:]) for name, array in batch.items()}
     total, _ = jax.lax.scan(add, (0.0, jax.tree.map(jnp.zeros_like, weights)), blocks)
-    return jax.tree.map(lambda each: each / count, total)
+    return jax.tree.map(lambda summed: summed / count, total)
 
 
 @partial(jax.jit, static_argnames="loss")

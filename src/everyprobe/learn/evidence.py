@@ -23,10 +23,12 @@ _SPLINE_LEAD = 0.02  # nats per component and row
 # After two blocks, a mixing that can be undone shows one of two signs: a large gain, in nats per
 # component and row, or restarts that agree. Each limit runs from independent rows to rows that
 # resemble the last, as in real recordings, where the sources' shapes alone come near both.
-_EARLY_DEPTH, _EARLY_GAIN = 2, (0.1, 0.35)
+_EARLY_DEPTH = 2
+_EARLY_MEMORY = (0.1, 0.7)  # the highest correlation of a component with its last value
+_EARLY_GAIN = (0.1, 0.35)
 _EARLY_SLACK = (3, 0.1)  # times the disagreement that is allowed at the end
 _SETTLED = 0.995  # two restarts that match every component so well leave nothing to look for
-_ALIKE = 0.99
+_ALIKE = 0.99  # the MCC at which two sets of components count as the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,86 +58,99 @@ class Search:
     min_agreement: float
 
     def run(self, linear: Fit) -> Outcome:
-        start, x = linear.weights["last.matrix"], self.trainer.validation["x"]
+        """Begin two restarts, give up if they promise nothing, and else finish and judge them."""
+        start = linear.weights["last.matrix"]
         pair, likelihood = self._begun(Growth, start)
-        if not invertible.has_corners(pair[0].runs[-1].best):
+        if not invertible.has_corners(pair[0].network):
             with suppress(TrainingError):
-                others, rival = self._begun(SplineGrowth, start)
-                if rival > likelihood + _SPLINE_LEAD * len(start):
-                    pair, likelihood = others, rival
-        kind, gain = type(pair[0]), likelihood - linear.log_likelihood
-        if self.min_agreement and gain <= 0:
-            return Outcome("The nonlinear fit was given up early: its first blocks gain nothing.")
-        least_gain, least_agreement = self._early_limits(start)
-        if len(pair) == 2 and self.min_agreement and gain < least_gain:
-            first, second = (_balanced(outputs_of(each.runs[-1].best, x)) for each in pair)
-            alike = mcc(first, second).score
-            if alike < least_agreement:
-                return Outcome(
-                    "The nonlinear fit was given up early: its first blocks gain little, and two "
-                    f"restarts differ on them (they match at {alike:.3f})."
-                )
+                spline_pair, spline_likelihood = self._begun(SplineGrowth, start)
+                if spline_likelihood > likelihood + _SPLINE_LEAD * len(start):
+                    pair, likelihood = spline_pair, spline_likelihood
+        if reason := self._hopeless(pair, likelihood - linear.log_likelihood, start):
+            return Outcome(f"The nonlinear fit was given up early: {reason}.")
         fits = self._finished(pair)
-        if len(fits) < 2 or agreement(fits, x)[1].min() < _SETTLED:
-            fits = self._finished([self._new(kind, at) for at in range(2, self.n_restarts)], fits)
+        if len(fits) < 2 or agreement(fits, self.trainer.validation["x"])[1].min() < _SETTLED:
+            more = [self._new(type(pair[0]), at) for at in range(2, self.n_restarts)]
+            fits = self._finished(more, fits)
         return self._judged(fits, linear)
 
     def _begun(self, kind: type[Growth], start: Floats) -> tuple[list[Growth], float]:
         """The first blocks of two restarts, and the better likelihood. One starts from `start`."""
-        pair = [self._new(kind, at, None if at else start) for at in range(min(self.n_restarts, 2))]
-        pair = self._stable(pair, lambda each: each.grow(min(_EARLY_DEPTH, self.max_blocks)))
-        rows = self.trainer.rows, self.trainer.validation
-        return pair, max(best_likelihood(each.runs[-1].best, *rows) for each in pair)
+        pair = [self._new(kind, 0, start)]
+        if self.n_restarts > 1:
+            pair.append(self._new(kind, 1))
+        pair = self._stable(pair, lambda growth: growth.grow(min(_EARLY_DEPTH, self.max_blocks)))
+        training, held_out = self.trainer.rows, self.trainer.validation
+        return pair, max(best_likelihood(growth.network, training, held_out) for growth in pair)
 
-    def _early_limits(self, unmixing: Floats) -> tuple[float, float]:
-        """The gain and the agreement, either of which lets the search go on."""
+    def _hopeless(self, pair: Sequence[Growth], gain: float, unmixing: Floats) -> str | None:
+        """Why to stop after the first blocks. A large gain or restarts that agree let it go on."""
+        if not self.min_agreement:
+            return None
+        if gain <= 0:
+            return "its first blocks gain nothing"
         y = self.trainer.rows["x"] @ unmixing.astype(np.float32)
         memory = np.abs(np.einsum("ij,ij->j", y[1:], y[:-1]) / np.einsum("ij,ij->j", y, y)).max()
-        gain, slack = (np.interp(memory, (0.1, 0.7), own) for own in (_EARLY_GAIN, _EARLY_SLACK))
-        return float(len(unmixing) * gain), float(1 - (1 - self.min_agreement) * slack)
+        gains_little = gain < len(unmixing) * np.interp(memory, _EARLY_MEMORY, _EARLY_GAIN)
+        if len(pair) < 2 or not gains_little:
+            return None
+        x = self.trainer.validation["x"]
+        first, second = (_balanced(outputs_of(growth.network, x)) for growth in pair)
+        match = mcc(first, second).score
+        if match >= 1 - (1 - self.min_agreement) * np.interp(memory, _EARLY_MEMORY, _EARLY_SLACK):
+            return None
+        return (
+            "its first blocks gain little, and two restarts differ on them (they match at "
+            f"{match:.3f})"
+        )
 
     def _new(self, kind: type[Growth], at: int, start: Floats | None = None) -> Growth:
-        name = f"Restart {at + 1}{'' if kind is Growth else ' with splines'}"
+        name = f"Restart {at + 1}" if kind is Growth else f"Restart {at + 1} with splines"
         return kind(self.trainer, name, self.cycle, start)
 
     def _stable(
         self, growths: Sequence[Growth], work: Callable[[Growth], None], needed: bool = True
     ) -> list[Growth]:
         """Those that do not diverge. If some are `needed` and all do, that is an error."""
-        errors = [future.exception() for future in [self.pool.submit(work, own) for own in growths]]
+        futures = [self.pool.submit(work, growth) for growth in growths]
+        errors = [future.exception() for future in futures]
         for error in filter(None, errors):
             if not isinstance(error, TrainingError) or (needed and all(errors)):
                 raise error
-        return [own for own, error in zip(growths, errors, strict=True) if not error]
+        return [growth for growth, error in zip(growths, errors, strict=True) if not error]
 
     def _finished(self, growths: Sequence[Growth], earlier: Sequence[Fit] = ()) -> list[Fit]:
-        fits = [*earlier]
-        for each in self._stable(growths, lambda own: own.finish(self.max_blocks), not earlier):
-            last = each.runs[-1]
+        """Finish these restarts, and rank them among the earlier ones."""
+        fits = list(earlier)
+        stable = self._stable(growths, lambda growth: growth.finish(self.max_blocks), not earlier)
+        for growth in stable:
+            last = growth.runs[-1]
             likelihood = log_likelihood(last.best, self.trainer.validation)
-            fits.append(
-                Fit(last.best, likelihood, each.history, last.history[0, 2] - last.best_loss)
-            )
-        return sorted(fits, key=lambda each: -each.log_likelihood)
+            last_gain = last.first_loss - last.best_loss
+            fits.append(Fit(last.best, likelihood, growth.history, last_gain))
+        return sorted(fits, key=lambda fit: -fit.log_likelihood)
 
     def _judged(self, fits: Sequence[Fit], linear: Fit) -> Outcome:
-        best, x = fits[0], self.trainer.validation["x"]
+        """Keep the best fit if it is likelier, another restart matches it, and it is no warp."""
+        best = fits[0]
+        x = self.trainer.validation["x"]
         closest = max(agreement(fits, x)[1:].mean(axis=1), default=math.nan)
-        gain, depth = best.log_likelihood - linear.log_likelihood, len(best.weights["bias"])
+        gain = best.log_likelihood - linear.log_likelihood
+        depth = invertible.depth_of(best.weights)
         if not depth or gain <= 0:
             return Outcome("No nonlinear fit was likelier on held-out rows.", fits, closest)
-        blocks = counted(depth, "block")
         likelier = (
-            f"A fit with {blocks} of {invertible.kind_of(best.weights)}s was likelier by "
-            f"{gain:.2f} nats a row"
+            f"A fit with {counted(depth, 'block')} of {invertible.kind_of(best.weights)}s was "
+            f"likelier by {gain:.2f} nats a row"
         )
-        if self.min_agreement and len(fits) == 1 < self.n_restarts:
+        if self.min_agreement and len(fits) == 1 and self.n_restarts > 1:
             return Outcome(f"{likelier}, but the restarts that would check it diverged.", fits)
         if closest < self.min_agreement:
-            reason = f"no other restart matches it better than {closest:.3f}"
-            return Outcome(
-                f"{likelier}, but {reason}, under {self.min_agreement:g}.", fits, closest
+            reason = (
+                f"{likelier}, but no other restart matches it better than {closest:.3f}, under "
+                f"{self.min_agreement:g}."
             )
+            return Outcome(reason, fits, closest)
         if self.min_agreement and _only_reshapes(best, linear, x):
             return Outcome(f"{likelier}, but it only warps each linear component.", fits, closest)
         check = f"another restart matches it at {closest:.3f}" if fits[1:] else "is unchecked"
@@ -143,15 +158,15 @@ class Search:
 
 
 def outputs_of(weights: Weights, whitened: AnyArray) -> Floats:
-    if not len(weights["bias"]):  # nothing to compile
+    if not invertible.depth_of(weights):  # nothing to compile
         return np.asarray(whitened @ weights["last.matrix"].astype(float) + weights["last.bias"])
     return in_chunks(lambda rows: invertible.forward(weights, rows)[0], whitened)
 
 
 def agreement(fits: Sequence[Fit], whitened: AnyArray) -> Floats:
     """How well each fit matches each component of the first: (fits, components)."""
-    found = [_balanced(outputs_of(each.weights, whitened)) for each in fits]
-    return np.array([[*mcc(each, found[0]).correlations.values()] for each in found])
+    outputs = [_balanced(outputs_of(fit.weights, whitened)) for fit in fits]
+    return np.array([list(mcc(other, outputs[0]).correlations.values()) for other in outputs])
 
 
 def _only_reshapes(fit: Fit, linear: Fit, whitened: AnyArray) -> bool:
@@ -159,11 +174,13 @@ def _only_reshapes(fit: Fit, linear: Fit, whitened: AnyArray) -> bool:
 
     Making their two sides equal does not count, since `symmetric` asks for that.
     """
-    ours, plain = (outputs_of(each.weights, whitened) for each in (fit, linear))
-    if mcc(ours, plain, "spearman").score < _ALIKE:
+    bent = outputs_of(fit.weights, whitened)
+    plain = outputs_of(linear.weights, whitened)
+    if mcc(bent, plain, "spearman").score < _ALIKE:
         return False
-    ours = _balanced(ours)
-    return not mcc(ours, plain).score < _ALIKE <= mcc(ours, _balanced(plain)).score
+    bent = _balanced(bent)
+    evens_the_sides = mcc(bent, plain).score < _ALIKE <= mcc(bent, _balanced(plain)).score
+    return not evens_the_sides
 
 
 def _balanced(outputs: Floats) -> Floats:

@@ -18,7 +18,7 @@ from everyprobe.io.saved import container
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.io.sources.recordings import Recording, as_recording, is_recording
 from everyprobe.learn import invertible, preparing
-from everyprobe.learn.base import Learner
+from everyprobe.learn.base import Ending, Learner
 from everyprobe.learn.descent import Optimiser
 from everyprobe.learn.evidence import Fit, Outcome, Search, agreement, outputs_of
 from everyprobe.learn.lbfgs import TOLERANCE
@@ -110,8 +110,11 @@ class SegmentFlow(Learner):
             >>> flow.fit(data.x, data.segments).transform(data.x).shape
             (800, 2)
         """
-        x = as_recording(x) if is_recording(x) else x
-        values, self._cut = self._begin(x).values, self._checked_cut(x)
+        if is_recording(x):
+            x = as_recording(x)
+        values = self._begin(x).values
+        self._check_settings()
+        self._cut = self._checked_cut(x)
         codes = preparing.segment_codes(_or_even(segments, len(values)), "segments", len(values))
         kept = self._without_spikes(values)
         if isinstance(x, Recording):
@@ -119,28 +122,30 @@ class SegmentFlow(Learner):
         if segments is None or isinstance(x, Recording):  # they were cut blind to these rows
             codes = preparing.without_remnants(codes, kept)
         self._segments, index = preparing.number_segments(codes[kept], "segments")
-        fitted = self._filtered(values, kept)[kept]
-        self._whiten(fitted, self.n_components)
-        rows, held = self._rows(self._whitening(fitted), index), self._hold_out(index)
+        filtered = self._filtered(values, kept)[kept]
+        self._whiten(filtered, self.n_components)
+        rows = self._rows(self._whitening(filtered), index)
+        held = self._hold_out(index)
+
         with ThreadPoolExecutor(cpu_count()) as pool:
-            linear, problem = self._linear_fits(rows, held, pool)
-            outcome = self._search(linear[0], rows, held, pool)
-        fits, whitened = outcome.fits if outcome.kept else linear, self._whitening(values[kept])
-        self._weights = _with_sides(fits[0].weights, whitened)
-        self._weights["linear"] = linear[0].weights["last.matrix"]
-        self.n_blocks_, self.reason_ = len(self._weights["bias"]), outcome.reason
-        self.log_likelihood_ = fits[0].log_likelihood
-        self.linear_log_likelihood_ = linear[0].log_likelihood
-        self.nonlinear_log_likelihood_ = (
-            outcome.fits[0].log_likelihood if outcome.fits else math.nan
-        )
-        self.nonlinear_agreement_ = outcome.agreement
-        self.restart_log_likelihoods_ = np.array([each.log_likelihood for each in fits])
-        self.restart_agreement_ = agreement(
-            fits, rows["x"][held][:: held.sum() // _SAMPLE_ROWS + 1]
-        )
-        problem = self._problem(fits[0]) if outcome.kept else outcome.problem or problem
-        return self._conclude(fits[0].history, problem)
+            linear_fits, linear_problem = self._linear_fits(rows, held, pool)
+            search = self._search(linear_fits[0], rows, held, pool)
+        fits = search.fits if search.kept else linear_fits
+        best = fits[0]
+
+        self._weights = _with_sides(best.weights, self._whitening(values[kept]))
+        self._weights["linear"] = linear_fits[0].weights["last.matrix"]
+        self.n_blocks_ = invertible.depth_of(self._weights)
+        self.reason_ = search.reason
+        self.log_likelihood_ = best.log_likelihood
+        self.linear_log_likelihood_ = linear_fits[0].log_likelihood
+        self.nonlinear_log_likelihood_ = search.fits[0].log_likelihood if search.fits else math.nan
+        self.nonlinear_agreement_ = search.agreement
+        self.restart_log_likelihoods_ = np.array([fit.log_likelihood for fit in fits])
+        sample = rows["x"][held][:: held.sum() // _SAMPLE_ROWS + 1]
+        self.restart_agreement_ = agreement(fits, sample)
+        problem = self._problem(best) if search.kept else search.problem or linear_problem
+        return self._conclude(Ending(best.history, problem))
 
     def linear_transform(self, x: Any) -> Floats:
         """Give the components of the linear unmixing, whichever fit was kept.
@@ -219,21 +224,25 @@ class SegmentFlow(Learner):
     def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
         flow = super()._unpack(header, arrays)
         # Version 1 of the format has none of these.
-        older = dict.fromkeys(("nonlinear_log_likelihood_", "nonlinear_agreement_"), math.nan)
-        for name, value in {**older, "reason_": "It was the likeliest fit.", "_cut": 0.0}.items():
-            flow.__dict__.setdefault(name, value)
+        flow.__dict__.setdefault("nonlinear_log_likelihood_", math.nan)
+        flow.__dict__.setdefault("nonlinear_agreement_", math.nan)
+        flow.__dict__.setdefault("reason_", "It was the likeliest fit.")
+        flow.__dict__.setdefault("_cut", 0.0)
         return flow
 
-    def _checked_cut(self, x: Any) -> float:
-        """Check the flow's own settings. Returns the high-pass as a share of the sample rate."""
+    def _check_settings(self) -> None:
         whole_number("max_blocks", self.max_blocks, least=0)
         if whole_number("n_lags", self.n_lags, least=0) > MAX_LAGS:
             raise InputError(f"n_lags is {self.n_lags} and the limit is {MAX_LAGS}; try 2.")
         if not 0 <= real_number("min_agreement", self.min_agreement) <= 1:
             raise InputError(f"min_agreement is {self.min_agreement}; give an MCC from 0 to 1.")
+
+    def _checked_cut(self, x: Any) -> float:
+        """The high-pass as a share of the sample rate, or 0 if there is none."""
         if self.high_pass is None:
             return 0.0
-        if not (rate := self.sample_rate or (isinstance(x, Recording) and x.sample_rate)):
+        rate = self.sample_rate or (x.sample_rate if isinstance(x, Recording) else None)
+        if not rate:
             raise InputError(
                 f"A high-pass needs a sample rate, and the recording states none; give "
                 f"{spelled('sample_rate')} in hertz."
@@ -265,18 +274,23 @@ class SegmentFlow(Learner):
         with threadpool_limits(1, "blas"):
             restarts = stage.restarts(self.n_restarts, pool)
         fits: dict[int, Fit] = {}
-        for each in {id(each): each for each in restarts}.values():
-            own = each.point.in_order(self._whitening.backward)
-            network = invertible.affine(own.matrix) | ({"lags": own.lags} if self.n_lags else {})
-            weights, losses = with_density(network, rows, held)
-            fits[id(each)] = Fit(weights, -losses[1], np.array([[each.steps, *losses]]))
+        for restart in restarts:
+            if id(restart) in fits:  # restarts that ended alike are one object
+                continue
+            unmixing = restart.point.in_order(self._whitening.backward)
+            network = invertible.affine(unmixing.matrix)
+            if self.n_lags:
+                network["lags"] = unmixing.lags
+            weights, training_loss, held_out_loss = with_density(network, rows, held)
+            history = np.array([[restart.steps, training_loss, held_out_loss]])
+            fits[id(restart)] = Fit(weights, -held_out_loss, history)
         problem = None
         if (gradient := restarts[0].gradient) > 100 * TOLERANCE:
             problem = (
                 f"has not converged: the linear unmixing stopped at a gradient of {gradient:.2g}, "
                 f"where it aims for {TOLERANCE:g}; ask for fewer components, or give more rows."
             )
-        return [fits[id(each)] for each in restarts], problem
+        return [fits[id(restart)] for restart in restarts], problem
 
     def _search(
         self, linear: Fit, rows: dict[str, AnyArray], held: Mask, pool: Executor
@@ -289,17 +303,26 @@ class SegmentFlow(Learner):
             )
         optimiser = Optimiser(self.batch_size)
         cycle = Recipe(self.max_steps, self.learning_rate, optimiser, stops_early=False)
-        limits = self.n_restarts, self.max_blocks, self.min_agreement
         try:
             with self._training(rows, held) as trainer, threadpool_limits(1, "blas"):
+                search = Search(
+                    trainer=trainer,
+                    pool=pool,
+                    cycle=cycle,
+                    n_restarts=self.n_restarts,
+                    max_blocks=self.max_blocks,
+                    min_agreement=self.min_agreement,
+                )
                 try:
-                    return Search(trainer, pool, cycle, *limits).run(linear)
+                    return search.run(linear)
                 finally:
                     trainer.cancelled.set()
                     pool.shutdown(cancel_futures=True)
         except TrainingError:
-            remedy = f"try longer segments, or a learning_rate below {self.learning_rate:g}"
-            remedy = "try a longer --segment-length" if on_command_line.get() else remedy
+            if on_command_line.get():
+                remedy = "try a longer --segment-length"
+            else:
+                remedy = f"try longer segments, or a learning_rate below {self.learning_rate:g}"
             problem = f"kept the linear unmixing, since every nonlinear fit diverged; {remedy}."
             return Outcome("Every nonlinear fit diverged.", problem=problem)
 
@@ -320,7 +343,11 @@ class SegmentFlow(Learner):
         return self._sides()(outputs)
 
     def _sides(self) -> Sides:
-        sides = Sides(*(self._weights[f"sides.{name}"] for name in ("median", "above", "below")))
+        sides = Sides(
+            median=self._weights["sides.median"],
+            above=self._weights["sides.above"],
+            below=self._weights["sides.below"],
+        )
         return sides if self.symmetric else sides.unbent()
 
 
@@ -335,5 +362,6 @@ def _or_even(segments: Any, n_rows: int) -> Any:
 def _with_sides(weights: Weights, whitened: AnyArray) -> Weights:
     """Components are centred on their medians. Linear ones are never bent."""
     sides = Sides.of(outputs_of(weights, whitened))
-    sides = sides if len(weights["bias"]) else sides.unbent()
-    return weights | {f"sides.{name}": each for name, each in vars(sides).items()}
+    if not invertible.depth_of(weights):
+        sides = sides.unbent()
+    return weights | {f"sides.{name}": array for name, array in vars(sides).items()}

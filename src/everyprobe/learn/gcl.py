@@ -4,7 +4,7 @@ Tell a row with its own auxiliary value from the same row with another's.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import jax
@@ -14,7 +14,7 @@ import numpy as np
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns, to_numpy
-from everyprobe.learn.contrastive import Contrastive, logistic_loss
+from everyprobe.learn.contrastive import Contrastive, logistic_loss, shifted_copies
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor, dense, new_dense
 from everyprobe.learn.preparing import LEAST_SEGMENT_ROWS, Whitening, number_segments, segment_codes
@@ -37,17 +37,17 @@ class AuxiliaryLoss:
         if "table" in weights:
             natural = weights["table"][batch["auxiliary"]]
         else:
-            natural = dense(
-                weights, "natural", jnp.tanh(dense(weights, "hidden", batch["auxiliary"]))
-            )
+            hidden = jnp.tanh(dense(weights, "hidden", batch["auxiliary"]))
+            natural = dense(weights, "natural", hidden)
         marginal = dense(weights, "marginal", jnp.log1p(features))[:, 0]
 
-        def score(own: jax.Array) -> jax.Array:
-            return jnp.asarray((features * own[..., 1:]).sum(-1) + own[..., 0] - marginal)
+        def score(parameters: jax.Array) -> jax.Array:
+            """b(u) is the first of the natural parameters, and v(u) the rest."""
+            products = (features * parameters[..., 1:]).sum(-1)
+            return jnp.asarray(products + parameters[..., 0] - marginal)
 
-        shifts = range(1, min(_SHUFFLES + 1, len(features)))
-        others = jnp.stack([jnp.roll(natural, shift, axis=0) for shift in shifts])
-        return logistic_loss(score(natural), score(others))
+        strangers = shifted_copies(natural, _SHUFFLES)
+        return logistic_loss(score(natural), score(strangers))
 
 
 class GCL(Contrastive):
@@ -94,12 +94,13 @@ class GCL(Contrastive):
             (800, 2)
         """
         values = self._begin(x).values
-        kept, rng = self._without_spikes(values), self._rng()
+        kept = self._without_spikes(values)
+        rng = self._rng()
         categorical = _is_categorical(to_numpy(auxiliary, "auxiliary"))
         if categorical:
             codes = segment_codes(auxiliary, "auxiliary", len(values))
-            strata = given = number_segments(codes[kept], "auxiliary")[1]
-            held = self._hold_out(strata)
+            _, given = number_segments(codes[kept], "auxiliary")
+            held = self._hold_out(given)
         else:
             given = _continuous(auxiliary, len(values))[kept]
             # A stretch of rows would hold values, such as times, that training never sees.
@@ -112,25 +113,24 @@ class GCL(Contrastive):
             head["table"] = np.zeros((given.max() + 1, n + 1))
         else:
             head |= new_dense(rng, "hidden", given.shape[1], _HEAD_WIDTH)
-            head |= {
-                "natural.matrix": np.zeros((_HEAD_WIDTH, n + 1)),
-                "natural.bias": np.zeros(n + 1),
-            }
+            head["natural.matrix"] = np.zeros((_HEAD_WIDTH, n + 1))
+            head["natural.bias"] = np.zeros(n + 1)
         rows = {"x": self._whitening(values[kept]), "auxiliary": given}
-        history, problem, kind = self._train(
-            AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2)
-        )
+        ending = self._train(AuxiliaryLoss(self._extractor()), head, rows, held, math.log(2))
         self._fit_ica(rows["x"][~held])
-        return self._conclude(history, problem or self._lost_sources(rows["x"]), kind)
+        problem = ending.problem or self._lost_sources(rows["x"])
+        return self._conclude(replace(ending, problem=problem))
 
     def _lost_sources(self, whitened: AnyArray) -> str | None:
         """An output that finds no source of its own repeats another's, and ICA makes it noise."""
         outputs = self._outputs(whitened[:: len(whitened) // _CHECKED_ROWS + 1])
         outputs = (outputs - outputs.mean(axis=0)) / (outputs.std(axis=0) + 1e-12)
-        if not (lost := np.sum(np.linalg.eigvalsh(outputs.T @ outputs / len(outputs)) < _REPEATED)):
+        eigenvalues = np.linalg.eigvalsh(outputs.T @ outputs / len(outputs))
+        lost = int(np.sum(eigenvalues < _REPEATED))
+        if not lost:
             return None
         return (
-            f"seems to have lost {counted(int(lost), 'source')}, since its outputs repeat each "
+            f"seems to have lost {counted(lost, 'source')}, since its outputs repeat each "
             "other; that many components are noise, so try another random_state, or an auxiliary "
             "that moves each source in its own way."
         )
@@ -143,8 +143,10 @@ class GCL(Contrastive):
 
 
 def _is_categorical(auxiliary: AnyArray) -> bool:
-    if auxiliary.ndim != 1 or auxiliary.dtype.kind not in "fiu":
-        return auxiliary.ndim == 1
+    if auxiliary.ndim != 1:
+        return False
+    if auxiliary.dtype.kind not in "fiu":
+        return True
     counts = np.unique(auxiliary, return_counts=True)[1]
     return bool((auxiliary == np.round(auxiliary)).all() and (counts >= LEAST_SEGMENT_ROWS).all())
 

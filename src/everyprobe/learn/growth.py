@@ -11,15 +11,16 @@ import numpy as np
 from everyprobe.core.types import Floats
 from everyprobe.learn import invertible, natural
 from everyprobe.learn.descent import Optimiser
+from everyprobe.learn.invertible import depth_of
 from everyprobe.learn.likelihood import flow_loss
 from everyprobe.learn.networks import orthogonal
-from everyprobe.learn.runs import Run, Weights
+from everyprobe.learn.runs import STEP, Run, Weights
 from everyprobe.learn.training import Recipe, Trainer
 
 _LEAST_GAIN = 0.005  # nats per component and row that a block must add, held out
 _SAMPLE_ROWS = 16_384
 _ROUNDS = 3  # per block, with idle bends revived between them
-_MISSES = 2
+_MISSES = 2  # blocks in a row that gain too little, before growth ends
 
 
 class Growth:
@@ -29,30 +30,41 @@ class Growth:
     _FIRST_DEPTH = 1  # each depth costs a compilation
 
     def __init__(self, trainer: Trainer, name: str, cycle: Recipe, start: Floats | None) -> None:
-        self._trainer, self._name, self._cycle = trainer, name, cycle
-        rng, x = trainer.rng(name), trainer.rows["x"]
-        self._sample, self._n = x[rng.permutation(len(x))[:_SAMPLE_ROWS]], x.shape[1]
+        self._trainer = trainer
+        self._name = name
+        self._cycle = cycle
+        rng = trainer.rng(name)
+        x = trainer.rows["x"]
+        self._sample = x[rng.permutation(len(x))[:_SAMPLE_ROWS]]
+        self._n = x.shape[1]
         self._start = orthogonal(rng, self._n, self._n) if start is None else start
         self._histories: list[Floats] = []
         self.runs: list[Run] = []  # by depth, and at last with the segments
-        self._kept = 0  # among the runs
+        self._kept = 0  # the place among the runs of the last block that gained enough
 
     @property
     def history(self) -> Floats:
         """Of all the stages, end to end."""
         return np.vstack(self._histories)
 
+    @property
+    def network(self) -> Weights:
+        """The best weights of the latest stage."""
+        return self.runs[-1].best
+
     def grow(self, most: int) -> None:
+        """Add blocks while they gain, until there are `most`."""
         if not self.runs:
             first = invertible.affine(self._start, self._KIND) | {"skew": np.zeros(self._n)}
             if "past" in self._trainer.rows:
                 first["lags"] = np.zeros(self._trainer.rows["past"].shape[1:])
             self.runs.append(self._descend("no blocks", first, self._cycle))
-        while len(self.runs) - 1 - self._kept < _MISSES and _depth(last := self.runs[-1]) < most:
+        while len(self.runs) - 1 - self._kept < _MISSES and depth_of(self.network) < most:
+            last = self.runs[-1]
             weights = invertible.grown(last.best, self._sample)
-            while len(weights["bias"]) < min(self._FIRST_DEPTH, most):
+            while depth_of(weights) < min(self._FIRST_DEPTH, most):
                 weights = invertible.grown(weights, self._sample)
-            self.runs.append(self._fit_block(f"block {len(weights['bias'])}", weights))
+            self.runs.append(self._fit_block(f"block {depth_of(weights)}", weights))
             if last.best_loss - self.runs[-1].best_loss > _LEAST_GAIN * self._n:
                 self._kept = len(self.runs) - 1
 
@@ -72,7 +84,7 @@ class Growth:
         steps, rate = self._cycle.max_steps, self._cycle.learning_rate
         slower = replace(self._cycle, max_steps=2 * steps, learning_rate=rate / 2)
         run = self._descend("segments", weights, slower)
-        if len(weights["bias"]):
+        if depth_of(weights):
             weights = invertible.revived(run.best, self._sample)
             run = self._descend("segments, round 2", weights, slower)
         polish = Recipe(4 * steps, rate / 4, Optimiser(4 * self._cycle.optimiser.batch_size))
@@ -84,8 +96,11 @@ class Growth:
 
     def _descend(self, stage: str, weights: Weights, recipe: Recipe) -> Run:
         run = self._trainer.run(f"{self._name}, {stage}", flow_loss, weights, recipe)
-        done = self._histories[-1][-1, 0] if self._histories else 0
-        self._histories.append(run.history[bool(done) :] + np.array([done, 0, 0]))
+        history = run.history
+        if self._histories:  # its steps count on from the last stage, whose end is its start
+            history = history[1:].copy()
+            history[:, STEP] += self._histories[-1][-1, STEP]
+        self._histories.append(history)
         return run
 
 
@@ -95,7 +110,8 @@ class SplineGrowth(Growth):
     The sources' shape is set free only at the end. Splines would trade it for a warp of each.
     """
 
-    _KIND, _FIRST_DEPTH = "spline", 2
+    _KIND = "spline"
+    _FIRST_DEPTH = 2
 
     def _fit_block(self, stage: str, weights: Weights) -> Run:
         return self._descend(stage, self._with_scales(weights), self._natural(weights, 2 / 3))
@@ -105,14 +121,9 @@ class SplineGrowth(Growth):
         return self._descend("polish", run.best, self._natural(weights, 2 / 3, slower=4))
 
     def _natural(self, weights: Weights, share: float, slower: int = 1) -> Recipe:
-        cycle, steps = self._cycle, self._cycle.max_steps
+        """Natural-gradient steps for a share of a cycle, or Adam if there are too many weights."""
+        steps, rate = self._cycle.max_steps, self._cycle.learning_rate
         if natural.n_weights(weights) > natural.MOST_WEIGHTS:
-            return replace(
-                cycle, max_steps=_ROUNDS * steps, learning_rate=cycle.learning_rate / slower
-            )
-        optimiser, rate = natural.Natural(2 * cycle.optimiser.batch_size), cycle.learning_rate
+            return replace(self._cycle, max_steps=_ROUNDS * steps, learning_rate=rate / slower)
+        optimiser = natural.Natural(2 * self._cycle.optimiser.batch_size)
         return Recipe(max(int(share * steps), 1), 5 * rate / slower, optimiser, stops_early=False)
-
-
-def _depth(run: Run) -> int:
-    return len(run.best["bias"])

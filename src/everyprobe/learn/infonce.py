@@ -34,13 +34,13 @@ class PartnerLoss:
     extractor: Extractor
 
     def __call__(self, weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
-        own, partners = (
-            _on_sphere(self.extractor(weights, batch[n], key)) for n in ("x", "paired")
-        )
-        own /= _TEMPERATURE
+        anchors = _on_sphere(self.extractor(weights, batch["x"], key))
+        partners = _on_sphere(self.extractor(weights, batch["paired"], key))
+        anchors /= _TEMPERATURE
         # Batches are drawn with replacement, and a row's second copy is no negative.
         same = batch["row"][:, None] == batch["row"]
-        return info_nce((own * partners).sum(axis=1), jnp.where(same, -1e9, own @ partners.T))
+        positive = (anchors * partners).sum(axis=1)
+        return info_nce(positive, jnp.where(same, -1e9, anchors @ partners.T))
 
 
 class InfoNCE(Contrastive):
@@ -97,11 +97,9 @@ class InfoNCE(Contrastive):
             "paired": self._whitening(second.values[kept]),
             "row": np.arange(len(held), dtype=np.int32),
         }
-        batch = validation_batch_size(
-            int(held.sum()), self.batch_size or self._RECIPE.optimiser.batch_size
-        )
+        n_candidates = validation_batch_size(int(held.sum()), self._recipe().optimiser.batch_size)
         loss = PartnerLoss(self._extractor())
-        return self._conclude(*self._train(loss, {}, rows, held, math.log(batch)))
+        return self._conclude(self._train(loss, {}, rows, held, math.log(n_candidates)))
 
     def _network(self, weights: Weights, x: jax.Array) -> jax.Array:
         return _on_sphere(super()._network(weights, x))

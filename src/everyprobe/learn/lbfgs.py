@@ -11,8 +11,10 @@ Point = TypeVar("Point")
 Preconditioner = Callable[[Floats], Floats]
 
 TOLERANCE = 1e-5  # of the gradient, in the norm of the inverse curvature
-_MOST_STEPS, _MOST_HALVINGS = 1_000, 20
-_MEMORY, _REFRESH = 12, 8  # steps
+_MOST_STEPS = 1_000
+_MOST_HALVINGS = 20  # of one step
+_MEMORY = 12  # steps
+_REFRESH = 8  # steps between preconditioners
 _ROUNDING = 1e-5  # a change of the loss that single precision can hide
 
 
@@ -41,23 +43,26 @@ def minimise(problem: Problem[Point], point: Point, tolerance: float = TOLERANCE
     for count in range(_MOST_STEPS):
         if count % _REFRESH == 0:
             solve = problem.preconditioner(point)
-        if (size := float(abs(gradient @ solve(gradient)) ** 0.5)) < tolerance:
+        gradient_norm = float(abs(gradient @ solve(gradient)) ** 0.5)
+        if gradient_norm < tolerance:
             break
         step = -_direction(gradient, memory, solve)
         for _ in range(_MOST_HALVINGS):
-            new_loss, new_gradient = problem.slope(new := problem.moved(point, step))
-            flatter = new_gradient @ step < -0.8 * (gradient @ step)
-            if new_loss < loss + _ROUNDING * flatter:
+            new_point = problem.moved(point, step)
+            new_loss, new_gradient = problem.slope(new_point)
+            # Where rounding hides the fall of the loss, the slope tells that the step is good.
+            is_flatter = new_gradient @ step < -0.8 * (gradient @ step)
+            if new_loss < loss or (is_flatter and new_loss < loss + _ROUNDING):
                 if step @ (new_gradient - gradient) > 0:
                     memory.append((step, new_gradient - gradient))
-                point, loss, gradient = new, new_loss, new_gradient
+                point, loss, gradient = new_point, new_loss, new_gradient
                 break
             step = step / 2
         else:
             if not memory:
                 break
             memory.clear()
-    return Minimum(point, loss, size, count)
+    return Minimum(point=point, loss=loss, gradient=gradient_norm, steps=count)
 
 
 def _direction(

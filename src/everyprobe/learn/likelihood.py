@@ -1,32 +1,44 @@
 """The flow's objective: the negative log-likelihood of a row, in nats."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
 from scipy import sparse, special
 
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.learn import invertible
 from everyprobe.learn.base import in_chunks
-from everyprobe.learn.descent import Arrays
+from everyprobe.learn.descent import Arrays, take
 from everyprobe.learn.linear import PRIOR_ROWS
 from everyprobe.learn.runs import Weights
 
 _SOFTEST = 1e-6  # keeps the power's gradient finite at 0
 _SAMPLE_ROWS = 4_096
-_POWERS = (0.5, 1, 1.5, 2, 4)
+_POWERS = (0.5, 1, 1.5, 2, 4)  # 1 is Laplace, and 2 is Gaussian
+
+
+class Density(NamedTuple):
+    weights: Weights  # the network's, with the scales and shapes of its outputs
+    training_loss: float
+    held_out_loss: float
 
 
 def row_losses(weights: Arrays, batch: Arrays) -> jax.Array:
-    """Outputs are skewed Laplace. "log_scale" gives a scale per segment, "log_power" a shape.
+    """The loss of each row, for outputs that are skewed Laplace.
 
-    With "past", (rows, lags, channels), that holds of what an output's own past leaves unexplained.
+    An output e has the size u = e exp(-skew) above 0, and -e exp(skew) below. Its density is
+    exp(-u), over 2 cosh(skew). With "log_scale" and "log_power" in the weights it is
+    exp(-(u / s)^p), over 2 cosh(skew) s Γ(1 + 1/p), where each segment has its own s.
+
+    With "past", (rows, lags, channels), e is what an output's own past leaves unexplained.
     """
-    outputs, volume = invertible.forward(weights, batch["x"])
+    outputs, log_determinant = invertible.forward(weights, batch["x"])
     if "past" in batch:
-        before = invertible.forward(weights, batch["past"].reshape(-1, outputs.shape[1]))[0]
-        outputs -= (before.reshape(batch["past"].shape) * weights["lags"]).sum(axis=1)
+        past = invertible.forward(weights, batch["past"].reshape(-1, outputs.shape[1]))[0]
+        outputs -= (past.reshape(batch["past"].shape) * weights["lags"]).sum(axis=1)
     skew = weights["skew"]
     size = outputs * jnp.where(outputs > 0, jnp.exp(-skew), -jnp.exp(skew))
     normaliser = jnp.logaddexp(skew, -skew)
@@ -35,7 +47,7 @@ def row_losses(weights: Arrays, batch: Arrays) -> jax.Array:
         power = jnp.exp(weights.get("log_power", 0.0))
         size = jnp.exp(power * jnp.log(size * jnp.exp(-log_scale) + _SOFTEST)) + log_scale
         normaliser += gammaln(1 + 1 / power)
-    return jnp.asarray(size.sum(axis=1) + normaliser.sum() - volume)
+    return jnp.asarray(size.sum(axis=1) + normaliser.sum() - log_determinant)
 
 
 def flow_loss(weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
@@ -44,70 +56,87 @@ def flow_loss(weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Arra
 
 def log_likelihood(weights: Weights, rows: dict[str, AnyArray]) -> float:
     def losses(chosen: Ints) -> jax.Array:
-        return row_losses(weights, {name: each[chosen] for name, each in rows.items()})
+        return row_losses(weights, take(rows, chosen))
 
     return -float(in_chunks(losses, np.arange(len(rows["x"]))).mean())
 
 
-def with_density(
-    network: Weights, rows: dict[str, AnyArray], held: AnyArray
-) -> tuple[Weights, tuple[float, float]]:
-    """A network with the likeliest scales and shapes for its outputs on the training rows.
+def with_density(network: Weights, rows: dict[str, AnyArray], held: Mask) -> Density:
+    """Give a network the likeliest scales and shapes for its outputs on the training rows.
 
-    They have a closed form. Also returns the mean loss on the training and on the held-out rows.
+    For a power p, a segment's likeliest scale s has s^p = p mean(u^p), where u is the size of
+    `row_losses`. So each of a few powers is tried, and each output keeps its best.
     """
-    weights, index, n = dict(network), rows["segment"], rows["x"].shape[1]
-    outputs, volume = _applied(weights, rows["x"])
-    skew = weights.get("skew", np.zeros(n))
+    weights = dict(network)
+    segments = rows["segment"]
+    n_rows, n = rows["x"].shape
+    outputs, log_determinants = _applied(weights, rows["x"])
     if "past" in rows:
-        before = _applied(weights, rows["past"].reshape(-1, n))[0]
-        outputs = outputs - (before.reshape(rows["past"].shape) * weights["lags"]).sum(axis=1)
+        skew = weights.get("skew", np.zeros(n))
+        past, _ = _applied(weights, rows["past"].reshape(-1, n))
+        outputs = outputs - (past.reshape(rows["past"].shape) * weights["lags"]).sum(axis=1)
     else:
-        mode, skew = _mode_and_skew(outputs[~held][:: len(index) // _SAMPLE_ROWS + 1])
-        weights["last.bias"], outputs = weights["last.bias"] - mode, outputs - mode
+        mode, skew = _mode_and_skew(outputs[~held][:: n_rows // _SAMPLE_ROWS + 1])
+        weights["last.bias"] = weights["last.bias"] - mode
+        outputs = outputs - mode
     outputs = outputs * np.where(outputs > 0, np.exp(-skew), np.exp(skew)).astype(np.float32)
-    # The first half of the groups are the segments' training rows.
-    count, places = index.max() + 1, np.arange(len(index))
-    groups = sparse.csr_array(
-        (np.ones(len(index), np.float32), (index + count * held, places)), (2 * count, len(index))
+    log_sizes = np.log(np.abs(outputs) + _SOFTEST)
+
+    # Sums and counts are (2, segments, outputs): first of the training rows, then the held-out.
+    n_segments = segments.max() + 1
+    groups = segments + n_segments * held
+    summing = sparse.csr_array(
+        (np.ones(n_rows, np.float32), (groups, np.arange(n_rows))), (2 * n_segments, n_rows)
     )
-    sizes = np.bincount(index + count * held, minlength=2 * count).reshape(2, count, 1)
-    logs = np.log(np.abs(outputs) + _SOFTEST)
+    counts = np.bincount(groups, minlength=2 * n_segments).reshape(2, n_segments, 1)
     log_scales, losses = [], []
-    for p in _POWERS:
-        sums = (groups @ np.exp(p * logs)).reshape(2, count, n).astype(float)
-        prior = PRIOR_ROWS * sums[0].sum(axis=0) / sizes[0].sum()
-        spread = p * (sums[0] + prior) / (sizes[0] + PRIOR_ROWS)
-        log_scales.append(np.log(spread) / p)
-        total = (sums / spread + sizes * log_scales[-1]).sum(axis=1) / sizes.sum(axis=1)
-        losses.append(total + np.logaddexp(skew, -skew) + special.gammaln(1 + 1 / p))
-    best, own = np.array(losses)[:, 0].argmin(axis=0), np.arange(n)
-    weights |= {"skew": skew, "log_power": np.log(_POWERS)[best]}
-    weights["log_scale"] = np.array(log_scales)[best, :, own].T
-    training, held_out = np.array(losses)[best, :, own].sum(axis=0)
-    return weights, (float(training - volume[~held].mean()), float(held_out - volume[held].mean()))
+    for power in _POWERS:
+        sums = (summing @ np.exp(power * log_sizes)).reshape(2, n_segments, n).astype(float)
+        prior = PRIOR_ROWS * sums[0].sum(axis=0) / counts[0].sum()
+        scale_to_power = power * (sums[0] + prior) / (counts[0] + PRIOR_ROWS)
+        log_scale = np.log(scale_to_power) / power
+        loss = (sums / scale_to_power + counts * log_scale).sum(axis=1) / counts.sum(axis=1)
+        log_scales.append(log_scale)
+        losses.append(loss + np.logaddexp(skew, -skew) + special.gammaln(1 + 1 / power))
+
+    best = np.array(losses)[:, 0].argmin(axis=0)
+    weights["skew"] = skew
+    weights["log_power"] = np.log(_POWERS)[best]
+    weights["log_scale"] = np.array(log_scales)[best, :, np.arange(n)].T
+    training, held_out = np.array(losses)[best, :, np.arange(n)].sum(axis=0)
+    return Density(
+        weights,
+        training_loss=float(training - log_determinants[~held].mean()),
+        held_out_loss=float(held_out - log_determinants[held].mean()),
+    )
 
 
 def best_likelihood(network: Weights, training: Arrays, held_out: Arrays) -> float:
     """On the held-out rows, so that networks compare whether or not they were given scales."""
-    rows = {name: np.concatenate([each, held_out[name]]) for name, each in training.items()}
-    return -with_density(network, rows, np.arange(len(rows["x"])) >= len(training["x"]))[1][1]
+    rows = {name: np.concatenate([training[name], held_out[name]]) for name in training}
+    held = np.arange(len(rows["x"])) >= len(training["x"])
+    return -with_density(network, rows, held).held_out_loss
 
 
 def _applied(weights: Weights, x: AnyArray) -> tuple[AnyArray, AnyArray]:
-    if len(weights["bias"]):
-        outputs, volume = invertible.forward(weights, x)
-        return np.asarray(outputs), np.asarray(volume)
+    if invertible.depth_of(weights):
+        outputs, log_determinants = invertible.forward(weights, x)
+        return np.asarray(outputs), np.asarray(log_determinants)
     matrix, bias = (weights[f"last.{name}"].astype(np.float32) for name in ("matrix", "bias"))
     return x @ matrix + bias, np.full(len(x), np.linalg.slogdet(matrix)[1])  # nothing to compile
 
 
 def _mode_and_skew(outputs: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """Of the likeliest skewed Laplace: it minimises the roots of the mass above and below."""
-    ordered, count = np.sort(outputs, axis=0), len(outputs)
+    """The mode and the skew of the likeliest skewed Laplace.
+
+    With A and B the summed distances of the rows above and below it, the mode minimises
+    sqrt(A) + sqrt(B), and the skew is log(A / B) / 4.
+    """
+    ordered = np.sort(outputs, axis=0)
+    count = len(outputs)
     below = np.arange(1, count + 1)[:, None] * ordered - ordered.cumsum(axis=0, dtype=float)
     above = below + ordered.sum(axis=0, dtype=float) - count * ordered
     inner = slice(count // 10, -count // 10)  # a mode at the edge would leave one side no room
-    below, above = (np.sqrt(np.maximum(each[inner], _SOFTEST)) for each in (below, above))
+    below, above = (np.sqrt(np.maximum(mass[inner], _SOFTEST)) for mass in (below, above))
     at = (below + above).argmin(axis=0), np.arange(outputs.shape[1])
     return ordered[inner][at], (np.log(above[at] / below[at]) / 2).astype(outputs.dtype)

@@ -10,10 +10,10 @@ The innovations alone would weigh the sensors' noise above slow sources, such as
 components alone leave Gaussian sources mixed, and have many local optima on real EEG.
 """
 
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -23,13 +23,14 @@ from everyprobe.learn.lbfgs import Minimum, Preconditioner, minimise
 from everyprobe.learn.networks import orthogonal
 
 PRIOR_ROWS = 2  # of the overall scale in each segment, so that none can shrink to nothing
-_SOFT, _ROUGH_SOFT = 0.1, 0.5
+_SOFT, _ROUGH_SOFT = 0.1, 0.5  # `Unmixing.soft` in the exact fit, and in the rough one
 _ROUGH_TOLERANCE = 1e-2
 _SAME = 0.995  # MCC of two rough fits that would end alike
 _NOISE = 1e-6  # of the variance: no source counts as perfectly predictable
 _LEAST_CURVATURE = 0.01
 _CHUNK_VALUES = 131_072
-_LIGHT_POWER, _LIGHT_KURTOSIS = 4, 2.8
+_LIGHT_KURTOSIS = 2.8  # an output below this has light tails; a Gaussian has 3
+_LIGHT_POWER = 4  # p for such an output. Any other has 1
 _SHAPE_ROUNDS = 3
 
 
@@ -42,6 +43,7 @@ class Unmixing:
 
     @property
     def taps(self) -> Floats:
+        """The filter from a component and its past to its innovation: (lags + 1, components)."""
         return np.vstack([np.ones(len(self.matrix)), -self.lags])
 
     def in_order(self, to_channels: Floats) -> "Unmixing":
@@ -56,50 +58,68 @@ class Unmixing:
         )
 
 
+class _Chunk(NamedTuple):
+    """Whole segments, few enough to stay in the processor's cache."""
+
+    rows: AnyArray  # each beside its past, (rows, (lags + 1) × channels)
+    starts: Ints  # of each segment, among these rows
+    sizes: Ints
+
+
+class _Terms(NamedTuple):
+    """What the loss and its derivatives need of one chunk. The caller may overwrite them."""
+
+    outputs: AnyArray  # e, (rows, 2 × components)
+    squares: AnyArray  # e² + soft²
+    pulls: AnyArray  # the slope of the loss in e, divided by e
+    log_scales: Floats  # log s of each output, summed over the rows
+
+
 class LinearStage:
+    """The loss above as a problem for `minimise`.
+
+    A step is a matrix E and a change of the lags, stacked and flattened. It moves W to W(I + E).
+    """
+
     def __init__(self, whitened: AnyArray, segments: Ints, n_lags: int) -> None:
-        order, self._sizes = np.argsort(segments, kind="stable"), np.bincount(segments)
-        self._n, self._shape = whitened.shape[1], (n_lags + 1, whitened.shape[1])
+        self._n_rows, self._n = whitened.shape
+        self._shape = (n_lags + 1, self._n)
+        order = np.argsort(segments, kind="stable")
         # Each row beside its past. The first rows stand in for the past that they lack.
         earlier = np.maximum(order[:, None] - np.arange(n_lags + 1), 0)
-        self._rows = whitened[earlier].reshape(len(order), -1)
-        self._ends = np.r_[0, np.cumsum(self._sizes)]
-        firsts = np.unique(self._ends[:-1] * 2 * self._n // _CHUNK_VALUES, return_index=True)[1]
-        self._chunks = [*pairwise([*firsts, len(self._sizes)])]
-        parts = (self._rows[self._ends[a] : self._ends[b]].astype(float) for a, b in self._chunks)
-        self._covariance = np.asarray(sum(each.T @ each for each in parts)) / len(order)
-        self._covariance += _NOISE * np.eye(self._rows.shape[1])
+        rows = whitened[earlier].reshape(self._n_rows, -1)
+        self._chunks = _in_chunks(rows, np.bincount(segments), 2 * self._n)
+        parts = (chunk.rows.astype(float) for chunk in self._chunks)
+        self._covariance = np.asarray(sum(part.T @ part for part in parts)) / self._n_rows
+        self._covariance += _NOISE * np.eye(rows.shape[1])
 
     def restarts(self, count: int, pool: Executor) -> list[Minimum[Unmixing]]:
         """The best first. The starts need no seed, so a component always keeps its number."""
-        rng, n = np.random.default_rng(0), self._n
-        starts = [np.eye(n), *(orthogonal(rng, n, n) for _ in range(count - 1))]
-        rough = [each.point for each in pool.map(self.rough, starts[:2])]
+        rng = np.random.default_rng(0)
+        starts = [np.eye(self._n), *(orthogonal(rng, self._n, self._n) for _ in range(count - 1))]
+        rough = [minimum.point for minimum in pool.map(self.rough, starts[:2])]
         if _mcc(rough[0], rough[-1]) <= _SAME:  # two that agree leave nothing to look for
-            rough += [each.point for each in pool.map(self.rough, starts[2:])]
+            rough += [minimum.point for minimum in pool.map(self.rough, starts[2:])]
+        # A rough fit's leader is the first that is like it. Only the leaders are made exact.
         leaders: list[int] = []
-        for at, own in enumerate(rough):
-            alike = (other for other in leaders if _mcc(own, rough[other]) > _SAME)
+        for at, unmixing in enumerate(rough):
+            alike = (leader for leader in leaders if _mcc(unmixing, rough[leader]) > _SAME)
             leaders.append(next(alike, at))
-        distinct = sorted({*leaders})
-        exact = dict(
-            zip(distinct, pool.map(self.exact, (rough[at] for at in distinct)), strict=True)
-        )
-        return sorted((exact[at] for at in leaders), key=lambda each: each.loss)
+        distinct = sorted(set(leaders))
+        minima = pool.map(self.exact, [rough[at] for at in distinct])
+        exact = dict(zip(distinct, minima, strict=True))
+        return sorted((exact[at] for at in leaders), key=lambda minimum: minimum.loss)
 
     def rough(self, start: Floats) -> Minimum[Unmixing]:
         """With very round corners the loss has few minima, so most starts end at the same one."""
-        own = self._autocovariances(start)
-        lags = np.linalg.solve(own[:, 1:, 1:], own[:, 1:, :1])[..., 0].T.astype(float)
-        point = Unmixing(start, lags, np.ones(2 * self._n), _ROUGH_SOFT)
+        moments = self._autocovariances(start)
+        lags = np.linalg.solve(moments[:, 1:, 1:], moments[:, 1:, :1])[..., 0].T.astype(float)
+        point = Unmixing(matrix=start, lags=lags, powers=np.ones(2 * self._n), soft=_ROUGH_SOFT)
         best = minimise(self, point, _ROUGH_TOLERANCE)
         # Outputs are first taken as heavy-tailed. Light ones, such as a hum, then get their power.
         for _ in range(_SHAPE_ROUNDS):
-            outputs = self._outputs(self._map(best.point)[0])
-            kurtosis = sum(np.einsum("ij,ij->j", e * e, e * e) for e, _ in outputs) / len(
-                self._rows
-            )
-            powers = np.where(kurtosis < _LIGHT_KURTOSIS, float(_LIGHT_POWER), 1.0)
+            is_light = self._kurtosis(best.point) < _LIGHT_KURTOSIS
+            powers = np.where(is_light, float(_LIGHT_POWER), 1.0)
             if (powers == best.point.powers).all():
                 break
             best = minimise(self, replace(best.point, powers=powers), _ROUGH_TOLERANCE)
@@ -109,42 +129,56 @@ class LinearStage:
         return minimise(self, replace(rough, soft=_SOFT))
 
     def slope(self, point: Unmixing) -> tuple[float, Floats]:
-        (unit, deviations), p, n = self._map(point), point.powers, self._n
-        logs, pulls = np.zeros(2 * n), np.zeros_like(unit)
-        for rows, e, _, weights, log_scales in self._terms(unit, point):
-            weights *= e
-            logs += log_scales
-            pulls += rows.T @ weights
-        pulls /= len(self._rows)
+        n, powers = self._n, point.powers
+        unit_map, deviations = self._unit_map(point)
+        log_scales = np.zeros(2 * n)
+        by_map = np.zeros_like(unit_map)
+        single = unit_map.astype(np.float32)
+        for chunk in self._chunks:
+            outputs, _, pulls, chunk_log_scales = _terms(chunk, single, point)
+            pulls *= outputs
+            log_scales += chunk_log_scales
+            by_map += chunk.rows.T @ pulls
+        by_map /= self._n_rows
         # An output's size changes its loss by the logarithm of that size, and by no more.
-        pulls += self._covariance @ unit * (1 - (pulls * unit).sum(axis=0))
-        pulls = (pulls / deviations / 2).reshape(*self._shape, 2 * n)
-        by_matrix = pulls[0, :, :n] + (pulls[:, :, n:] * point.taps[:, None]).sum(axis=0)
-        by_lags = -(pulls[1:, :, n:] * point.matrix).sum(axis=1)
-        losses = (logs / len(self._rows) + np.log(p) + 1) / p + gammaln(1 + 1 / p)
+        by_map += self._covariance @ unit_map * (1 - (by_map * unit_map).sum(axis=0))
+        by_map = (by_map / deviations / 2).reshape(*self._shape, 2 * n)
+        by_matrix = by_map[0, :, :n] + (by_map[:, :, n:] * point.taps[:, None]).sum(axis=0)
+        by_lags = -(by_map[1:, :, n:] * point.matrix).sum(axis=1)
+        losses = (log_scales / self._n_rows + np.log(powers) + 1) / powers + gammaln(1 + 1 / powers)
         loss = (losses + np.log(2 * deviations)).sum() / 2 - np.linalg.slogdet(point.matrix)[1]
         return float(loss), np.vstack([point.matrix.T @ by_matrix - np.eye(n), by_lags]).ravel()
 
     def preconditioner(self, point: Unmixing) -> Preconditioner:
-        """The Hessian of independent components has a 2 × 2 block for each pair of them."""
-        (unit, deviations), n = self._map(point), self._n
-        cross, pulls = np.zeros((2 * n, 2 * n)), np.zeros(2 * n)
-        for _, e, soft, weights, _ in self._terms(unit, point):
-            e *= e
-            pulls += np.einsum("ij,ij->j", e, weights)
-            cross += e.T @ (weights * (1 + (point.powers - 2).astype(e.dtype) * e / soft))
-        cross = (1 + (cross - pulls) / len(self._rows)) / (2 * deviations**2)
-        own = self._autocovariances(point.matrix)
-        filtered = np.einsum("ki,jkl,li->ji", point.taps, own, point.taps, optimize=True)
-        h = cross[:n, :n] * own[:, :1, 0] + cross[n:, n:] * filtered
-        h += np.maximum(_LEAST_CURVATURE - (h + h.T - np.hypot(h - h.T, 2)) / 2, 0)
-        sharpness = np.maximum(cross[n:, n:].mean(axis=0), 0.5 / deviations[n:] ** 2)
-        inverses = np.linalg.inv(own[:, 1:, 1:] * sharpness[:, None, None])
+        """The Hessian of independent components has a 2 × 2 block for each pair of them.
+
+        The block of E_ij and E_ji is [[h_ij, 1], [1, h_ji]]. Each component's lags have their own.
+        """
+        n = self._n
+        unit_map, deviations = self._unit_map(point)
+        # curvature[i, j] is the mean of output i's square, times the loss's curvature in output j.
+        curvature = np.zeros((2 * n, 2 * n))
+        total_pulls = np.zeros(2 * n)
+        single = unit_map.astype(np.float32)
+        for chunk in self._chunks:
+            energies, squares, pulls, _ = _terms(chunk, single, point)
+            energies *= energies
+            total_pulls += np.einsum("ij,ij->j", energies, pulls)
+            exponents = (point.powers - 2).astype(energies.dtype)
+            curvature += energies.T @ (pulls * (1 + exponents * energies / squares))
+        curvature = (1 + (curvature - total_pulls) / self._n_rows) / (2 * deviations**2)
+        moments = self._autocovariances(point.matrix)
+        filtered = np.einsum("ki,jkl,li->ji", point.taps, moments, point.taps, optimize=True)
+        h = curvature[:n, :n] * moments[:, :1, 0] + curvature[n:, n:] * filtered
+        least_eigenvalues = (h + h.T - np.hypot(h - h.T, 2)) / 2
+        h += np.maximum(_LEAST_CURVATURE - least_eigenvalues, 0)
+        sharpness = np.maximum(curvature[n:, n:].mean(axis=0), 0.5 / deviations[n:] ** 2)
+        lag_inverses = np.linalg.inv(moments[:, 1:, 1:] * sharpness[:, None, None])
 
         def solve(gradient: Floats) -> Floats:
             pairs, lags = np.split(gradient.reshape(-1, n), [n])
             pairs = (h.T * pairs - pairs.T) / (h * h.T - 1) * (1 - np.eye(n))
-            return np.vstack([pairs, np.einsum("ikl,li->ki", inverses, lags)]).ravel()
+            return np.vstack([pairs, np.einsum("ikl,li->ki", lag_inverses, lags)]).ravel()
 
         return solve
 
@@ -152,39 +186,50 @@ class LinearStage:
         mix, lags = np.split(step.reshape(-1, self._n), [self._n])
         return replace(point, matrix=point.matrix + point.matrix @ mix, lags=point.lags + lags)
 
-    def _map(self, point: Unmixing) -> tuple[Floats, Floats]:
+    def _unit_map(self, point: Unmixing) -> tuple[Floats, Floats]:
         """From a row and its past to outputs of unit deviation, and their deviations before."""
         taps = np.hstack([np.eye(len(point.taps), 1).repeat(self._n, axis=1), point.taps])
-        both = (np.tile(point.matrix, 2) * taps[:, None]).reshape(-1, 2 * self._n)
-        deviations = np.sqrt((self._covariance @ both * both).sum(axis=0))
-        return both / deviations, deviations
+        to_outputs = (np.tile(point.matrix, 2) * taps[:, None]).reshape(-1, 2 * self._n)
+        deviations = np.sqrt((self._covariance @ to_outputs * to_outputs).sum(axis=0))
+        return to_outputs / deviations, deviations
 
     def _autocovariances(self, matrix: Floats) -> Floats:
-        """(components, lags + 1, lags + 1)."""
-        blocks = self._covariance.reshape(2 * self._shape) @ matrix
+        """Of each component with its own past: (components, lags + 1, lags + 1)."""
+        blocks = self._covariance.reshape(*self._shape, *self._shape) @ matrix
         return np.asarray(np.einsum("kcli,ci->ikl", blocks, matrix))
 
-    def _outputs(self, unit: Floats) -> Iterator[tuple[AnyArray, tuple[int, int]]]:
-        single = unit.astype(np.float32)
-        for first, last in self._chunks:
-            yield self._rows[self._ends[first] : self._ends[last]] @ single, (first, last)
+    def _kurtosis(self, point: Unmixing) -> AnyArray:
+        unit_map = self._unit_map(point)[0].astype(np.float32)
+        squares = ((chunk.rows @ unit_map) ** 2 for chunk in self._chunks)
+        return np.asarray(sum(np.einsum("ij,ij->j", part, part) for part in squares) / self._n_rows)
 
-    def _terms(self, unit: Floats, point: Unmixing) -> Iterator[tuple[AnyArray, ...]]:
-        """By chunk: rows, outputs e, softened e², the loss's slope over e, and the summed log s."""
-        light = np.flatnonzero(point.powers > 1)
-        for e, (first, last) in self._outputs(unit):
-            start, sizes = self._ends[first], self._sizes[first:last]
-            soft = e * e
-            soft += np.float32(point.soft**2)
-            size = np.sqrt(soft)
-            size[:, light] = soft[:, light] ** (_LIGHT_POWER // 2)
-            sums = np.add.reduceat(size, self._ends[first:last] - start).astype(float) + PRIOR_ROWS
-            size /= soft
-            size *= (sizes[:, None] / sums).astype(np.float32).repeat(sizes, axis=0)
-            log_scales = sizes @ np.log(sums / (sizes[:, None] + PRIOR_ROWS))
-            yield self._rows[start : start + len(e)], e, soft, size, log_scales
+
+def _in_chunks(rows: AnyArray, sizes: Ints, n_outputs: int) -> list[_Chunk]:
+    """`rows` are sorted by segment, and `sizes` counts the rows of each segment."""
+    edges = np.r_[0, np.cumsum(sizes)]
+    _, firsts = np.unique(edges[:-1] * n_outputs // _CHUNK_VALUES, return_index=True)
+    return [
+        _Chunk(rows[edges[first] : edges[end]], edges[first:end] - edges[first], sizes[first:end])
+        for first, end in pairwise([*firsts, len(sizes)])
+    ]
+
+
+def _terms(chunk: _Chunk, unit_map: AnyArray, point: Unmixing) -> _Terms:
+    """In single precision and in place, since the linear stage spends most of its time here."""
+    outputs = chunk.rows @ unit_map
+    squares = outputs * outputs
+    squares += np.float32(point.soft**2)
+    light = np.flatnonzero(point.powers > 1)
+    pulls = np.sqrt(squares)  # |e|^p for now
+    pulls[:, light] = squares[:, light] ** (_LIGHT_POWER // 2)
+    sums = np.add.reduceat(pulls, chunk.starts).astype(float) + PRIOR_ROWS
+    pulls /= squares
+    pulls *= (chunk.sizes[:, None] / sums).astype(np.float32).repeat(chunk.sizes, axis=0)
+    log_scales = chunk.sizes @ np.log(sums / (chunk.sizes[:, None] + PRIOR_ROWS))
+    return _Terms(outputs, squares, pulls, log_scales)
 
 
 def _mcc(first: Unmixing, second: Unmixing) -> float:
-    a, b = (each.matrix / np.linalg.norm(each.matrix, axis=0) for each in (first, second))
+    """The rows are white, so the cosine of two columns is the correlation of their components."""
+    a, b = (matrix / np.linalg.norm(matrix, axis=0) for matrix in (first.matrix, second.matrix))
     return float(np.abs(a.T @ b).max(axis=0).mean())

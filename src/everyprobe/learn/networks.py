@@ -11,9 +11,9 @@ from everyprobe.core.types import Floats
 from everyprobe.learn.descent import Arrays
 from everyprobe.learn.runs import Weights
 
-_NORM_EPSILON = 1e-5
-_PRELU_SLOPE = 0.25
-_FIRST_BEND = 0.1
+_NORM_EPSILON = 1e-5  # as in PyTorch's batch normalisation
+_PRELU_SLOPE = 0.25  # as PyTorch's PReLU starts
+_FIRST_BEND = 0.1  # how far the two halves of a maxout differ at the start
 
 
 def orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> Floats:
@@ -52,7 +52,8 @@ class Extractor:
             units = 2 * width
             if layer == self.hidden_layers:
                 units = 2 * outputs if self.output == "maxout" else outputs
-            name, fan_in = f"layer{layer}", width if layer else inputs
+            name = f"layer{layer}"
+            fan_in = width if layer else inputs
             weights |= new_dense(rng, name, fan_in, units)
             if self.starts_linear and layer < self.hidden_layers:
                 shared = np.tile(orthogonal(rng, fan_in, width), 2)
@@ -68,11 +69,10 @@ class Extractor:
 
     def frozen(self, weights: Weights, x: Any) -> Weights:
         """With batch normalisation's statistics fixed at those of the rows `x`."""
-        return (
-            weights | jax.device_get(self._forward(weights, x, None)[1])
-            if self.batch_norm
-            else weights
-        )
+        if not self.batch_norm:
+            return weights
+        _, statistics = self._forward(weights, x, None)
+        return {**weights, **jax.device_get(statistics)}
 
     def _forward(
         self, weights: Arrays, x: jax.Array, key: jax.Array | None
@@ -96,9 +96,8 @@ class Extractor:
             elif self.output == "prelu":
                 x = jnp.where(x > 0, x, weights["prelu.slope"] * x)
             if self.dropout and key is not None:
-                kept = jax.random.bernoulli(
-                    jax.random.fold_in(key, layer), 1 - self.dropout, x.T.shape
-                )
+                layer_key = jax.random.fold_in(key, layer)
+                kept = jax.random.bernoulli(layer_key, 1 - self.dropout, x.T.shape)
                 x = jnp.where(kept.T, x / (1 - self.dropout), 0)
         return x.T, statistics
 

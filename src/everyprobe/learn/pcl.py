@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from everyprobe.learn.contrastive import Contrastive, logistic_loss
+from everyprobe.learn.contrastive import Contrastive, logistic_loss, shifted_copies
 from everyprobe.learn.descent import Arrays, Optimiser
 from everyprobe.learn.networks import Extractor
 from everyprobe.learn.training import Recipe
@@ -32,8 +32,7 @@ class NeighbourLoss:
             marginal = weights["spread"] * now + weights["centre"]
             return jnp.asarray((marginal**2 - jnp.abs(innovation) + weights["offset"]).sum(-1))
 
-        shifts = range(1, min(_SHUFFLES + 1, len(now)))
-        strangers = jnp.stack([jnp.roll(before, shift, axis=0) for shift in shifts])
+        strangers = shifted_copies(before, _SHUFFLES)
         return logistic_loss(score(before), score(strangers))
 
 
@@ -85,4 +84,4 @@ class PCL(Contrastive):
         rows = {"x": self._whitening(values[later]), "before": self._whitening(values[later - 1])}
         head = {name: np.full(self.n_components_, value) for name, value in _FIRST_HEAD.items()}
         loss = NeighbourLoss(self._extractor())
-        return self._conclude(*self._train(loss, head, rows, held, math.log(2)))
+        return self._conclude(self._train(loss, head, rows, held, math.log(2)))

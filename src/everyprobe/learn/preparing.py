@@ -33,10 +33,14 @@ class Whitening:
         unit = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
         variances, axes = np.linalg.eigh(moments.scatter * np.outer(unit, unit) / len(x))
         kept = np.flatnonzero(variances > _RANK_CUTOFF * variances[-1])[::-1][:keep]
-        sizes, axes = np.sqrt(variances[kept]), axes[:, kept]
+        sizes = np.sqrt(variances[kept])
+        axes = axes[:, kept]
+        # An eigenvector's sign is arbitrary, so its largest entry is made positive.
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
         return cls(
-            moments.mean, unit[:, None] * axes / sizes, (deviation[:, None] * axes * sizes).T
+            centre=moments.mean,
+            forward=unit[:, None] * axes / sizes,
+            backward=(deviation[:, None] * axes * sizes).T,
         )
 
     @classmethod
@@ -65,8 +69,9 @@ def high_passed(x: AnyArray, kept: Mask, cut: float) -> Floats:
     from scipy.signal import butter, sosfiltfilt  # slow to import
 
     rows = np.arange(len(x))
-    bridged = np.stack([np.interp(rows, rows[kept], each[kept]) for each in x.T], axis=1)
-    mean, sections = bridged[kept].mean(axis=0), butter(2, 2 * cut, "highpass", output="sos")
+    bridged = np.stack([np.interp(rows, rows[kept], channel[kept]) for channel in x.T], axis=1)
+    mean = bridged[kept].mean(axis=0)
+    sections = butter(2, 2 * cut, "highpass", output="sos")
     return np.asarray(sosfiltfilt(sections, bridged - mean, axis=0) + mean)
 
 
@@ -82,7 +87,8 @@ def without_remnants(codes: Ints, kept: Mask) -> Ints:
     whole = kept & np.isin(codes, distinct[sizes >= LEAST_SEGMENT_ROWS])
     if kept.all() or not whole.any():
         return codes
-    return codes[np.maximum.accumulate(np.where(whole, np.arange(len(codes)), whole.argmax()))]
+    last_whole_row = np.maximum.accumulate(np.where(whole, np.arange(len(codes)), whole.argmax()))
+    return np.asarray(codes[last_whole_row])
 
 
 def segment_codes(labels: Any, name: str, n_rows: int) -> Ints:
@@ -116,9 +122,12 @@ def known_segments(labels: Any, distinct: Ints, n_rows: int) -> Ints:
 def hold_out(strata: Ints, fraction: float, seed: int) -> Mask:
     """One unbroken stretch of each stratum: scattered rows would resemble their neighbours."""
     sizes = np.bincount(strata)
-    held = np.clip(np.round(fraction * sizes), 2, sizes - 2).astype(int)
-    starts = (np.random.default_rng(seed).uniform(size=len(sizes)) * (sizes - held + 1)).astype(int)
+    lengths = np.clip(np.round(fraction * sizes), 2, sizes - 2).astype(int)
+    starts = (np.random.default_rng(seed).uniform(size=len(sizes)) * (sizes - lengths + 1)).astype(
+        int
+    )
+    # Each row's place within its stratum, counted from the start of the stretch.
     place = np.empty(len(strata), dtype=np.int64)
     place[np.argsort(strata, kind="stable")] = np.arange(len(strata))
     place -= (np.cumsum(sizes) - sizes + starts)[strata]
-    return np.asarray((place >= 0) & (place < held[strata]))
+    return np.asarray((place >= 0) & (place < lengths[strata]))

@@ -72,22 +72,25 @@ class Reconstructor(RegressorMixin, Contrastive):  # type: ignore[misc]
             >>> network.fit(data.x, data.sources).n_components_
             2
         """
-        inputs, targets = self._begin(x), as_columns(y, "y")
+        inputs = self._begin(x)
+        targets = as_columns(y, "y")
         check_same_rows(inputs, targets)
         targets.check_finite()
-        values, wanted = (np.asarray(each.values, np.float64) for each in (inputs, targets))
+        values = np.asarray(inputs.values, np.float64)
+        wanted = np.asarray(targets.values, np.float64)
         if not np.ptp(wanted, axis=0).any():
             raise InputError("Every column of y is constant; give at least one that varies.")
         # Scattered rows: a stretch of a table that is sorted by class would hold out a class.
         held = self._rng().permutation(self._hold_out(np.zeros(len(values), int)))
-        self._whitening, self.n_components_ = Whitening.by_column(values), wanted.shape[1]
+        self._whitening = Whitening.by_column(values)
+        self.n_components_ = wanted.shape[1]
         centre, size = wanted.mean(axis=0), wanted.std(axis=0)
         scaled = ((wanted - centre) / np.where(size > 0, size, 1)).astype(np.float32)
         rows = {"x": self._whitening(values), "y": scaled}
         chance = float(np.mean(scaled[held] ** 2))
-        outcome = self._train(SquaredLoss(self._extractor()), {}, rows, held, chance)
+        ending = self._train(SquaredLoss(self._extractor()), {}, rows, held, chance)
         self._weights |= {"target.centre": centre, "target.size": size}
-        return self._conclude(*outcome)
+        return self._conclude(ending)
 
     def predict(self, x: Any) -> Floats:
         """Predict the targets of some rows.

@@ -14,6 +14,8 @@ from everyprobe.io.saved import container
 
 Weights = dict[str, AnyArray]
 
+STEP, TRAINING_LOSS, VALIDATION_LOSS = range(3)  # the columns of a history
+
 _SAVE_EVERY_SECONDS = 5.0
 _GROUPS = ("weights", "momentum", "second_moment", "best")
 
@@ -26,27 +28,41 @@ class Run:
     momentum: Weights
     second_moment: Weights
     best: Weights  # at the lowest validation loss
-    history: Floats  # a row per check: step, training loss, validation loss
+    history: Floats  # a row for each check
     stop_at: int
 
     @classmethod
     def starting(cls, weights: Weights, validation_loss: float, max_steps: int) -> "Run":
         zeros = {name: np.zeros_like(array) for name, array in weights.items()}
         return cls(
-            weights, zeros, zeros, weights, np.array([[0, np.nan, validation_loss]]), max_steps
+            weights=weights,
+            momentum=zeros,
+            second_moment=zeros,
+            best=weights,
+            history=np.array([[0, np.nan, validation_loss]]),
+            stop_at=max_steps,
         )
 
     @property
     def step(self) -> int:
-        return int(self.history[-1, 0])
+        return int(self.history[-1, STEP])
 
     @property
     def best_step(self) -> int:
-        return int(self.history[self.history[:, 2].argmin(), 0])
+        return int(self.history[self.history[:, VALIDATION_LOSS].argmin(), STEP])
 
     @property
     def best_loss(self) -> float:
-        return float(self.history[:, 2].min())
+        return float(self.history[:, VALIDATION_LOSS].min())
+
+    @property
+    def first_loss(self) -> float:
+        return float(self.history[0, VALIDATION_LOSS])
+
+    def best_loss_by(self, step: float) -> float:
+        """The lowest validation loss up to that step, or infinity before the first check."""
+        losses = self.history[self.history[:, STEP] <= step, VALIDATION_LOSS]
+        return float(losses.min(initial=np.inf))
 
 
 class Checkpoint:
@@ -55,7 +71,8 @@ class Checkpoint:
     def __init__(self, path: PathLike | None, fingerprint: str) -> None:
         self._path = None if path is None else Path(path)
         self._fingerprint = fingerprint
-        self._lock, self._saved_at = threading.Lock(), time.monotonic()
+        self._lock = threading.Lock()
+        self._saved_at = time.monotonic()
         self.runs: dict[str, Run] = {}
         if self._path:
             check_writable(self._path)

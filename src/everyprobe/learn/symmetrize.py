@@ -16,7 +16,8 @@ class Sides:
     @classmethod
     def of(cls, outputs: Floats) -> "Sides":
         median = np.median(outputs, axis=0)
-        above, below = (2 * np.maximum(s * (outputs - median), 0).mean(axis=0) for s in (1, -1))
+        above = 2 * np.maximum(outputs - median, 0).mean(axis=0)
+        below = 2 * np.maximum(median - outputs, 0).mean(axis=0)
         return cls(median, np.where(above > 0, above, 1), np.where(below > 0, below, 1))
 
     def unbent(self) -> "Sides":

@@ -25,12 +25,16 @@ Preset = Literal["tuned", "thesis", "thesis-audio"]
 _TUNED = Recipe(50_000, 1e-2, Optimiser(512, decay=0.015))
 _WINDOWS = Recipe(3_000, 5e-3, Optimiser(64, decay=0.1))
 # The thesis gives no count of steps.
-_AUDIO = Recipe(10_000, 1e-3, Optimiser(4096, (0.9, 0.95), clip=None, l2=1e-4), annealed=False)
+_AUDIO = Recipe(
+    10_000, 1e-3, Optimiser(4096, betas=(0.9, 0.95), clip=None, l2=1e-4), annealed=False
+)
 _THESIS = replace(_AUDIO, max_steps=500_000, until_level=True)
 
 
 @dataclass(frozen=True)
 class SegmentLoss:
+    """The cross-entropy of a linear classifier of segments, on the extractor's features."""
+
     extractor: Extractor
 
     @property
@@ -41,8 +45,8 @@ class SegmentLoss:
         features = self.extractor(weights, batch["x"], key).T
         features = jnp.vstack([features, jnp.ones(features.shape[1])])
         classifier = jnp.vstack([weights["classifier.matrix"], weights["classifier.bias"]])
-        own = jnp.sum(classifier.T[batch["segment"]] * features.T)
-        return jnp.asarray((_log_partition(classifier, features) - own) / features.shape[1])
+        true_logits = jnp.sum(classifier.T[batch["segment"]] * features.T)
+        return jnp.asarray((_log_partition(classifier, features) - true_logits) / features.shape[1])
 
 
 @jax.custom_vjp
@@ -57,11 +61,12 @@ def _with_gradients(classifier: jax.Array, features: jax.Array) -> tuple[jax.Arr
     top = logits.max(axis=1)
     odds = jnp.exp(logits - top[:, None])
     totals = odds.sum(axis=1)
-    gradients = (features / totals) @ odds, jnp.einsum("fs,rs->fr", classifier, odds) / totals
-    return jnp.sum(top + jnp.log(totals)), gradients
+    by_classifier = (features / totals) @ odds
+    by_features = jnp.einsum("fs,rs->fr", classifier, odds) / totals
+    return jnp.sum(top + jnp.log(totals)), (by_classifier, by_features)
 
 
-_log_partition.defvjp(_with_gradients, lambda kept, scale: (scale * kept[0], scale * kept[1]))
+_log_partition.defvjp(_with_gradients, lambda slopes, scale: (scale * slopes[0], scale * slopes[1]))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -117,9 +122,8 @@ class TCL(Contrastive):
             (800, 2)
         """
         check_choice("preset", self.preset, get_args(Preset))
-        values, index, held = (
-            self._of_windows(x, segments) if _are_windows(x) else self._of_rows(x, segments)
-        )
+        prepare = self._prepare_windows if _are_windows(x) else self._prepare_rows
+        values, index, held = prepare(x, segments)
         rows = {"x": self._whitening(values), "segment": index}
         shares = np.bincount(index) / len(index)
         head = {
@@ -127,13 +131,15 @@ class TCL(Contrastive):
             "classifier.bias": np.log(shares * len(shares)),
         }
         chance = -math.fsum(shares * np.log(shares))
-        outcome = self._train(SegmentLoss(self._extractor()), head, rows, held, chance)
+        ending = self._train(SegmentLoss(self._extractor()), head, rows, held, chance)
         self._fit_ica(rows["x"][~held])
         self.accuracy_ = self._accuracy(rows["x"][held], index[held])
-        return self._conclude(*outcome)
+        return self._conclude(ending)
 
-    def _of_rows(self, x: Any, segments: Any) -> tuple[AnyArray, Ints, Mask]:
-        values, self.window_ = self._begin(x).values, 0
+    def _prepare_rows(self, x: Any, segments: Any) -> tuple[AnyArray, Ints, Mask]:
+        """Set the whitening. Returns the rows, each one's segment, and which are held out."""
+        values = self._begin(x).values
+        self.window_ = 0
         codes = segment_codes(segments, "segments", len(values))
         if self.preset == "tuned":
             kept = self._without_spikes(values)
@@ -145,7 +151,7 @@ class TCL(Contrastive):
             self._whitening = Whitening.none(values.shape[1])
         return values, index, held
 
-    def _of_windows(self, x: Any, segments: Any) -> tuple[AnyArray, Ints, Mask]:
+    def _prepare_windows(self, x: Any, segments: Any) -> tuple[AnyArray, Ints, Mask]:
         if self.preset != "tuned":
             raise InputError(
                 "The thesis's presets take single rows; use preset='tuned' for windows."
@@ -153,9 +159,8 @@ class TCL(Contrastive):
         windows = to_numpy(x, "x")
         values = self._begin(_end_to_end(windows)).values.reshape(windows.shape)
         self.window_ = windows.shape[1]
-        self._segments, index = number_segments(
-            segment_codes(segments, "segments", len(values)), "segments"
-        )
+        codes = segment_codes(segments, "segments", len(values))
+        self._segments, index = number_segments(codes, "segments")
         held = self._hold_out(index)
         self._whitening = Whitening.of(_end_to_end(values[~held]))
         self.n_components_ = int(self.n_components or self._whitening.rank)
@@ -206,7 +211,9 @@ class TCL(Contrastive):
             return Extractor(self.n_layers, "abs")
         if self.preset == "thesis":
             return Extractor(self.n_layers - 1, "maxout", starts_linear=False)
-        return Extractor(self.n_layers - 1, "prelu", 0.2, batch_norm=True, starts_linear=False)
+        return Extractor(
+            self.n_layers - 1, "prelu", dropout=0.2, batch_norm=True, starts_linear=False
+        )
 
     def _default_recipe(self) -> Recipe:
         if self.window_:

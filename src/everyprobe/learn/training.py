@@ -17,14 +17,15 @@ from rich.progress import Progress
 from everyprobe.core.errors import TrainingError
 from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.learn import natural
-from everyprobe.learn.descent import Loss, Optimiser, descend, mean_loss
-from everyprobe.learn.runs import Checkpoint, Run, Weights
+from everyprobe.learn.descent import Arrays, Loss, Optimiser, descend, mean_loss, take
+from everyprobe.learn.runs import VALIDATION_LOSS, Checkpoint, Run, Weights
 
 _CHECKS, _NATURAL_CHECKS = 20, 3  # at least, per run
 _MOST_STEPS_BETWEEN_CHECKS = 500
 _MOST_VALIDATION_ROWS = 32_768
-# Shares of max_steps.
-_WARM_UP, _PATIENCE, _COOL_DOWN = 0.05, 0.3, 0.1
+_WARM_UP = 0.05  # of max_steps
+_PATIENCE = 0.3  # of max_steps: how long a run may go without a better validation loss
+_COOL_DOWN = 0.1  # of max_steps
 # A loss is level once the last quarter of the steps brings under this share of its whole fall.
 # It can rest for thousands of steps and then fall again, so the quarter has a least length.
 _LEVEL, _LAST_STEPS, _LEAST_LAST_STEPS = 0.01, 0.25, 20_000
@@ -36,6 +37,8 @@ _log = logging.getLogger("everyprobe.progress")
 
 @dataclass(frozen=True)
 class Recipe:
+    """How one descent goes: its length, its schedule, and when it stops."""
+
     max_steps: int
     learning_rate: float
     optimiser: Optimiser
@@ -57,10 +60,9 @@ class Recipe:
         patience = _PATIENCE * self.max_steps
         if not self.until_level:
             return run.step - run.best_step >= patience
-        steps, losses = run.history[:, 0], run.history[:, 2]
         window = max(_LAST_STEPS * run.step, min(_LEAST_LAST_STEPS, patience))
-        before = losses[steps <= run.step - window].min(initial=math.inf)
-        return bool(before - run.best_loss <= _LEVEL * (losses[0] - run.best_loss))
+        late_fall = run.best_loss_by(run.step - window) - run.best_loss
+        return late_fall <= _LEVEL * (run.first_loss - run.best_loss)
 
 
 class Trainer:
@@ -74,12 +76,14 @@ class Trainer:
         checkpoint: Checkpoint,
         progress: Progress,
     ) -> None:
-        self.rows = {name: each[~held_out] for name, each in rows.items()}
+        self.rows = take(rows, ~held_out)
         # Shuffled, since a contrastive loss draws its negatives from the same batch.
         order = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
-        self.validation = {name: each[order[:_MOST_VALIDATION_ROWS]] for name, each in rows.items()}
+        self.validation = take(rows, order[:_MOST_VALIDATION_ROWS])
         self._on_device = jax.device_put(self.rows)
-        self._seed, self._checkpoint, self._progress = seed, checkpoint, progress
+        self._seed = seed
+        self._checkpoint = checkpoint
+        self._progress = progress
         self.cancelled = threading.Event()
         self.earlier: Weights | None = None  # the best, as the last quarter of max_steps began
 
@@ -88,15 +92,13 @@ class Trainer:
         return np.random.default_rng([self._seed, *hashlib.blake2b(name.encode()).digest()[:8]])
 
     def run(self, name: str, loss: Loss, weights: Weights, recipe: Recipe) -> Run:
+        """Descend from `weights`, or from where the checkpoint's run of that name stopped."""
         batches = jax.device_put(_in_batches(self.validation, recipe.optimiser.batch_size))
-        weights = {key: np.asarray(each, np.float32) for key, each in weights.items()}
+        weights = {key: np.asarray(array, np.float32) for key, array in weights.items()}
         run = self._checkpoint.runs.get(name) or Run.starting(
             weights, float(mean_loss(loss, weights, batches)), recipe.max_steps
         )
         seed = int(self.rng(f"batches of {name}").integers(2**31))
-        is_natural = isinstance(recipe.optimiser, natural.Natural)
-        checks = _NATURAL_CHECKS if is_natural else _CHECKS
-        stride = min(math.ceil(recipe.max_steps / checks), _MOST_STEPS_BETWEEN_CHECKS)
         earlier = f"earlier {name}"
         if earlier in self._checkpoint.runs:
             self.earlier = self._checkpoint.runs[earlier].best
@@ -104,42 +106,55 @@ class Trainer:
         while run.step < run.stop_at:
             if self.cancelled.is_set():
                 raise CancelledError
-            count = min(stride, run.stop_at - run.step)
-            rates = recipe.rates(run.step + np.arange(_MOST_STEPS_BETWEEN_CHECKS), run.stop_at)
-            state, training_loss = jax.device_get(
-                descend(
-                    loss,
-                    recipe.optimiser,
-                    (run.weights, run.momentum, run.second_moment),
-                    self._on_device,
-                    seed,
-                    run.step,
-                    count,
-                    rates.astype(np.float32),
-                    self._inverse_information(loss, run) if is_natural else None,
-                )
-            )
-            check = (run.step + count, training_loss, float(mean_loss(loss, state[0], batches)))
-            best = state[0] if check[2] < run.best_loss else run.best
-            run = Run(
-                state[0], state[1], state[2], best, np.vstack([run.history, check]), run.stop_at
-            )
+            run = self._to_next_check(run, loss, recipe, seed, batches)
             _check_stable(run, recipe)
-            run = _stopped_if_stale(run, recipe) if recipe.stops_early else run
+            if recipe.stops_early:
+                run = _stopped_if_stale(run, recipe)
             if recipe.until_level and run.step <= (1 - _LAST_STEPS) * recipe.max_steps:
                 self.earlier = run.best
                 self._checkpoint.record(earlier, run)
             self._checkpoint.record(name, run)
-            label = f"{name}: validation loss {check[2]:.4f}"
+            label = f"{name}: validation loss {run.history[-1, VALIDATION_LOSS]:.4f}"
             self._progress.update(task, description=label, total=run.stop_at, completed=run.step)
             _log.info(label)
         self._progress.remove_task(task)
         return run
 
+    def _to_next_check(
+        self, run: Run, loss: Loss, recipe: Recipe, seed: int, validation_batches: Arrays
+    ) -> Run:
+        is_natural = isinstance(recipe.optimiser, natural.Natural)
+        n_checks = _NATURAL_CHECKS if is_natural else _CHECKS
+        stride = min(math.ceil(recipe.max_steps / n_checks), _MOST_STEPS_BETWEEN_CHECKS)
+        count = min(stride, run.stop_at - run.step)
+        # Always as many rates, so that `descend` is compiled once.
+        rates = recipe.rates(run.step + np.arange(_MOST_STEPS_BETWEEN_CHECKS), run.stop_at)
+        (weights, momentum, second_moment), training_loss = jax.device_get(
+            descend(
+                loss,
+                recipe.optimiser,
+                (run.weights, run.momentum, run.second_moment),
+                self._on_device,
+                seed,
+                run.step,
+                count,
+                rates.astype(np.float32),
+                self._inverse_information(loss, run) if is_natural else None,
+            )
+        )
+        validation_loss = float(mean_loss(loss, weights, validation_batches))
+        return Run(
+            weights=weights,
+            momentum=momentum,
+            second_moment=second_moment,
+            best=weights if validation_loss < run.best_loss else run.best,
+            history=np.vstack([run.history, (run.step + count, training_loss, validation_loss)]),
+            stop_at=run.stop_at,
+        )
+
     def _inverse_information(self, loss: Loss, run: Run) -> AnyArray:
         chosen = self.rng("information").permutation(len(self.rows["x"]))[: natural.SAMPLE_ROWS]
-        sample = {name: each[chosen] for name, each in self.rows.items()}
-        return natural.inverse_information(loss, run.weights, sample)
+        return natural.inverse_information(loss, run.weights, take(self.rows, chosen))
 
 
 @contextmanager
@@ -169,14 +184,14 @@ def _in_batches(rows: dict[str, AnyArray], most: int) -> dict[str, AnyArray]:
     n_rows = len(next(iter(rows.values())))
     size = validation_batch_size(n_rows, most)
     return {
-        name: each[: n_rows - n_rows % size].reshape(-1, size, *each.shape[1:])
-        for name, each in rows.items()
+        name: array[: n_rows - n_rows % size].reshape(-1, size, *array.shape[1:])
+        for name, array in rows.items()
     }
 
 
 def _check_stable(run: Run, recipe: Recipe) -> None:
     step, training_loss, validation_loss = run.history[-1]
-    ceiling = _BLOW_UP * (abs(run.history[0, 2]) + 1)
+    ceiling = _BLOW_UP * (abs(run.first_loss) + 1)
     if not (-math.inf < training_loss < ceiling and math.isfinite(validation_loss)):
         raise TrainingError(
             f"Training diverged by step {step:,.0f}, where the loss is {training_loss:.3g}; use a "
