@@ -55,11 +55,8 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> import everyprobe as ep
-            >>> import numpy as np
-            >>> x = np.arange(8.0)
-            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
-            >>> pooler.fit(x) is pooler
-            True
+            >>> ep.WindowPooler(2).fit([0.0, 1.0])
+            WindowPooler(window=2)
         """
         self._schema = as_columns(x, "x").schema
         return self
@@ -76,11 +73,8 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> import everyprobe as ep
-            >>> import numpy as np
-            >>> x = np.arange(8.0)
-            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
-            >>> pooler.transform(x).shape
-            (4, 1)
+            >>> ep.WindowPooler(2, cv=2).transform([0.0, 1.0, 2.0, 3.0]).shape
+            (2, 5)
         """
         columns = as_columns(x, "x")
         return self._windows(len(columns)).pooled(columns, self.statistics).values
@@ -96,10 +90,7 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> import everyprobe as ep
-            >>> import numpy as np
-            >>> x = np.arange(8.0)
-            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
-            >>> pooler.get_feature_names_out(["left"]).tolist()
+            >>> ep.WindowPooler(2, statistics=["mean"]).get_feature_names_out(["left"]).tolist()
             ['left mean']
         """
         names = self._schema.names if input_features is None else input_features
@@ -116,11 +107,8 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> import everyprobe as ep
-            >>> import numpy as np
-            >>> x = np.arange(8.0)
-            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
-            >>> pooler.windows(x).shape
-            (4, 2, 1)
+            >>> ep.WindowPooler(2, cv=2).windows([0.0, 1.0, 2.0, 3.0]).shape
+            (2, 2, 1)
         """
         values = as_columns(x, "x").values
         starts = self.starts(len(values))
@@ -138,10 +126,7 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> import everyprobe as ep
-            >>> import numpy as np
-            >>> x = np.arange(8.0)
-            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
-            >>> pooler.starts(len(x)).tolist()
+            >>> ep.WindowPooler(2, cv=2).starts(8).tolist()
             [0, 2, 4, 6]
         """
         return self._windows(n_rows).starts
@@ -157,10 +142,7 @@ class WindowPooler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> import everyprobe as ep
-            >>> import numpy as np
-            >>> x = np.arange(8.0)
-            >>> pooler = ep.WindowPooler(2, statistics=["mean"], cv=2)
-            >>> pooler.folds(len(x)).tolist()
+            >>> ep.WindowPooler(2, cv=2).folds(8).tolist()
             [0, 0, 1, 1]
         """
         return self._windows(n_rows).folds

@@ -1,6 +1,7 @@
 """The work of `everyprobe demo sources`: the thesis's chain, from simulation to audit."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,10 @@ from everyprobe.report.verdict import Verdict
 SOURCES, SEGMENTS, LAYERS = 10, 32, 2
 TCL_STEPS, FLOW_STEPS = 25_000, 1_500
 
-Entries = dict[str, tuple[Audit, Matching]]
+
+class Scored(NamedTuple):
+    audit: Audit
+    matching: Matching
 
 
 def run_sources_demo(outputs: Outputs) -> int:
@@ -37,11 +41,10 @@ def run_sources_demo(outputs: Outputs) -> int:
         fitting.result()
     x, z = np.vstack([train.x, test.x]), np.vstack([train.sources, test.sources])
     features = {"Sensors": x, "TCL": tcl.transform(x), "Flow": flow.transform(x)}
+    with_sizes = features | {"abs(Flow)": np.abs(features["Flow"])}
     targets = {
         "z": _scored(features, z, len(train.x)),
-        "abs(z)": _scored(
-            features | {"abs(Flow)": np.abs(features["Flow"])}, np.abs(z), len(train.x)
-        ),
+        "abs(z)": _scored(with_sizes, np.abs(z), len(train.x)),
     }
     verdict = _verdict(targets)
     if outputs.report:
@@ -56,25 +59,24 @@ def run_sources_demo(outputs: Outputs) -> int:
             "demo_sources.html", verdict=verdict, targets=targets, settings=settings
         )
         write_text(outputs.report, page)
-    audits = {
-        target: {name: own.to_dict() | {"mcc": match.score} for name, (own, match) in each.items()}
-        for target, each in targets.items()
-    }
+    audits: dict[str, dict[str, Any]] = {target: {} for target in targets}
+    rows = []
+    for target, entries in targets.items():
+        for name, (result, matching) in entries.items():
+            audits[target][name] = result.to_dict() | {"mcc": matching.score}
+            figures = result.worst_r2, result.mean_r2, matching.score
+            rows.append([name, target, *(fixed(figure, 3) for figure in figures)])
     console = outputs.write_json(export.document(verdict=str(verdict), audits=audits))
     terminal.show_verdict(console, verdict)
-    rows = [
-        (name, target, *(fixed(value, 3) for value in (own.worst_r2, own.mean_r2, match.score)))
-        for target, entries in targets.items()
-        for name, (own, match) in entries.items()
-    ]
     console.print(terminal.table(["Features", "Tasks on", "Worst R²", "Mean R²", "MCC"], rows))
     outputs.announce()
     return 0
 
 
-def _scored(features: dict[str, Floats], z: Floats, cut: int) -> Entries:
+def _scored(features: dict[str, Floats], z: Floats, cut: int) -> dict[str, Scored]:
+    """Fit on the rows before `cut`, and score on the rest."""
     return {
-        name: (
+        name: Scored(
             audit(x[:cut], z[:cut], test=(x[cut:], z[cut:])),
             mcc(x[:cut], z[:cut], test=(x[cut:], z[cut:])),
         )
@@ -82,9 +84,9 @@ def _scored(features: dict[str, Floats], z: Floats, cut: int) -> Entries:
     }
 
 
-def _verdict(targets: dict[str, Entries]) -> Verdict:
-    worst = {name: fixed(own.worst_r2) for name, (own, _) in targets["z"].items()}
-    sizes = {name: fixed(match.score) for name, (_, match) in targets["abs(z)"].items()}
+def _verdict(targets: dict[str, dict[str, Scored]]) -> Verdict:
+    worst = {name: fixed(scored.audit.worst_r2) for name, scored in targets["z"].items()}
+    sizes = {name: fixed(scored.matching.score) for name, scored in targets["abs(z)"].items()}
     return Verdict(
         "good",
         f"The worst task on the sources gets R² {worst['Flow']} from the flow, {worst['TCL']} from "

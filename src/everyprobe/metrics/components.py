@@ -23,23 +23,33 @@ class Profiles:
         """Each kind of sensor counts alike, whatever its unit."""
         from scipy.signal import welch  # slow to import
 
-        y, x = components - components.mean(axis=0), channels - channels.mean(axis=0, dtype=float)
-        for own in (np.array(kinds) == kind for kind in {*kinds}):
-            x[:, own] /= np.sqrt(np.mean(x[:, own] ** 2)) or 1
-        y /= np.where((deviations := y.std(axis=0)) > 0, deviations, 1)
+        x = channels - channels.mean(axis=0, dtype=float)
+        for kind in set(kinds):
+            of_kind = np.array(kinds) == kind
+            x[:, of_kind] /= np.sqrt(np.mean(x[:, of_kind] ** 2)) or 1
+        y = components - components.mean(axis=0)
+        deviations = y.std(axis=0)
+        y /= np.where(deviations > 0, deviations, 1)
         patterns = np.linalg.lstsq(y.T @ y, y.T @ x, rcond=None)[0]
         # Components overlap a little. Sharing out the overlap makes the shares add up.
         shares = (patterns * (y.T @ x)).sum(axis=1) / (np.vdot(x, x) or 1)
         frequencies, powers = welch(y, nperseg=min(4 * _BANDS, len(y)), axis=0)
         powers = np.maximum(powers[1:], 1e-30)
         decibels = 10 * np.log10(powers / powers.max(axis=0))
-        return cls(patterns, np.maximum(shares, 0), frequencies[1:], decibels)
+        return cls(
+            patterns=patterns,
+            shares=np.maximum(shares, 0),
+            frequencies=frequencies[1:],
+            spectra=decibels,
+        )
 
 
 def correlations(components: Floats, signal: Floats) -> Floats:
-    y, own = components - components.mean(axis=0), signal - signal.mean()
-    sizes = np.linalg.norm(y, axis=0) * np.linalg.norm(own)
-    return np.asarray(np.abs(own @ y) / np.where(sizes > 0, sizes, 1))
+    """The absolute correlation of each component with the signal."""
+    components = components - components.mean(axis=0)
+    signal = signal - signal.mean()
+    sizes = np.linalg.norm(components, axis=0) * np.linalg.norm(signal)
+    return np.asarray(np.abs(signal @ components) / np.where(sizes > 0, sizes, 1))
 
 
 def spike_rows(x: AnyArray) -> Mask:

@@ -37,8 +37,8 @@ class DCI:
 
     disentanglement: float
     completeness: float
-    informativeness: float  # the trees' mean held-out R²
-    importances: Floats = field(repr=False)  # (features, factors)
+    informativeness: float
+    importances: Floats = field(repr=False)
 
 
 @accepts
@@ -71,29 +71,38 @@ def dci(
     """
     from sklearn.ensemble import GradientBoostingRegressor
 
-    columns = checked_pair(features, factors, options, least_rows=20)
+    x, z = checked_pair(features, factors, options, least_rows=20)
     rng = np.random.default_rng(whole_number("random_state", random_state, least=0))
-    rows = rng.permutation(len(columns[0]))[: whole_number("max_rows", max_rows, least=20)]
+    rows = rng.permutation(len(x))[: whole_number("max_rows", max_rows, least=20)]
     # The trees work in float32 with absolute tolerances, so offsets and units must go first.
-    x, z = (unit_columns(each.matrix[rows]) * np.sqrt(len(rows)) for each in columns)
-    held, live = round(_TEST_SHARE * len(rows)), varying(z)
-    useful = varying(x)
-    if not (live.any() and useful.any()):
+    inputs, labels = (unit_columns(part.matrix[rows]) * np.sqrt(len(rows)) for part in (x, z))
+    n_held = round(_TEST_SHARE * len(rows))
+    live_features, live_factors = varying(inputs), varying(labels)
+    if not (live_features.any() and live_factors.any()):
         raise InputError("No factor or no feature varies in the sampled rows; raise max_rows.")
-    x = x[:, useful]  # even a constant column would change how the trees break ties
+    inputs = inputs[
+        :, live_features
+    ]  # even a constant column would change how the trees break ties
 
     def fit(label: Floats) -> tuple[Floats, float]:
         trees = GradientBoostingRegressor(
             n_estimators=50, learning_rate=0.2, random_state=random_state
-        ).fit(x[held:], label[held:])
+        ).fit(inputs[n_held:], label[n_held:])
+        r2 = trees.score(inputs[:n_held], label[:n_held])
         # Rounding can leave an importance just below 0.
-        return np.maximum(trees.feature_importances_, 0), trees.score(x[:held], label[:held])
+        return np.maximum(trees.feature_importances_, 0), r2
 
     with ThreadPoolExecutor() as executor:
-        own, scores = zip(*executor.map(fit, z.T[live]), strict=True)
-    importances = np.zeros((len(useful), len(live)))
-    importances[np.ix_(useful, live)] = used = np.transpose(own)
-    return DCI(_concentration(used), _concentration(used.T), float(np.mean(scores)), importances)
+        by_factor, scores = zip(*executor.map(fit, labels.T[live_factors]), strict=True)
+    live_importances = np.transpose(by_factor)
+    importances = np.zeros((len(live_features), len(live_factors)))
+    importances[np.ix_(live_features, live_factors)] = live_importances
+    return DCI(
+        disentanglement=_concentration(live_importances),
+        completeness=_concentration(live_importances.T),
+        informativeness=float(np.mean(scores)),
+        importances=importances,
+    )
 
 
 @accepts
@@ -122,11 +131,12 @@ def mig(
     bins = whole_number("n_bins", n_bins, least=2)
     labels = [_factor_codes(column, bins) for column in z.values.T[varying(z.values)]]
     entropies = np.array([_entropy(label) for label in labels])
-    information = [
-        [_entropy(codes) - _entropy(codes * bins + label) for label in labels] + entropies
-        for at in range(0, x.matrix.shape[1], COLUMNS_AT_ONCE)
-        for codes in (_binned(each, bins) for each in x.matrix[:, at : at + COLUMNS_AT_ONCE].T)
-    ]
+    information = []  # I(feature; factor) = H(feature) - H(feature, factor) + H(factor)
+    for start in range(0, x.matrix.shape[1], COLUMNS_AT_ONCE):
+        for column in x.matrix[:, start : start + COLUMNS_AT_ONCE].T:
+            codes = _binned(column, bins)
+            joint_entropies = np.array([_entropy(codes * bins + label) for label in labels])
+            information.append(_entropy(codes) - joint_entropies + entropies)
     return float(np.mean(_lead(np.array(information)) / entropies))
 
 

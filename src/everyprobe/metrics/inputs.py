@@ -1,7 +1,6 @@
 """What every score does with its input first."""
 
 from collections.abc import Mapping
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,11 @@ def checked(columns: Columns, least_rows: int) -> Columns:
 
 def checked_features(options: Mapping[str, Any], **given: Any) -> list[Columns]:
     reading = Reading(**options)
-    roles = (f"the {name.replace('_', ' ')}" for name in given)
-    own = map(Given, given.values(), roles, repeat(reading.feature_columns))
-    return [checked(each, 2) for each in Reader(reading).in_step(*own)]
+    inputs = [
+        Given(data, f"the {name.replace('_', ' ')}", reading.feature_columns)
+        for name, data in given.items()
+    ]
+    return [checked(columns, 2) for columns in Reader(reading).in_step(*inputs)]
 
 
 def checked_pair(
@@ -41,8 +42,10 @@ def checked_pair(
     reading = Reading(**options)
     given = {"": Given(features, columns=reading.feature_columns)}
     rows = Reader(reading).dataset(given, factors, like=like, ids=reading.ids)
-    x, z = checked(rows.features[""], least_rows), checked(rows.factors, least_rows)
-    z = z if like else z.without_empty_levels()
+    x = checked(rows.features[""], least_rows)
+    z = checked(rows.factors, least_rows)
+    if not like:
+        z = z.without_empty_levels()
     if not varying(z.values).any():
         raise InputError("Every factor is constant; give at least one factor that varies.")
     return x, z

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from everyprobe.core.arguments import check_choice, check_test_pair, whole_number
 from everyprobe.core.keywords import TableKeywords
 from everyprobe.core.options import accepts
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Ints
 from everyprobe.metrics.dependence import Method, dependence
 from everyprobe.metrics.inputs import checked_pair, varying
 
@@ -36,11 +36,11 @@ class Matching:
     """
 
     score: float
-    correlations: dict[str, float]  # by factor: 0 where unmatched, NaN where constant
-    matches: dict[str, int]  # by factor, the position of its feature
-    matrix: Floats  # (features, factors), absolute
+    correlations: dict[str, float]
+    matches: dict[str, int]
+    matrix: Floats
     method: Method
-    chance: float | None = None  # the mean score with the rows shuffled
+    chance: float | None = None
     p_value: float | None = None
 
     def __repr__(self) -> str:
@@ -81,31 +81,46 @@ def mcc(
     """
     check_choice("method", method, get_args(Method))
     seed = whole_number("random_state", random_state, least=0)
-    x, z = scored_x, scored_z = checked_pair(features, factors, options)
-    chooser = None
+    x, z = checked_pair(features, factors, options)
     check_test_pair(test)
-    if test is not None:
+    if test is None:
+        scored_x, scored_z = x, z
+        in_training = None
+    else:
         scored_x, scored_z = checked_pair(*test, options, like=z.schema)
         scored_x, scored_z = scored_x.aligned_to(x.schema), scored_z.aligned_to(z.schema)
-        chooser = dependence(x.matrix, z.values, method, seed)[0]
+        in_training = dependence(x.matrix, z.values, method, seed)[0]
     rng = np.random.default_rng(seed)
     count = whole_number("n_permutations", n_permutations, least=0)
     orders = [rng.permutation(len(scored_z)) for _ in range(count)]
-    matrices = dependence(scored_x.matrix, scored_z.values, method, seed, orders)
-    rows, columns = np.flatnonzero(varying(x.matrix)), np.flatnonzero(varying(scored_z.values))
+    observed, *shuffled = dependence(scored_x.matrix, scored_z.values, method, seed, orders)
+    live_features = np.flatnonzero(varying(x.matrix))
+    live_factors = np.flatnonzero(varying(scored_z.values))
 
-    def pairs(matrix: Floats) -> tuple[Any, Any]:
-        usable = (matrix if chooser is None else chooser)[np.ix_(rows, columns)]
-        feature, factor = linear_sum_assignment(usable, maximize=True)
-        return rows[feature], columns[factor]
+    def best_pairs(matrix: Floats) -> tuple[Ints, Ints]:
+        chooser = matrix if in_training is None else in_training
+        live = chooser[np.ix_(live_features, live_factors)]
+        rows, columns = linear_sum_assignment(live, maximize=True)
+        return live_features[rows], live_factors[columns]
 
-    score, *null = (float(matrix[pairs(matrix)].sum() / len(columns)) for matrix in matrices)
+    def score_of(matrix: Floats) -> float:
+        return float(matrix[best_pairs(matrix)].sum() / len(live_factors))
+
     names = z.schema.names
-    matches = {names[j]: int(i) for i, j in zip(*pairs(matrices[0]), strict=True)}
-    correlations = dict.fromkeys(names, math.nan) | {
-        names[j]: float(matrices[0, matches[names[j]], j]) if names[j] in matches else 0.0
-        for j in columns
-    }
-    chance = float(np.mean(null)) if null else None
-    p_value = (1 + sum(each >= score for each in null)) / (1 + count) if null else None
-    return Matching(score, correlations, matches, matrices[0], method, chance, p_value)
+    correlations = dict.fromkeys(names, math.nan) | {names[at]: 0.0 for at in live_factors}
+    matches = {}
+    for feature, factor in zip(*best_pairs(observed), strict=True):
+        matches[names[factor]] = int(feature)
+        correlations[names[factor]] = float(observed[feature, factor])
+    score = score_of(observed)
+    chance_scores = [score_of(matrix) for matrix in shuffled]
+    n_as_good = sum(chance_score >= score for chance_score in chance_scores)
+    return Matching(
+        score=score,
+        correlations=correlations,
+        matches=matches,
+        matrix=observed,
+        method=method,
+        chance=float(np.mean(chance_scores)) if count else None,
+        p_value=(1 + n_as_good) / (1 + count) if count else None,
+    )

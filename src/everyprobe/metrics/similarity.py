@@ -35,7 +35,8 @@ def effective_rank(features: Any, **options: Unpack[FeatureKeywords]) -> float:
     """
     x = checked_features(options, features=features)[0].matrix
     variances = np.linalg.eigvalsh(moments_of(x).scatter)
-    sizes = np.sqrt(variances[variances > len(variances) * np.finfo(float).eps * variances[-1]])
+    rounding = len(variances) * np.finfo(float).eps * variances[-1]
+    sizes = np.sqrt(variances[variances > rounding])
     return min(math.exp(entr(sizes / sizes.sum()).sum()), float(len(sizes)))
 
 
@@ -63,7 +64,9 @@ def linear_cka(
     x, y = checked_features(options, first_features=first, second_features=second)
     check_same_rows(x, y)
     moments = moments_of(x.matrix, y.matrix)
-    scatter, d = moments.scatter, x.matrix.shape[1]
+    scatter = moments.scatter
+    d = x.matrix.shape[1]
+    # Each side is scaled by its widest column, so that fourth powers cannot overflow.
     units = np.sqrt([scatter.diagonal()[:d].max(), scatter.diagonal()[d:].max()])
     if not units.all():
         return math.nan
@@ -77,21 +80,24 @@ def linear_cka(
 def _debiased(
     scatter: Floats, d: int, matrices: list[Matrix], mean: Floats, units: Floats
 ) -> float:
-    """From the unbiased estimate of HSIC, with no matrix of rows by rows."""
-    n, parts = len(matrices[0]), (slice(d), slice(d, None))
+    """From the unbiased estimate of HSIC, with no matrix of rows by rows.
+
+    With a and b the squared lengths of the centred rows of X and Y, HSIC is proportional to
+    |X'Y|² + (sum(a) sum(b) / (N - 1) - N a·b) / (N - 2).
+    """
+    n = len(matrices[0])
+    parts = slice(d), slice(d, None)
     if n < 4:
         raise InputError(f"Found {n} rows and the debiased score needs 4; add rows.")
-    lengths = [
-        np.concatenate(
-            [np.sum(((piece - mean[own]) / unit) ** 2, axis=1) for piece in pieces(each)]
-        )
-        for each, own, unit in zip(matrices, parts, units, strict=True)
-    ]
+    lengths = []
+    for matrix, part, unit in zip(matrices, parts, units, strict=True):
+        squares = [np.sum(((piece - mean[part]) / unit) ** 2, axis=1) for piece in pieces(matrix)]
+        lengths.append(np.concatenate(squares))
 
     def hsic(a: int, b: int) -> float:
         products = np.sum((scatter[parts[a], parts[b]] / units[a] / units[b]) ** 2)
-        own = lengths[a].sum() * lengths[b].sum() / (n - 1) - n * lengths[a] @ lengths[b]
-        return float(products + own / (n - 2))
+        correction = lengths[a].sum() * lengths[b].sum() / (n - 1) - n * lengths[a] @ lengths[b]
+        return float(products + correction / (n - 2))
 
     within = hsic(0, 0) * hsic(1, 1)
     return hsic(0, 1) / within**0.5 if within > 0 else math.nan

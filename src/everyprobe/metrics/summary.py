@@ -35,7 +35,7 @@ class Recovery:
         ['pearson', 'spearman', 'rdc']
     """
 
-    mcc: dict[str, Matching]  # by method
+    mcc: dict[str, Matching]
     dci: DCI
     mig: float
     sap: float
@@ -71,12 +71,12 @@ def recovery(
         method: mcc(x, z, method, n_permutations=_PERMUTATIONS, random_state=random_state)
         for method in get_args(Method)
     }
-    trees = dci(x, z, random_state=random_state)
     return Recovery(
-        matchings,
-        trees,
-        mig(x, z),
-        sap(x, z),
-        effective_rank(x),
-        *(linear_cka(x, z, debiased=each) for each in (False, True)),
+        mcc=matchings,
+        dci=dci(x, z, random_state=random_state),
+        mig=mig(x, z),
+        sap=sap(x, z),
+        effective_rank=effective_rank(x),
+        linear_cka=linear_cka(x, z),
+        debiased_cka=linear_cka(x, z, debiased=True),
     )

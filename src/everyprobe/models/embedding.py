@@ -13,7 +13,9 @@ from everyprobe.models import forward, store
 from everyprobe.models.feeds import digest, feed_of
 from everyprobe.models.network import Network
 
-_RULES = 1  # raise it whenever the same model and row come to give other features
+# The cache is keyed by this, and not by the release. Raise it whenever the same model and row come
+# to give other features.
+_RULES = 1
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Job:
 
     def __init__(self, network: Network, inputs: Any, allow_empty: bool = False) -> None:
         self._feed, self.network = feed_of(inputs, network)
-        self._keys = np.fromiter((each or b"" for each in self._feed.keys()), "S16")  # noqa: SIM118
+        self._keys = np.fromiter((key or b"" for key in self._feed.keys()), "S16")  # noqa: SIM118
         self._empty = self._keys == b""
         if self._empty.any() and not allow_empty:
             raise InputError(
@@ -47,38 +49,59 @@ class Job:
         progress: Callable[[int, int], None],
         network: Network | None = None,
     ) -> Embedded:
-        """`network` takes the place of its own. An empty input gets NaN."""
-        network, feed = network or self.network, self._feed
-        own = network.fingerprint() if lasting else id(network.model)
-        folder = cache / digest(own, network.options.pooling, _RULES).hex()
+        """Write each chosen layer's features into the cache. An empty input gets NaN.
+
+        A `lasting` cache knows a model by its weights and code, and any other by its identity in
+        this process. `network` takes the place of the job's own.
+        """
+        network = network or self.network
+        identity = network.fingerprint() if lasting else id(network.model)
+        folder = cache / digest(identity, network.options.pooling, _RULES).hex()
         folder.mkdir(parents=True, exist_ok=True)
         with network.evaluating():
-            if (taps := store.saved_taps(folder)) is None:
-                store.save_taps(
-                    folder, taps := forward.find_taps(network, next(feed.items(~self._empty)))
-                )
+            taps = store.saved_taps(folder)
+            if taps is None:
+                taps = forward.find_taps(network, next(self._feed.items(~self._empty)))
+                store.save_taps(folder, taps)
             taps = forward.chosen(taps, network)
-            layers = store.open_layers(
-                folder, self._keys, {k: tap.width for k, tap in taps.items()}
-            )
+            widths = {name: tap.width for name, tap in taps.items()}
+            layers = store.open_layers(folder, self._keys, widths)
             for name, layer in layers.items():
-                if len(rows := np.flatnonzero(self._empty & ~layer.done)):
-                    layer.write(rows, np.full((len(rows), taps[name].width), np.nan, np.float32))
-            taps = {name: tap for name, tap in taps.items() if not layers[name].done.all()}
-            wanted = ~np.all([np.ones(len(self), bool), *(layers[k].done for k in taps)], axis=0)
-            progress(done := int(np.sum(~wanted)), len(self))
-            for batch in feed.batches(wanted) if taps else ():
-                rows = np.array([each.row for each in batch])
-                for name, values in forward.pooled_layers(network, taps, batch).items():
-                    if not np.isfinite(values).all():
-                        row = int(rows[np.isfinite(values).all(axis=1).argmin()])
-                        raise InputError(
-                            f"Layer {name!r} is not finite for the input {feed.place(row)}; "
-                            "check that input, or run the model in float32."
-                        )
-                    layers[name].write(rows, values)
-                progress(done := done + len(batch), len(self))
-        return Embedded({name: each.path for name, each in layers.items()}, self._findings())
+                rows = np.flatnonzero(self._empty & ~layer.done)
+                if len(rows):
+                    layer.write(rows, np.full((len(rows), widths[name]), np.nan, np.float32))
+            unfinished = {name: tap for name, tap in taps.items() if not layers[name].done.all()}
+            self._fill(layers, unfinished, network, progress)
+        return Embedded({name: layer.path for name, layer in layers.items()}, self._findings())
+
+    def _fill(
+        self,
+        layers: dict[str, store.Layer],
+        taps: forward.Taps,
+        network: Network,
+        progress: Callable[[int, int], None],
+    ) -> None:
+        """Run the rows that any of the tapped layers lacks."""
+        wanted = np.zeros(len(self), bool)
+        for name in taps:
+            wanted |= ~layers[name].done
+        n_done = int(np.sum(~wanted))
+        progress(n_done, len(self))
+        if not taps:
+            return
+        for batch in self._feed.batches(wanted):
+            rows = np.array([item.row for item in batch])
+            for name, values in forward.pooled_layers(network, taps, batch).items():
+                is_finite = np.isfinite(values).all(axis=1)
+                if not is_finite.all():
+                    place = self._feed.place(int(rows[is_finite.argmin()]))
+                    raise InputError(
+                        f"Layer {name!r} is not finite for the input {place}; check that input, "
+                        "or run the model in float32."
+                    )
+                layers[name].write(rows, values)
+            n_done += len(batch)
+            progress(n_done, len(self))
 
     def _findings(self) -> tuple[Finding, ...]:
         if not self._feed.n_truncated:

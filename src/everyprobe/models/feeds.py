@@ -28,17 +28,19 @@ _TEXTS_AT_ONCE = 1_024
 _TOKENS, _VALUES = 2_048, 2**20  # of a batch on a CPU
 _ON_A_GPU = 8  # times as many
 _WAITING_BATCHES = 64
+_LABELS = ("label", "labels")
 
 
 class Item(NamedTuple):
     row: int
     values: dict[str, Any]  # the model's arguments, with no axis of rows. "" is a positional one
-    real: float = 1.0  # the share of its frames that are not the model's own padding
+    real_share: float = 1.0  # of its frames, which are not the model's own padding
 
 
 class Feed(ABC):
     def __init__(self, given: Any, network: Network) -> None:
-        self._given, self._network = given, network
+        self._given = given
+        self._network = network
         self.n_truncated = 0  # known once all the keys are
         self.place = getattr(given, "place", None) or row_number
 
@@ -50,22 +52,26 @@ class Feed(ABC):
     def items(self, wanted: Mask) -> Iterator[Item]: ...
 
     def batches(self, wanted: Mask) -> Iterator[list[Item]]:
-        """Rows wait for others of their shape."""
+        """Rows wait for others of their shape. Sizes are in full batches of a CPU."""
+        capacity = 1 if self._network.device.type == "cpu" else _ON_A_GPU
         waiting: dict[object, list[Item]] = {}
-        load, more = 0.0, 1 if self._network.device.type == "cpu" else _ON_A_GPU
+        waiting_size = 0.0
         try:
             for item in self.items(wanted):
-                shapes = tuple((name, np.shape(each)) for name, each in item.values.items())
-                tokens = len(item.values.get("input_ids", ())) / _TOKENS
-                size = max(tokens or sum(math.prod(s) for _, s in shapes) / _VALUES, 1 / _TOKENS)
-                (own := waiting.setdefault(shapes, [])).append(item)
-                load += size
-                if len(own) >= (self._network.options.batch_size or more / size):
-                    load -= size * len(own)
+                shapes = tuple((name, np.shape(value)) for name, value in item.values.items())
+                by_tokens = len(item.values.get("input_ids", ())) / _TOKENS
+                by_values = sum(math.prod(shape) for _, shape in shapes) / _VALUES
+                size = max(by_tokens or by_values, 1 / _TOKENS)
+                batch = waiting.setdefault(shapes, [])
+                batch.append(item)
+                waiting_size += size
+                if len(batch) >= (self._network.options.batch_size or capacity / size):
+                    waiting_size -= size * len(batch)
                     yield waiting.pop(shapes)
-                if load > _WAITING_BATCHES * more:
+                if waiting_size > _WAITING_BATCHES * capacity:
                     yield from waiting.values()
-                    load, waiting = 0, {}
+                    waiting = {}
+                    waiting_size = 0
         except InputError:
             yield from waiting.values()  # the rows before an unreadable one are kept
             raise
@@ -82,60 +88,67 @@ class Texts(Feed):
         self.n_truncated = 0
         for start in range(0, len(self._given), _TEXTS_AT_ONCE):
             rows = range(start, min(start + _TEXTS_AT_ONCE, len(self._given)))
-            found = {item.row: (item, cut) for item, cut in self._tokenized(rows)}
-            self.n_truncated += sum(cut for _, cut in found.values())
-            yield from (digest(found[row][0].values) if row in found else None for row in rows)
+            digests = {}
+            for item, is_cut in self._tokenized(rows):
+                digests[item.row] = digest(item.values)
+                self.n_truncated += is_cut
+            yield from map(digests.get, rows)
 
     def items(self, wanted: Mask) -> Iterator[Item]:
         rows = np.flatnonzero(wanted)
         for start in range(0, len(rows), _TEXTS_AT_ONCE):
-            own = self._tokenized(rows[start : start + _TEXTS_AT_ONCE].tolist())
-            yield from (item for item, _ in own)
+            for item, _ in self._tokenized(rows[start : start + _TEXTS_AT_ONCE].tolist()):
+                yield item
 
     def _tokenized(self, rows: Sequence[int]) -> Iterator[tuple[Item, bool]]:
-        template, plain = (
-            self._network.options.template or "{}",
-            {"padding": False, "verbose": False},
-        )
+        """Each text that is not empty, and whether it was cut short."""
         rows = [row for row in rows if not _is_empty(self._given[row])]
+        if not rows:
+            return
+        template = self._network.options.template or "{}"
         texts = [template.replace("{}", str(self._given[row])) for row in rows]
-        found = self._tokenizer(texts, truncation=False, **plain) if texts else {}
+        encoded = self._tokenizer(texts, truncation=False, padding=False, verbose=False)
         for at, row in enumerate(rows):
-            own = {name: each[at] for name, each in found.items()}
-            if cut := len(own["input_ids"]) > self._longest:
-                own = dict(self._tokenizer(texts[at], truncation=True, max_length=self._longest))
-            if own["input_ids"]:
-                yield Item(row, own), cut
+            values = {name: column[at] for name, column in encoded.items()}
+            is_cut = len(values["input_ids"]) > self._longest
+            if is_cut:
+                values = dict(self._tokenizer(texts[at], truncation=True, max_length=self._longest))
+            if values["input_ids"]:
+                yield Item(row, values), is_cut
 
 
 class Media(Feed):
     def __init__(self, given: Sequence[Any], network: Network, kind: Kind) -> None:
         super().__init__(given, network)
         require_extra("models", "PIL" if kind == "image" else "soundfile")
-        self._kind, self._processor = kind, network.processor(kind)
+        self._kind = kind
+        self._processor = network.processor(kind)
         self._is_hugging_face = hasattr(self._processor, "to_json_string")
 
     def keys(self) -> Iterator[bytes | None]:
-        self.n_truncated, own = 0, self._processor
-        how = own.to_json_string() if self._is_hugging_face else None
-        for row, each in enumerate(self._given):
-            if _is_empty(each):
+        self.n_truncated = 0
+        settings = self._processor.to_json_string() if self._is_hugging_face else None
+        most_seconds = getattr(self._processor, "chunk_length", math.inf)
+        for row, given in enumerate(self._given):
+            if _is_empty(given):
                 yield None
-            elif how is None or not isinstance(each, str | os.PathLike):
+            elif settings is None or not isinstance(given, str | os.PathLike):
                 yield digest(self._item(row).values)  # only its output can tell what code does
             else:
-                with (path := self._path(row)).open("rb") as file:
-                    yield digest(how, hashlib.file_digest(file, "sha256").digest())
-                self.n_truncated += audio.seconds(path) > getattr(own, "chunk_length", math.inf)
+                path = self._path(row)
+                with path.open("rb") as file:
+                    yield digest(settings, hashlib.file_digest(file, "sha256").digest())
+                self.n_truncated += audio.seconds(path) > most_seconds
 
     def items(self, wanted: Mask) -> Iterator[Item]:
         return map(self._item, np.flatnonzero(wanted).tolist())
 
     def _path(self, row: int) -> Path:
-        beside = getattr(self._given, "folder", Path()) / (
-            path := Path(self._given[row]).expanduser()
-        )
-        path = beside if os.path.exists(beside) else path  # noqa: PTH110 (a text may be too long)
+        """A path in a table is looked for beside that table first."""
+        path = Path(self._given[row]).expanduser()
+        beside = getattr(self._given, "folder", Path()) / path
+        if os.path.exists(beside):  # noqa: PTH110 (Path.exists fails on a long text)
+            path = beside
         if not os.path.exists(path):  # noqa: PTH110
             raise InputError(
                 f"{self._network.name} takes paths of {self._kind} files, and {str(path)[:200]!r} "
@@ -145,20 +158,24 @@ class Media(Feed):
         return path
 
     def _item(self, row: int) -> Item:
-        own, real, more = self._processor, 1.0, dict[str, Any]()
+        processor = self._processor
+        real_share = 1.0
+        keywords = {}
         if self._kind == "image":
             value = self._image(row)
         else:
             value, rate = audio.read_audio(self._path(row))
             if not len(value):
                 raise InputError(f"{self._path(row)} holds no sound; leave its row out.")
-            more["sampling_rate"] = getattr(own, "sampling_rate", rate)
-            value = audio.resampled(value.mean(axis=1), rate, more["sampling_rate"]).astype("f4")
-            real = min(len(value) / getattr(own, "n_samples", len(value)), 1)
+            keywords["sampling_rate"] = getattr(processor, "sampling_rate", rate)
+            value = audio.resampled(value.mean(axis=1), rate, keywords["sampling_rate"]).astype(
+                "f4"
+            )
+            real_share = min(len(value) / getattr(processor, "n_samples", len(value)), 1)
         if not self._is_hugging_face:
-            return Item(row, {self._network.input_name or "": torch.as_tensor(own(value))})
-        found = own(value, return_tensors="pt", **more)
-        return Item(row, {name: each[0] for name, each in found.items()}, real)
+            return Item(row, {self._network.input_name or "": torch.as_tensor(processor(value))})
+        processed = processor(value, return_tensors="pt", **keywords)
+        return Item(row, {name: batch[0] for name, batch in processed.items()}, real_share)
 
     def _image(self, row: int) -> Any:
         from PIL import Image, ImageOps
@@ -185,72 +202,90 @@ class Tensors(Feed):
         return map(digest, self._rows())
 
     def items(self, wanted: Mask) -> Iterator[Item]:
-        return (Item(row, own) for row, own in enumerate(self._rows()) if wanted[row])
+        return (Item(row, values) for row, values in enumerate(self._rows()) if wanted[row])
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        given, name = self._given, self._network.input_name or ""
-        batched = isinstance(given, torch.utils.data.DataLoader) and given.batch_sampler is not None
-        for each in [given] if isinstance(given, Mapping) else given:
-            labelled = isinstance(each, tuple | list) and not np.isscalar(each[0])
-            each = each[0] if labelled and (batched or isinstance(each, tuple)) else each
-            values = each if isinstance(each, Mapping) else {name: each}
-            own = {k: _tensor(v) for k, v in values.items() if k not in ("label", "labels")}
-            if batched or isinstance(given, Mapping):
-                rows = zip(*own.values(), strict=True)
-                yield from (_unpadded(dict(zip(own, row, strict=True))) for row in rows)
+        given = self._given
+        if isinstance(given, Mapping):
+            given, batched = [given], True
+        else:
+            is_loader = isinstance(given, torch.utils.data.DataLoader)
+            batched = is_loader and given.batch_sampler is not None
+        for entry in given:
+            is_labelled = isinstance(entry, tuple | list) and not np.isscalar(entry[0])
+            if is_labelled and (batched or isinstance(entry, tuple)):
+                entry = entry[0]
+            if not isinstance(entry, Mapping):
+                entry = {self._network.input_name or "": entry}
+            tensors = {name: _tensor(value) for name, value in entry.items() if name not in _LABELS}
+            if batched:
+                for row in zip(*tensors.values(), strict=True):
+                    yield _unpadded(dict(zip(tensors, row, strict=True)))
             else:
-                yield _unpadded(own)
+                yield _unpadded(tensors)
 
 
 def feed_of(given: Any, network: Network) -> tuple[Feed, Network]:
-    """With the part of the network that takes such inputs."""
+    """The feed for these inputs, and the part of the network that takes them."""
+    given = _as_rows(given)
+    if not (hasattr(given, "__iter__") or hasattr(given, "__getitem__")):
+        raise InputError("The inputs are no list; give texts, paths, tensors or a DataLoader.")
+    kind = _kind_of(given) if isinstance(given, list | tuple) else None
+    if kind:
+        network = network.for_kind(kind)
+        kind = network.kind or kind
+    else:
+        is_tokens = isinstance(given, Mapping) and "input_ids" in given
+        network = network.for_kind("text" if is_tokens else "image")
+    if kind == "text":
+        return Texts(given, network), network
+    if network.options.template:
+        raise InputError(f"A template is for text; leave out {spelled('template')}.")
+    if kind:
+        return Media(given, network, kind), network
+    return Tensors(given, network), network
+
+
+def _as_rows(given: Any) -> Any:
+    """Texts, paths and anything that can be read only once become a list. Tensors stay."""
     if isinstance(given, torch.utils.data.DataLoader):
         _check_in_order(given)
         first = next(iter(given), None)
         if isinstance(first, list | tuple) and _kind_of(first):  # texts or paths
-            given = [row for batch in given for row in batch]
-        elif isinstance(first, list | tuple) and isinstance(first[0], list | tuple):
-            given = [row for batch in given for row in batch[0]]  # the same, beside their labels
-    elif hasattr(given, "to_list") or getattr(getattr(given, "dtype", 0), "kind", "") in (
-        "U",
-        "O",
-        "T",
-    ):
-        given = list(given)
-    elif hasattr(given, "to_pylist"):
-        given = given.to_pylist()
-    elif isinstance(given, Iterator):
-        given = list(given)
-    if not (hasattr(given, "__iter__") or hasattr(given, "__getitem__")):
-        raise InputError("The inputs are no list; give texts, paths, tensors or a DataLoader.")
-    kind = _kind_of(given) if isinstance(given, list | tuple) else None
-    network = network.for_kind(
-        kind or ("text" if isinstance(given, Mapping) and "input_ids" in given else "image")
-    )
-    kind = kind and (network.kind or kind)
-    if kind != "text" and network.options.template:
-        raise InputError(f"A template is for text; leave out {spelled('template')}.")
-    if kind == "text":
-        return Texts(given, network), network
-    return Media(given, network, kind) if kind else Tensors(given, network), network
+            return [row for batch in given for row in batch]
+        if isinstance(first, list | tuple) and isinstance(first[0], list | tuple):
+            return [row for batch in given for row in batch[0]]  # the same, beside their labels
+        return given
+    holds_text = getattr(getattr(given, "dtype", None), "kind", "") in ("U", "O", "T")
+    if holds_text or hasattr(given, "to_list"):
+        return list(given)
+    if hasattr(given, "to_pylist"):
+        return given.to_pylist()
+    return list(given) if isinstance(given, Iterator) else given
 
 
 def digest(*parts: Any) -> bytes:
     total = hashlib.blake2b(digest_size=16)
     for part in parts:
-        for name, each in part.items() if isinstance(part, Mapping) else [("", part)]:
-            is_tensor = isinstance(each, torch.Tensor)
-            total.update(repr((name, (each.shape, each.dtype) if is_tensor else each)).encode())
-            total.update(raw_bytes(each) if is_tensor else b"")
+        named = part if isinstance(part, Mapping) else {"": part}
+        for name, value in named.items():
+            if isinstance(value, torch.Tensor):
+                total.update(repr((name, (value.shape, value.dtype))).encode())
+                total.update(raw_bytes(value))
+            else:
+                total.update(repr((name, value)).encode())
     return total.digest()
 
 
 def _kind_of(given: Sequence[Any]) -> Kind | None:
-    first = next((each for each in given if not _is_empty(each)), "" if len(given) else None)
+    """Judged by the first input that is not empty. None means tensors."""
+    first = next((row for row in given if not _is_empty(row)), "" if len(given) else None)
     if not isinstance(first, str | os.PathLike):
         return "image" if hasattr(first, "getbands") else None
     suffix = Path(first).suffix.lower()
-    return "image" if suffix in IMAGES else "sound" if suffix in audio.SUFFIXES else "text"
+    if suffix in IMAGES:
+        return "image"
+    return "sound" if suffix in audio.SUFFIXES else "text"
 
 
 def _is_empty(value: Any) -> bool:
@@ -264,19 +299,22 @@ def _is_empty(value: Any) -> bool:
 
 
 def _longest(tokenizer: Any, model: Any) -> int:
-    config, table = getattr(model, "config", None), getattr(model, "embeddings", None)
+    """The most tokens that the tokenizer and the model both take."""
+    config = getattr(model, "config", None)
+    embeddings = getattr(model, "embeddings", None)
     positions = getattr(config, "max_position_embeddings", 0) or 0
     # RoBERTa's positions start after that of its padding.
-    skipped = getattr(getattr(table, "position_embeddings", None), "padding_idx", None)
-    positions -= 0 if skipped is None else skipped + 1
+    skipped = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    if skipped is not None:
+        positions -= skipped + 1
     return int(min(tokenizer.model_max_length, positions if positions > 0 else 2**31))
 
 
 def _tensor(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.detach()
     try:
-        return (
-            value.detach() if isinstance(value, torch.Tensor) else torch.from_numpy(np.array(value))
-        )
+        return torch.from_numpy(np.array(value))
     except (TypeError, ValueError):
         raise InputError(
             f"An input is a {type(value).__name__} of no one numeric type and shape; give texts, "
@@ -285,9 +323,13 @@ def _tensor(value: Any) -> Any:
 
 
 def _unpadded(row: dict[str, Any]) -> dict[str, Any]:
-    if (mask := row.get("attention_mask")) is None or mask.ndim != 1 or mask.all():
+    mask = row.get("attention_mask")
+    if mask is None or mask.ndim != 1 or mask.all():
         return row
-    return {k: v[mask.bool()] if v.shape[:1] == mask.shape else v for k, v in row.items()}
+    return {
+        name: value[mask.bool()] if value.shape[:1] == mask.shape else value
+        for name, value in row.items()
+    }
 
 
 def _check_in_order(loader: Any) -> None:

@@ -3,8 +3,9 @@
 import inspect
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,46 +31,56 @@ Taps = dict[str, Tap]  # by layer, in depth order
 
 
 class _Done(Exception):
-    pass
+    """Ends a forward pass once every tapped layer has given its output."""
 
 
 def find_taps(network: Network, item: Item) -> Taps:
     """Every hidden state, and then every submodule that runs once, from a trial on one row."""
-    outputs, calls, last = dict[str, Tap](), Counter[str](), [None]
-    same: dict[int, tuple[Any, str]] = {}
-    n_rows = (
-        1 if network.has_hidden_states else 3 + (3 in np.shape(next(iter(item.values.values()))))
-    )
+    if network.has_hidden_states:
+        n_rows = 1
+    else:
+        # The row is repeated to a count that no axis of it has, which marks the axis of rows.
+        n_rows = 4 if 3 in np.shape(next(iter(item.values.values()))) else 3
+    outputs: Taps = {}
+    calls: Counter[str] = Counter()
+    last_weighted = None
+    # By the id of its output, a block's name. The output is held so that its id stays its own.
+    blocks: dict[int, tuple[Any, str]] = {}
 
-    def hook(name: str) -> Callable[..., None]:
-        def seen(module: Any, _: Any, output: Any) -> None:
-            if getattr(getattr(module, "weight", None), "ndim", 0) > 1:
-                last[0] = module
-            calls[name] += 1
-            if (value := _first_tensor(output)) is not None and n_rows in value.shape[:2]:
-                outputs[name] = _tap(name, value, n_rows, last[0])
-                if name.count(".") < 4 and name.rpartition(".")[2].isdigit():  # a block
-                    same[id(value)] = value, name
-
-        return seen
+    def note(name: str, module: Any, _: Any, output: Any) -> None:
+        nonlocal last_weighted
+        if getattr(getattr(module, "weight", None), "ndim", 0) > 1:
+            last_weighted = module
+        calls[name] += 1
+        value = _first_tensor(output)
+        if value is not None and n_rows in value.shape[:2]:
+            outputs[name] = _tap(name, value, n_rows, last_weighted)
+            if name.count(".") < 4 and name.rpartition(".")[2].isdigit():
+                blocks[id(value)] = value, name
 
     with ExitStack() as hooks:
         for name, module in network.model.named_modules():
-            hooks.enter_context(module.register_forward_hook(hook(name)))
-        states = _hidden_states(_run(network, [item] * n_rows, True))
+            hooks.enter_context(module.register_forward_hook(partial(note, name)))
+        states = _hidden_states(_run(network, [item] * n_rows, hidden_states=True))
     taps = {}
-    for at, value in enumerate(states):
-        own = same.get(id(value), (None, None))[1]
-        taps[str(at)] = _tap(own if calls[own or ""] == 1 else None, value, n_rows, None)
-    return taps | {k: tap for k, tap in outputs.items() if k and calls[k] == 1 and k not in taps}
+    for at, state in enumerate(states):
+        _, block = blocks.get(id(state), (None, ""))
+        taps[str(at)] = _tap(block if block and calls[block] == 1 else None, state, n_rows, None)
+    for name, tap in outputs.items():
+        if name and calls[name] == 1:
+            taps.setdefault(name, tap)
+    return taps
 
 
 def chosen(taps: Taps, network: Network) -> Taps:
-    every = [
-        name for name in taps if (name.isdigit() if network.has_hidden_states else "." not in name)
-    ]
+    """The taps that were asked for. By default, the hidden states, or else the top modules."""
+    if network.has_hidden_states:
+        every = [name for name in taps if name.isdigit()]
+    else:
+        every = [name for name in taps if "." not in name]
     names = network.options.named_layers(every)
-    for name in (each for each in names if each not in taps):
+    if unknown := [name for name in names if name not in taps]:
+        name = unknown[0]
         if name in dict(network.model.named_modules()):
             raise InputError(
                 f"Layer {name!r} of {network.name} does not give one tensor in a pass: it runs "
@@ -81,47 +92,51 @@ def chosen(taps: Taps, network: Network) -> Taps:
 
 
 def pooled_layers(network: Network, taps: Taps, batch: Sequence[Item]) -> dict[str, AnyArray]:
-    found, real = dict[str, AnyArray](), [each.real for each in batch]
-    whole = any(tap.module is None for tap in taps.values())
+    """Each tapped layer's features, (rows, width). The pass stops at the last of them."""
+    pooled: dict[str, AnyArray] = {}
+    real_shares = [item.real_share for item in batch]
 
     def keep(name: str, value: Any) -> None:
-        found[name] = _pooled(value, taps[name], real, network.options.pooling)
-        if len(found) == len(taps):
+        pooled[name] = _pooled(value, taps[name], real_shares, network.options.pooling)
+        if len(pooled) == len(taps):
             raise _Done
+
+    def hook(name: str, module: Any, inputs: Any, output: Any) -> None:
+        keep(name, _first_tensor(output))
 
     with ExitStack() as hooks, suppress(_Done):
         for name, tap in taps.items():
             if tap.module is not None:
-                own = lambda _, __, output, name=name: keep(name, _first_tensor(output))  # noqa: E731
-                hooks.enter_context(
-                    network.model.get_submodule(tap.module).register_forward_hook(own)
-                )
-        for at, value in enumerate(_hidden_states(_run(network, batch, whole))):
-            if str(at) in taps.keys() - found.keys():
-                keep(str(at), value)
-    return found
+                module = network.model.get_submodule(tap.module)
+                hooks.enter_context(module.register_forward_hook(partial(hook, name)))
+        needs_states = any(tap.module is None for tap in taps.values())
+        for at, state in enumerate(_hidden_states(_run(network, batch, needs_states))):
+            if str(at) in taps and str(at) not in pooled:
+                keep(str(at), state)
+    return pooled
 
 
 def _run(network: Network, batch: Sequence[Item], hidden_states: bool) -> Any:
     def stacked(name: str) -> Any:
-        own = [each.values[name] for each in batch]
-        value = torch.tensor(own) if isinstance(own[0], list) else torch.stack(own)
+        rows = [item.values[name] for item in batch]
+        value = torch.tensor(rows) if isinstance(rows[0], list) else torch.stack(rows)
         return value.to(network.device, network.dtype if value.is_floating_point() else None)
 
-    given, runner = {name: stacked(name) for name in batch[0].values}, network.runner
+    keywords = {name: stacked(name) for name in batch[0].values}
     if network.has_hidden_states:
-        known = inspect.signature(runner.forward).parameters
-        given = {name: each for name, each in given.items() if name in known}
-        given |= {"output_hidden_states": hidden_states} | (
-            {"use_cache": False} if "use_cache" in known else {}
-        )
+        known = inspect.signature(network.runner.forward).parameters
+        keywords = {name: value for name, value in keywords.items() if name in known}
+        keywords["output_hidden_states"] = hidden_states
+        if "use_cache" in known:
+            keywords["use_cache"] = False
+    positional = [keywords.pop("")] if "" in keywords else []
     try:
-        return runner(*([given.pop("")] if "" in given else []), **given)
+        return network.runner(*positional, **keywords)
     except (RuntimeError, ValueError, TypeError, IndexError) as error:
-        full = isinstance(error, torch.OutOfMemoryError)
-        remedy = (
-            f"give a smaller {spelled('batch_size')}" if full else "check that it takes such inputs"
-        )
+        if isinstance(error, torch.OutOfMemoryError):
+            remedy = f"give a smaller {spelled('batch_size')}"
+        else:
+            remedy = "check that it takes such inputs"
         raise InputError(
             f"{network.name} failed on the batch of row {batch[0].row} ({first_line(error)}); "
             f"{remedy}."
@@ -138,32 +153,33 @@ def _first_tensor(output: Any) -> Any:
     return output if isinstance(output, torch.Tensor) else None
 
 
-def _tap(module: str | None, value: Any, n_rows: int, last: Any) -> Tap:
+def _tap(module: str | None, value: Any, n_rows: int, last_weighted: Any) -> Tap:
     """The last layer with weights tells a convolution's channels from a sequence's features."""
-    rows, (_, *sizes) = int(value.shape[0] != n_rows), value.shape
+    rows_axis = 0 if value.shape[0] == n_rows else 1
+    sizes = value.shape[1:]
     channels_first = value.ndim > 3
-    if sizes and sizes[0] == getattr(last, "out_channels", None):
+    if sizes and sizes[0] == getattr(last_weighted, "out_channels", None):
         channels_first = True
-    elif sizes and sizes[-1] == getattr(last, "out_features", None):
+    elif sizes and sizes[-1] == getattr(last_weighted, "out_features", None):
         channels_first = False
-    axis = 1 if channels_first and not rows else value.ndim - 1
-    return Tap(module, value.shape[axis] if sizes else 1, rows, axis)
+    features_axis = 1 if channels_first and rows_axis == 0 else value.ndim - 1
+    width = value.shape[features_axis] if sizes else 1
+    return Tap(module=module, width=width, rows_axis=rows_axis, features_axis=features_axis)
 
 
-def _pooled(value: Any, tap: Tap, real: Sequence[float], pooling: Pooling) -> AnyArray:
+def _pooled(value: Any, tap: Tap, real_shares: Sequence[float], pooling: Pooling) -> AnyArray:
     if value.ndim > 1:
         value = value.movedim((tap.rows_axis, tap.features_axis), (0, -1))
-    if (len(value), value.shape[-1] if value.ndim > 1 else 1) != (len(real), tap.width):
+    width = value.shape[-1] if value.ndim > 1 else 1
+    if len(value) != len(real_shares) or width != tap.width:
         raise InputError(
             f"Layer {tap.module!r} has no fixed number of features for each row; name another."
         )
-    value = value.reshape(len(real), -1, tap.width).float()
-    if min(real) < 1:
-        ends = (math.ceil(share * value.shape[1] - 1e-9) for share in real)
-        value = torch.cat(
-            [_pool(row[None, :end], pooling) for row, end in zip(value, ends, strict=True)]
-        )
-        return np.asarray(value.cpu().numpy())
+    value = value.reshape(len(real_shares), -1, tap.width).float()
+    if min(real_shares) < 1:
+        ends = (math.ceil(share * value.shape[1] - 1e-9) for share in real_shares)
+        rows = [_pool(row[None, :end], pooling) for row, end in zip(value, ends, strict=True)]
+        return np.asarray(torch.cat(rows).cpu().numpy())
     return np.array(_pool(value, pooling).cpu().numpy())  # a later layer may change it in place
 
 

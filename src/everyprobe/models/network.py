@@ -34,7 +34,7 @@ class Network:
     model: Any
     name: str
     options: Embedding
-    own: bool = False  # whether it was loaded here, and so may stay on its device
+    loaded_here: bool = False  # if so, it goes to a GPU by default
     tower: str = ""  # the part of a model of text and images that these inputs go through
 
     @classmethod
@@ -49,14 +49,14 @@ class Network:
             )
         with _seeded(0):  # weights that the files lack, such as a pooler's, are the same each time
             loaded = _pretrained("AutoModel", str(model), options, dtype=torch.float32)
-        return cls(loaded, str(model), options, True)
+        return cls(loaded, str(model), options, loaded_here=True)
 
     @property
     def has_hidden_states(self) -> bool:
         return hasattr(self.model, "base_model") and hasattr(self.model, "config")
 
     def for_kind(self, kind: Kind | None) -> "Network":
-        both = all(hasattr(self.model, each) for each in _TOWERS.values())
+        both = all(hasattr(self.model, tower) for tower in _TOWERS.values())
         return replace(self, tower=_TOWERS.get(kind or "", "")) if both else self
 
     @cached_property
@@ -64,8 +64,9 @@ class Network:
         """The part that is run: no head, and no decoder."""
         if self.tower or not self.has_hidden_states:
             return self.model.get_submodule(self.tower)
-        own = self.model
-        return own.get_encoder() if getattr(own.config, "is_encoder_decoder", 0) else own.base_model
+        if getattr(self.model.config, "is_encoder_decoder", False):
+            return self.model.get_encoder()
+        return self.model.base_model
 
     @property
     def input_name(self) -> str | None:
@@ -78,20 +79,22 @@ class Network:
         return _KINDS.get(self.input_name or "")
 
     def processor(self, kind: Kind) -> Any:
-        own = self.options.processor
-        if own is None and not (self.has_hidden_states and self.model.name_or_path):
+        given = self.options.processor
+        if given is None and not (self.has_hidden_states and self.model.name_or_path):
             raise InputError(
                 f"{self.name} has no processor for {kind} inputs; pass processor=, or give tensors."
             )
-        if own is None or isinstance(own, str | os.PathLike):
-            return _pretrained(_LOADERS[kind], str(own or self.name), self.options)
+        if given is None or isinstance(given, str | os.PathLike):
+            return _pretrained(_LOADERS[kind], str(given or self.name), self.options)
         part = {"text": "tokenizer", "image": "image_processor", "sound": "feature_extractor"}[kind]
-        return getattr(own, part, own)
+        return getattr(given, part, given)
 
     @cached_property
     def device(self) -> Any:
-        if (wanted := self.options.device) is None:
-            return torch.device("cuda") if self.own and torch.cuda.is_available() else self._home
+        wanted = self.options.device
+        if wanted is None:
+            use_gpu = self.loaded_here and torch.cuda.is_available()
+            return torch.device("cuda") if use_gpu else self._home
         try:
             return torch.empty(1, device=wanted).device
         except (RuntimeError, AssertionError, TypeError, ImportError):
@@ -101,14 +104,17 @@ class Network:
 
     @property
     def dtype(self) -> Any:
-        floats = (each.dtype for each in self.runner.parameters() if each.is_floating_point())
+        floats = (weight.dtype for weight in self.runner.parameters() if weight.is_floating_point())
         return next(floats, torch.float32)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        modes, home = {each: each.training for each in self.model.modules()}, self._home
+        """Put the model on its device in evaluation mode, and afterwards back as it was."""
+        modes = {module: module.training for module in self.model.modules()}
+        home = self._home
+        moved = self.device != home
         cudnn: Any = torch.backends.cudnn
-        rounded, moved = cudnn.allow_tf32, self.device != home
+        allowed_tf32 = cudnn.allow_tf32
         try:
             self.model.eval()
             cudnn.allow_tf32 = False  # it would round differently for each size of batch
@@ -117,11 +123,11 @@ class Network:
             with torch.no_grad():
                 yield
         finally:
-            cudnn.allow_tf32 = rounded
+            cudnn.allow_tf32 = allowed_tf32
             if moved:
                 self.model.to(home)
-            for each, mode in modes.items():
-                each.training = mode
+            for module, mode in modes.items():
+                module.training = mode
 
     def untrained(self, seed: int) -> "Network":
         with _seeded(seed):
@@ -129,31 +135,35 @@ class Network:
                 model = type(self.model)(copy.deepcopy(self.model.config))
                 model.to(self.dtype)
             else:
-                _reset(model := copy.deepcopy(self.model).cpu())
+                model = copy.deepcopy(self.model).cpu()
+                _reset(model)
         return replace(self, model=model, options=replace(self.options, device=self.device))
 
     def fingerprint(self) -> str:
         """Of its weights, its settings and the code of its layers."""
         total = hashlib.sha256()
-        for name, each in self.runner.named_modules():
-            code = getattr(type(each).forward, "__code__", None)
-            plain = {k: v for k, v in vars(each).items() if _is_plain(v) and k != "training"}
-            plain = {k: v for k, v in plain.items() if k[0] != "_" or not self.has_hidden_states}
-            said = code and (code.co_code, code.co_names, [*filter(_is_plain, code.co_consts)])
-            total.update(
-                repr((name, type(each).__qualname__, sorted(plain.items()), said)).encode()
+        for name, module in self.runner.named_modules():
+            settings = sorted(
+                (key, value)
+                for key, value in vars(module).items()
+                if _is_plain(value) and key != "training"
             )
+            if self.has_hidden_states:
+                settings = [(key, value) for key, value in settings if not key.startswith("_")]
+            code = getattr(type(module).forward, "__code__", None)
+            steps = code and (code.co_code, code.co_names, [*filter(_is_plain, code.co_consts)])
+            total.update(repr((name, type(module).__qualname__, settings, steps)).encode())
         if self.has_hidden_states:
             total.update(json.dumps(self.model.config.to_dict(), default=str).encode())
-        for name, each in chain(self.runner.named_parameters(), self.runner.named_buffers()):
-            total.update(f"{name} {each.dtype} {each.shape}".encode())
-            total.update(raw_bytes(each))
+        for name, tensor in chain(self.runner.named_parameters(), self.runner.named_buffers()):
+            total.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
+            total.update(raw_bytes(tensor))
         return total.hexdigest()
 
     @property
     def _home(self) -> Any:
         tensors = chain(self.model.parameters(), self.model.buffers())
-        return next((each.device for each in tensors), torch.device("cpu"))
+        return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
 def raw_bytes(tensor: Any) -> memoryview:
@@ -161,9 +171,9 @@ def raw_bytes(tensor: Any) -> memoryview:
 
 
 def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value)) if isinstance(value, tuple | list) else isinstance(value, _PLAIN)
-    )
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return isinstance(value, _PLAIN)
 
 
 def _reset(model: Any) -> None:
@@ -172,8 +182,9 @@ def _reset(model: Any) -> None:
         reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
         if reset:
             reset()
-        for each in () if reset else module.parameters(recurse=False):
-            each.data.normal_(0, float(each.data.square().mean().sqrt()))
+        else:
+            for weight in module.parameters(recurse=False):
+                weight.data.normal_(0, float(weight.data.square().mean().sqrt()))
 
 
 @contextmanager
@@ -192,8 +203,8 @@ def _pretrained(loader: str, name: str, options: Embedding, **more: Any) -> Any:
     if shown and not os.isatty(2):
         bars.disable_progress_bar()
     try:
-        own = getattr(transformers, loader)
-        return own.from_pretrained(name, trust_remote_code=options.trust_remote_code, **more)
+        auto_class = getattr(transformers, loader)
+        return auto_class.from_pretrained(name, trust_remote_code=options.trust_remote_code, **more)
     except Exception as error:  # the hub, the formats and the models each have errors of their own
         if "trust_remote_code" in str(error) and not options.trust_remote_code:
             remedy = f"if you trust its code, pass {spelled('trust_remote_code')}"

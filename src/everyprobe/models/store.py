@@ -25,7 +25,8 @@ _KEYS, _TAPS = "keys", "taps.json"
 
 def saved_taps(model: Path) -> Taps | None:
     try:
-        return {name: Tap(*own) for name, own in json.loads((model / _TAPS).read_bytes()).items()}
+        saved = json.loads((model / _TAPS).read_bytes())
+        return {name: Tap._make(fields) for name, fields in saved.items()}
     except (OSError, ValueError, TypeError):
         return None
 
@@ -38,8 +39,10 @@ class Layer:
     """A row is marked as done only once its values are written."""
 
     def __init__(self, folder: Path, name: str, shape: tuple[int, int]) -> None:
-        self.path, self._shape = file_of(folder, name), shape
-        self._marks, self._size = self.path.with_suffix(".done"), 4 * shape[0] * shape[1]
+        self.path = file_of(folder, name)
+        self._marks = self.path.with_suffix(".done")  # a byte for each row
+        self._shape = shape
+        self.n_bytes = 4 * shape[0] * shape[1]  # of its float32 values
 
     @property
     def exists(self) -> bool:
@@ -59,20 +62,14 @@ class Layer:
             np.lib.format.open_memmap(draft, "w+", np.float32, self._shape)
 
     def write(self, rows: Ints, values: AnyArray) -> None:
-        """By plain writes: a map would hold on to its pages, and crash on a full disk."""
-        start = self.path.stat().st_size - self._size
-        runs = np.flatnonzero(np.diff(rows) != 1) + 1
-        parts = (self.path, start, values), (self._marks, 0, np.ones((len(rows), 1), bool))
-        for path, offset, own in parts:
-            with path.open("r+b") as file:
-                for at, run in zip(np.append(0, runs), np.split(own, runs), strict=True):
-                    file.seek(offset + int(rows[at]) * own[0].nbytes)
-                    file.write(run.tobytes())
+        header_bytes = self.path.stat().st_size - self.n_bytes
+        _write_rows(self.path, header_bytes, rows, values)
+        _write_rows(self._marks, 0, rows, np.ones((len(rows), 1), bool))
 
-    def copy(self, rows: Ints, other: "Layer", theirs: Ints) -> None:
+    def copy(self, rows: Ints, other: "Layer", other_rows: Ints) -> None:
         for at in range(0, len(rows), _COPIED_ROWS):
-            own = slice(at, at + _COPIED_ROWS)
-            self.write(rows[own], other._values[theirs[own]])
+            part = slice(at, at + _COPIED_ROWS)
+            self.write(rows[part], other._values[other_rows[part]])
 
     @property
     def _values(self) -> AnyArray:
@@ -84,25 +81,46 @@ def open_layers(model: Path, keys: AnyArray, widths: Mapping[str, int]) -> dict[
     folder = model / hashlib.sha256(keys.tobytes()).hexdigest()[:24]
     folder.mkdir(exist_ok=True)
     layers = {name: Layer(folder, name, (len(keys), width)) for name, width in widths.items()}
-    new = [name for name, each in layers.items() if not each.exists]
-    needed, free = 4 * len(keys) * sum(widths[name] for name in new), shutil.disk_usage(folder).free
+    new = {name: layer for name, layer in layers.items() if not layer.exists}
+    if not new:
+        return layers
+    needed = sum(layer.n_bytes for layer in new.values())
+    free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
             f"The features need {needed / 2**30:,.1f} GiB and {model.parent} has "
             f"{free / 2**30:,.1f} GiB free; take fewer layers, or give a cache on another disk."
         )
-    for name in new:
-        layers[name].create()
-    if new:
-        write_array(folder / _KEYS, keys)
-    for earlier in model.glob(f"*/{_KEYS}") if new else ():
+    for layer in new.values():
+        layer.create()
+    write_array(folder / _KEYS, keys)
+    for earlier in model.glob(f"*/{_KEYS}"):
         with suppress(OSError, ValueError, EOFError):  # another run may be removing it
-            theirs = np.load(earlier)
-            order = theirs.argsort()
-            places = order[np.searchsorted(theirs, keys, sorter=order).clip(0, len(theirs) - 1)]
-            for name in new if (same := theirs[places] == keys).any() else ():
-                other = Layer(earlier.parent, name, (len(theirs), widths[name]))
-                if other.exists:
-                    rows = np.flatnonzero(same & other.done[places] & ~layers[name].done)
-                    layers[name].copy(rows, other, places[rows])
+            _copy_shared_rows(earlier.parent, keys, new, widths)
     return layers
+
+
+def _copy_shared_rows(
+    earlier: Path, keys: AnyArray, layers: Mapping[str, Layer], widths: Mapping[str, int]
+) -> None:
+    """Fill in the rows that the folder of an earlier list of inputs has too."""
+    earlier_keys = np.load(earlier / _KEYS)
+    order = earlier_keys.argsort()
+    places = order[np.searchsorted(earlier_keys, keys, sorter=order).clip(0, len(order) - 1)]
+    shared = earlier_keys[places] == keys
+    if not shared.any():
+        return
+    for name, layer in layers.items():
+        other = Layer(earlier, name, (len(earlier_keys), widths[name]))
+        if other.exists:
+            rows = np.flatnonzero(shared & other.done[places] & ~layer.done)
+            layer.copy(rows, other, places[rows])
+
+
+def _write_rows(path: Path, offset: int, rows: Ints, values: AnyArray) -> None:
+    """By plain writes: a map would hold on to its pages, and crash on a full disk."""
+    breaks = np.flatnonzero(np.diff(rows) != 1) + 1
+    with path.open("r+b") as file:
+        for start, run in zip(np.append(0, breaks), np.split(values, breaks), strict=True):
+            file.seek(offset + int(rows[start]) * values[0].nbytes)
+            file.write(run.tobytes())

@@ -23,7 +23,9 @@ _STYLE = {
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
 _NEUTRAL = "#30343c"
-_WIDTH, _DPI = 10.0, 120
+_WIDTH = 10.0  # inches
+_DPI = 120
+_MOST_LEGEND_COLUMNS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +65,22 @@ def png(figure: Figure, stamp: str = "") -> bytes:
     from matplotlib.figure import Figure as Canvas
 
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        shape = len(figure.panels), max(map(len, figure.panels))
-        canvas = Canvas((_WIDTH, 0.8 + figure.row_height * shape[0]), layout="constrained")
-        grid = canvas.subplots(*shape, squeeze=False, sharey="row" if figure.shared_y else False)
+        n_rows, n_columns = len(figure.panels), max(map(len, figure.panels))
+        canvas = Canvas((_WIDTH, 0.8 + figure.row_height * n_rows), layout="constrained")
+        shared: Any = "row" if figure.shared_y else False
+        grid = canvas.subplots(n_rows, n_columns, squeeze=False, sharey=shared)
         legend: dict[str, Any] = {}
-        for axes, panels in zip(grid, figure.panels, strict=True):
-            for at, (own, panel) in enumerate(zip(axes, panels, strict=False)):
-                legend |= _draw(own, panel, at == 0 or not figure.shared_y)
-            for spare in axes[len(panels) :]:
+        for row, panels in zip(grid, figure.panels, strict=True):
+            for at, panel in enumerate(panels):
+                legend |= _draw(row[at], panel, labels_y=at == 0 or not figure.shared_y)
+            for spare in row[len(panels) :]:
                 spare.set_axis_off()
         canvas.suptitle(f"{figure.title} ({stamp})" if stamp else figure.title, fontweight="bold")
         if legend:
-            neutral = {
-                s.label for row in figure.panels for p in row for s in p.series if s.colour is None
-            }
+            marks = [series for row in figure.panels for panel in row for series in panel.series]
+            neutral = {series.label for series in marks if series.colour is None}  # they come last
             legend = dict(sorted(legend.items(), key=lambda item: item[0] in neutral))
-            columns = math.ceil(len(legend) / math.ceil(len(legend) / 6))
+            columns = math.ceil(len(legend) / math.ceil(len(legend) / _MOST_LEGEND_COLUMNS))
             canvas.legend(legend.values(), legend, loc="outside lower center", ncols=columns)
         file = io.BytesIO()
         canvas.savefig(file, format="png", dpi=_DPI, metadata={"Software": None})
@@ -88,7 +90,7 @@ def png(figure: Figure, stamp: str = "") -> bytes:
 def _draw(axes: Any, panel: Panel, labels_y: bool) -> dict[str, Any]:
     from matplotlib.ticker import StrMethodFormatter
 
-    drawn = {each.label: _series(axes, each) for each in panel.series}
+    drawn = {series.label: _series(axes, series) for series in panel.series}
     axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label if labels_y else "")
     for name in panel.logarithmic:
         axes.set(**{f"{name}scale": "log"})

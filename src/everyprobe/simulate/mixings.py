@@ -14,7 +14,8 @@ from everyprobe.core.types import Floats
 
 MixingKind = Literal["thesis", "tcl2016", "linear", "smooth"]
 
-_SLOPE = 0.2
+_SLOPE = 0.2  # of a leaky activation, where it leaks
+_BIAS = 0.3  # the deviation of the smooth mixing's biases
 _CONDITION_DRAWS = 200
 _STREAM = 1  # sources and noise draw from other streams of the same seed
 
@@ -42,7 +43,8 @@ class Mixing:
     _layers: tuple[_Layer, ...]
 
     def __call__(self, sources: ArrayLike) -> Floats:
-        rows, width = np.asarray(sources, dtype=np.float64), len(self._layers[0].matrix)
+        rows = np.asarray(sources, dtype=np.float64)
+        width = len(self._layers[0].matrix)
         if rows.ndim != 2 or rows.shape[1] != width:
             raise InputError(f"The sources have shape {rows.shape}; give (rows, {width}).")
         for layer in self._layers:
@@ -86,14 +88,16 @@ def mixing(
     rng = np.random.default_rng([whole_number("random_state", random_state, least=0), _STREAM])
     if kind == "thesis":
         layers = [_Layer(_leaky_relu, _orthonormal(rng, n, n)) for _ in range(depth)]
+    elif kind == "linear":
+        layers = [_Layer(None, _well_conditioned(rng, n, 1)[0])]
+    elif kind == "smooth":
+        first, *rest = _well_conditioned(rng, n, depth)
+        layers = [_Layer(None, first, rng.normal(0, _BIAS, n))]
+        layers += [_Layer(_leaky_tanh, matrix, rng.normal(0, _BIAS, n)) for matrix in rest]
+        layers.append(_Layer(_leaky_tanh, _well_conditioned(rng, n, 1)[0]))
     else:
-        first, *rest = _well_conditioned(rng, n, 1 if kind == "linear" else depth)
-        if kind == "smooth":
-            layers = [_Layer(None, first, rng.normal(0, 0.3, n))]
-            layers += [_Layer(_leaky_tanh, each, rng.normal(0, 0.3, n)) for each in rest]
-            layers.append(_Layer(_leaky_tanh, _well_conditioned(rng, n, 1)[0]))
-        else:
-            layers = [_Layer(None, first), *(_Layer(_leaky_relu, each) for each in rest)]
+        first, *rest = _well_conditioned(rng, n, depth)
+        layers = [_Layer(None, first), *(_Layer(_leaky_relu, matrix) for matrix in rest)]
     if width > n:
         layers.append(_Layer(None, _orthonormal(rng, n, width)))
     return Mixing(tuple(layers))

@@ -10,11 +10,12 @@ from everyprobe.core.types import Floats, Ints
 from everyprobe.simulate import mixings
 from everyprobe.simulate.mixings import MixingKind
 
-RATE = 8_000
+RATE = 8_000  # hertz
 MOST_MICROPHONES = 4
 SceneMixing = Literal["microphones", MixingKind]
 
 _GAIN_STREAM = 0
+_PENTATONIC = (0, 2, 4, 7, 9, 12)  # semitones
 _NEAREST, _NEXT, _FARTHEST = 1.0, 0.5, 0.3
 
 
@@ -35,9 +36,10 @@ def scene(sound: Floats, n_segments: int, kind: SceneMixing, n_layers: int, seed
     gains = np.random.default_rng([seed, _GAIN_STREAM]).uniform(size=(n_segments, n))
     sources = np.tile(sound, (n_segments, 1)) * gains[segments]
     if kind == "microphones":
-        return Scene(sources @ microphones(n), sources, segments)
-    mixing = mixings.mixing(kind, n, n_layers=n_layers, random_state=seed)
-    return Scene(mixing(sources), sources, segments)
+        x = sources @ microphones(n)
+    else:
+        x = mixings.mixing(kind, n, n_layers=n_layers, random_state=seed)(sources)
+    return Scene(x=x, sources=sources, segments=segments)
 
 
 def microphones(n: int) -> Floats:
@@ -51,9 +53,10 @@ def synthesised(n_samples: int) -> dict[str, Floats]:
     time = np.arange(n_samples) / RATE
 
     def notes(length: float, lowest: float, decay: float, tilt: float, vibrato: float) -> Floats:
+        """Random notes of `length` seconds, from `lowest` hertz up, with four partials each."""
         index, since = np.divmod(time, length)
         count = int(index[-1]) + 1
-        pitch = lowest * 2 ** (rng.choice([0, 2, 4, 7, 9, 12], count) / 12)[index.astype(int)]
+        pitch = lowest * 2 ** (rng.choice(_PENTATONIC, count) / 12)[index.astype(int)]
         phase = 2 * np.pi * pitch * since + vibrato * np.sin(2 * np.pi * 5.5 * time)
         partials = sum(np.sin(k * phase + rng.uniform(0, 6)) / k**tilt for k in range(1, 5))
         edges = np.minimum(np.minimum(since, length - since) / 0.01, 1)

@@ -37,7 +37,7 @@ class Simulation:
         (800, 3)
     """
 
-    x: Floats  # the sensors: mixing(noisy_sources)
+    x: Floats
     sources: Floats
     noisy_sources: Floats
     mixing: Mixing
@@ -60,9 +60,9 @@ class Simulation:
         _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
         place = (np.arange(len(labels)) - np.repeat(first, sizes) + 0.5) / np.repeat(sizes, sizes)
         part = np.digitize(place, _SPLIT_AT)
-        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        arrays = {name: rows for name, rows in vars(self).items() if isinstance(rows, np.ndarray)}
         train, validation, test = (
-            replace(self, **{name: each[part == at] for name, each in arrays.items()})
+            replace(self, **{name: rows[part == at] for name, rows in arrays.items()})
             for at in range(3)
         )
         return train, validation, test
@@ -219,7 +219,9 @@ class _World:
         noisy = sources
         if self._noise:
             noisy = sources + self._noise_rng.normal(0, self._noise, sources.shape)
-        return Simulation(self._mixing(noisy), sources, noisy, self._mixing)
+        return Simulation(
+            x=self._mixing(noisy), sources=sources, noisy_sources=noisy, mixing=self._mixing
+        )
 
 
 def _unit(rows: Floats) -> Floats:

@@ -41,12 +41,20 @@ def simulate(
 
     check_folder(folder)
     make = getattr(ep.simulate, kind.replace("-", "_"))
-    given: dict[str, Any] = {"n_sources": sources, "n_segments": segments, "n_rows": rows}
-    given |= {"segment_length": segment_length, "n_layers": layers, "n_sensors": sensors}
-    given |= {"distribution": distribution, "coefficient": coefficient, "spread": spread}
+    given = {
+        "n_sources": sources,
+        "n_segments": segments,
+        "n_rows": rows,
+        "segment_length": segment_length,
+        "n_layers": layers,
+        "n_sensors": sensors,
+        "distribution": distribution,
+        "coefficient": coefficient,
+        "spread": spread,
+    }
     options |= {keyword: value for keyword, value in given.items() if value is not None}
-    for keyword in sorted(options.keys() - inspect.signature(make).parameters):
-        name = keyword.removeprefix("n_").replace("_", "-")
+    if unsuited := options.keys() - inspect.signature(make).parameters:
+        name = min(unsuited).removeprefix("n_").replace("_", "-")
         raise InputError(f"--{name} means nothing for --kind {kind}; leave it out.")
     made = make(mixing=mixing, noise=noise, **options)
     arrays = {folder / f"{name}.npy": getattr(made, name) for name in _ARRAYS}
