@@ -33,17 +33,18 @@ def run_study(
     full: bool,
     jobs: int | None,
     cluster: str | None,
-    shared: Path | None,
+    shared_fits: Path | None,
 ) -> int:
     if cluster is not None:
         check_address(cluster)
         if jobs and cluster.lower() != "local":
             raise InputError("A cluster fits one at a time on each worker; leave out --jobs.")
-    kept = shared or out / "fits"
+    fits_folder = shared_fits or out / "fits"
     check_folder(out)
-    if shared:
-        check_folder(shared)
-    study, text = _adjusted(read_study(source), seeds, full), study_text(source)
+    if shared_fits:
+        check_folder(shared_fits)
+    study = _adjusted(read_study(source), seeds, full)
+    text = study_text(source)
     beside = None if source in PRESETS else str(Path(source).resolve().parent)
     if beside:
         sys.path.append(beside)  # estimators may lie beside the file
@@ -51,36 +52,39 @@ def run_study(
     fits: Sequence[Any] = (
         pretext.plan(study, study.pretext) if study.pretext else plan(study, sound.clips)
     )
-    for folder in (out, kept):
+    for folder in (out, fits_folder):
         folder.mkdir(parents=True, exist_ok=True)
     unique = {fit.key: fit for fit in fits}
-    todo = [fit for fit in unique.values() if store.read(kept, fit) is None]
+    todo = [fit for fit in unique.values() if store.read(fits_folder, fit) is None]
     done = f"{counted(len(unique), 'fit')}, {len(unique) - len(todo):,} already done"
     terminal.aside("Study: ", f"{study.title}; {done}.")
     if sound.clips:
         terminal.aside("Sound: ", sound.description)
     try:
-        work, n_workers = pretext.run_fit if study.pretext else run_fit, jobs or cpu_count()
+        work = pretext.run_fit if study.pretext else run_fit
         with connected(cluster, jobs) if cluster and todo else nullcontext() as client:
             if client:
                 from everyprobe.study.cluster import run_fits as run_on_cluster
 
-                ended = run_on_cluster(todo, work, kept, client, beside)
+                ended = run_on_cluster(todo, work, fits_folder, client, beside)
                 n_workers = len(client.nthreads())
             else:
-                ended = run_fits(todo, work, kept, n_workers)
-            failures = dict(_with_progress(ended, Clock(todo, n_workers), kept, len(todo)))
+                n_workers = jobs or cpu_count()
+                ended = run_fits(todo, work, fits_folder, n_workers)
+            failures = dict(_with_progress(ended, Clock(todo, n_workers), fits_folder, len(todo)))
     except KeyboardInterrupt:
         terminal.aside("Stopped. ", "The same command goes on from here.")
         return INTERRUPTED
     outcomes = {
-        fit: store.read(kept, fit) or store.Record({"status": "failed", "note": failures[fit.key]})
+        fit: store.read(fits_folder, fit)
+        or store.Record({"status": "failed", "note": failures[fit.key]})
         for fit in fits
     }
     with terminal.working("Writing the report"):
-        report = (
-            pretext.conclude(out, outcomes) if study.pretext else conclude(out, outcomes, sound)
-        )
+        if study.pretext:
+            report = pretext.conclude(out, outcomes)
+        else:
+            report = conclude(out, outcomes, sound)
         report.write(out, study.title, text)
     _show(report)
     terminal.aside("Wrote ", f"{out / 'results.csv'} and {out / 'report.html'}")
@@ -102,12 +106,12 @@ def _adjusted(study: Study, seeds: str | None, full: bool) -> Study:
 
 
 def _with_progress(
-    ended: Generator[Ended, None, None], clock: Clock, kept: Path, total: int
+    ended: Generator[Ended, None, None], clock: Clock, fits_folder: Path, total: int
 ) -> Iterator[tuple[str, str]]:
     """Run the fits with a line for each. Yields the key and the cause of those that fail."""
     with closing(ended), terminal.working("Fitting"):
         for count, (fit, seconds, failure) in enumerate(ended, 1):
-            record = None if failure else store.read(kept, fit)
+            record = None if failure else store.read(fits_folder, fit)
             status = record.facts["status"] if record else "ok"
             doubt = "" if status == "ok" else f", {status}"
             outcome = f"failed. {failure}" if failure else f"{duration(seconds)}{doubt}."
@@ -123,15 +127,21 @@ def _show(report: Report) -> None:
     console = terminal.console()
     terminal.show_verdict(console, report.verdict)
     for section in report.sections:
-        for each in [section.overview, *section.tables[: bool(section.sound)]]:
-            console.print(terminal.text(f"{section.name}: {each.title}", "bold"))
-            console.print(terminal.table(each.header, each.rows), "")
-        for learner, claims in [*section.claims.items()][:1]:
+        summaries = [section.overview]
+        if section.sound:
+            summaries.append(section.tables[0])
+        for summary in summaries:
+            console.print(terminal.text(f"{section.name}: {summary.title}", "bold"))
+            console.print(terminal.table(summary.header, summary.rows), "")
+        if section.claims:
+            learner, claims = next(iter(section.claims.items()))
             console.print(terminal.text(f"{section.name}: the claims, on {learner}", "bold"))
             for claim in claims:
-                firm = claim.get("on_converged_fits")
-                aside = f" (Converged fits alone: {firm}.)" if firm else ""
                 if claim["verdict"] in ("holds in part", "unclear"):
                     aside = f" {claim['where']}"
+                elif claim.get("on_converged_fits"):
+                    aside = f" (Converged fits alone: {claim['on_converged_fits']}.)"
+                else:
+                    aside = ""
                 console.print(terminal.text(f"{claim['verdict']:>13}  {claim['claim']}{aside}"))
             console.print()

@@ -99,31 +99,33 @@ CLAIMS = (
 def judge(results: Table, windows: Table) -> Table:
     """A row for each claim that a sweep and a learner can test. The sensors serve as a control."""
     verdicts = []
-    for (sweep,), rows in results.where(split=THESIS_SPLIT).groups("sweep").items():
+    for sweep, rows in results.where(split=THESIS_SPLIT).by("sweep").items():
         tasks = windows.where(split=THESIS_SPLIT, sweep=sweep)
         for learner, claim in product(rows.distinct("learner"), CLAIMS):
-            if found := _verdict(claim, rows.where(learner=learner), rows, tasks):
+            if verdict := _verdict(claim, rows.where(learner=learner), rows, tasks):
                 about = {"sweep": sweep, "sound": rows.rows[0]["sound"], "learner": learner}
-                verdicts.append(about | {"claim": claim.text, "thesis": claim.place} | found)
+                verdicts.append(about | {"claim": claim.text, "thesis": claim.place} | verdict)
     return Table(verdicts)
 
 
-def _verdict(claim: Claim, own: Table, results: Table, windows: Table) -> dict[str, str] | None:
-    converged = Table([row for row in own if row["status"] in SETTLED])
-    found = _over_seeds(claim, own.having("worst_r2"), results, windows)
-    if not found or claim.any_features or len(converged) == len(own):
-        return found
+def _verdict(claim: Claim, fits: Table, results: Table, windows: Table) -> dict[str, str] | None:
+    converged = Table([row for row in fits if row["status"] in SETTLED])
+    verdict = _over_seeds(claim, fits.having("worst_r2"), results, windows)
+    if not verdict or claim.any_features or len(converged) == len(fits):
+        return verdict
     firm = _over_seeds(claim, converged, results, windows)
-    doubtful = len(own.groups("cell", "seed")) - len(converged.groups("cell", "seed"))
+    doubtful = len(fits.groups("cell", "seed")) - len(converged.groups("cell", "seed"))
     return {
         "verdict": "not converged",
         "where": f"It rests on {counted(doubtful, 'fit')} that failed or did not converge.",
-        "figure": found["figure"],
+        "figure": verdict["figure"],
         "on_converged_fits": firm["verdict"] if firm else "",
     }
 
 
 def _over_seeds(claim: Claim, used: Table, results: Table, windows: Table) -> dict[str, str] | None:
+    """Judge each seed under each probe. A place is split by probe where the two disagree."""
+
     def outcome(rows: Table, probe: str) -> rules.Outcome | None:
         return claim.rule(_evidence(rows, results, windows, probe)) if rows else None
 
@@ -131,16 +133,16 @@ def _over_seeds(claim: Claim, used: Table, results: Table, windows: Table) -> di
         return None
     votes: dict[str, dict[str, Counter[Ruling]]] = defaultdict(lambda: defaultdict(Counter))
     probes = _PROBES if claim.both_probes else [HELD_OUT]
-    for own, probe in product(used.groups("seed").values(), probes):
-        if found := outcome(own, probe):
-            for place, ruling in found.parts.items():
+    for of_seed, probe in product(used.groups("seed").values(), probes):
+        if seed_outcome := outcome(of_seed, probe):
+            for place, ruling in seed_outcome.parts.items():
                 votes[place][probe][ruling] += 1
     parts = {}
     for place, by_probe in votes.items():
-        if len({_agreed(each) for each in by_probe.values()}) == 1:
+        if len({_agreed(tally) for tally in by_probe.values()}) == 1:
             parts[place] = next(iter(by_probe.values()))
         else:
-            parts |= {f"{place} {_PROBES[k]}".strip(): each for k, each in by_probe.items()}
+            parts |= {f"{place} {_PROBES[probe]}".strip(): by_probe[probe] for probe in by_probe}
     if not parts:
         return None
     return {"verdict": _overall(parts), "where": _where(parts), "figure": pooled.figure}
@@ -174,24 +176,32 @@ def _where(parts: dict[str, Counter[Ruling]]) -> str:
         (start,) = places
         extent = " anywhere" if start.endswith("not hold") else " throughout"
         return f"{start}{extent if len(parts) > 1 else ''}."
-    return " ".join(f"{start} {', and '.join(own)}." for start, own in places.items())
+    return " ".join(f"{start} {', and '.join(names)}." for start, names in places.items())
 
 
 def _evidence(used: Table, results: Table, windows: Table, probe: str) -> Evidence:
-    learner, fits = used.rows[0]["learner"], used.groups("cell", "seed").keys()
+    learner = used.rows[0]["learner"]
+    fits = used.groups("cell", "seed").keys()
 
     def under_probe(rows: Table) -> Table:
         if probe == HELD_OUT:
             return rows
-        return Table([{**row, **{k: row[f"thesis_{k}"] for k in PROBE_SCORES}} for row in rows])
+        return Table(
+            [{**row, **{score: row[f"thesis_{score}"] for score in PROBE_SCORES}} for row in rows]
+        )
 
     def of(name: str, rows: Table) -> Table:
         """In all the learner's cells and seeds, or none at all."""
-        found = Table(
+        matched = Table(
             [row for row in rows.where(learner=name) if (row["cell"], row["seed"]) in fits]
         )
-        return found if len(found.groups("cell", "seed")) == len(fits) else Table([])
+        return matched if len(matched.groups("cell", "seed")) == len(fits) else Table([])
 
-    tasks, rival = windows.where(probe=probe), SENSORS if learner != SENSORS else ""
-    sensors = under_probe(of(rival, results.having("worst_r2")))
-    return Evidence(under_probe(used), of(learner, tasks), sensors, of(rival, tasks))
+    tasks = windows.where(probe=probe)
+    rival = "" if learner == SENSORS else SENSORS  # the sensors have no rival
+    return Evidence(
+        rows=under_probe(used),
+        windows=of(learner, tasks),
+        sensor_rows=under_probe(of(rival, results.having("worst_r2"))),
+        sensor_windows=of(rival, tasks),
+    )

@@ -9,7 +9,8 @@ from everyprobe.study.store import Job
 
 class Clock:
     def __init__(self, todo: Sequence[Job], n_workers: int) -> None:
-        self._left, self._n_workers = Counter(map(_kind, todo)), n_workers
+        self._left = Counter(map(_kind, todo))
+        self._n_workers = n_workers
         self._seconds: dict[object, list[float]] = defaultdict(list)
 
     def left_after(self, fit: Job, seconds: float) -> float:
@@ -17,7 +18,7 @@ class Clock:
         self._left[_kind(fit)] -= 1
         for key in (_kind(fit), fit.name, None):
             self._seconds[key].append(seconds)
-        means = {key: fmean(each) for key, each in self._seconds.items()}
+        means = {key: fmean(times) for key, times in self._seconds.items()}
         total = sum(
             count * means.get(kind, means.get(kind[0], means[None]))
             for kind, count in self._left.items()

@@ -28,7 +28,8 @@ def run_fits(
         try:
             seconds, failure, files = future.result()
         except KilledWorker:
-            seconds, failure, files = 0, "Its workers died; if memory ran out, give them more.", {}
+            seconds, files = 0, {}
+            failure = "Its workers died; if memory ran out, give them more."
         fit = futures[future]
         # The record comes last, since it marks the fit as done.
         for path in (store.learner_path(folder, fit), store.record_path(folder, fit)):
@@ -44,7 +45,8 @@ def _fit(
     if beside and beside not in sys.path:
         sys.path.append(beside)
     with _one_at_a_time, TemporaryDirectory(prefix="everyprobe-") as name:
-        began, written = time.monotonic(), Path(name)
+        began = time.monotonic()
+        written = Path(name)
         failure = attempt(fit, work, written)
         files = {path.name: path.read_bytes() for path in written.iterdir()}
         return time.monotonic() - began, failure, files

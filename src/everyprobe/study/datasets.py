@@ -30,15 +30,13 @@ class Rows:
     window_labels: Floats | None = None
 
     def where(self, kept: Mask) -> "Rows":
-        arrays = {name: each for name, each in vars(self).items() if each is not None}
-        return replace(self, **{name: each[kept] for name, each in arrays.items()})
+        arrays = {name: array for name, array in vars(self).items() if array is not None}
+        return replace(self, **{name: array[kept] for name, array in arrays.items()})
 
     def target(self, name: str) -> Floats:
-        z = (
-            self.sources
-            if self.noisy_sources is None or "noisy" not in name
-            else self.noisy_sources
-        )
+        z = self.sources
+        if "noisy" in name and self.noisy_sources is not None:
+            z = self.noisy_sources
         return np.abs(z) if name.startswith("abs") else z
 
 
@@ -63,32 +61,41 @@ def dataset(cell: Cell, seed: int, sound: Sequence[Floats]) -> Dataset:
     if cell.instruments:
         # The thesis draws test rows at random, so the same moment is a training row elsewhere.
         tested = np.random.default_rng([seed, _SPLIT_STREAM]).permuted(tested, axis=1)
-        whole, unseen = (_played(cell, seed, each) for each in np.split(np.stack(sound, 1), 2))
-        others = {UNSEEN_SPLIT: unseen}
+        first_second, next_second = np.split(np.stack(sound, axis=1), 2)
+        whole = _played(cell, seed, first_second)
+        others = {UNSEEN_SPLIT: _played(cell, seed, next_second)}
     else:
-        whole, others = _simulated(cell, seed), {}
+        whole = _simulated(cell, seed)
+        others = {}
     mask = tested.ravel()
-    return Dataset(whole, whole.where(~mask), {THESIS_SPLIT: whole.where(mask)} | others)
+    return Dataset(
+        whole, train=whole.where(~mask), tests={THESIS_SPLIT: whole.where(mask)} | others
+    )
 
 
 def _played(cell: Cell, seed: int, second: Floats) -> Rows:
     sound = Standard.of(second)(second)
     # With one draw for all the cells, a sweep would try one mixing many times over.
-    own_seed = zlib.crc32(repr((seed, cell.instruments, cell.segments)).encode())
-    made = scene(sound, cell.segments, cell.mixing, cell.layers, own_seed)
+    cell_seed = zlib.crc32(repr((seed, cell.instruments, cell.segments)).encode())
+    made = scene(sound, cell.segments, cell.mixing, cell.layers, cell_seed)
     return Rows(made.x, made.sources, made.segments, window_labels=window_labels(made.sources))
 
 
 def _simulated(cell: Cell, seed: int) -> Rows:
     n, length = cell.n_sources, cell.segment_length
-    shared: dict[str, Any] = {"mixing": cell.mixing, "n_layers": cell.layers, "noise": cell.noise}
-    shared["random_state"] = seed
+    shared: dict[str, Any] = {
+        "mixing": cell.mixing,
+        "n_layers": cell.layers,
+        "noise": cell.noise,
+        "random_state": seed,
+    }
     if cell.sources == "segments":
         made = simulate.segments(n, cell.segments, length, distribution=cell.distribution, **shared)
+    elif cell.sources == "sphere-pairs":
+        made = simulate.sphere_pairs(n, cell.segments * length, **shared)
     else:
-        steady = (
-            simulate.sphere_pairs if cell.sources == "sphere-pairs" else simulate.autocorrelated
-        )
-        made = steady(n, cell.segments * length, **shared)
+        made = simulate.autocorrelated(n, cell.segments * length, **shared)
     segments = np.repeat(np.arange(cell.segments), length)
-    return Rows(made.x, made.sources, segments, made.noisy_sources, made.x_paired)
+    return Rows(
+        made.x, made.sources, segments, noisy_sources=made.noisy_sources, x_paired=made.x_paired
+    )

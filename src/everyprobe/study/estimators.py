@@ -30,7 +30,7 @@ def check_estimator(name: str, learner: LearnerSpec, needed: str) -> None:
             f"{where}: cannot import {learner.estimator!r} ({error}); give a class's import path, "
             "such as 'sklearn.decomposition.FastICA'."
         ) from error
-    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in learner.settings:
             if key not in parameters:
                 raise InputError(
@@ -53,7 +53,8 @@ def build(learner: LearnerSpec, seed: int, **offered: Any) -> Any:
     maker = pkgutil.resolve_name(learner.estimator)
     offered |= {"random_state": seed, "progress": False}
     parameters = inspect.signature(maker).parameters
-    return maker(**{key: offered[key] for key in offered if key in parameters} | learner.settings)
+    accepted = {key: value for key, value in offered.items() if key in parameters}
+    return maker(**accepted | learner.settings)
 
 
 @contextmanager
@@ -64,12 +65,17 @@ def watching() -> Iterator[dict[str, Any]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield facts
-    kinds = [each.category for each in caught if issubclass(each.category, ConvergenceWarning)]
-    settled = all(issubclass(each, Settled) for each in kinds)
+    doubts = [record for record in caught if issubclass(record.category, ConvergenceWarning)]
+    if not doubts:
+        status = "ok"
+    elif all(issubclass(doubt.category, Settled) for doubt in doubts):
+        status = "at chance"
+    else:
+        status = "unconverged"
     facts |= {
-        "status": "ok" if not kinds else "at chance" if settled else "unconverged",
+        "status": status,
         "seconds": round(time.perf_counter() - start, 1),
-        "note": " ".join(dict.fromkeys(str(each.message) for each in caught)),
+        "note": " ".join(dict.fromkeys(str(record.message) for record in caught)),
         "machine": machine(),
     }
 

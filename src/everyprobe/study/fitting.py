@@ -24,7 +24,11 @@ from everyprobe.study.store import Record
 
 _ICA_ROWS = 100_000
 _MOST_MOVEMENT = 0.02  # of a steady score
-_HEARD_SEGMENTS, _DRAWN_SEGMENTS, _DRAWN_CHANNELS, _DRAWN_POINTS = 4, 8, 10, 512
+# How much of the signals a record keeps, for the report to play and to draw.
+_HEARD_SEGMENTS = 4
+_DRAWN_SEGMENTS = 8
+_DRAWN_CHANNELS = 10
+_DRAWN_POINTS = 512
 
 
 def run_fit(fit: Fit, folder: Path) -> None:
@@ -57,21 +61,23 @@ def is_steady(record: Record) -> bool:
 
 
 def _scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
-    first = _transformed(estimator, data.train.x)
-    finish = _ica(first, fit.seed) if fit.learner.ica else np.asarray
+    on_training_rows = _transformed(estimator, data.train.x)
+    finish = _ica(on_training_rows, fit.seed) if fit.learner.ica else np.asarray
 
     def features(rows: Rows) -> Features:
-        learned = first if rows is data.train else _transformed(estimator, rows.x)
+        learned = on_training_rows if rows is data.train else _transformed(estimator, rows.x)
         return Features(rows, learned, finish(learned))
 
-    record, train = Record(), features(data.train)
+    record = Record()
+    train = features(data.train)
+    classifies_segments = (
+        hasattr(estimator, "accuracy_")
+        and fit.learner.fit_with == "segments"
+        and not fit.learner.stretch
+    )
     for split, rows in data.tests.items():
         score(record, fit.cell, fit.seed, split, train, features(rows))
-        if (
-            hasattr(estimator, "accuracy_")
-            and fit.learner.fit_with == "segments"
-            and not fit.learner.stretch
-        ):
+        if classifies_segments:
             accuracy = estimator.score(rows.x, rows.segments)
             for row in record.rows:
                 row.setdefault("accuracy", accuracy)
@@ -79,9 +85,8 @@ def _scored(fit: Fit, data: Dataset, estimator: Any) -> Record:
         drawn = data.whole.where(data.whole.segments < _DRAWN_SEGMENTS)
         record.arrays |= {"drawn/sources": _outline(drawn.sources), "drawn/x": _outline(drawn.x)}
     if fit.cell.instruments:
-        record.arrays |= _heard(
-            fit, features(data.whole.where(data.whole.segments < _HEARD_SEGMENTS))
-        )
+        excerpt = data.whole.where(data.whole.segments < _HEARD_SEGMENTS)
+        record.arrays |= _heard(fit, features(excerpt))
     return record
 
 
@@ -123,10 +128,11 @@ def _ica(features: Floats, seed: int) -> Callable[[Floats], Floats]:
 def _outline(signals: Floats) -> Floats:
     """The lowest and highest value in each short stretch, (points, 2, channels)."""
     stretches = np.array_split(signals[:, :_DRAWN_CHANNELS], min(_DRAWN_POINTS, len(signals)))
-    return np.array([(each.min(axis=0), each.max(axis=0)) for each in stretches], np.float32)
+    return np.array([(part.min(axis=0), part.max(axis=0)) for part in stretches], np.float32)
 
 
 def _heard(fit: Fit, excerpt: Features) -> dict[str, AnyArray]:
+    """The sound for the report. A learner's features stand in the order of their sources."""
     if fit.name == SENSORS:
         sounds = {"heard/sources": excerpt.rows.sources, "heard/features": excerpt.final}
     else:
@@ -134,8 +140,9 @@ def _heard(fit: Fit, excerpt: Features) -> dict[str, AnyArray]:
         matched = np.zeros_like(excerpt.rows.sources)
         matched[:, [*map(int, matches)]] = excerpt.final[:, [*matches.values()]]
         sounds = {"heard/features": matched}
-    centred = {name: each - each.mean(axis=0) for name, each in sounds.items()}
-    return {
-        name: (each / np.maximum(np.abs(each).max(axis=0), 1e-300)).astype(np.float16)
-        for name, each in centred.items()
-    }
+    return {name: _at_full_scale(sound) for name, sound in sounds.items()}
+
+
+def _at_full_scale(sound: Floats) -> AnyArray:
+    centred = sound - sound.mean(axis=0)
+    return np.asarray(centred / np.maximum(np.abs(centred).max(axis=0), 1e-300), np.float16)

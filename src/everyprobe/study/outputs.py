@@ -46,7 +46,12 @@ def conclude(folder: Path, outcomes: Mapping[Fit, Record], sound: Sound) -> Repo
         _section(name, results.where(sweep=name), windows, claims, sound)
         for name in results.distinct("sweep")
     ]
-    return Report(summaries.verdict(results, claims, sound.description), _METHOD, sections, results)
+    return Report(
+        verdict=summaries.verdict(results, claims, sound.description),
+        method=_METHOD,
+        sections=sections,
+        results=results,
+    )
 
 
 def _section(name: str, rows: Table, windows: Table, claims: Table, sound: Sound) -> Section:
@@ -54,32 +59,30 @@ def _section(name: str, rows: Table, windows: Table, claims: Table, sound: Sound
     by_cell = summaries.by_cell(rows)
     by_cell += summaries.by_cell(rows.where(target="z", split=THESIS_SPLIT), thesis_probe=True)
     return Section(
-        name,
-        summaries.overview(rows),
-        list(figures_of(rows, windows.where(sweep=name), sound.clips)),
-        by_cell,
-        _TABLE_NOTE,
-        {learner: own for (learner,), own in claims.where(sweep=name).groups("learner").items()},
-        sound.description if heard else "",
-        "synthesised instruments" if heard and sound.kind == "synthesised" else "",
-        list(_scenes(rows)) if heard else [],
+        name=name,
+        overview=summaries.overview(rows),
+        figures=list(figures_of(rows, windows.where(sweep=name), sound.clips)),
+        tables=by_cell,
+        table_note=_TABLE_NOTE,
+        claims=claims.where(sweep=name).by("learner"),
+        sound=sound.description if heard else "",
+        stamp="synthesised instruments" if heard and sound.kind == "synthesised" else "",
+        scenes=list(_scenes(rows)) if heard else [],
     )
 
 
 def _scenes(rows: Table) -> Iterator[dict[str, Any]]:
-    scored = rows.where(target="z", split=THESIS_SPLIT, seed=rows.rows[0]["seed"]).having(
-        "worst_r2"
-    )
-    for (cell,), own in spaced([*scored.groups("cell").items()], _MOST_SCENES):
+    first_seed = rows.where(target="z", split=THESIS_SPLIT, seed=rows.rows[0]["seed"])
+    for cell, fits in spaced([*first_seed.having("worst_r2").by("cell").items()], _MOST_SCENES):
         sounds = {}
-        for row in own.where(learner=SENSORS):
+        for row in fits.where(learner=SENSORS):
             sounds["Sources"] = row["arrays"]["heard/sources"]
             sounds["Mixtures"] = row["arrays"]["heard/features"]
-        for row in own:
+        for row in fits:
             if row["learner"] != SENSORS:
                 sounds[f"Recovered by {row['learner']}"] = row["arrays"]["heard/features"]
         clips = {
-            label: [b64encode(as_mp3(_HEADROOM * each, RATE)).decode() for each in sound.T]
+            label: [b64encode(as_mp3(_HEADROOM * channel, RATE)).decode() for channel in sound.T]
             for label, sound in sounds.items()
         }
         yield {"cell": cell, "clips": clips}

@@ -50,7 +50,10 @@ class Report:
             title=title,
             text=text,
             settings=settings,
-            pictures=[[_drawn(folder, s, each) for each in s.figures] for s in self.sections],
+            pictures=[
+                [_drawn(folder, section, figure) for figure in section.figures]
+                for section in self.sections
+            ],
             troubled=[row for row in fits if row["status"] != "ok"],
         )
         write_text(folder / "report.html", page)

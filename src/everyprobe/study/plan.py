@@ -19,11 +19,12 @@ from everyprobe.study.store import key_of
 
 _RAW = LearnerSpec(estimator="sklearn.preprocessing.FunctionTransformer")
 _LINEAR = ("microphones", "linear")
-_NOT_FOR_INSTRUMENTS = ("noise", "segment_length", "distribution")
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One setting of a sweep's data. Its fields are part of each fit's key."""
+
     sources: Sources
     instruments: tuple[str, ...]
     n_sources: int
@@ -81,10 +82,10 @@ def plan(study: Study, sound: Mapping[str, Floats]) -> list[Fit]:
     """Seed by seed, so that an unfinished study has whole sweeps."""
     lineups = {name: _lineup(study, sweep) for name, sweep in study.sweeps.items()}
     seeds = list(dict.fromkeys(study.seeds))
-    check_fit_count(
-        len(seeds)
-        * sum(_count(each, len(sound)) * len(lineups[name]) for name, each in study.sweeps.items())
+    per_seed = sum(
+        _cell_count(sweep, len(sound)) * len(lineups[name]) for name, sweep in study.sweeps.items()
     )
+    check_fit_count(len(seeds) * per_seed)
     fits: list[Fit] = []
     for title, sweep in study.sweeps.items():
         cells = list(dict.fromkeys(_cells(title, sweep, list(sound))))
@@ -92,9 +93,18 @@ def plan(study: Study, sound: Mapping[str, Floats]) -> list[Fit]:
             check_estimator(name, _filled(learner, cells[0]), "transform")
         codes = {name: source_digest(learner) for name, learner in lineups[title].items()}
         for cell, (name, learner) in itertools.product(cells, lineups[title].items()):
-            clips, filled = [sound[each] for each in cell.instruments], _filled(learner, cell)
-            for seed in seeds[: learner.n_seeds]:
-                fits.append(Fit(title, name, cell, filled, seed, codes[name], clips))
+            fits += [
+                Fit(
+                    sweep=title,
+                    name=name,
+                    cell=cell,
+                    learner=_filled(learner, cell),
+                    seed=seed,
+                    code=codes[name],
+                    sound=[sound[instrument] for instrument in cell.instruments],
+                )
+                for seed in seeds[: learner.n_seeds]
+            ]
     return sorted(fits, key=lambda fit: seeds.index(fit.seed))
 
 
@@ -105,7 +115,7 @@ def _lineup(study: Study, sweep: Sweep) -> dict[str, LearnerSpec]:
     return learners | {SENSORS: _RAW}
 
 
-def _count(sweep: Sweep, n_instruments: int) -> int:
+def _cell_count(sweep: Sweep, n_instruments: int) -> int:
     sets = sum(math.comb(n_instruments, n) if sweep.recorded else 1 for n in sweep.n_sources)
     axes = (getattr(sweep, key) for key in Grid.model_fields if key != "n_sources")
     return sets * math.prod(map(len, axes))
@@ -121,8 +131,18 @@ def _cells(title: str, sweep: Sweep, instruments: Sequence[str]) -> Iterator[Cel
             sets, sweep.noise, depths, sweep.segments
         ):
             check_simulation_size(max(count * length, layers * n), n)
-            shape = n, mixing, layers, count, length
-            yield Cell(sources, names, *shape, sweep.distribution, noise, sweep.theory)
+            yield Cell(
+                sources=sources,
+                instruments=names,
+                n_sources=n,
+                mixing=mixing,
+                layers=layers,
+                segments=count,
+                segment_length=length,
+                distribution=sweep.distribution,
+                noise=noise,
+                theory=sweep.theory,
+            )
 
 
 def _check_sweep(where: str, sweep: Sweep, n_instruments: int) -> None:
@@ -131,8 +151,11 @@ def _check_sweep(where: str, sweep: Sweep, n_instruments: int) -> None:
         raise InputError(
             f"{where}.sources lists instruments with others; give them their own sweep."
         )
-    unused = () if "segments" in sweep.sources else ("distribution",)
-    for key in _NOT_FOR_INSTRUMENTS if recorded else unused:
+    if recorded:
+        meaningless = ["noise", "segment_length", "distribution"]
+    else:
+        meaningless = [] if "segments" in sweep.sources else ["distribution"]
+    for key in meaningless:
         if key in sweep.model_fields_set:
             raise InputError(f"{where}.{key} means nothing for {sweep.sources[0]}; leave it out.")
     if recorded and min(sweep.n_sources) > n_instruments:
@@ -140,9 +163,8 @@ def _check_sweep(where: str, sweep: Sweep, n_instruments: int) -> None:
             f"{where} mixes {min(sweep.n_sources)} instruments and there are {n_instruments}; "
             "lower its n_sources, or add recordings."
         )
-    if "microphones" in sweep.mixing and not (
-        recorded and max(sweep.n_sources) <= MOST_MICROPHONES
-    ):
+    suits_microphones = recorded and max(sweep.n_sources) <= MOST_MICROPHONES
+    if "microphones" in sweep.mixing and not suits_microphones:
         raise InputError(
             f"{where}.mixing has 'microphones', which takes up to {MOST_MICROPHONES} instruments; "
             "use 'linear'."
@@ -151,14 +173,16 @@ def _check_sweep(where: str, sweep: Sweep, n_instruments: int) -> None:
 
 def _filled(learner: LearnerSpec, cell: Cell) -> LearnerSpec:
     """With the cell's own values for the settings that ask for them."""
-    own = {f"${key}": getattr(cell, key) for key in ("layers", "n_sources", "segments")}
+    variables = {f"${key}": getattr(cell, key) for key in ("layers", "n_sources", "segments")}
 
     def value(given: Any) -> Any:
         if not (isinstance(given, str) and given.startswith("$")):
             return given
-        if given not in own:
-            raise InputError(f"The setting {given!r} names nothing; use one of {', '.join(own)}.")
-        return own[given]
+        if given not in variables:
+            raise InputError(
+                f"The setting {given!r} names nothing; use one of {', '.join(variables)}."
+            )
+        return variables[given]
 
     settings = {key: value(given) for key, given in learner.settings.items()}
     return learner.model_copy(update={"settings": settings})

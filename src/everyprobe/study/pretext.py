@@ -1,7 +1,6 @@
 """The study of pretext tasks: self-supervised against supervised error, on known examples."""
 
 import itertools
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -27,9 +26,22 @@ from everyprobe.study.summaries import Summary, with_spread
 _SMOOTHER = {"smoother": LearnerSpec(estimator="everyprobe.pretext.Smoother")}
 _TEST_ROWS = 10_000
 _COLUMNS = (
-    *("example", "dial", "pairs", "learner", "seed", "labels", "status"),
-    *("self_supervised_error", "supervised_error", "population_error", "learned_error"),
-    *("self_supervised_accuracy", "supervised_accuracy", "bayes_accuracy", "seconds", "note"),
+    "example",
+    "dial",
+    "pairs",
+    "learner",
+    "seed",
+    "labels",
+    "status",
+    "self_supervised_error",
+    "supervised_error",
+    "population_error",
+    "learned_error",
+    "self_supervised_accuracy",
+    "supervised_accuracy",
+    "bayes_accuracy",
+    "seconds",
+    "note",
 )
 _METHOD = (
     "An error is the mean squared distance from E[Y | X1] on new rows, as a share of its variance. "
@@ -73,49 +85,54 @@ class PretextFit:
 
 def plan(study: Study, sweep: PretextSweep) -> list[PretextFit]:
     learners = study.learners or _SMOOTHER
-    axes: list[Any] = [dict.fromkeys(each) for each in (study.seeds, sweep.examples, sweep.dials)]
-    check_fit_count(len(learners) * math.prod(map(len, axes)))
+    seeds = dict.fromkeys(study.seeds)
+    examples = dict.fromkeys(sweep.examples)
+    dials = dict.fromkeys(sweep.dials)
+    check_fit_count(len(learners) * len(seeds) * len(examples) * len(dials))
     for name, learner in learners.items():
         if unused := sorted(learner.model_fields_set - {"estimator", "settings"}):
             raise InputError(f"learners.{name}.{unused[0]} means nothing here; leave it out.")
         check_estimator(name, learner, "predict")
     labels = tuple(sorted(set(sweep.labels)))
-    codes = {name: source_digest(each) for name, each in learners.items()}
+    codes = {name: source_digest(learner) for name, learner in learners.items()}
+    cells = [Setting(example, dial, sweep.pairs, labels) for example in examples for dial in dials]
     return [
-        PretextFit(name, Setting(example, dial, sweep.pairs, labels), each, seed, codes[name])
-        for seed, example, dial in itertools.product(*axes)
-        for name, each in learners.items()
+        PretextFit(name=name, cell=cell, learner=learners[name], seed=seed, code=codes[name])
+        for seed, cell, name in itertools.product(seeds, cells, learners)
     ]
 
 
 def run_fit(fit: PretextFit, folder: Path) -> None:
-    cell, seed, classes = fit.cell, fit.seed, fit.cell.example == "classification"
-    example = pretext.regression_example(cell.dial)
-    if classes:
+    cell, seed = fit.cell, fit.seed
+    is_classes = cell.example == "classification"
+    if is_classes:
         example = pretext.classification_example(cell.dial, random_state=seed)
-    sizes = cell.pairs, max(cell.labels), _TEST_ROWS
-    pairs, (x, _, y), (test, _, truth) = (
-        example.sample(n, 3 * seed + at) for at, n in enumerate(sizes)
-    )
+    else:
+        example = pretext.regression_example(cell.dial)
+    unlabelled_x1, unlabelled_x2, _ = example.sample(cell.pairs, 3 * seed)
+    x, _, y = example.sample(max(cell.labels), 3 * seed + 1)
+    test, _, truth = example.sample(_TEST_ROWS, 3 * seed + 2)
     f = example.f(test)
-    labels = np.eye(f.shape[1])[y] if classes else y  # a few rows may lack a class
+    labels = np.eye(f.shape[1])[y] if is_classes else y  # a few rows may lack a class
     learner = pretext.TwoStepRegressor(build(fit.learner, seed))
     with watching() as facts:
-        learner.pretrain(*pairs[:2])
+        learner.pretrain(unlabelled_x1, unlabelled_x2)
     limits = {
         "population_error": pretext.approximation_error(f, example.psi(test)),
         "learned_error": pretext.approximation_error(f, learner.transform(test)),
-        "bayes_accuracy": np.mean(f.argmax(axis=1) == truth) if classes else None,
+        "bayes_accuracy": np.mean(f.argmax(axis=1) == truth) if is_classes else None,
     }
-    models: dict[str, Any] = {"self_supervised": learner}
-    models["supervised"] = pretext.Smoother(random_state=seed)
+    models: dict[str, Any] = {
+        "self_supervised": learner,
+        "supervised": pretext.Smoother(random_state=seed),
+    }
     rows = []
     for count in cell.labels:
         row: dict[str, Any] = {"labels": count} | limits
         for name, model in models.items():
             predictions = model.fit(x[:count], labels[:count]).predict(test)
             row[f"{name}_error"] = pretext.excess_risk(f, predictions)
-            if classes:
+            if is_classes:
                 row[f"{name}_accuracy"] = np.mean(predictions.argmax(axis=1) == truth)
         rows.append(row)
     store.write(folder, fit, Record(facts, rows))
@@ -123,16 +140,12 @@ def run_fit(fit: PretextFit, folder: Path) -> None:
 
 def conclude(folder: Path, outcomes: Mapping[PretextFit, Record]) -> Report:
     """Write the table."""
-    results = Table(
-        [
-            asdict(fit.cell)
-            | {"cell": fit.cell, "learner": fit.name, "seed": fit.seed, "key": fit.key}
-            | record.facts
-            | row
-            for fit, record in outcomes.items()
-            for row in record.rows or [{"labels": count} for count in fit.cell.labels]
-        ]
-    )
+    rows = []
+    for fit, record in outcomes.items():
+        about = {"cell": fit.cell, "learner": fit.name, "seed": fit.seed, "key": fit.key}
+        scores = record.rows or [{"labels": count} for count in fit.cell.labels]
+        rows += [asdict(fit.cell) | about | record.facts | row for row in scores]
+    results = Table(rows)
     write_rows(folder / "results.csv", _COLUMNS, results.rows)
     scored = results.having("supervised_error")
     cells = scored.where(learner=results.rows[0]["learner"]).groups("cell", "labels").values()
@@ -140,8 +153,19 @@ def conclude(folder: Path, outcomes: Mapping[PretextFit, Record]) -> Report:
     headline = f"Pretraining beats the supervised smoother in {wins} of {len(cells)} settings."
     tables = [_errors(results, name) for name in ("self_supervised_error", "supervised_error")]
     note = "Figures are medians over seeds, ± half their range."
-    section = Section("pretext", _overview(results), list(figures(scored)), tables, note)
-    return Report(summaries.of_fits(results, headline, {}), _METHOD, [section], results)
+    section = Section(
+        name="pretext",
+        overview=_overview(results),
+        figures=list(figures(scored)),
+        tables=tables,
+        table_note=note,
+    )
+    return Report(
+        verdict=summaries.of_fits(results, headline, {}),
+        method=_METHOD,
+        sections=[section],
+        results=results,
+    )
 
 
 def _wins(seeds: Table) -> bool:
@@ -150,9 +174,9 @@ def _wins(seeds: Table) -> bool:
 
 def _overview(results: Table) -> Summary:
     lines = []
-    for (learner, cell), own in results.groups("learner", "cell").items():
-        ahead = [count for (count,), seeds in own.groups("labels").items() if _wins(seeds)]
-        errors = [with_spread(own, name) for name in ("population_error", "learned_error")]
+    for (learner, cell), rows in results.groups("learner", "cell").items():
+        ahead = [count for count, seeds in rows.by("labels").items() if _wins(seeds)]
+        errors = [with_spread(rows, name) for name in ("population_error", "learned_error")]
         lines.append([f"{learner} on {cell}", *errors, ", ".join(map(str, ahead)) or "none"])
     header = ["Cell", "Population error", "Learned error", "Labels at which it wins"]
     return Summary("Medians over seeds", header, lines)
@@ -161,8 +185,8 @@ def _overview(results: Table) -> Summary:
 def _errors(results: Table, column: str) -> Summary:
     counts = results.distinct("labels")
     lines = [
-        [f"{learner} on {cell}", *(with_spread(own.where(labels=n), column) for n in counts)]
-        for (learner, cell), own in results.groups("learner", "cell").items()
+        [f"{learner} on {cell}", *(with_spread(rows.where(labels=n), column) for n in counts)]
+        for (learner, cell), rows in results.groups("learner", "cell").items()
     ]
     title = column.replace("self_", "self-").replace("_", " ").capitalize()
     return Summary(title, ["Cell", *(f"{count:,} labels" for count in counts)], lines)

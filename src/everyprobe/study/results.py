@@ -16,15 +16,35 @@ from everyprobe.study.store import Record
 _CELL = ("sweep", "sources", "instruments", "sound", "n_sources", "mixing", "layers", "segments")
 _FIT = (*_CELL, "noise", "split", "learner", "seed")
 RESULT_COLUMNS = (
-    *(*_FIT, "target", "status", *PROBE_SCORES, "loss_variance", "mcc", "mcc_pearson", "accuracy"),
-    *("label_variance", "prediction_variance"),
+    *_FIT,
+    "target",
+    "status",
+    *PROBE_SCORES,
+    "loss_variance",
+    "mcc",
+    "mcc_pearson",
+    "accuracy",
+    "label_variance",
+    "prediction_variance",
     *(f"{name}_before_ica" for name in PROBE_SCORES),
     *(f"thesis_{name}" for name in PROBE_SCORES),
-    *("ascent_worst_loss", "sampled_expected_loss", "steps", "seconds", "note"),
+    "ascent_worst_loss",
+    "sampled_expected_loss",
+    "steps",
+    "seconds",
+    "note",
     *(f"{name}_earlier" for name in WATCHED),
 )
 WINDOW_COLUMNS = (
-    *(*_FIT, "status", "probe", "task", "instrument", "loss", "r2", "expected_loss", "worst_loss"),
+    *_FIT,
+    "status",
+    "probe",
+    "task",
+    "instrument",
+    "loss",
+    "r2",
+    "expected_loss",
+    "worst_loss",
     *(f"{method}_{end}" for method in INTERVALS for end in ("low", "high")),
     "bound",
 )
@@ -55,17 +75,21 @@ class Table:
         return list(dict.fromkeys(row.get(column) for row in self))
 
     def groups(self, *columns: str) -> dict[tuple[Any, ...], "Table"]:
-        found: dict[tuple[Any, ...], list[Row]] = {}
+        grouped: dict[tuple[Any, ...], list[Row]] = {}
         for row in self:
-            found.setdefault(tuple(row.get(each) for each in columns), []).append(row)
-        return {key: Table(rows) for key, rows in found.items()}
+            grouped.setdefault(tuple(row.get(column) for column in columns), []).append(row)
+        return {key: Table(rows) for key, rows in grouped.items()}
+
+    def by(self, column: str) -> dict[Any, "Table"]:
+        """The rows at each value of one column, in the order of the study file."""
+        return {value: rows for (value,), rows in self.groups(column).items()}
 
     def along(self, column: str) -> dict[float, "Table"]:
         """The rows at each value of a numeric column, in rising order."""
-        return {place: own for (place,), own in sorted(self.groups(column).items())}
+        return dict(sorted(self.by(column).items()))
 
     def one_per(self, column: str) -> "Table":
-        return Table([own.rows[0] for own in self.groups(column).values()])
+        return Table([group.rows[0] for group in self.by(column).values()])
 
     def values(self, column: str) -> AnyArray:
         return np.array([row[column] for row in self.having(column)])
@@ -77,10 +101,12 @@ class Table:
     def set_names(self) -> dict[str, str]:
         """For each set of instruments, their initials, where those tell them apart."""
         sets = {row["instruments"]: row["cell"].instruments for row in self}
-        names = {name for each in sets.values() for name in each}
+        names = {name for members in sets.values() for name in members}
         if len({name[0].upper() for name in names}) < len(names):
             return {label: label for label in sets}
-        return {label: "".join(name[0].upper() for name in each) for label, each in sets.items()}
+        return {
+            label: "".join(name[0].upper() for name in members) for label, members in sets.items()
+        }
 
 
 def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:
@@ -88,11 +114,24 @@ def tables(outcomes: Mapping[Fit, Record], sound: str) -> tuple[Table, Table]:
     results, windows = [], []
     for fit, record in outcomes.items():
         cell = fit.cell
-        shared = asdict(cell) | record.facts | {"cell": cell, "arrays": record.arrays}
-        shared |= {"sweep": fit.sweep, "learner": fit.name, "seed": fit.seed, "key": fit.key}
-        shared |= {"instruments": " + ".join(cell.instruments), "mixing_label": cell.mixing_label}
-        shared["sound"] = sound if cell.instruments else None
-        empty = [{"split": s, "target": t} for s in splits_of(cell) for t in targets_of(cell)]
+        shared = {
+            **asdict(cell),
+            **record.facts,
+            "cell": cell,
+            "arrays": record.arrays,
+            "sweep": fit.sweep,
+            "learner": fit.name,
+            "seed": fit.seed,
+            "key": fit.key,
+            "instruments": " + ".join(cell.instruments),
+            "mixing_label": cell.mixing_label,
+            "sound": sound if cell.instruments else None,
+        }
+        empty = [
+            {"split": split, "target": target}
+            for split in splits_of(cell)
+            for target in targets_of(cell)
+        ]
         results += [shared | row for row in record.rows or empty]
         windows += [shared | row for row in record.windows]
     return Table(results), Table(windows)

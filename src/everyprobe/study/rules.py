@@ -88,7 +88,7 @@ def ica_changes_nothing(evidence: Evidence) -> Outcome | None:
     if not changes:
         return None
     figure = f"The largest change is {max(changes):.0e} of the label's variance."
-    return Outcome({"": _if(max(changes) < 1e-6)}, figure)
+    return Outcome({"": _holds_if(max(changes) < 1e-6)}, figure)
 
 
 def closed_forms_match(evidence: Evidence) -> Outcome | None:
@@ -100,7 +100,7 @@ def closed_forms_match(evidence: Evidence) -> Outcome | None:
     standard = np.sqrt(rows.values("loss_variance") / TASK_COUNTS[-1])
     distance = (errors / np.maximum(standard, 1e-300)).max()
     return Outcome(
-        {"": _if(gap < 1e-3 and distance < 4)},
+        {"": _holds_if(gap < 1e-3 and distance < 4)},
         f"Every ascent ends within {gap:.0e} of the worst loss, relatively. The mean of "
         f"{TASK_COUNTS[-1]:,} tasks is within {distance:.1f} standard errors of the expected loss.",
     )
@@ -113,12 +113,12 @@ def only_middling_noise_ruins(target: str) -> Rule:
         if not ({0.1, 1} <= set(levels) and levels[0] < 0.1):
             return None
         parts, shown = {}, []
-        for place, own in _places(rows, "layers", "segments").items():
-            each = [_at_noise(own, noise, target) for noise in (levels[0], 0.1, 1)]
-            slight, *louder = (one.median("worst_task_r2") for one in each)
+        for place, setting in _places(rows, "layers", "segments").items():
+            by_level = [_at_noise(setting, noise, target) for noise in (levels[0], 0.1, 1)]
+            slight, *louder = (level.median("worst_task_r2") for level in by_level)
             ruined = [r2 < min(slight / 2, slight - _LEAST_DROP) for r2 in louder]
-            parts[place] = _if(ruined == [True, False])
-            shown.append(_listed(place, [one.values("worst_task_r2") for one in each]))
+            parts[place] = _holds_if(ruined == [True, False])
+            shown.append(_listed(place, [level.values("worst_task_r2") for level in by_level]))
         heading = f"The raw worst task's R² under noise of {levels[0]:g}, 0.1 and 1"
         return Outcome(parts, f"{heading}: {'; '.join(shown)}.")
 
@@ -132,22 +132,22 @@ def segments_offset_noise(evidence: Evidence) -> Outcome | None:
         return None
 
     def cost(noisy: Table, count: int) -> Floats:
-        """For each seed."""
+        """The MCC that the noise costs each seed, with this many segments."""
         quiet = rows.where(noise=levels[0], segments=count, layers=noisy.rows[0]["layers"])
         return np.array(
             [
-                quiet.where(seed=seed).median("mcc") - own.median("mcc")
-                for (seed,), own in noisy.where(segments=count).groups("seed").items()
+                quiet.where(seed=seed).median("mcc") - fits.median("mcc")
+                for seed, fits in noisy.where(segments=count).by("seed").items()
             ]
         )
 
     parts, shown = {}, []
     louder = Table([row for row in rows if row["noise"] > levels[0]])
-    for place, own in _places(louder, "layers", "noise").items():
-        costs = [cost(own, count) for count in (counts[0], counts[-1])]
-        if all(len(each) for each in costs):
+    for place, setting in _places(louder, "layers", "noise").items():
+        costs = [cost(setting, count) for count in (counts[0], counts[-1])]
+        if all(map(len, costs)):
             few, many = map(np.median, costs)
-            parts[place] = _if(many < few - _LEAST_DROP and few > _LEAST_DROP)
+            parts[place] = _holds_if(many < few - _LEAST_DROP and few > _LEAST_DROP)
             shown.append(_listed(place, costs))
     heading = f"MCC lost to noise, with {counts[0]} and {counts[-1]} segments"
     return Outcome(parts, f"{heading}: {'; '.join(shown)}.") if parts else None
@@ -156,21 +156,15 @@ def segments_offset_noise(evidence: Evidence) -> Outcome | None:
 def windows_lie_inside(evidence: Evidence) -> Outcome | None:
     if not (tasks := evidence.windows):
         return None
-    loss = tasks.values("loss")
-    shares = {
-        each: np.mean(
-            (tasks.values(f"{each}_low") <= loss) & (loss <= tasks.values(f"{each}_high"))
-        )
-        for each in INTERVALS
-    }
-    parts = ", ".join(f"{share:.0%} in the {_INTERVAL_NAMES[k]}" for k, share in shares.items())
-    return Outcome(
-        {
-            f"for the {_INTERVAL_NAMES[each]} interval": _if(shares[each] > 0.5)
-            for each in ("gaussian", "subgaussian")
-        },
-        f"Of {len(tasks)} tasks, {parts} interval.",
-    )
+    losses = tasks.values("loss")
+    shares = {}
+    for method in INTERVALS:
+        low, high = tasks.values(f"{method}_low"), tasks.values(f"{method}_high")
+        shares[_INTERVAL_NAMES[method]] = np.mean((low <= losses) & (losses <= high))
+    claimed = ("Gaussian", "sub-Gaussian")
+    parts = {f"for the {name} interval": _holds_if(shares[name] > 0.5) for name in claimed}
+    inside = ", ".join(f"{share:.0%} in the {name}" for name, share in shares.items())
+    return Outcome(parts, f"Of {len(tasks)} tasks, {inside} interval.")
 
 
 def extremes_break_out(evidence: Evidence) -> Outcome | None:
@@ -212,7 +206,8 @@ def within(column: str, low: float, high: float) -> Rule:
 
 
 def variances_explain_the_fall(evidence: Evidence) -> Outcome | None:
-    raw, lowest = (_lines(evidence.z, "segments", name, 2) for name in ("worst_loss", "worst_r2"))
+    raw = _lines(evidence.z, "segments", "worst_loss", least=2)
+    lowest = _lines(evidence.z, "segments", "worst_r2", least=2)
     if not raw:
         return None
     parts, shown = {}, []
@@ -220,8 +215,10 @@ def variances_explain_the_fall(evidence: Evidence) -> Outcome | None:
         line = _medians(losses)
         # Above 1, a whitened loss shows only that the test rows are few.
         first, last = np.clip(1 - _medians(r2)[[0, -1]], 1e-300, 1)
-        parts[place] = _if(_falls(line) and last / first > (line[-1] / line[0]) ** 0.1)
-        shown.append(f"{place} raw ×{line[-1] / line[0]:.2f}, whitened ×{last / first:.2f}".strip())
+        raw_ratio, whitened_ratio = line[-1] / line[0], last / first
+        # It holds if, in logarithms, the whitened loss falls by under a tenth of the raw fall.
+        parts[place] = _holds_if(_falls(line) and whitened_ratio > raw_ratio**0.1)
+        shown.append(f"{place} raw ×{raw_ratio:.2f}, whitened ×{whitened_ratio:.2f}".strip())
     return Outcome(parts, f"From the fewest segments to the most: {'; '.join(shown)}.")
 
 
@@ -237,7 +234,7 @@ def sizes_explain_low_r2(evidence: Evidence) -> Outcome | None:
     )
 
 
-def _if(true: object) -> Ruling:
+def _holds_if(true: object) -> Ruling:
     return "holds" if true else "does not hold"
 
 
@@ -249,31 +246,32 @@ def _most(verdicts: Sequence[bool]) -> Ruling:
 
 def _by_depth(rows: Table, test: Callable[[Row], bool]) -> tuple[dict[str, Ruling], str]:
     """Whether most rows pass at each depth, and how many pass in all."""
-    passed = {place: [*map(test, own)] for place, own in _places(rows, "mixing_label").items()}
+    passed = {place: [*map(test, group)] for place, group in _places(rows, "mixing_label").items()}
     count = f"{sum(map(sum, passed.values()))} of {len(rows)}"
-    return {place: _most(each) for place, each in passed.items()}, count
+    return {place: _most(passes) for place, passes in passed.items()}, count
 
 
 def _places(rows: Table, *axes: str) -> dict[str, Table]:
     """The rows at each setting of some axes, named by those that vary."""
-    varying = [each for each in axes if len(rows.distinct(each)) > 1]
+    varying = [axis for axis in axes if len(rows.distinct(axis)) > 1]
 
     def name(axis: str, value: object) -> str:
         if axis in ("layers", "segments", "n_sources") and isinstance(value, int):
             return counted(value, axis.removeprefix("n_").removesuffix("s"))
         return f"noise {value:g}" if axis == "noise" else str(value)
 
-    return {
-        "with " + " and ".join(map(name, varying, values)) if varying else "": own
-        for values, own in rows.groups(*varying).items()
-    }
+    places = {}
+    for values, group in rows.groups(*varying).items():
+        label = " and ".join(map(name, varying, values))
+        places[f"with {label}" if varying else ""] = group
+    return places
 
 
 def _matching(rows: Table, column: str) -> Callable[[Row], float]:
     """Looks a column up in the row with the same cell, seed and window task."""
     keys = "cell", "seed", "task", "instrument"
-    found = rows.groups(*keys)
-    return lambda row: float(found[tuple(map(row.get, keys))].rows[0][column])
+    by_key = rows.groups(*keys)
+    return lambda row: float(by_key[tuple(map(row.get, keys))].rows[0][column])
 
 
 def _falls(losses: Floats) -> bool:
@@ -282,9 +280,11 @@ def _falls(losses: Floats) -> bool:
 
 def _at_every_noise(rows: Table) -> Table:
     """The settings that have all the levels, so that like is compared with like."""
-    settings = rows.groups("seed", *(each for each in _AXES if each != "noise")).values()
+    settings = rows.groups("seed", *(axis for axis in _AXES if axis != "noise")).values()
     count = len(rows.distinct("noise"))
-    return Table([row for own in settings if len(own.distinct("noise")) == count for row in own])
+    return Table(
+        [row for setting in settings if len(setting.distinct("noise")) == count for row in setting]
+    )
 
 
 def _at_noise(rows: Table, noise: float, target: str) -> Table:
@@ -294,18 +294,19 @@ def _at_noise(rows: Table, noise: float, target: str) -> Table:
 def _contest(ours: Table, theirs: Table, column: str, noun: str) -> Outcome:
     rival = _matching(theirs, column)
     parts, count = _by_depth(ours, lambda row: row[column] < rival(row))
-    own, other = (_short(each.median(column)) for each in (ours, theirs))
     return Outcome(
-        parts, f"Lower in {count} {noun}. The median loss is {own}, and the sensors' {other}."
+        parts,
+        f"Lower in {count} {noun}. The median loss is {_short(ours.median(column))}, and the "
+        f"sensors' {_short(theirs.median(column))}.",
     )
 
 
 def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, list[Floats]]:
     """The seeds' values along one axis, for each setting of the others. None for instruments."""
-    places = _places(rows.where(instruments=""), *(each for each in _AXES if each != axis))
+    places = _places(rows.where(instruments=""), *(other for other in _AXES if other != axis))
     lines = {
-        place: [each.values(column) for each in own.along(axis).values()]
-        for place, own in places.items()
+        place: [point.values(column) for point in group.along(axis).values()]
+        for place, group in places.items()
     }
     return {
         place: line for place, line in lines.items() if len(line) >= least and all(map(len, line))
@@ -313,22 +314,23 @@ def _lines(rows: Table, axis: str, column: str, least: int) -> dict[str, list[Fl
 
 
 def _medians(line: Sequence[Floats]) -> Floats:
-    return np.array([np.median(each) for each in line])
+    return np.array([np.median(seeds) for seeds in line])
 
 
 def _trend(
     rows: Table, axis: str, column: str, test: Callable[[Floats], object], least: int = 2
 ) -> Outcome | None:
+    """Test the medians along one axis, at each setting of the others with `least` points."""
     if not (lines := _lines(rows, axis, column, least)):
         return None
     steps = ", ".join(map(str, sorted(rows.distinct(axis))))
     shown = "; ".join(_listed(place, line) for place, line in lines.items())
-    parts = {place: _if(test(_medians(line))) for place, line in lines.items()}
+    parts = {place: _holds_if(test(_medians(line))) for place, line in lines.items()}
     return Outcome(parts, f"At {steps} {axis}: {shown}.")
 
 
 def _listed(place: str, line: Sequence[Floats]) -> str:
-    figures = (_short(float(np.median(each))) + spread(each) for each in line)
+    figures = (_short(float(np.median(seeds))) + spread(seeds) for seeds in line)
     return ", ".join([place, *figures] if place else figures)
 
 

@@ -42,37 +42,40 @@ class Features:
 def score(
     record: Record, cell: Cell, seed: int, split: str, train: Features, test: Features
 ) -> None:
+    """Add to the record a row of scores for each target, and the arrays for its figures."""
     for target in targets_of(cell):
         z, test_z = train.rows.target(target), test.rows.target(target)
-        held = _held_out((train.final, z), (test.final, test_z))
-        own = _in_sample((test.learned, test_z))
-        row = {"split": split, "target": target} | _figures(held) | _figures(own, "thesis_{}")
+        held_out = _held_out((train.final, z), (test.final, test_z))
+        in_sample = _in_sample((test.learned, test_z))
+        row = (
+            {"split": split, "target": target}
+            | _figures(held_out)
+            | _figures(in_sample, "thesis_{}")
+        )
         if train.final is not train.learned:
             before = _held_out((train.learned, z), (test.learned, test_z))
             row |= _figures(before, "{}_before_ica")
-        task = np.array([*held.worst_task.values()])
-        labels, predictions = test_z @ task, held.predict(test.final) @ task
+        task = np.array([*held_out.worst_task.values()])
+        labels, predictions = test_z @ task, held_out.predict(test.final) @ task
         row |= {"label_variance": labels.var(), "prediction_variance": predictions.var()}
         row["mcc"] = mcc(test.final, test_z, "rdc", random_state=seed).score
         row["mcc_pearson"] = mcc(test.final, test_z).score
         arrays = _histograms(labels, predictions) | {
-            "source_loss": np.array([held.loss(each) for each in np.eye(z.shape[1])]),
-            "source_r2": np.array([*held.r2.values()]),
+            "source_loss": np.array([held_out.loss(source) for source in np.eye(z.shape[1])]),
+            "source_r2": np.array([*held_out.r2.values()]),
         }
         if cell.theory:
             matrix = theory.refitted_residuals((train.final, z), (test.final, test_z))
             rng = np.random.default_rng(seed)
-            arrays |= {
-                "ascent": theory.ascent(matrix, rng),
-                "mean": theory.running_mean(matrix, rng),
-            }
+            arrays["ascent"] = theory.ascent(matrix, rng)
+            arrays["mean"] = theory.running_mean(matrix, rng)
             row["ascent_worst_loss"] = arrays["ascent"][-1].min()
             row["sampled_expected_loss"] = arrays["mean"][-1]
-        record.rows.append(row | {"loss_variance": held.loss_variance})
-        record.arrays |= {f"{split}/{target}/{name}": each for name, each in arrays.items()}
+        record.rows.append(row | {"loss_variance": held_out.loss_variance})
+        record.arrays |= {f"{split}/{target}/{name}": array for name, array in arrays.items()}
         if target == "z" and cell.instruments:
-            tasks = _window_tasks(cell, train, test, {HELD_OUT: held, THESIS: own})
-            record.windows += [{"split": split} | each for each in tasks]
+            tasks = _window_tasks(cell, train, test, {HELD_OUT: held_out, THESIS: in_sample})
+            record.windows += [{"split": split} | window_task for window_task in tasks]
 
 
 def _held_out(train: Pair, test: Pair) -> Audit:
@@ -111,17 +114,20 @@ def _window_tasks(
     for probe, linear in on_sources.items():
         limits = {"expected_loss": linear.expected_loss, "worst_loss": linear.worst_loss}
         for method in INTERVALS:
-            limits[f"{method}_low"], limits[f"{method}_high"] = linear.task_interval(
-                TASK_LEVEL, method
-            )
+            low, high = linear.task_interval(TASK_LEVEL, method)
+            limits |= {f"{method}_low": low, f"{method}_high": high}
         names = itertools.product(windows.TASKS, cell.instruments)
-        for (task, instrument), weights, bound in zip(
-            names, np.eye(len(bounds)), bounds, strict=True
-        ):
+        for at, (task, instrument) in enumerate(names):
+            label = np.eye(len(bounds))[at]
             rows.append(
-                {"probe": probe, "task": task, "instrument": instrument}
-                | {"loss": on_labels[probe].loss(weights), "r2": on_labels[probe].task_r2(weights)}
-                | limits
-                | {"bound": bound if probe == THESIS else None}
+                {
+                    "probe": probe,
+                    "task": task,
+                    "instrument": instrument,
+                    "loss": on_labels[probe].loss(label),
+                    "r2": on_labels[probe].task_r2(label),
+                    **limits,
+                    "bound": bounds[at] if probe == THESIS else None,
+                }
             )
     return rows

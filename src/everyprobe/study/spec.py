@@ -104,7 +104,7 @@ def read_study(source: str) -> Study:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{source} is not valid TOML: {error}; mend that line.") from error
     except ValidationError as error:
-        problems = " ".join(_problem(each) for each in error.errors()[:5])
+        problems = " ".join(_problem(problem) for problem in error.errors()[:5])
         raise InputError(f"In {source}: {problems}") from error
     if bool(study.sweeps) == bool(study.pretext):
         raise InputError(f"{source} must hold one kind of study; give [sweeps.NAME] or [pretext].")
@@ -127,10 +127,11 @@ def _problem(error: Any) -> str:
 
 
 def _keys_beside(place: list[str]) -> list[str]:
+    """The keys that the table around this place may hold."""
     if len(place) == 1:
         return list(Study.model_fields)
-    if len(place) == 2:
+    if len(place) == 2:  # pretext.KEY
         return list(PretextSweep.model_fields)
-    if len(place) == 4:
+    if len(place) == 4:  # sweeps.NAME.full.KEY
         return list(Grid.model_fields)
     return list((LearnerSpec if place[-3] == "learners" else Sweep).model_fields)

@@ -43,9 +43,9 @@ class Summary:
 def overview(rows: Table) -> Summary:
     """Medians over all of a sweep's cells and seeds. Linear mixings are too easy to count in."""
     nonlinear = Table([row for row in rows if not row["cell"].is_linear])
-    used, splits = nonlinear or rows, rows.distinct("split")
+    used = nonlinear or rows
     columns = {"Worst R², z": ("z", THESIS_SPLIT, "worst_r2")}
-    if UNSEEN_SPLIT in splits:
+    if UNSEEN_SPLIT in rows.distinct("split"):
         columns["On unseen sound"] = "z", UNSEEN_SPLIT, "worst_r2"
     columns |= {
         "Mean R², z": ("z", THESIS_SPLIT, "mean_r2"),
@@ -53,9 +53,12 @@ def overview(rows: Table) -> Summary:
         "MCC": ("z", THESIS_SPLIT, "mcc"),
     }
     lines = []
-    for (learner,), own in used.groups("learner").items():
-        medians = [fixed(own.where(target=t, split=s).median(c), 3) for t, s, c in columns.values()]
-        fits = own.where(target="z", split=THESIS_SPLIT)
+    for learner, of_learner in used.by("learner").items():
+        medians = [
+            fixed(of_learner.where(target=target, split=split).median(score), 3)
+            for target, split, score in columns.values()
+        ]
+        fits = of_learner.where(target="z", split=THESIS_SPLIT)
         settled = sum(row["status"] in SETTLED for row in fits)
         lines.append([learner, *medians, f"{settled} of {len(fits)}"])
     seeds = counted(len(used.distinct("seed")), "seed")
@@ -69,21 +72,23 @@ def by_cell(rows: Table, thesis_probe: bool = False) -> list[Summary]:
     scores = {
         title: name.format("thesis_" if thesis_probe else "") for title, name in _SCORES.items()
     }
-    summaries, initials = [], rows.set_names()
-    for (learner, split, target), own in rows.groups("learner", "split", "target").items():
-        shown = {title: name for title, name in scores.items() if own.having(name)}
+    initials = rows.set_names()
+    summaries = []
+    for (learner, split, target), group in rows.groups("learner", "split", "target").items():
+        shown = {title: name for title, name in scores.items() if group.having(name)}
         lines = [
             [_label(seeds, initials)] + [with_spread(seeds, name) for name in shown.values()]
-            for seeds in own.groups("cell").values()
+            for seeds in group.groups("cell").values()
         ]
-        where = f", {_SPLITS[split]}" if own.having("sound") else ""
+        where = f", {_SPLITS[split]}" if group.having("sound") else ""
         probe = ", with the thesis's probe" if thesis_probe else ""
         summaries.append(Summary(f"{learner}, on {target}{where}{probe}", ["Cell", *shown], lines))
     return summaries
 
 
 def _label(seeds: Table, set_names: Mapping[str, str]) -> str:
-    names, cell = seeds.rows[0]["instruments"], str(seeds.rows[0]["cell"])
+    names = seeds.rows[0]["instruments"]
+    cell = str(seeds.rows[0]["cell"])
     mark = f" {MARK}" if seeds.where(status="unconverged") else ""
     return set_names[names] + cell.removeprefix(names) + mark
 
@@ -91,21 +96,26 @@ def _label(seeds: Table, set_names: Mapping[str, str]) -> str:
 def verdict(results: Table, claims: Table, sound: str) -> Verdict:
     subjects = {row["sweep"]: row["learner"] for row in results.one_per("sweep")}
     rulings = [row["verdict"] for row in claims if row["learner"] == subjects[row["sweep"]]]
-    counts = ", ".join(f"{rulings.count(k)} {each}" for k, each in _PAST.items() if k in rulings)
+    counts = ", ".join(
+        f"{rulings.count(ruling)} {past}" for ruling, past in _PAST.items() if ruling in rulings
+    )
     names = " and ".join(dict.fromkeys(subjects.values()))
-    tested = f"{counted(len(rulings), 'test')} of the thesis's claims on {names}"
-    headline = f"{tested}: {counts}."
-    untested = "This study tests none of the thesis's claims."
-    return of_fits(results, headline if rulings else untested, {"Sound": sound} if sound else {})
+    if rulings:
+        headline = f"{counted(len(rulings), 'test')} of the thesis's claims on {names}: {counts}."
+    else:
+        headline = "This study tests none of the thesis's claims."
+    return of_fits(results, headline, {"Sound": sound} if sound else {})
 
 
 def of_fits(results: Table, headline: str, points: dict[str, str]) -> Verdict:
     fits = results.one_per("key")
-    failed, doubtful = (len(fits.where(status=each)) for each in ("failed", "unconverged"))
+    failed = len(fits.where(status="failed"))
+    doubtful = len(fits.where(status="unconverged"))
     count = f"{len(fits):,} in all; {failed:,} failed and {doubtful:,} did not converge."
-    return Verdict(
-        "poor" if failed else "fair" if doubtful else "good", headline, {"Fits": count} | points
-    )
+    points = {"Fits": count} | points
+    if failed:
+        return Verdict("poor", headline, points)
+    return Verdict("fair" if doubtful else "good", headline, points)
 
 
 def with_spread(seeds: Table, column: str) -> str:

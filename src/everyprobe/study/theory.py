@@ -11,15 +11,17 @@ TASK_COUNTS = np.unique(np.geomspace(1, 100_000, 200).astype(int))
 
 def refitted_residuals(train: tuple[Floats, Floats], test: tuple[Floats, Floats]) -> Floats:
     """R, such that task b has the test loss b'Rb."""
-    centre, mean = train[0].mean(axis=0), train[1].mean(axis=0)
-    weights = np.linalg.lstsq(train[0] - centre, train[1] - mean)[0]
-    residuals = test[1] - mean - (test[0] - centre) @ weights
+    x, z = train
+    test_x, test_z = test
+    coefficients = np.linalg.lstsq(x - x.mean(axis=0), z - z.mean(axis=0))[0]
+    residuals = test_z - z.mean(axis=0) - (test_x - x.mean(axis=0)) @ coefficients
     return np.asarray(residuals.T @ residuals / len(residuals))
 
 
 def ascent(matrix: Floats, rng: np.random.Generator) -> Floats:
     """The loss along projected gradient ascent, (ASCENT_STEPS, STARTS)."""
-    tasks, losses = _on_sphere(rng.normal(size=(STARTS, len(matrix)))), []
+    tasks = _on_sphere(rng.normal(size=(STARTS, len(matrix))))
+    losses = []
     rate = len(matrix) / (np.trace(matrix) or 1)  # so that units do not set the pace
     for _ in range(ASCENT_STEPS[-1]):
         losses.append(_losses(matrix, tasks))
@@ -31,7 +33,7 @@ def running_mean(matrix: Floats, rng: np.random.Generator) -> Floats:
     """The mean loss of the first TASK_COUNTS random tasks."""
     sizes = np.diff(TASK_COUNTS, prepend=0)
     draws = (_on_sphere(rng.normal(size=(size, len(matrix)))) for size in sizes)
-    return np.asarray(np.cumsum([_losses(matrix, each).sum() for each in draws]) / TASK_COUNTS)
+    return np.asarray(np.cumsum([_losses(matrix, tasks).sum() for tasks in draws]) / TASK_COUNTS)
 
 
 def _losses(matrix: Floats, tasks: Floats) -> Floats:

@@ -50,7 +50,8 @@ def run_fits(
 
 class _Worker:
     def __init__(self, cores: list[int], work: Work, folder: Path, compiled: str) -> None:
-        self._arguments, self._left = (cores, work, folder, compiled), 0
+        self._arguments = cores, work, folder, compiled
+        self._left = 0  # fits before its process is replaced
         self._process: Any = None
 
     def start(self, fit: Job) -> Any:
@@ -62,7 +63,9 @@ class _Worker:
             self._process.start()
             theirs.close()
             self._left = _FITS_PER_PROCESS
-        self._fit, self._began, self._left = fit, time.monotonic(), self._left - 1
+        self._fit = fit
+        self._began = time.monotonic()
+        self._left -= 1
         with suppress(ConnectionError):  # finish() reports the death
             self._pipe.send(fit)
         return self._pipe

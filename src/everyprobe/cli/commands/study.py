@@ -44,4 +44,4 @@ def study(
     require_extra("learn", "jax", "matplotlib", "soundfile")
     from everyprobe.cli.studying import run_study
 
-    return run_study(source, out, audio, seeds, full, jobs, cluster, fits)
+    return run_study(source, out, audio, seeds, full, jobs, cluster, shared_fits=fits)

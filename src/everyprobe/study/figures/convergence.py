@@ -13,8 +13,8 @@ _FEWEST_TASKS = 10  # with fewer, the band dwarfs the rest
 
 
 def figures(rows: Table) -> Iterator[Figure]:
-    for (target,), own in rows.groups("target").items():
-        firsts = own.one_per("learner")
+    for target, on_target in rows.by("target").items():
+        firsts = on_target.one_per("learner")
         yield Figure(
             f"closed-forms-{file_name(target)}",
             f"Brute force against the closed forms, on {target}",
@@ -28,19 +28,21 @@ def figures(rows: Table) -> Iterator[Figure]:
 
 def _ascent(row: Row) -> Panel:
     series = [
-        Series("line", ASCENT_STEPS, each, "brute force", 0) for each in array_of(row, "ascent").T
+        Series("line", ASCENT_STEPS, losses, "brute force", colour=0)
+        for losses in array_of(row, "ascent").T
     ]
     series.append(Series("dashed", ASCENT_STEPS[[0, -1]], [row["worst_loss"]] * 2, "closed form"))
-    return Panel(row["learner"], "Steps of gradient ascent", "Worst loss", series, "x")
+    return Panel(row["learner"], "Steps of gradient ascent", "Worst loss", series, logarithmic="x")
 
 
 def _sampling(row: Row) -> Panel:
     shown = TASK_COUNTS >= _FEWEST_TASKS
-    counts, mean = TASK_COUNTS[shown], row["expected_loss"]
+    counts = TASK_COUNTS[shown]
+    mean = row["expected_loss"]
     reach = 2 * np.sqrt(row["loss_variance"] / counts)
     series = [
-        Series("band", counts, mean - reach, "two standard errors", 4, mean + reach),
-        Series("line", counts, array_of(row, "mean")[shown], "brute force", 0),
+        Series("band", counts, mean - reach, "two standard errors", colour=4, high=mean + reach),
+        Series("line", counts, array_of(row, "mean")[shown], "brute force", colour=0),
         Series("dashed", counts[[0, -1]], [mean] * 2, "closed form"),
     ]
-    return Panel(row["learner"], "Random tasks", "Expected loss", series, "x")
+    return Panel(row["learner"], "Random tasks", "Expected loss", series, logarithmic="x")

@@ -22,7 +22,7 @@ def figures(rows: Table) -> Iterator[Figure]:
         yield _by_learner(rows)
         return
     targets = rows.distinct("target")
-    scores = [(each, "mcc_pearson" if each.startswith("abs") else "mcc") for each in targets]
+    scores = [(target, "mcc_pearson" if target.startswith("abs") else "mcc") for target in targets]
     note = f"RDC counts any relation to a source, abs(z) included. {SPREAD}"
     yield Figure("mcc", "Mean correlation coefficient", note, _curves(rows, scores))
     for target in targets:
@@ -31,7 +31,9 @@ def figures(rows: Table) -> Iterator[Figure]:
             f"The worst task on {target}",
             "The raw worst task is the thesis's. The lowest R² is 1 minus the worst loss in the "
             "whitened scale. Dashes show the features before ICA.",
-            _curves(rows, [(target, each) for each in ("worst_loss", "worst_task_r2", "worst_r2")]),
+            _curves(
+                rows, [(target, column) for column in ("worst_loss", "worst_task_r2", "worst_r2")]
+            ),
         )
         yield Figure(
             f"expected-{file_name(target)}",
@@ -47,28 +49,31 @@ def _settings(rows: Table) -> dict[str, Table]:
     """The rows by what varies among the cells, segments apart."""
     varying = [key for key in _SETTINGS if len(rows.distinct(key)) > 1] or ["mixing_label"]
     return {
-        ", ".join(_SETTINGS[key].format(own.rows[0][key]) for key in varying): own
-        for own in rows.groups(*varying).values()
+        ", ".join(_SETTINGS[key].format(group.rows[0][key]) for key in varying): group
+        for group in rows.groups(*varying).values()
     }
 
 
 def _over_segments(title: str, y_label: str, series: list[Series], rows: Table) -> Panel:
     ticks = {count: str(count) for count in rows.distinct("segments")}
-    return Panel(title, "Segments", y_label, series, "x", ticks)
+    return Panel(title, "Segments", y_label, series, logarithmic="x", ticks=ticks)
 
 
 def _curves(rows: Table, scores: Sequence[tuple[str, str]]) -> list[list[Panel]]:
     def panel(learner: str, target: str, column: str) -> Panel:
         series = []
         for colour, (label, setting) in enumerate(_settings(rows).items()):
-            own = setting.where(learner=learner, target=target)
-            series += over_seeds(own.along("segments"), column, "marked", label, colour)
-            if before := own.having(f"{column}_before_ica").along("segments"):
-                middles = [each.median(f"{column}_before_ica") for each in before.values()]
+            fits = setting.where(learner=learner, target=target)
+            series += over_seeds(fits.along("segments"), column, "marked", label, colour)
+            if before := fits.having(f"{column}_before_ica").along("segments"):
+                middles = [seeds.median(f"{column}_before_ica") for seeds in before.values()]
                 series.append(Series("dashed", [*before], middles, "before ICA"))
         return _over_segments(f"{learner}, on {target}", LABELS[column], series, rows)
 
-    return [[panel(learner, *score) for learner in rows.distinct("learner")] for score in scores]
+    return [
+        [panel(learner, target, column) for learner in rows.distinct("learner")]
+        for target, column in scores
+    ]
 
 
 def _by_learner(rows: Table) -> Figure:
@@ -86,15 +91,18 @@ def _by_learner(rows: Table) -> Figure:
         return Panel(label, "", LABELS[column], series, ticks=dict(enumerate(learners)))
 
     settings = spaced([*_settings(rows).items()], 4)
-    panels = [[panel(*each, name) for each in settings] for name in ("worst_r2", "mean_r2", "mcc")]
+    panels = [
+        [panel(label, setting, column) for label, setting in settings]
+        for column in ("worst_r2", "mean_r2", "mcc")
+    ]
     return Figure("learners", "The learners under one audit", SPREAD, panels, row_height=2.4)
 
 
 def _labels(rows: Table) -> Figure:
-    def panel(label: str, own: Table) -> Panel:
-        if not own:
+    def panel(label: str, fits: Table) -> Panel:
+        if not fits:
             return Panel(label, "", "", [])
-        row = own.rows[0]
+        row = fits.rows[0]
         series = [
             Series("line", array_of(row, "bins"), array_of(row, name), name, colour)
             for colour, name in enumerate(("labels", "predictions"))
@@ -107,7 +115,7 @@ def _labels(rows: Table) -> Figure:
         for count in spaced(sorted(rows.distinct("segments")), 2)
     ]
     panels = [
-        [panel(f"{learner}\n{label}", own.where(learner=learner)) for label, own in corners]
+        [panel(f"{learner}\n{label}", fits.where(learner=learner)) for label, fits in corners]
         for learner in rows.distinct("learner")
     ]
     note = "For the first seed. A narrow peak of predictions means that the probe gives the mean."
@@ -115,17 +123,15 @@ def _labels(rows: Table) -> Figure:
 
 
 def _variance_split(rows: Table) -> Figure:
-    def panel(title: str, own: Table) -> Panel:
-        series = [
-            each
-            for colour, (column, name) in enumerate(_SPLIT.items())
-            for each in over_seeds(own.along("segments"), column, "marked", name, colour)
-        ]
+    def panel(title: str, fits: Table) -> Panel:
+        series = []
+        for colour, (column, name) in enumerate(_SPLIT.items()):
+            series += over_seeds(fits.along("segments"), column, "marked", name, colour)
         return _over_segments(title, "Variance", series, rows)
 
     panels = [
-        [panel(f"{name}, {label}", own.where(learner=name)) for name in rows.distinct("learner")]
-        for label, own in spaced([*_settings(rows).items()], 3)
+        [panel(f"{name}, {label}", fits.where(learner=name)) for name in rows.distinct("learner")]
+        for label, fits in spaced([*_settings(rows).items()], 3)
     ]
     note = (
         "In sample, the label's variance is the prediction's plus the loss. On these held-out "
@@ -139,20 +145,23 @@ def _single_sources(rows: Table) -> Figure:
 
     def line(row: Row, name: str) -> Series:
         values = array_of(row, name)[np.argsort(array_of(row, "source_loss"))]
-        places, count = np.arange(1, len(values) + 1), row["segments"]
+        places = np.arange(1, len(values) + 1)
+        count = row["segments"]
         return Series("line", places, values, f"{count} segments", counts.index(count))
 
-    def panel(title: str, own: Table, name: str, y_label: str) -> Panel:
-        firsts = [each.rows[0] for count, each in own.along("segments").items() if count in counts]
-        return Panel(title, "Sources, by rising loss", y_label, [line(r, name) for r in firsts])
+    def panel(title: str, fits: Table, name: str, y_label: str) -> Panel:
+        firsts = [
+            seeds.rows[0] for count, seeds in fits.along("segments").items() if count in counts
+        ]
+        return Panel(title, "Sources, by rising loss", y_label, [line(row, name) for row in firsts])
 
     panels = [
         [
-            panel(f"{learner}, {label}", own.where(learner=learner), *score)
+            panel(f"{learner}, {label}", fits.where(learner=learner), name, y_label)
             for learner in rows.distinct("learner")
         ]
-        for label, own in spaced([*_settings(rows).items()], 3)
-        for score in (("source_loss", "Loss"), ("source_r2", "R²"))
+        for label, fits in spaced([*_settings(rows).items()], 3)
+        for name, y_label in (("source_loss", "Loss"), ("source_r2", "R²"))
     ]
     note = "For the first seed. The mean of these losses is the expected loss."
     return Figure("single-sources", "Single-source tasks, in order", note, panels, row_height=1.7)

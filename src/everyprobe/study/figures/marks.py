@@ -31,9 +31,11 @@ def over_seeds(
 ) -> list[Series]:
     """`groups` holds the rows at each place along the axis."""
     values = {x: rows.values(column) for x, rows in sorted(groups.items()) if rows}
-    series = [Series(kind, [*values], [np.median(each) for each in values.values()], label, colour)]
-    if any(len(each) > 1 for each in values.values()):
-        low, high = ([end(each) for each in values.values()] for end in (np.min, np.max))
+    series = [
+        Series(kind, [*values], [np.median(seeds) for seeds in values.values()], label, colour)
+    ]
+    if any(len(seeds) > 1 for seeds in values.values()):
+        low, high = ([end(seeds) for seeds in values.values()] for end in (np.min, np.max))
         series.append(Series("ranges", [*values], low, colour=colour, high=high))
     if doubtful := [x for x in values if set(groups[x].distinct("status")) - set(SETTLED)]:
         middles = [np.median(values[x]) for x in doubtful]

@@ -13,30 +13,29 @@ _NOTE = f"{SPREAD} Errors above {_TOP} are cut off."
 def figures(rows: Table) -> Iterator[Figure]:
     if not rows:
         return
-    examples = rows.groups("example").items()
+    examples = rows.by("example").items()
     counts, dials = (spaced(sorted(rows.distinct(axis)), 4) for axis in ("labels", "dial"))
     panels = [
-        [_panel(f"{name}, {n:,} labels", own.where(labels=n), "dial") for n in counts]
-        for (name,), own in examples
+        [_panel(f"{name}, {n:,} labels", example.where(labels=n), "dial") for n in counts]
+        for name, example in examples
     ]
     yield Figure("dial", "Error over the nonlinearity dial", _NOTE, panels, row_height=2.5)
     panels = [
-        [_panel(f"{name}, dial {each:g}", own.where(dial=each), "labels") for each in dials]
-        for (name,), own in examples
+        [_panel(f"{name}, dial {dial:g}", example.where(dial=dial), "labels") for dial in dials]
+        for name, example in examples
     ]
     yield Figure("labels", "Error over the number of labels", _NOTE, panels, row_height=2.5)
 
 
 def _panel(title: str, rows: Table, axis: str) -> Panel:
     places = rows.along(axis)
-    series = over_seeds(places, "supervised_error", "marked", "supervised", 1)
-    for at, ((name,), own) in enumerate(rows.groups("learner").items()):
+    series = over_seeds(places, "supervised_error", "marked", "supervised", colour=1)
+    for at, (name, fits) in enumerate(rows.by("learner").items()):
         label = f"self-supervised: {name}"
-        series += over_seeds(
-            own.along(axis), "self_supervised_error", "marked", label, at + bool(at)
-        )
-    floor = [each.median("population_error") for each in places.values()]
+        colour = at + 1 if at else 0  # the supervised line has colour 1
+        series += over_seeds(fits.along(axis), "self_supervised_error", "marked", label, colour)
+    floor = [seeds.median("population_error") for seeds in places.values()]
     series.append(Series("dashed", [*places], floor, "population error"))
     if axis == "dial":
         return Panel(title, "Dial", "Error", series, y_range=(-0.03, _TOP))
-    return Panel(title, "Labels", "Error", series, "x", y_range=(-0.03, _TOP))
+    return Panel(title, "Labels", "Error", series, logarithmic="x", y_range=(-0.03, _TOP))

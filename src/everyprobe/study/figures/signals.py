@@ -16,13 +16,13 @@ _MOST_INSTRUMENTS = 8
 def instruments(clips: Mapping[str, Floats]) -> Figure:
     def panel(name: str, clip: Floats) -> Panel:
         time = np.arange(len(clip)) / RATE
-        parts = ("trained on", slice(RATE)), ("unseen", slice(RATE, None))
         series = [
-            Series("line", time[s], clip[s], label, at) for at, (label, s) in enumerate(parts)
+            Series("line", time[:RATE], clip[:RATE], "trained on", colour=0),
+            Series("line", time[RATE:], clip[RATE:], "unseen", colour=1),
         ]
         return Panel(name, "Seconds", "Amplitude", series)
 
-    panels = [panel(*each) for each in [*clips.items()][:_MOST_INSTRUMENTS]]
+    panels = [panel(name, clip) for name, clip in [*clips.items()][:_MOST_INSTRUMENTS]]
     rows = [panels[at : at + 2] for at in range(0, len(panels), 2)]
     note = "Each second is centred and given a variance of 1 before it is mixed."
     return Figure("instruments", "The instruments", note, rows, shared_y=False, row_height=1.7)
@@ -43,8 +43,10 @@ def mixture(rows: Table) -> Iterator[Figure]:
 def _traces(title: str, outline: Floats, n_segments: int) -> Panel:
     """`outline` is (points, low and high, channels)."""
     scaled = (outline - outline.mean(axis=(0, 1))) / np.ptp(outline, axis=(0, 1)).max()
-    time, channels = np.linspace(0, n_segments, len(outline)), range(outline.shape[2])
+    time = np.linspace(0, n_segments, len(outline))
+    channels = range(outline.shape[2])
     series = [
-        Series("band", time, at + scaled[:, 0, at], "", 0, at + scaled[:, 1, at]) for at in channels
+        Series("band", time, at + scaled[:, 0, at], colour=0, high=at + scaled[:, 1, at])
+        for at in channels
     ]
     return Panel(title, "Segments", "Channel", series, y_ticks={at: str(at + 1) for at in channels})
