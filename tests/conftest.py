@@ -32,10 +32,13 @@ def pytest_configure(config):
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads sleep, and do not spin
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # This XLA's older code generator compiles far sooner. One that lacks the flag would abort.
-    jaxlib = version("jaxlib") if find_spec("jaxlib") else ""
-    if config.option.markexpr == "not slow" and jaxlib.startswith("0.10."):
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles the package again
+    if config.option.markexpr == "not slow":
+        # Short fits spend their time compiling. The slow tests compile as a user's program does.
+        os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        # This XLA's older code generator is far quicker too. One that lacks the flag would abort.
+        if find_spec("jaxlib") and version("jaxlib").startswith("0.10."):
+            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         compiled = TemporaryDirectory(prefix="everyprobe-")
         config.add_cleanup(compiled.cleanup)
@@ -59,6 +62,16 @@ def one_thread():
 
 
 @pytest.fixture
+def optimised():
+    """For a fit of so many steps that optimising its program takes less time than it saves."""
+    jax = pytest.importorskip("jax")
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
+@pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Run a command in an empty folder."""
     monkeypatch.chdir(tmp_path)
@@ -71,7 +84,7 @@ def cli(capsys, tmp_path, monkeypatch):
     return call
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     executable = shutil.which("chromium")
     if executable is None:

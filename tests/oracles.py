@@ -8,8 +8,8 @@ import time
 import numpy as np
 import pytest
 from scipy.linalg import eigh
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -37,9 +37,16 @@ def probe(ridge, intercept=True):
 
 def refit(x, y, folds, ridge, intercept=True):
     """Predictions of a label, in sample where there are no folds."""
-    if folds is None:
-        return probe(ridge, intercept).fit(x, y).predict(x)
-    return cross_val_predict(probe(ridge, intercept), x, y, cv=PredefinedSplit(folds))
+    x, y = np.asarray(x), np.asarray(y)
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # they take longest
+        if folds is None:
+            return probe(ridge, intercept).fit(x, y).predict(x)
+        predicted = np.empty(y.shape)
+        for fold in np.unique(folds):
+            held = np.asarray(folds) == fold
+            fitted = probe(ridge, intercept).fit(x[~held], y[~held])
+            predicted[held] = fitted.predict(x[held]).reshape(predicted[held].shape)
+        return predicted
 
 
 def spectrum(z, predicted, scale):

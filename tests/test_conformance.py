@@ -21,6 +21,8 @@ from everyprobe.core.options import TEXT, declared
 from everyprobe.io.formats import by_suffix
 from everyprobe.probes.ridge.solvers.choice import ROUTES
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @dataclass(frozen=True)
 class Refused:
@@ -169,7 +171,7 @@ def test_a_solver_gives_what_refits_give(name, case, caplog):
     folds = ep.assign_folds(len(case.x), cv=case.options.get("cv", 5))
 
     def predictions(ridge):
-        return refit(case.x, case.z, folds, ridge).reshape(case.z.shape)
+        return refit(case.x, case.z, folds, ridge)
 
     def loss(ridge):
         return np.sum((case.z - predictions(ridge)) ** 2 / case.z.var(axis=0))

@@ -7,6 +7,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from conformance_cases import CASES, X, Z
@@ -16,6 +17,11 @@ from oracles import assert_same_document, codes
 import everyprobe as ep
 
 MET_HERE = set()
+SAID_BY_SEPARATE = {  # the command writes no JSON
+    "spike_rows": "huge spike",
+    "recording_note": "Left out column 'time'",
+    "unconverged_fit": "not converged",
+}
 
 
 def meets(*warning_codes):
@@ -96,6 +102,31 @@ def test_a_text_that_is_too_long_for_its_model(way, cli, tmp_path, monkeypatch):
     fitting, too_long = audited(texts), audited([texts[0] + " e f", *texts[1:]])
     assert codes_in(too_long) - codes_in(fitting) == {"truncated_inputs"}
     assert too_long["r2"] == pytest.approx(fitting["r2"])  # the end does not count
+
+
+@meets("spike_rows", "unconverged_fit", "recording_note")
+@pytest.mark.filterwarnings("ignore::UserWarning")  # a separation gives them to Python too
+@pytest.mark.parametrize("way", ["pandas", "file", "command"])
+def test_a_separation_with_a_spike_a_clock_and_too_few_steps(way, cli, monkeypatch):
+    pytest.importorskip("jax")
+    recording = frame(ep.simulate.segments(2, 8, 40, mixing="linear").x).add_prefix("sensor")
+
+    def separation_codes():
+        recording.to_csv("recording.csv", index=False)
+        if way == "command":
+            flags = "--max-blocks", 0, "--out", "out.npy"
+            said = cli("separate", "recording.csv", *flags).err
+            return {code for code, words in SAID_BY_SEPARATE.items() if words in said}
+        given = recording if way == "pandas" else "recording.csv"
+        return codes(ep.separate(given, ep.learn.SegmentFlow(max_blocks=0)))
+
+    assert separation_codes() == set()
+    recording.iloc[7, 0] = 1e4
+    assert separation_codes() == {"spike_rows"}
+    recording["time"] = np.arange(len(recording)) / 50
+    assert separation_codes() == {"spike_rows", "recording_note"}
+    monkeypatch.setattr("everyprobe.learn.lbfgs._MOST_STEPS", 1)
+    assert separation_codes() == {"spike_rows", "recording_note", "unconverged_fit"}
 
 
 def test_every_documented_warning_has_its_case():

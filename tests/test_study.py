@@ -61,11 +61,13 @@ def is_running(pid):
     return stat.exists() and stat.read_text().split()[2] != "Z"
 
 
-def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path):
+def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path, monkeypatch):
     log, gate = tmp_path / "log", tmp_path / "gate"
     Path("study.toml").write_text(RESUMED.format(log=log, gate=gate))
     arguments = ["study", "study.toml", "--jobs", "1", "--out"]
-    assert cli(*arguments, "whole", "--seeds", "1,2").status == 0
+    with monkeypatch.context() as patch:  # the resumed run draws the same figures
+        patch.setattr("everyprobe.report.plots.png", lambda *_: b"")
+        assert cli(*arguments, "whole", "--seeds", "1,2").status == 0
     log.unlink()
 
     command = [sys.executable, "-m", "everyprobe", *arguments, "killed"]

@@ -4,8 +4,9 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -49,9 +50,14 @@ for name in (
     app.command()(getattr(import_module(f"everyprobe.cli.commands.{name}"), name))
 
 
+@cache
+def _command() -> Any:
+    return typer.main.get_command(app)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status."""
-    command = typer.main.get_command(app)
+    command = _command()
     token = on_command_line.set(True)
     try:
         return command.main(list(arguments) or ["--help"], "everyprobe", standalone_mode=False) or 0
