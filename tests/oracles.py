@@ -93,6 +93,7 @@ def assert_same_json(done, expected, tolerance=1e-10):
     """A command's `--json -` against an audit of arrays."""
     assert done.status == 0, done.err
     document = json.loads(done.out)
+    document["ridge"] = math.inf if document["ridge"] is None else document["ridge"]
     for name in ("spectrum", "worst_loss_ci", "mean_r2", "ridge", "n_rows"):
         np.testing.assert_allclose(document[name], getattr(expected, name), tolerance, 0)
     assert {each["code"] for each in document["warnings"]} == codes(expected)

@@ -64,7 +64,7 @@ def test_the_shared_ridge_has_the_lowest_held_out_standardized_loss(intercept):
     folds, grid = ep.assign_folds(60), penalty_grid(60)
     losses = [np.mean((z - refit(x, z, folds, a, intercept)) ** 2 / z.var(axis=0)) for a in grid]
     shared = ep.audit(x, z, intercept=intercept, ridge="shared")
-    assert ep.audit(x, z, intercept=intercept).ridge == shared.ridge == grid[np.argmin(losses)] > 0
+    assert shared.ridge == grid[np.argmin(losses)] > 0
     assert_same_audit(ep.audit(x, z, intercept=intercept, ridge=shared.ridge), shared)
 
 

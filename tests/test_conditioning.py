@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from oracles import assert_same_audit, codes, planted, probe, refit, spectrum
 
 import everyprobe as ep
-from everyprobe.core.options import Settings
 from everyprobe.moments.accumulate import moments_of
 from everyprobe.probes.ridge import penalty
+from everyprobe.probes.ridge.equations import Equations, Objective
 
 # Two columns whose tiny difference holds all the signal, and the same span well conditioned.
 RNG = np.random.default_rng(0)
@@ -107,7 +107,7 @@ def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monke
     if kind == "repeated column":
         x[:, 1] = x[:, 0]
     grid, weight = np.array([0, 0.1, 10, 1e4]), np.array([1, 0.2])
-    parts = moments_of(x[30:], z[30:]), moments_of(x[:30], z[:30])
+    train, held_out = moments_of(x[30:], z[30:]), moments_of(x[:30], z[:30])
     own = np.sum((weight * (z[:30] - intercept * z[30:].mean(axis=0))) ** 2)
     fits = (probe(ridge, intercept).fit(x[30:], z[30:]) for ridge in grid)
     expected = [np.sum((weight * (z[:30] - each.predict(x[:30]))) ** 2) for each in fits]
@@ -115,8 +115,8 @@ def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monke
         expected[0] = np.inf
     for wide in (1, 10**6):
         monkeypatch.setattr("everyprobe.probes.ridge.solvers.tridiagonal._WIDE", wide)
-        settings = Settings(intercept=intercept)
-        losses, lost, matrices = penalty.search(*parts, settings, grid, weight, by_direction=True)
+        equations = Equations.of(train, Objective("auto", intercept, True), penalised=True)
+        losses, lost, matrices = penalty.search(equations, held_out, grid, weight, True)
         assert_allclose(matrices[1:-1].diagonal(0, 1, 2) @ weight**2, expected[1:], 1e-5)
         assert_allclose(losses + own, expected, 1e-5)
         assert lost == (kind == "repeated column")

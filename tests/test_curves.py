@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 import everyprobe as ep
-from everyprobe.api.curves.curve import Curve
+from everyprobe.api.curves.result import Curve
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

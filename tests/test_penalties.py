@@ -104,7 +104,7 @@ def test_a_random_category_leaves_two_embeddings_in_their_order():
 def test_many_factors_get_their_penalties_and_very_many_a_warning(monkeypatch):
     z = np.c_[CLEAN, np.random.default_rng(1).normal(size=(500, 130))]
     assert ep.audit(X, z).r2["0"] > 0.98
-    for module in ("probes.ridge.cross_validation", "checks.outcome_checks"):
+    for module in ("probes.ridge.folds", "checks.outcome_checks"):
         monkeypatch.setattr(f"everyprobe.{module}.MAX_OWN_PENALTIES", 8)
     assert_same_audit(ep.audit(X, Z), ep.audit(X, Z, ridge="shared"), differing={"shared_penalty"})
 
@@ -119,7 +119,7 @@ def test_a_unit_that_seldom_fires_ruins_nothing():
         lambda x: ep.audit(x[:400], y[:400], test=(x[400:], y[400:])).mean_r2,
     ):
         assert scored(x) == pytest.approx(scored(x[:, :6]), abs=0.01)
-    assert ep.audit(x, y).ridge == ep.audit(x, y, ridge="shared").ridge
+    assert ep.audit(x, y).ridge == ep.audit(x[:, :6], y).ridge
     layer = penalties.rare_units(0)
     assert ep.audit(*layer).mean_r2 > ep.audit(*layer, standardize=False).mean_r2 - 0.02
 

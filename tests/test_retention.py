@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from oracles import assert_same_document, codes, refit
+from oracles import assert_same_document, refit
 from retention import FACTORS, foretold_and_real
 from scipy.linalg import eigh
 from sklearn.decomposition import PCA
@@ -74,7 +74,8 @@ def test_a_rotation_keeps_all_and_noise_nothing():
     result = ep.retention(X, others | {"noise": RNG.normal(size=X.shape), "flat": 0 * X})
     assert min(result.kept[name] for name in others) > 0.999
     assert max(result.kept["noise"], result.kept["flat"]) < 0.02
-    assert codes(result) == {"no_skill"}
+    named = {(str(warning).split()[0], warning.code) for warning in result.warnings}
+    assert named == {("noise", "no_skill"), ("flat", "no_skill"), ("flat:", "constant_features")}
 
 
 def test_the_interval_holds_what_many_rows_show():

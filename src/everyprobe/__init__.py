@@ -10,15 +10,18 @@ if TYPE_CHECKING:
     from everyprobe import learn as learn
     from everyprobe import metrics, pretext, simulate
     from everyprobe.api.accumulator.accumulator import Accumulator
-    from everyprobe.api.audit.call import assign_folds, audit, compare
+    from everyprobe.api.audit.call import assign_folds, audit
     from everyprobe.api.audit.result import Audit
+    from everyprobe.api.compare.call import compare
     from everyprobe.api.compare.result import Comparison
-    from everyprobe.api.curves.call import LearningCurve, learning_curve
+    from everyprobe.api.curves.call import learning_curve
+    from everyprobe.api.curves.result import LearningCurve
     from everyprobe.api.layers.call import audit_layers, embed
     from everyprobe.api.layers.result import LayerComparison
     from everyprobe.api.loading import load
     from everyprobe.api.retention.adapter import Adapter
-    from everyprobe.api.retention.call import Retention, retention
+    from everyprobe.api.retention.call import retention
+    from everyprobe.api.retention.result import Retention
     from everyprobe.api.separation import Separation, separate
     from everyprobe.api.windows import WindowPooler
 
@@ -58,14 +61,14 @@ _MODULES_IN_API = {
     "Audit": "audit.result",
     "Comparison": "compare.result",
     "LayerComparison": "layers.result",
-    "LearningCurve": "curves.call",
-    "Retention": "retention.call",
+    "LearningCurve": "curves.result",
+    "Retention": "retention.result",
     "Separation": "separation",
     "WindowPooler": "windows",
     "assign_folds": "audit.call",
     "audit": "audit.call",
     "audit_layers": "layers.call",
-    "compare": "audit.call",
+    "compare": "compare.call",
     "embed": "layers.call",
     "learning_curve": "curves.call",
     "load": "loading",

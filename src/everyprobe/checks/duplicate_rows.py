@@ -33,9 +33,9 @@ def duplicate_rows(
     number: Callable[[int], int],
     remedy: str,
 ) -> Iterator[Finding]:
-    """The first two have an entry for the training rows and, where there is one, the test set."""
+    """`hashes` and `n_rows` have an entry for the training rows and one for any test set."""
     scored, on_test_set = hashes[-1], len(hashes) > 1
-    keys = np.concatenate([each.keys for each in hashes[::-1]])
+    keys = np.concatenate([rows.keys for rows in hashes[::-1]])
     is_scored = np.arange(len(keys)) < len(scored.keys)
     side = is_scored if on_test_set else scored.folds
     _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
@@ -60,7 +60,7 @@ def duplicate_rows(
 
 def suspects(batches: Sequence[Batch]) -> Iterator[Hashes]:
     """Every row in memory is screened, and only those that pass are hashed whole."""
-    screens = [_screen(each.features) for each in batches]
+    screens = [_screen(batch.features) for batch in batches]
     ordered = np.sort(np.concatenate(screens))
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     for batch, keys in zip(batches, screens, strict=True):

@@ -41,19 +41,20 @@ def serial_correlations(rows: Batch) -> Correlations | None:
 
 
 def dependent_rows(
-    found: Correlations, features_per_row: float, grouped: bool
+    correlations: Correlations, features_per_row: float, grouped: bool
 ) -> Iterator[Finding]:
     """A probe leaks where both its features and its label resemble their neighbours'.
 
     R² then gains about 4 (d / N) times the sum of a(k) b(k).
     """
-    optimism = 4 * min(features_per_row, 1) * found.total
-    if optimism > _LARGE_OPTIMISM or found.features * found.factors > _LARGE_PRODUCT:
+    optimism = 4 * min(features_per_row, 1) * correlations.total
+    if optimism > _LARGE_OPTIMISM or correlations.features * correlations.factors > _LARGE_PRODUCT:
         other = "" if grouped else " for a time series, or groups (--groups) for repeated subjects"
         yield Finding(
             "dependent_rows",
-            f"Neighbouring rows are alike (correlation {found.features:.2f} in the features, and "
-            f"up to {found.factors:.2f} in the factors), so shuffled folds score rows that they "
+            f"Neighbouring rows are alike (correlation {correlations.features:.2f} in the "
+            f"features, and up to {correlations.factors:.2f} in the factors), so shuffled folds "
+            "score rows that they "
             f'have all but seen; use blocked folds (split="blocked", --split blocked){other}.',
         )
 

@@ -38,7 +38,9 @@ def examine_values(rows: Batch, features: Schema, factors: Schema) -> Values:
         *_packed_bits(some, every),
     ]
     rounding = zip(names, _rounding(z).tolist(), strict=True)
-    return Values(tuple(findings), tuple(each for each in rounding if each[1]))
+    return Values(
+        tuple(findings), tuple((name, variance) for name, variance in rounding if variance)
+    )
 
 
 def _missing_code(
@@ -49,7 +51,10 @@ def _missing_code(
         usual = np.isclose(ends[:, None], _CODES, 1e-6, 0).any(axis=1)
         for at in np.flatnonzero(usual | (any_value & (ends != 0))):
             code, column = float(ends[at]), values[:, at].astype(np.float64)
-            if (column == code).sum() < 2 or len(rest := np.unique(column[column != code])) < 5:
+            if (column == code).sum() < 2:
+                continue
+            rest = np.unique(column[column != code])
+            if len(rest) < 5:
                 continue
             if np.abs(rest - code).min() > (1 if usual[at] else 10) * np.ptp(rest):
                 yield Finding(
@@ -68,15 +73,12 @@ def _whole_numbers(z: Floats, names: list[str], x: AnyArray) -> Iterator[Finding
         column, name = z[:, at], names[at]
         levels, codes = np.unique(column, return_inverse=True)
         counted_off = len(levels) == len(column) and np.ptp(levels) < 2 * len(column)
+        rising = (np.diff(column) > 0).all()
         dense = 3 <= len(levels) <= min(_MOST_CLASSES, len(column) / 5) and levels[0] in (0, 1)
         dense = dense and bool(np.ptp(levels) < len(levels))
         if dense and (_CLASS_NAME.search(name) or _is_unordered(codes, x, levels[0] == 0)):
             classes.append(name)
-        elif (
-            counted_off
-            or (np.diff(column) > 0).all()
-            or (len(levels) > 2 and _ID_NAME.search(name))
-        ):
+        elif counted_off or rising or (len(levels) > 2 and _ID_NAME.search(name)):
             ids.append(name)
     if ids:
         yield Finding(
@@ -112,12 +114,12 @@ def _packed_bits(x: AnyArray, z: Floats) -> Iterator[Finding]:
     """In a number the last bits are noise. In packed bits they tell as much as the first."""
     if not (x == x.round()).all() or x.min() < -128 or x.max() > 255:
         return
-    own = x.astype(np.int64).astype(np.uint8)
-    own = own[:, [np.bincount(column).max() < len(own) / 4 for column in own.T]]
-    if own.shape[1] < x.shape[1] / 2 or np.ptp(x.astype(np.int64)) < 200:
+    octets = x.astype(np.int64).astype(np.uint8)
+    octets = octets[:, [np.bincount(column).max() < len(octets) / 4 for column in octets.T]]
+    if octets.shape[1] < x.shape[1] / 2 or np.ptp(x.astype(np.int64)) < 200:
         return
-    z, bits = standardized(z), standardized(np.unpackbits(own, axis=1))
-    excess = ((bits.T @ z) ** 2 / len(z) - 1)[:, z.any(axis=0)].reshape(own.shape[1], 8, -1)
+    z, bits = standardized(z), standardized(np.unpackbits(octets, axis=1))
+    excess = ((bits.T @ z) ** 2 / len(z) - 1)[:, z.any(axis=0)].reshape(octets.shape[1], 8, -1)
     first, last = excess[:, :4], excess[:, 4:]
     if last.size and last.mean() > max(8 * (2 / last.size) ** 0.5, first.mean() / 10):
         yield Finding(
@@ -133,9 +135,8 @@ def _rounding(z: Floats) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         half = some.astype(np.float16)
         in_half = (half == some).all(axis=0)
-        steps[in_half] = np.sqrt(
-            np.mean(np.spacing(np.abs(half[:, in_half])).astype(float) ** 2, 0)
-        )
+        spacings = np.spacing(np.abs(half[:, in_half])).astype(float)
+        steps[in_half] = np.sqrt(np.mean(spacings**2, axis=0))
     for decimals in range(6, -1, -1):
         steps[_are_whole(some * 10**decimals)] = 10.0**-decimals
     return np.where(steps < z.std(axis=0) / 3, steps**2 / 12, 0)

@@ -10,16 +10,13 @@ from typing import Any
 from rich.console import Console
 
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.compare import wording as ranking
 from everyprobe.api.compare.result import Comparison
-from everyprobe.api.layers import wording as layers
-from everyprobe.api.layers.result import LayerComparison
+from everyprobe.api.result import Result, table_of, verdict_of
 from everyprobe.cli import summaries, terminal
 from everyprobe.core.errors import InputError
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
-from everyprobe.report.verdict import Verdict
 
 FAILED = 1
 _STDOUT = Path("-")
@@ -64,35 +61,42 @@ class Outputs:
         check_destinations(self._files(), read)
 
     def deliver(self, result: Audit | Comparison) -> int:
-        more = {"classification": True} if self.classification else {}
-        if self.report:
-            with terminal.working("Writing the report"):
-                result.report(self.report, **more, **({"recovery": True} if self.recovery else {}))
-        if self.predictions and isinstance(result, Audit):
-            with terminal.working("Writing the predictions"):
-                result.save_predictions(self.predictions)
-        console = self.write_json(result.to_dict(**more) if self.json_path else {})
+        """Write and print an audit or a comparison, and return the exit status."""
         if isinstance(result, Audit):
-            summaries.show_audit(console, result, self.classification)
-            audits, findings = {"": result}, [*result.warnings]
+            self._deliver_audit(result)
+            audits = {"": result}
         else:
+            if self.report:
+                with terminal.working("Writing the report"):
+                    result.report(self.report)
+            console = self.write_json(result.to_dict() if self.json_path else {})
             summaries.show_comparison(console, result)
-            audits = {f"{name}: ": each for name, each in result.audits.items()}
-            own = layers if isinstance(result, LayerComparison) else ranking
-            findings = own.warnings(result.audits)
+            audits = {f"{name}: ": audit for name, audit in result.audits.items()}
         self.announce()
-        terminal.show_warnings(findings)
+        terminal.show_warnings(result.warnings)
         return self._status(audits)
 
-    def show(self, result: Any, verdict: Verdict, table: tuple[list[str], list[list[str]]]) -> None:
+    def _deliver_audit(self, audit: Audit) -> None:
+        if self.report:
+            with terminal.working("Writing the report"):
+                audit.report(
+                    self.report, recovery=self.recovery, classification=self.classification
+                )
+        if self.predictions:
+            with terminal.working("Writing the predictions"):
+                audit.save_predictions(self.predictions)
+        document = audit.to_dict(classification=self.classification) if self.json_path else {}
+        summaries.show_audit(self.write_json(document), audit, self.classification)
+
+    def show(self, result: Result) -> None:
         """Write and print a result that is a verdict and one table."""
         if self.report:
             result.report(self.report)
         if self.saved:
             result.save(self.saved)
         console = self.write_json(result.to_dict())
-        terminal.show_verdict(console, verdict)
-        console.print(terminal.table(*table))
+        terminal.show_verdict(console, verdict_of(result))
+        console.print(terminal.table(*table_of(result)))
         self.announce()
         terminal.show_warnings(result.warnings)
 
@@ -110,7 +114,9 @@ class Outputs:
             terminal.aside("Wrote ", path)
 
     def _status(self, audits: dict[str, Audit]) -> int:
-        failures = [label + text for label, each in audits.items() for text in self._failures(each)]
+        failures = [
+            label + text for label, audit in audits.items() for text in self._failures(audit)
+        ]
         for message in failures:
             terminal.aside("Failed: ", message, "bold red")
         return FAILED if failures else 0
@@ -120,11 +126,13 @@ class Outputs:
             yield f"the worst R², {result.worst_r2:.6g}, is below {self.fail_below:g}."
         if self.fail_above is None:
             return
-        if (limit := result.best_r2_limit) is None:
+        limit = result.best_r2_limit
+        if limit is None:
             yield f"there is no limit on the best R². {result.best_r2_limit_reason}"
-        elif (
-            limit := max(limit, result.best_r2 * (result.settings.probe == "rbf"))
-        ) > self.fail_above:
+            return
+        if result.settings.probe != "linear":  # the limit holds for linear probes only
+            limit = max(limit, result.best_r2)
+        if limit > self.fail_above:
             yield f"the best R² could be {limit:.6g}, which is above {self.fail_above:g}."
 
     def _files(self) -> list[Path]:

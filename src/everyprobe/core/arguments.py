@@ -22,9 +22,11 @@ def check_test_pair(test: object) -> None:
 
 def split_test(test: Any) -> tuple[tuple[Any, Any] | None, dict[str, Any]]:
     """The test features and factors, and any mapping of what else goes with those rows."""
-    more = isinstance(test, tuple | list) and len(test) == 3 and isinstance(test[2], Mapping)
-    check_test_pair(test[:2] if more else test)
-    return test and (test[0], test[1]), dict(test[2]) if more else {}
+    has_more = isinstance(test, tuple | list) and len(test) == 3 and isinstance(test[2], Mapping)
+    check_test_pair(test[:2] if has_more else test)
+    if test is None:
+        return None, {}
+    return (test[0], test[1]), dict(test[2]) if has_more else {}
 
 
 def true_or_false(name: str, value: object) -> bool:

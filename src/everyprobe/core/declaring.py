@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Option:
-    group: str  # its heading in --help. A call takes whole groups, so a new option reaches it
+    group: str  # its heading in --help
     default: Any
     help: str
     metavar: str | None = None  # what --help shows as its value, where the type does not tell
@@ -47,7 +47,7 @@ class Option:
             check_choice(name, value, self.words)
         if Sequence[str] not in self.kinds or not hasattr(value, "__iter__"):
             raise InputError(f"{name} is {value!r}; give it as text.")
-        return [str(each) for each in value]
+        return [*map(str, value)]
 
     def parsed(self, text: str) -> Any:
         """The value of a flag, as the library takes it."""
@@ -69,16 +69,20 @@ def option(group: str, default: Any, help: str, **more: Any) -> Any:
 
 @cache
 def declared_in(*owners: Any) -> tuple[Option, ...]:
-    found = []
-    for each in (each for owner in owners for each in fields(owner)):
-        if own := each.metadata.get("option"):
-            kinds = own.kinds or (
-                get_args(each.type) if get_origin(each.type) in (Union, UnionType) else (each.type,)
-            )
-            flag = f"--{'no-' * (own.default is True)}{each.name.replace('_', '-')}"
-            flag = flag if own.flag == "" else own.flag
-            found.append(replace(own, name=each.name, kinds=kinds, flag=flag))
-    return tuple(found)
+    """The options of these dataclasses, with the names, types and flags that their fields give."""
+    options = []
+    for member in (member for owner in owners for member in fields(owner)):
+        if "option" not in member.metadata:
+            continue
+        declared = member.metadata["option"]
+        is_union = get_origin(member.type) in (Union, UnionType)
+        kinds = declared.kinds or (get_args(member.type) if is_union else (member.type,))
+        flag = declared.flag
+        if flag == "":
+            prefix = "--no-" if declared.default is True else "--"
+            flag = prefix + member.name.replace("_", "-")
+        options.append(replace(declared, name=member.name, kinds=kinds, flag=flag))
+    return tuple(options)
 
 
 def with_keywords(
@@ -88,23 +92,26 @@ def with_keywords(
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         signature = inspect.signature(function)
-        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        added = [each for each in options if each.name not in signature.parameters]
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        own += [inspect.Parameter(each.name, keyword, default=each.default) for each in added]
-        names = [each.name for each in own]
+        parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        added = [option for option in options if option.name not in signature.parameters]
+        parameters += [
+            inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+            for option in added
+        ]
+        names = [parameter.name for parameter in parameters]
 
         @wraps(function)
         def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            for name in keywords.keys() - names:
+            if unknown := keywords.keys() - names:
+                name = min(unknown)
                 raise TypeError(
                     f"{function.__qualname__}() got an unexpected keyword argument {name!r}; "
                     f"{suggestion(name, names)}"
                 )
             return function(*arguments, **keywords)
 
-        call.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-        lines = "".join(f"{each.name}: {each.help}\n" for each in added)
+        call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        lines = "".join(f"{option.name}: {option.help}\n" for option in added)
         head, returns, tail = (inspect.getdoc(function) or "").partition("\nReturns:")
         call.__doc__ = head + textwrap.indent(lines, "    ") + returns + tail if returns else None
         return call

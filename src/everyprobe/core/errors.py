@@ -56,22 +56,22 @@ class Finding:
 
 def first_of_each(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     first: dict[str, Finding] = {}
-    for each in findings:
-        first.setdefault(each.code, each)
+    for finding in findings:
+        first.setdefault(finding.code, finding)
     return tuple(first.values())
 
 
 def by_rank(findings: Iterable[Finding]) -> tuple[list[Finding], str]:
     """The warnings, and all the notes as one line."""
-    every = [*findings]
-    notes = dict.fromkeys(each.message for each in every if each.rank == "note")
-    return [each for each in every if each.rank != "note"], " ".join(notes)
+    findings = list(findings)
+    notes = dict.fromkeys(finding.message for finding in findings if finding.rank == "note")
+    return [finding for finding in findings if finding.rank != "note"], " ".join(notes)
 
 
 def with_findings(verdict: str, findings: Iterable[Finding]) -> str:
     warnings, notes = by_rank(findings)
     closing = [f"Notes: {notes}"] if notes else []
-    return "\n".join([verdict, *(f"Warning: {each}" for each in warnings), *closing])
+    return "\n".join([verdict, *(f"Warning: {finding}" for finding in warnings), *closing])
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -118,7 +118,7 @@ class ModelKeywords(EmbedKeywords, total=False):
     cache: str | os.PathLike[str] | None
 
 
-class LayerKeywords(AuditKeywords, ModelKeywords, total=False):
+class LayerKeywords(AuditKeywords, ModelKeywords):
     pass
 
 
@@ -126,13 +126,13 @@ class AccumulatorKeywords(SampleKeywords, total=False):
     cv: int | None
 
 
-class CurveKeywords(TableKeywords, SplitKeywords, SampleKeywords, RidgeKeywords, total=False):
+class CurveKeywords(TableKeywords, SplitKeywords, SampleKeywords, RidgeKeywords, WeightKeywords):
     pass
 
 
-class RetentionKeywords(JoinKeywords, FoldKeywords, SampleKeywords, RunKeywords, total=False):
+class RetentionKeywords(JoinKeywords, FoldKeywords, SampleKeywords, WeightKeywords, RunKeywords):
     pass
 
 
-class PretextKeywords(TableKeywords, SampleKeywords, total=False):
+class PretextKeywords(TableKeywords, SampleKeywords):
     pass

@@ -5,9 +5,11 @@ The keywords, the flags, the saved settings and the docs' tables all follow from
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Number, Real
+from pathlib import Path
+from pkgutil import iter_modules
 from types import NoneType
 from typing import Any, Literal, get_args
 
@@ -22,6 +24,10 @@ Pooling = Literal["mean", "last", "first", "max"]
 Names = str | Sequence[str] | None
 
 DEFAULT_FOLDS = 5
+# Each file of this folder is a probe. Listing them imports none.
+_NONLINEAR_PROBES = [
+    module.name for module in iter_modules([str(Path(__file__).parents[1] / "probes/nonlinear")])
+]
 
 # The headings of --help, in its order.
 GROUPS = (
@@ -41,10 +47,11 @@ GROUPS = (
 
 class _Checked:
     def __post_init__(self: Any) -> None:
-        for each in declared_in(self.__class__):
-            value = getattr(self, each.name)
-            if value is not each.default and (each.name != "cv" or value != "labels"):
-                object.__setattr__(self, each.name, each.checked(value))
+        for declaration in declared_in(self.__class__):
+            name = declaration.name
+            value = getattr(self, name)
+            if value is not declaration.default and (name != "cv" or value != "labels"):
+                object.__setattr__(self, name, declaration.checked(value))
 
 
 @dataclass(frozen=True)
@@ -79,8 +86,11 @@ class Settings(_Checked):
         "error",
         "A row that lacks a value is an error, is dropped, or gives its available factors.",
     )
-    probe: Literal["linear", "rbf"] = option(
-        NONLINEAR, "linear", "An rbf probe tells what is missing from what is only not linear."
+    probe: str = option(
+        NONLINEAR,
+        "linear",
+        "An rbf probe tells what is missing from what is only not linear.",
+        kinds=(Literal[("linear", *_NONLINEAR_PROBES)],),
     )
     bandwidth: float | Literal["auto"] = option(
         NONLINEAR, "auto", "The width of the rbf kernel, on standardized features.", least=1e-6
@@ -107,12 +117,13 @@ class Settings(_Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_fold_count(self.n_folds)
+        if isinstance(self.cv, int):
+            check_fold_count(self.cv)
         if self.precision == "fast" and self.probe == "rbf":
             raise InputError("The rbf probe needs float64; leave precision at 'exact'.")
-        if self.missing == "available" and self.probe == "rbf":
+        if self.missing == "available" and self.probe != "linear":
             raise InputError(
-                f"The rbf probe needs complete rows; give {spelled('missing', 'drop')}."
+                f"The {self.probe} probe needs complete rows; give {spelled('missing', 'drop')}."
             )
         if (self.n_landmarks or 0) > MAX_LANDMARKS:
             raise InputError(
@@ -122,25 +133,14 @@ class Settings(_Checked):
             name = "n_landmarks" if self.n_landmarks else "bandwidth"
             raise InputError(f"{name} belongs to the rbf probe; set probe to 'rbf'.")
 
-    def check_no_gaps(self, who: str, reason: str = "needs complete rows") -> None:
+    def check_no_gaps(self, who: str) -> None:
         if self.missing == "available":
-            raise InputError(f"{who} {reason}; give {spelled('missing', 'drop')}, or use an audit.")
+            raise InputError(
+                f"{who} needs complete rows; give {spelled('missing', 'drop')}, or use an audit."
+            )
 
     def as_linear(self) -> "Settings":
         return replace(self, probe="linear", bandwidth="auto", n_landmarks=None)
-
-    @property
-    def in_sample(self) -> bool:
-        return self.cv is None and not self.test_set
-
-    @property
-    def cross_validated(self) -> bool:
-        return self.cv is not None and not self.test_set
-
-    @property
-    def n_folds(self) -> int:
-        """Rows are dealt into folds even in sample: the penalty and the intervals need them."""
-        return self.cv if isinstance(self.cv, int) else DEFAULT_FOLDS
 
 
 @dataclass(frozen=True)
@@ -257,7 +257,7 @@ class Reading(_Checked):
     @property
     def beside(self) -> dict[str, Any]:
         """What was given beside the labels."""
-        given = {each.name: getattr(self, each.name) for each in declared(LABELS)}
+        given = {option.name: getattr(self, option.name) for option in declared(LABELS)}
         return {name: value for name, value in given.items() if value is not None}
 
     @property
@@ -265,11 +265,9 @@ class Reading(_Checked):
         given: Any = self.missing_value
         given = given.split(",") if isinstance(given, str) else given
         try:
-            return (
-                [float(given)]
-                if isinstance(given, Real)
-                else [*map(float, () if given is None else given)]
-            )
+            if isinstance(given, Real):
+                return [float(given)]
+            return [] if given is None else [*map(float, given)]
         except (TypeError, ValueError):
             raise InputError(f"{spelled('missing_value')} takes numbers, such as -999.") from None
 
@@ -328,10 +326,12 @@ class Embedding(_Checked):
 
     def named_layers(self, every: Sequence[str]) -> list[str]:
         """A negative number counts from the end."""
-        own: Any = self.layers
-        if isinstance(own, str):
-            own = every if own.strip().lower() == "all" else own.split(",")
-        names = [str(each).strip() for each in (own if hasattr(own, "__iter__") else [own])]
+        layers: Any = self.layers
+        if isinstance(layers, str):
+            layers = every if layers.strip().lower() == "all" else layers.split(",")
+        elif not hasattr(layers, "__iter__"):
+            layers = [layers]
+        names = [str(layer).strip() for layer in layers]
         if not names:
             raise InputError(f"There are no layers to take; name some with {spelled('layers')}.")
         from_the_end = {str(at - len(every)): name for at, name in enumerate(every)}
@@ -339,7 +339,7 @@ class Embedding(_Checked):
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Embedding":
-        return cls(**{own.name: given[own.name] for own in fields(cls) if own.name in given})
+        return cls(**_declared_among(cls, given))
 
 
 @dataclass(frozen=True)
@@ -351,19 +351,22 @@ class Options:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], test_set: bool = False) -> "Options":
-        def own(owner: type) -> dict[str, Any]:
-            return {
-                each.name: given[each.name] for each in declared_in(owner) if each.name in given
-            }
-
-        reading, settings, folds = Reading(**own(Reading)), own(Settings), None
-        if isinstance(cv := given.get("cv"), str):
+        reading = Reading(**_declared_among(Reading, given))
+        settings = _declared_among(Settings, given)
+        settings["grouped"] = reading.groups is not None or reading.repeats is not None
+        settings["test_set"] = test_set
+        cv, folds = given.get("cv"), None
+        if isinstance(cv, str):
             declared("cv")[0].checked(cv)
         if cv is not None and not isinstance(cv, Number) and type(cv).__name__ != "bool":
             folds, settings["cv"] = cv, "labels"
-        grouped = reading.groups is not None or reading.repeats is not None
-        settings |= {"grouped": grouped, "test_set": test_set}
-        return cls(Settings(**settings), reading, Execution(**own(Execution)), folds)
+        execution = Execution(**_declared_among(Execution, given))
+        return cls(Settings(**settings), reading, execution, folds)
+
+
+def _declared_among(owner: type, given: Mapping[str, Any]) -> dict[str, Any]:
+    names = (option.name for option in declared_in(owner))
+    return {name: given[name] for name in names if name in given}
 
 
 @cache
@@ -389,5 +392,5 @@ def spelled(name: str, value: str | None = None) -> str:
     """An option as the caller would write it, for a remedy: `--id word`, or `ids='word'`."""
     if not on_command_line.get():
         return f"{name}=" if value is None else f"{name}={value!r}"
-    flag = next((each.flag for each in declared(name)), f"--{name.replace('_', '-')}")
+    flag = next((option.flag for option in declared(name)), f"--{name.replace('_', '-')}")
     return f"{flag} {value or ''}".strip()

@@ -15,7 +15,8 @@ from threadpoolctl import ThreadpoolController
 
 _SCRATCH_BYTES = 2 * 2**30
 _MATRICES_PER_JOB = 4
-_QUICK, _ROWS_OF_A_SOLVE = 2**23, 50  # products that take less than handing them to a thread
+_QUICK = 2**23  # multiplications that take less time than handing them to a thread
+_ROWS_OF_A_SOLVE = 50  # a solve counts as the product of this many rows for each column
 _SHARED_WELL = 1_024  # columns
 
 Job = TypeVar("Job")
@@ -33,8 +34,8 @@ def _blas() -> Any:
 @cache
 def _blas_of_numpy() -> Any:
     """SciPy may bring a second BLAS, and the idle threads of each spin against the other's."""
-    paths = [each.filepath for each in _blas().lib_controllers]
-    return _blas().select(filepath=[each for each in paths if "numpy" in each] or paths)
+    paths = [library.filepath for library in _blas().lib_controllers]
+    return _blas().select(filepath=[path for path in paths if "numpy" in path] or paths)
 
 
 class Workers(ThreadPoolExecutor):
@@ -59,11 +60,13 @@ class Workers(ThreadPoolExecutor):
         """
         if not self._cores:
             return list(self.map(work, jobs))
-        together = 0 if in_turn else len(jobs) - len(jobs) % self._count
-        done, rest = list(self.map(work, jobs[:together])), jobs[together:]
-        lent = _blas() if in_turn else _blas_of_numpy()
-        with lent.limit(limits=self._cores // (1 if in_turn else max(len(rest), 1))):
-            return [*done, *(map if in_turn else self.map)(work, rest)]
+        if in_turn:
+            with _blas().limit(limits=self._cores):
+                return list(map(work, jobs))
+        n_together = len(jobs) - len(jobs) % self._count
+        done, rest = list(self.map(work, jobs[:n_together])), jobs[n_together:]
+        with _blas_of_numpy().limit(limits=self._cores // max(len(rest), 1)):
+            return [*done, *self.map(work, rest)]
 
 
 @contextmanager

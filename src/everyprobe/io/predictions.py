@@ -1,6 +1,6 @@
 """Row-level output, as CSV or Parquet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,9 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from everyprobe.core.errors import InputError
+from everyprobe.core.types import AnyArray
 from everyprobe.io.paths import replacing
 from everyprobe.io.safe_csv import inert
-from everyprobe.scores.predictions import Predictions
 
 
 def check_format(path: Path) -> None:
@@ -20,10 +20,11 @@ def check_format(path: Path) -> None:
         raise InputError(f"Cannot write predictions to {path}; end the name in .csv or .parquet.")
 
 
-def write_predictions(path: Path, batches: Iterable[Predictions], names: Sequence[str]) -> None:
+def write_predictions(path: Path, chunks: Iterable[Mapping[str, AnyArray]]) -> None:
+    """Each chunk has the same columns. They hold numbers, but for any "id"."""
     check_format(path)
     as_csv = path.suffix.lower() == ".csv"
-    tables = (_table(batch, names, as_csv) for batch in batches)
+    tables = (_table(columns, as_csv) for columns in chunks)
     first = next(tables)
     opened = pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter
     with replacing(path) as draft, opened(str(draft), first.schema) as writer:
@@ -31,15 +32,8 @@ def write_predictions(path: Path, batches: Iterable[Predictions], names: Sequenc
             writer.write_table(table)
 
 
-def _table(rows: Predictions, factor_names: Sequence[str], as_csv: bool) -> Any:
-    columns: dict[str, Any] = {"row": rows.rows}
-    if rows.ids is not None:
-        ids = pa.array(map(str, rows.ids.tolist()), pa.string())
-        columns["id"] = inert(ids) if as_csv else ids
-    if rows.folds is not None:
-        columns["fold"] = rows.folds
-    # The prefix also keeps a factor's name from starting a cell.
-    columns |= {f"predicted_{name}": rows.values[:, at] for at, name in enumerate(factor_names)}
-    for part in ("label", "prediction", "error"):
-        columns[f"worst_task_{part}"] = getattr(rows, f"worst_task_{part}")
-    return pa.table(columns)
+def _table(columns: Mapping[str, AnyArray], as_csv: bool) -> Any:
+    if "id" not in columns:
+        return pa.table(columns)
+    ids = pa.array(map(str, columns["id"].tolist()), pa.string())
+    return pa.table({**columns, "id": inert(ids) if as_csv else ids})

@@ -41,7 +41,7 @@ def checked_pair(
 ) -> tuple[Columns, Columns]:
     reading = Reading(**options)
     given = {"": Given(features, columns=reading.feature_columns)}
-    rows = Reader(reading).dataset(given, factors, like=like, ids=reading.ids)
+    rows = Reader(reading).rows(given, factors, like=like, ids=reading.ids)
     x = checked(rows.features[""], least_rows)
     z = checked(rows.factors, least_rows)
     if not like:

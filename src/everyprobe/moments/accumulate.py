@@ -11,7 +11,7 @@ from everyprobe.core.limits import check_moment_memory, check_root_memory
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Ints
 from everyprobe.moments.comoments import Dense, Moments, dense, pool
-from everyprobe.moments.products import Rows, dense_of_rows, root_of_rows
+from everyprobe.moments.products import BlockRows, dense_of_rows, root_of_rows
 from everyprobe.rows import Batch, Block, Layout
 from everyprobe.rows.matrices import LARGEST_VALUE, Matrix
 
@@ -29,8 +29,9 @@ def accumulate(
     batch: Batch, form: Form, before: Mapping[Block, Moments] | None = None, overwrite: bool = False
 ) -> BlockMoments:
     """The moments of these rows, together with any from before, which it may overwrite."""
-    features, factors, weights = batch.features, batch.beside_features, batch.weights
-    n_columns, moments = features.shape[1] + factors.shape[1], dict(before or {})
+    features, factors, weights = batch.features, batch.controls_and_factors, batch.weights
+    n_columns = features.shape[1] + factors.shape[1]
+    moments = dict(before or {})
     rows_by_block = batch.rows_by_block()
     sizes = {
         block: len(rows) + (moments[block].count if block in moments else 0)
@@ -48,7 +49,7 @@ def accumulate(
     @np.errstate(invalid="ignore", over="ignore")
     def work(job: tuple[Block, Ints, Moments | None]) -> Moments:
         block, chosen, earlier = job
-        rows = Rows(features, factors, chosen, None if weights is None else weights[chosen])
+        rows = BlockRows(features, factors, chosen, None if weights is None else weights[chosen])
         if block not in as_roots:
             start = dense(earlier) if earlier else None
             return with_roles(dense_of_rows(rows, start, form == "single", overwrite), batch)
@@ -56,7 +57,7 @@ def accumulate(
         return pool([earlier, part]) if earlier else part
 
     with (
-        workers(n_columns, None, len(batch)) as executor,
+        workers(n_columns, n_rows=len(batch)) as executor,
         np.errstate(invalid="ignore", over="ignore"),
     ):
         for (block, *_), part in zip(jobs, executor.map(work, jobs), strict=True):
@@ -85,9 +86,9 @@ def all_usable(moments: Iterable[Moments]) -> bool:
 
 def moments_of(first: Matrix, second: Matrix | None = None) -> Dense:
     """The moments of all the rows of one matrix, or of two side by side."""
-    whole = Layout([(0, 0)], np.zeros(len(first), dtype=np.int16))
     second = np.empty((len(first), 0)) if second is None else second
-    return dense(accumulate(Batch(first, second, whole, range(len(first))), "dense")[0, 0])
+    batch = Batch(first, second, Layout.one_block(len(first)), range(len(first)))
+    return dense(accumulate(batch, "dense")[0, 0])
 
 
 def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
@@ -96,4 +97,5 @@ def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
 
 
 def keeps_rows(n_columns: int, n_rows: int, form: Form) -> bool:
+    """Whether a block of this size is kept as a root, and not as a square."""
     return form == "qr" or (form != "dense" and n_columns >= _WIDE and n_rows < n_columns)

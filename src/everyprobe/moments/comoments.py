@@ -1,6 +1,6 @@
 """Count, mean and centred co-moments: all that an audit needs to know of a set of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,9 @@ import numpy as np
 
 from everyprobe.core.types import Floats, Ints
 
-_PANEL_VALUES = 2**16
+_PANEL_VALUES = 2**16  # 512 KiB, which stays in cache
+
+WeightSums = tuple[float, float]  # of the rows' weights, and of their squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +22,7 @@ class _Roles:
     n_features: int
     mean: Floats  # (d + n,)
     n_controls: int = field(default=0, kw_only=True)
-    # Where rows are weighted, the sum of their weights and that of the squares of those.
-    weights: tuple[float, float] | None = field(default=None, kw_only=True)
+    weights: WeightSums | None = field(default=None, kw_only=True)
 
     @property
     def mass(self) -> float:
@@ -126,26 +127,31 @@ Moments = Dense | Factored
 
 def of_controls(moments: Moments) -> Moments:
     """Without the features, and with the controls in their place."""
-    k, own = moments.n_controls, slice(moments.controls.start, None)
-    if isinstance(moments, Dense) or len(moments.root) > len(moments.mean[own]):
-        return _last_columns(moments, k)
-    root = moments.root[:, own]
-    return replace(moments, n_features=k, n_controls=0, mean=moments.mean[own], root=root)
+    kept = slice(moments.controls.start, None)
+    if isinstance(moments, Dense) or len(moments.root) > len(moments.mean[kept]):
+        return _last_columns(moments, moments.n_controls)
+    return replace(
+        moments,
+        n_features=moments.n_controls,
+        n_controls=0,
+        mean=moments.mean[kept],
+        root=moments.root[:, kept],
+    )
 
 
 def _last_columns(moments: Moments, n_features: int) -> Dense:
-    own = slice(moments.n_features - n_features, None)
-    parts = moments.mean[own], moments.among(own, own)
-    return Dense(moments.count, n_features, *parts, weights=moments.weights)
+    kept = slice(moments.n_features - n_features, None)
+    scatter = moments.among(kept, kept)
+    return Dense(moments.count, n_features, moments.mean[kept], scatter, weights=moments.weights)
 
 
-def of_root(count: int, d: int, mean: Floats, root: Floats, qr: bool, **more: Any) -> Moments:
-    """Moments from a root of any height, in no more room than a square."""
-    if len(root) <= len(mean):
-        return Factored(count, d, mean, root, qr, **more)
-    if qr:
-        return Factored(count, d, mean, np.asarray(np.linalg.qr(root, mode="r")), qr, **more)
-    return Dense(count, d, mean, root.T @ root, **more)
+def compact(moments: Factored) -> Moments:
+    """The same moments in no more room than a square, however high their root is."""
+    if len(moments.root) <= len(moments.mean):
+        return moments
+    if moments.qr:
+        return replace(moments, root=np.asarray(np.linalg.qr(moments.root, mode="r")))
+    return dense(moments)
 
 
 def mapped(moments: Moments, mapping: Any) -> Moments:
@@ -166,16 +172,28 @@ def swapped(moments: Moments) -> Moments:
 
 
 def dense(moments: Moments) -> Dense:
-    more: Any = {"n_controls": moments.n_controls, "weights": moments.weights}
-    return Dense(moments.count, moments.n_features, moments.mean, moments.scatter, **more)
+    return _with_scatter(moments, moments.scatter)
 
 
-def summed(*weights: tuple[float, float] | None) -> tuple[float, float] | None:
-    given = [each for each in weights if each]
-    return (sum(each[0] for each in given), sum(each[1] for each in given)) if given else None
+def _with_scatter(moments: Moments, scatter: Floats) -> Dense:
+    return Dense(
+        count=moments.count,
+        n_features=moments.n_features,
+        mean=moments.mean,
+        scatter=scatter,
+        n_controls=moments.n_controls,
+        weights=moments.weights,
+    )
 
 
-def sums_of(weights: Floats | None) -> tuple[float, float] | None:
+def summed(*weights: WeightSums | None) -> WeightSums | None:
+    given = [sums for sums in weights if sums]
+    if not given:
+        return None
+    return sum(total for total, _ in given), sum(squares for _, squares in given)
+
+
+def sums_of(weights: Floats | None) -> WeightSums | None:
     return None if weights is None else (float(weights.sum()), float(weights @ weights))
 
 
@@ -191,20 +209,41 @@ def pool(parts: Sequence[Moments]) -> Moments:
     offsets = np.array([part.mean - parts[0].mean for part in parts])
     centre = masses @ offsets / masses.sum()
     offsets -= centre
-    roles = sum(part.count for part in parts), parts[0].n_features, parts[0].mean + centre
-    more: Any = {"n_controls": parts[0].n_controls, "weights": summed(*(p.weights for p in parts))}
     factored = [part for part in parts if isinstance(part, Factored)]
-    root = np.vstack([np.sqrt(masses)[:, None] * offsets, *(part.root for part in factored)])
-    if len(factored) == len(parts):
-        return of_root(*roles, root, all(part.qr for part in factored), **more)
     squares = [part.scatter for part in parts if isinstance(part, Dense)]
-    scatter = root.T @ root if factored else np.empty_like(squares[0])
+    # The scatter between the parts' means, and that within the parts that are roots.
+    pooled = Factored(
+        count=sum(part.count for part in parts),
+        n_features=parts[0].n_features,
+        mean=parts[0].mean + centre,
+        root=np.vstack([np.sqrt(masses)[:, None] * offsets, *(part.root for part in factored)]),
+        qr=all(part.qr for part in factored),
+        n_controls=parts[0].n_controls,
+        weights=summed(*(part.weights for part in parts)),
+    )
+    if not squares:
+        return compact(pooled)
+    scatter = pooled.scatter if factored else np.empty_like(squares[0])
     for rows in panels(len(scatter)):
         if not factored:
-            np.matmul(root[:, rows].T, root, out=scatter[rows])
-        for each in squares:
-            scatter[rows] += each[rows]
-    return Dense(*roles, scatter, **more)
+            np.matmul(pooled.root[:, rows].T, pooled.root, out=scatter[rows])
+        for square in squares:
+            scatter[rows] += square[rows]
+    return _with_scatter(pooled, scatter)
+
+
+def by_fold(blocks: Mapping[tuple[int, int], Moments]) -> dict[int, list[Moments]]:
+    """The blocks of each fold, in order."""
+    folds: dict[int, list[Moments]] = {}
+    for block in sorted(blocks):
+        folds.setdefault(block[0], []).append(blocks[block])
+    return folds
+
+
+def inverse_lengths(moments: Moments) -> Floats:
+    """What gives each centred column a length of 1, and 0 for a constant column."""
+    lengths: Floats = np.sqrt(moments.squares)
+    return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
 
 
 def panels(size: int) -> list[slice]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.moments.comoments import Dense, Moments, of_root, summed, sums_of
+from everyprobe.moments.comoments import Dense, Factored, Moments, compact, summed, sums_of
 from everyprobe.rows import Matrix
 from everyprobe.rows.sparse import Sparse
 
@@ -20,12 +20,12 @@ _SINGLE_RANGE = 1e-28, 1e36
 
 _SPARSE_BELOW = 0.05  # of the values; past this share, dense products are quicker
 
-_Products = tuple[Floats, Floats, Floats]
+_Products = tuple[Floats, Floats, Floats]  # products and sums less an origin, and that origin
 
-_own = threading.local()
+_of_this_thread = threading.local()
 
 
-class Rows(NamedTuple):
+class BlockRows(NamedTuple):
     """Some rows of two matrices that stand side by side."""
 
     features: Matrix
@@ -33,11 +33,11 @@ class Rows(NamedTuple):
     chosen: Ints
     weights: Floats | None  # of the chosen rows
 
-    def take(self, span: slice) -> "Rows":
+    def take(self, span: slice) -> "BlockRows":
         weights = None if self.weights is None else self.weights[span]
         return self._replace(chosen=self.chosen[span], weights=weights)
 
-    def pieces(self) -> list["Rows"]:
+    def pieces(self) -> list["BlockRows"]:
         size = math.ceil(len(self.chosen) / math.ceil(len(self.chosen) / _PRODUCT_ROWS))
         return [self.take(slice(at, at + size)) for at in range(0, len(self.chosen), size)]
 
@@ -47,33 +47,42 @@ class Rows(NamedTuple):
             values *= np.sqrt(self.weights).astype(values.dtype)[:, None]
 
 
-def dense_of_rows(rows: Rows, before: Dense | None, single: bool, overwrite: bool) -> Dense:
-    # Shifting removes any large offset, and makes constant columns exactly 0.
-    features, origin = rows.features, before.mean if before else _pilot_mean(rows, _PILOT_ROWS)
+def dense_of_rows(rows: BlockRows, before: Dense | None, single: bool, overwrite: bool) -> Dense:
+    """The moments of these rows together with those of `before`, which it may `overwrite`.
+
+    With P the products and s the sums of all the rows less an origin, and m their mass, the
+    scatter is P - ss' / m. An origin near the mean removes any large offset, and makes constant
+    columns exactly 0.
+    """
+    features = rows.features
+    origin = before.mean if before else _pilot_mean(rows, _PILOT_ROWS)
+    shifted: _Products | None = None
     if isinstance(features, Sparse) and features.density < _SPARSE_BELOW:
-        found: _Products | None = _in_sparse(features, rows, origin)
-    else:
-        found = _in_single(rows, origin) if single else None
-    products, sums, origin = found or _in_double(rows, origin)
-    count, weights, earlier = len(rows.chosen), sums_of(rows.weights), np.zeros_like(origin)
+        shifted = _in_sparse(features, rows, origin)
+    elif single:
+        shifted = _in_single(rows, origin)
+    products, sums, origin = shifted or _in_double(rows, origin)
+    count, weights = len(rows.chosen), sums_of(rows.weights)
+    earlier = np.zeros_like(origin)  # the root of what the earlier rows' mean adds to P
     if before:
         count, weights = count + before.count, summed(weights, before.weights)
         earlier = before.mass**0.5 * (before.mean - origin)
         sums = sums + before.mass**0.5 * earlier
     mass = weights[0] if weights else count
-    recentring = np.array([sums / -mass, earlier]).T, np.array([sums, earlier])
+    left, right = np.array([sums / -mass, earlier]).T, np.array([sums, earlier])
     if before and overwrite:
         scatter = before.scatter
-        scatter += np.matmul(*recentring, out=_scratch("square", len(sums), len(sums), np.float64))
+        scatter += np.matmul(left, right, out=_scratch("square", len(sums), len(sums), np.float64))
     else:
-        scatter = np.matmul(*recentring)
+        scatter = left @ right
         if before:
             scatter += before.scatter
     scatter += products
     return Dense(count, features.shape[1], origin + sums / mass, scatter, weights=weights)
 
 
-def root_of_rows(rows: Rows, qr: bool) -> Moments:
+def root_of_rows(rows: BlockRows, qr: bool) -> Moments:
+    """The centred rows are themselves a root of their scatter."""
     origin = _pilot_mean(rows, 1)
     root = np.empty((len(rows.chosen), len(origin)))
     _fill(root, rows._replace(weights=None), origin)
@@ -81,17 +90,16 @@ def root_of_rows(rows: Rows, qr: bool) -> Moments:
     root -= shift
     rows.weigh(root)
     d, weights = rows.features.shape[1], sums_of(rows.weights)
-    return of_root(len(root), d, origin + shift, root, qr, weights=weights)
+    return compact(Factored(len(root), d, origin + shift, root, qr, weights=weights))
 
 
-def _pilot_mean(rows: Rows, count: int) -> Floats:
+def _pilot_mean(rows: BlockRows, count: int) -> Floats:
     some = rows.chosen[:count]
     pilot = np.concatenate([rows.features[some], rows.factors[some]], axis=1, dtype=np.float64)
     return np.asarray(pilot[0] + (pilot - pilot[0]).mean(axis=0))
 
 
-def _in_double(rows: Rows, origin: Floats) -> _Products:
-    """The products and the sums of the rows less an origin, and that origin."""
+def _in_double(rows: BlockRows, origin: Floats) -> _Products:
     pieces = rows.pieces()
     # A last column of ones makes the same product give the column sums.
     shift = np.append(origin, 0)
@@ -107,22 +115,24 @@ def _in_double(rows: Rows, origin: Floats) -> _Products:
     return products[:-1, :-1], products[-1, :-1], origin
 
 
-def _in_single(rows: Rows, origin: Floats) -> _Products | None:
+def _in_single(rows: BlockRows, origin: Floats) -> _Products | None:
     """The same in float32, or None where that cannot hold the values."""
     features, pieces = rows.features, rows.pieces()
     d, width = features.shape[1], len(origin) + 1
     buffer = _scratch("rows", len(pieces[0].chosen), width, np.float32)
     # Rows that float32 holds exactly are shifted in float32, by the nearest origin that it holds.
     narrow = np.can_cast(features.dtype, np.float32)
-    own = origin[:d].astype(np.float32) if narrow else origin[:d]
-    products, among_factors = _scratch("products", width, width, np.float64), 0
+    feature_origin = origin[:d].astype(np.float32) if narrow else origin[:d]
+    products = _scratch("products", width, width, np.float64)
     products[:] = 0
+    among_factors = 0
     step = _COPY_VALUES // d + 1
     for piece in pieces:
         shifted = buffer[: len(piece.chosen)]
         for at in range(0, len(shifted), step):
-            part = piece.take(span := slice(at, at + step))
-            np.subtract(_taken(features, part.chosen), own, out=shifted[span, :d])
+            span = slice(at, at + step)
+            part = piece.take(span)
+            np.subtract(_taken(features, part.chosen), feature_origin, out=shifted[span, :d])
             part.weigh(shifted[span, :d])
         # The factors' own products stay exact, since their rank decides which tasks there are.
         exact = np.column_stack([rows.factors[piece.chosen] - origin[d:], np.ones(len(shifted))])
@@ -132,25 +142,30 @@ def _in_single(rows: Rows, origin: Floats) -> _Products | None:
         among_factors += exact.T @ exact
     squares = products.diagonal()
     faint = np.flatnonzero(squares[:d] < _SINGLE_RANGE[0])
-    if (
-        not (squares < _SINGLE_RANGE[1]).all()
-        or (len(faint) and (features[rows.chosen[:, None], faint] != own[faint]).any())
-        or (np.diagonal(among_factors)[squares[d:] < _SINGLE_RANGE[0]] > 0).any()
-    ):
+    overflowed = not (squares < _SINGLE_RANGE[1]).all()
+    lost_feature = (
+        len(faint) and (features[rows.chosen[:, None], faint] != feature_origin[faint]).any()
+    )
+    lost_factor = (np.diagonal(among_factors)[squares[d:] < _SINGLE_RANGE[0]] > 0).any()
+    if overflowed or lost_feature or lost_factor:
         return None
     products[d:, d:] = among_factors
-    return products[:-1, :-1], products[-1, :-1], np.concatenate([own, origin[d:]])
+    return products[:-1, :-1], products[-1, :-1], np.concatenate([feature_origin, origin[d:]])
 
 
-def _in_sparse(features: Sparse, rows: Rows, origin: Floats) -> _Products:
+def _in_sparse(features: Sparse, rows: BlockRows, origin: Floats) -> _Products:
     """The same by sparse products. A column that is mostly 0 needs no shift, so it gets none."""
     x, d = features.array[rows.chosen].astype(np.float64), features.shape[1]
     full = np.flatnonzero(2 * np.bincount(x.indices, minlength=d) > len(rows.chosen))
-    shifted, faint = np.r_[full, d : len(origin)], np.setdiff1d(np.arange(d), full)
-    origin, products = origin.copy(), np.empty((len(origin) + 1,) * 2)
-    origin[faint], mostly_zero = 0, x[:, faint]
-    rest = np.hstack([x[:, full].toarray(), rows.factors[rows.chosen]]) - origin[shifted]
-    rest, shifted = np.column_stack([rest, np.ones(len(rest))]), np.append(shifted, len(origin))
+    faint = np.setdiff1d(np.arange(d), full)
+    mostly_zero = x[:, faint]
+    origin = origin.copy()
+    origin[faint] = 0
+    # The other columns are multiplied densely, with a last one of ones that gives the sums.
+    shifted = np.r_[full, d : len(origin) + 1]
+    rest = np.hstack([x[:, full].toarray(), rows.factors[rows.chosen]]) - origin[shifted[:-1]]
+    rest = np.column_stack([rest, np.ones(len(rest))])
+    products = np.empty((len(origin) + 1,) * 2)
     if rows.weights is not None:
         rows.weigh(rest)
         mostly_zero = mostly_zero.multiply(np.sqrt(rows.weights)[:, None]).tocsr()
@@ -161,19 +176,19 @@ def _in_sparse(features: Sparse, rows: Rows, origin: Floats) -> _Products:
     return products[:-1, :-1], products[-1, :-1], origin
 
 
-def _fill(into: Floats, rows: Rows, shift: Floats) -> None:
+def _fill(into: Floats, rows: BlockRows, shift: Floats) -> None:
     """Any further column gets ones."""
     features, factors = rows.features, rows.factors
     d, step = features.shape[1], _COPY_VALUES // features.shape[1] + 1
     if not isinstance(features, np.ndarray):  # rows that are computed or copied come best in bulk
         step = _PRODUCT_ROWS
     for start in range(0, len(into), step):
-        part, own = rows.take(slice(start, start + step)), into[start : start + step]
-        own[:, :d] = _taken(features, part.chosen)
-        own[:, d : d + factors.shape[1]] = factors[part.chosen]
-        own[:, d + factors.shape[1] :] = 1
-        own -= shift
-        part.weigh(own)
+        part, filled = rows.take(slice(start, start + step)), into[start : start + step]
+        filled[:, :d] = _taken(features, part.chosen)
+        filled[:, d : d + factors.shape[1]] = factors[part.chosen]
+        filled[:, d + factors.shape[1] :] = 1
+        filled -= shift
+        part.weigh(filled)
 
 
 def _taken(features: Matrix, rows: Ints) -> AnyArray:
@@ -192,7 +207,7 @@ def _squared(rows: AnyArray) -> AnyArray:
 
 def _scratch(purpose: str, height: int, width: int, dtype: DTypeLike) -> AnyArray:
     """Memory that a thread keeps until it ends, since fresh pages are slow to touch."""
-    held, size = vars(_own), height * width * np.dtype(dtype).itemsize
+    held, size = vars(_of_this_thread), height * width * np.dtype(dtype).itemsize
     if len(held.get(purpose, ())) < size:
         held[purpose] = np.empty(size + size // 8, np.uint8)
     return np.asarray(held[purpose][:size].view(dtype).reshape(height, width))

@@ -51,7 +51,7 @@ def read_pairs(
     # `parts` and `extra` each hold the input and then every target.
     reader = Reader(reading, missing == "drop")
     labelled = {given.role: given for given in to_read(x1, targets, "")}
-    dataset = reader.dataset(labelled, y, "the label", ids=reading.ids)
+    dataset = reader.rows(labelled, y, "the label", ids=reading.ids)
     parts = list(dataset.features.values())
     label = dataset.factors
     extra = []

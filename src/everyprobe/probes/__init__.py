@@ -1,1 +1,1 @@
-"""From moments to ridge probes, and their residual matrix."""
+"""From rows or their moments to probes, and to the residual matrix of those."""

@@ -3,44 +3,60 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from everyprobe.core.types import Floats, Ints, Mask
-from everyprobe.moments import Moments, pool
+from everyprobe.moments import BlockMoments, Dense, Moments, pool
+from everyprobe.moments.accumulate import absorb
+from everyprobe.moments.comoments import sums_of
+from everyprobe.rows import Block
 
-_LEAST_CEILING, _SAFE_CEILING = 0.05, 0.3
+_LEAST_CEILING, _SAFE_CEILING = 0.05, 0.3  # in R²
+_BY_BLOCK = ("counts", "errors", "spreads", "weights", "totals", "observed")
+
+
+class FactorSums(NamedTuple):
+    """Sums over the rows that have each factor, as (n, B)."""
+
+    errors: Floats  # squared
+    spreads: Floats  # the squared errors of the reference
+    masses: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
+    """With U the probe's errors on the factors, R is U'U / N. C is the same for the reference.
+
+    The reference predicts the overall mean or, where there are controls, from those alone. The
+    task with weights b has the loss b'Rb, and the R² 1 - b'Rb / b'Cb.
+    """
+
     counts: Ints  # (B,)
-    errors: Floats  # (B, n, n): summed products of residuals
-    # (B, n, n): the same for the reference, which predicts the overall mean or from the controls
-    spreads: Floats
+    errors: Floats  # (B, n, n): U'U
+    spreads: Floats  # (B, n, n): the same for the reference
     rounding: Floats | None = None  # (n,): the variance that each factor has from being rounded
     weights: Floats | None = None  # (B,): their sums, where rows are weighted
     totals: Floats | None = None  # (B, n): beside controls, the squares about the overall mean
-    # Where labels have gaps. (B, 3, n): the squares of errors and reference, and the mass, over
-    # the rows that have each factor; and by how much the blocks understate the uncertainty.
-    observed: Floats | None = None
-    inflation: Floats | None = None
+    observed: Floats | None = None  # (B, 3, n): the `FactorSums`, where labels have gaps
+    inflation: Floats | None = None  # with gaps, by how much the blocks understate the uncertainty
     noise: Floats | None = None  # (n, n): the covariance that was taken out of all the products
 
     @classmethod
     def of(
-        cls, blocks: Sequence[Moments], errors: Sequence[Floats], controlled: Sequence[Floats] = ()
+        cls, blocks: Sequence[Moments], errors: Sequence[Floats], of_controls: Sequence[Floats] = ()
     ) -> "Residuals":
-        """`controlled` holds the errors of the controls alone."""
+        """From each block's moments and U'U, and the U'U of any controls alone."""
         factors = [block.of_factors() for block in blocks]
         mean = pool(factors).mean
         spreads = np.array([block.products_about(mean) for block in factors])
         return cls(
-            np.array([block.count for block in blocks]),
-            np.array(errors),
-            np.array(controlled) if controlled else spreads,
+            counts=np.array([block.count for block in blocks]),
+            errors=np.array(errors),
+            spreads=np.array(of_controls) if of_controls else spreads,
             weights=np.array([block.mass for block in blocks]) if blocks[0].weights else None,
-            totals=np.einsum("bii->bi", spreads).copy() if controlled else None,
+            totals=np.einsum("bii->bi", spreads).copy() if of_controls else None,
         )
 
     @property
@@ -53,27 +69,27 @@ class Residuals:
 
     @cached_property
     def matrix(self) -> Floats:
-        """R. The loss of task b is b'Rb."""
+        """R."""
         return np.asarray(self.errors.sum(axis=0) / self.masses.sum())
 
     @cached_property
     def covariance(self) -> Floats:
-        """C, the reference. Unless that is replaced, the variance of task b's label is b'Cb."""
+        """C."""
         return np.asarray(self.spreads.sum(axis=0) / self.masses.sum())
 
     @property
-    def squares(self) -> Floats:
-        """(3, n, B): each factor's squared errors, those of its reference, and its mass."""
+    def by_factor(self) -> FactorSums:
         if self.observed is not None:
-            return self.observed.transpose(1, 2, 0)
-        own = (np.einsum("bii->ib", each) for each in (self.errors, self.spreads))
-        return np.array(np.broadcast_arrays(*own, self.masses))
+            return FactorSums(*self.observed.transpose(1, 2, 0))
+        errors, spreads = np.einsum("bii->ib", self.errors), np.einsum("bii->ib", self.spreads)
+        return FactorSums(errors, spreads, np.broadcast_to(self.masses, errors.shape))
 
     @property
     def variances(self) -> Floats:
         """Of the factors themselves, whatever the controls."""
-        totals = self.squares[1].T if self.totals is None else self.totals
-        return np.asarray(totals.sum(axis=0) / self.squares[2].sum(axis=1))
+        sums = self.by_factor
+        totals = sums.spreads.T if self.totals is None else self.totals
+        return np.asarray(totals.sum(axis=0) / sums.masses.sum(axis=1))
 
     @property
     def least_ceiling(self) -> float:
@@ -84,9 +100,11 @@ class Residuals:
     @cached_property
     def deviation(self) -> Floats:
         """It is 0 for a factor that is constant, or all noise."""
-        own = self.covariance.diagonal()
-        least = 0 if self.noise is None else self.least_ceiling * (own + self.noise.diagonal())
-        return np.sqrt(np.where(own > np.maximum(least, 0), own, 0))
+        variances = self.covariance.diagonal()
+        least = np.zeros_like(variances)
+        if self.noise is not None:
+            least = np.maximum(self.least_ceiling * (variances + self.noise.diagonal()), 0)
+        return np.sqrt(np.where(variances > least, variances, 0))
 
     @property
     def varying(self) -> Mask:
@@ -99,9 +117,8 @@ class Residuals:
         return np.divide(1, self.deviation, out=weights, where=self.varying)
 
     def select(self, blocks: Mask) -> "Residuals":
-        names = "counts", "errors", "spreads", "weights", "totals", "observed"
-        own = {name: getattr(self, name) for name in names}
-        return replace(self, **{k: each[blocks] for k, each in own.items() if each is not None})
+        present = [name for name in _BY_BLOCK if getattr(self, name) is not None]
+        return replace(self, **{name: getattr(self, name)[blocks] for name in present})
 
     def minus(self, other: "Residuals") -> "Residuals":
         """The paired difference from another representation on the same blocks."""
@@ -111,19 +128,68 @@ class Residuals:
         return replace(self, errors=errors, observed=None)
 
     def without_noise(self, noise: Floats) -> "Residuals":
-        """R - S against C - S."""
-        products, observed = self.masses[:, None, None] * noise, self.observed
-        if observed is not None:
-            observed = observed - np.array([[1], [1], [0]]) * observed[:, 2:] * noise.diagonal()
-        own = self.errors - products, self.spreads - products
-        return replace(self, errors=own[0], spreads=own[1], observed=observed, noise=noise)
+        """R - S against C - S, for noise of covariance S."""
+        products = self.masses[:, None, None] * noise
+        observed = None
+        if self.observed is not None:
+            observed = self.observed.copy()
+            observed[:, :2] -= observed[:, 2:] * noise.diagonal()
+        errors, spreads = self.errors - products, self.spreads - products
+        return replace(self, errors=errors, spreads=spreads, observed=observed, noise=noise)
 
     def keeping(self, factors: Mask) -> "Residuals":
         """The other factors count as constant."""
         both = np.outer(factors, factors)
-        observed = None if self.observed is None else self.observed.copy()
-        if observed is not None:
+        observed = None
+        if self.observed is not None:
+            observed = self.observed.copy()
             observed[:, :2] *= factors
-        return replace(
-            self, errors=self.errors * both, spreads=self.spreads * both, observed=observed
+        errors, spreads = self.errors * both, self.spreads * both
+        return replace(self, errors=errors, spreads=spreads, observed=observed)
+
+
+class ResidualSums:
+    """It adds up `Residuals` from the predictions of any model, a few rows at a time."""
+
+    def __init__(self) -> None:
+        self._factors: BlockMoments = {}
+        self._errors: dict[Block, Floats] = {}
+        self._baseline_errors: dict[Block, Floats] = {}
+
+    def add(
+        self,
+        block: Block,
+        factors: Floats,
+        predicted: Floats,
+        baseline: Floats | None,
+        row_weights: Floats | None,
+    ) -> None:
+        """`baseline` is what any controls predict alone."""
+
+        def products(values: Floats) -> Floats:
+            if row_weights is not None:
+                values = values * np.sqrt(row_weights)[:, None]
+            return values.T @ values
+
+        self._errors[block] = self._errors.get(block, 0) + products(factors - predicted)
+        if baseline is not None:
+            earlier = self._baseline_errors.get(block, 0)
+            self._baseline_errors[block] = earlier + products(factors - baseline)
+        shifted = factors - factors[0]  # so that a constant factor has a scatter of exactly 0
+        shift = np.average(shifted, axis=0, weights=row_weights)
+        moments = Dense(
+            count=len(factors),
+            n_features=0,
+            mean=factors[0] + shift,
+            scatter=products(shifted - shift),
+            weights=sums_of(row_weights),
+        )
+        absorb(self._factors, {block: moments})
+
+    def residuals(self) -> Residuals:
+        blocks = sorted(self._factors)
+        return Residuals.of(
+            [self._factors[block] for block in blocks],
+            [self._errors[block] for block in blocks],
+            [self._baseline_errors[block] for block in sorted(self._baseline_errors)],
         )

@@ -78,5 +78,5 @@ def labelled_points(x: Sequence[float], y: Sequence[float]) -> list[tuple[float,
     heights: dict[int, float] = {}
     for at in sorted(range(len(x)), key=lambda at: -y[at]):
         near = [height for other, height in heights.items() if abs(x[other] - x[at]) < 22]
-        heights[at] = min([y[at], *(each - 7 for each in near)])
+        heights[at] = min([y[at], *(height - 7 for height in near)])
     return [(x[at], y[at], heights[at]) for at in range(len(x))]

@@ -1,24 +1,20 @@
-"""The rows of an audit: a `Source` holds them all, and gives them as `Batch`es."""
+"""Some rows with their folds, as a pass takes them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from everyprobe.core.errors import Finding
-from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.rows.columns import Columns
+from everyprobe.core.types import Floats, Ints
 from everyprobe.rows.device_arrays import OnDevice
 from everyprobe.rows.folds import Block, Layout
-from everyprobe.rows.lazy import Lazy, Taken, chunks
-from everyprobe.rows.matrices import Beside, Matrix, Rows, take
-from everyprobe.rows.noise import Noise
+from everyprobe.rows.lazy import Lazy, chunks
+from everyprobe.rows.matrices import FeatureMap, Mapped, Matrix, Selection, SideBySide, take
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some rows with their folds, and nothing else, so that it can be sent to another process."""
+    """It holds no names and no readers, so that it can be sent to another process."""
 
     features: Matrix
     factors: Matrix
@@ -26,95 +22,79 @@ class Batch:
     positions: range | Ints  # among all the rows of the audit
     controls: Matrix | None = None
     weights: Floats | None = None
+    feature_map: FeatureMap | None = None  # `chunks` applies it to the features
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
-    def rows(self) -> Ints:
-        own = self.positions
-        return np.arange(own.start, own.stop) if isinstance(own, range) else own
+    def position_array(self) -> Ints:
+        if isinstance(self.positions, range):
+            return np.arange(self.positions.start, self.positions.stop)
+        return self.positions
 
     @property
     def matrices(self) -> list[Matrix]:
-        return [self.features, self.factors, *([] if self.controls is None else [self.controls])]
+        """The features, the factors and any controls."""
+        if self.controls is None:
+            return [self.features, self.factors]
+        return [self.features, self.factors, self.controls]
+
+    @property
+    def streamed(self) -> bool:
+        return any(isinstance(matrix, Lazy) for matrix in self.matrices)
 
     @property
     def n_controls(self) -> int:
         return 0 if self.controls is None else self.controls.shape[1]
 
     @property
-    def beside_features(self) -> Matrix:
-        """Any controls and then the factors, in the host's memory."""
-        own = [np.asarray(m) if isinstance(m, OnDevice) else m for m in self.matrices[:0:-1]]
-        return Beside(*own) if self.n_controls else own[0]
+    def controls_and_factors(self) -> Matrix:
+        """Side by side, in the host's memory."""
+        if self.controls is None:
+            return _on_host(self.factors)
+        return SideBySide(_on_host(self.controls), _on_host(self.factors))
+
+    def of_controls(self) -> "Batch":
+        """The same rows, with the controls in the place of the features."""
+        assert self.controls is not None
+        return replace(self, features=self.controls, controls=None)
 
     def rows_by_block(self) -> dict[Block, Ints]:
-        """Without the rows of weight 0."""
-        found, weights = self.layout.rows_by_block(), self.weights
-        if weights is None or weights.all():
-            return found
-        return {block: own[weights[own] > 0] for block, own in found.items() if weights[own].any()}
+        """The places of each block's rows, without those of weight 0."""
+        by_block = self.layout.rows_by_block()
+        if self.weights is None or self.weights.all():
+            return by_block
+        counted = {block: rows[self.weights[rows] > 0] for block, rows in by_block.items()}
+        return {block: rows for block, rows in counted.items() if len(rows)}
 
-    def take(self, rows: Rows) -> "Batch":
-        return self._with([take(each, rows) for each in self.matrices], rows)
+    def take(self, rows: Selection) -> "Batch":
+        return self._holding([take(matrix, rows) for matrix in self.matrices], rows)
 
     def chunks(self) -> Iterator["Batch"]:
-        """The same rows a few thousand at a time. Each chunk overwrites the last but one."""
+        """The same rows, some thousands at a time. Each chunk overwrites the last but one."""
         start = 0
         for matrices in chunks(*self.matrices):
-            yield self._with(matrices, slice(start, start := start + len(matrices[0])))
+            stop = start + len(matrices[0])
+            chunk = self._holding(matrices, slice(start, stop))
+            if self.feature_map:
+                mapped = Mapped(self.feature_map, chunk.features)
+                chunk = replace(chunk, features=mapped, feature_map=None)
+            yield chunk
+            start = stop
 
-    def _with(self, matrices: Sequence[Matrix], rows: Rows) -> "Batch":
-        x, z, controls = matrices[0], matrices[1], matrices[2] if self.n_controls else None
-        positions = self.positions[rows] if isinstance(rows, slice) else self.rows[rows]
-        weights = None if self.weights is None else self.weights[rows]
-        return Batch(x, z, self.layout.take(rows), positions, controls, weights)
+    def _holding(self, matrices: Sequence[Matrix], rows: Selection) -> "Batch":
+        positions = self.positions[rows] if isinstance(rows, slice) else self.position_array[rows]
+        return Batch(
+            features=matrices[0],
+            factors=matrices[1],
+            layout=self.layout.take(rows),
+            positions=positions,
+            controls=None if self.controls is None else matrices[2],
+            weights=None if self.weights is None else self.weights[rows],
+            feature_map=self.feature_map,
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """One representation's rows. They can be read as often as an audit needs."""
-
-    features: Columns
-    factors: Columns
-    layout: Layout
-    ids: AnyArray | None = None
-    kept: Ints | None = None  # each row's number in the input, where some were dropped
-    n_dropped: int = 0
-    groups: Ints | None = None  # as codes
-    findings: tuple[Finding, ...] = ()  # those of the reader
-    controls: Columns | None = None
-    weights: Floats | None = None
-    noise: Noise | None = None
-
-    def __len__(self) -> int:
-        return len(self.factors)
-
-    @property
-    def columns(self) -> list[Columns]:
-        return [self.features, self.factors, *([] if self.controls is None else [self.controls])]
-
-    @property
-    def streamed(self) -> bool:
-        return any(isinstance(each.matrix, Lazy) for each in self.columns)
-
-    @cached_property
-    def whole(self) -> Batch:
-        """All the rows, in the order in which the features are stored, which a join can change."""
-        x = self.features.matrix
-        order = x.stored_order() if isinstance(x, Taken) else None
-        # In another order than their own, the others cannot be streamed.
-        z, *controls = (c.matrix if order is None else c.values for c in self.columns[1:])
-        own = controls[0] if controls else None
-        whole = Batch(x, z, self.layout, range(len(self)), own, self.weights)
-        return whole if order is None else whole.take(order)
-
-    def names(self, positions: Ints) -> AnyArray | None:
-        """From a column of text beside the factors or the features, if one names each row."""
-        named = (own for own in (self.factors, self.features) if own.row_name(0) is not None)
-        own = next(named, None)
-        return None if own is None else np.array([*map(own.row_name, positions.tolist())], object)
-
-    def number(self, position: int) -> int:
-        return int(position if self.kept is None else self.kept[position])
+def _on_host(matrix: Matrix) -> Matrix:
+    return np.asarray(matrix) if isinstance(matrix, OnDevice) else matrix

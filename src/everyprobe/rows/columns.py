@@ -66,9 +66,9 @@ class Columns:
 
     def in_memory(self) -> "Columns":
         """Rows that can be read in any order, and many times over."""
-        return (
-            replace(self, matrix=np.asarray(self.matrix)) if isinstance(self.matrix, Lazy) else self
-        )
+        if isinstance(self.matrix, Lazy):
+            return replace(self, matrix=np.asarray(self.matrix))
+        return self
 
     def without_empty_levels(self) -> "Columns":
         if not self.schema.categories:
@@ -86,13 +86,15 @@ class Columns:
         values = np.zeros((len(self), len(schema.names)), self.values.dtype, order="F")
         for at, target in targets.items():
             values[:, target] += self.values[:, at]
-        for own in schema.members.values() if schema.categories else ():
-            values[:, own] += 0 * values[:, own].sum(axis=1, keepdims=True)  # a gap in each level
+        if schema.categories:
+            for levels in schema.members.values():  # a NaN in one level becomes one in each
+                values[:, levels] += 0 * values[:, levels].sum(axis=1, keepdims=True)
         return replace(self, matrix=values, schema=schema)
 
     def check_finite(self, if_missing: str = "fill or drop such rows") -> None:
-        if found := first_unusable(self.matrix):
-            raise self.refusal(*found, if_missing)
+        if unusable := first_unusable(self.matrix):
+            row, column, value = unusable
+            raise self.refusal(row, column, value, if_missing)
 
     def refusal(self, row: int, column: int, value: float, if_missing: str) -> InputError:
         where = f"Column {self.schema.own_name(self.schema.names[column])!r} of {self.role}"

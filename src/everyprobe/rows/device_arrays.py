@@ -54,7 +54,9 @@ class OnDevice(Indirect):
                 second = other.array
             else:
                 second = xp.asarray(np.array(other, dtype=np.float64), device=self.device)
-            both = xp.concat([xp.astype(each, xp.float64) for each in (self.array, second)], axis=1)
+            both = xp.concat(
+                [xp.astype(array, xp.float64) for array in (self.array, second)], axis=1
+            )
         return OnDevice(both, np.float64, self.to_host)
 
     @classmethod

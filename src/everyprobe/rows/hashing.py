@@ -68,5 +68,5 @@ def _code(value: object) -> int | None:
 
 
 def digest(text: str) -> int:
-    found = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8).digest()
-    return int.from_bytes(found) >> 1
+    hashed = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8).digest()
+    return int.from_bytes(hashed) >> 1

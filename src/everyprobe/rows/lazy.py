@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Ints, Mask
-from everyprobe.rows.matrices import Indirect, Matrix, Rows, take
+from everyprobe.rows.matrices import Indirect, Matrix, Selection, take
 
 # Each chunk costs a few passes over every block's moments, which this many rows repay.
 CHUNK_ROWS = 32_768
@@ -22,11 +22,12 @@ class Lazy(Indirect):
     @abstractmethod
     def cut(self, start: int, stop: int) -> "Lazy": ...
 
-    def take(self, rows: Rows) -> "Lazy":
+    def take(self, rows: Selection) -> "Lazy":
         """A row at -1 is missing."""
-        return (
-            self.cut(*rows.indices(len(self))[:2]) if isinstance(rows, slice) else Taken(self, rows)
-        )
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            return self.cut(start, stop)
+        return Taken(self, rows)
 
     def seams(self) -> Ints | None:
         """The rows at which reading starts at no cost, unless all do."""
@@ -62,8 +63,8 @@ class Parts(Lazy):
         for at in range(first, int(np.searchsorted(self._starts, stop))):
             part = self.parts[at]
             shift = part.start - int(self._starts[at])
-            own = max(part.start, start + shift), min(part.stop, stop + shift)
-            parts.append(replace(part, start=own[0], stop=own[1]))
+            part_start, part_stop = max(part.start, start + shift), min(part.stop, stop + shift)
+            parts.append(replace(part, start=part_start, stop=part_stop))
         return Parts(parts, self.shape[1], self.dtype, self.source)
 
     def seams(self) -> Ints | None:
@@ -127,7 +128,7 @@ class Taken(Lazy):
 
 def chunks(*matrices: Matrix) -> Iterator[tuple[Matrix, ...]]:
     """The same rows of each. The next chunk is read meanwhile, and the last is overwritten."""
-    together = zip(*(_chunks(each) for each in matrices), strict=True)
+    together = zip(*map(_chunks, matrices), strict=True)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(lambda: next(together, None))
         while (chunk := coming.result()) is not None:

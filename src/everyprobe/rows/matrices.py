@@ -3,15 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 
-Rows = slice | Ints
+Selection = slice | Ints  # of rows
 
 # Sums of squares of larger values can overflow float64.
 LARGEST_VALUE = 1e140
@@ -26,7 +26,7 @@ class Indirect(ABC):
     source = "The matrix"  # what messages call it
 
     @abstractmethod
-    def take(self, rows: Rows) -> "Indirect":
+    def take(self, rows: Selection) -> "Indirect":
         """Some of the rows, still in this form."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ def matrix_shape(shape: tuple[int, ...], role: str) -> tuple[int, int]:
     return shape[0], math.prod(shape[1:])
 
 
-def take(matrix: Matrix, rows: Rows) -> Matrix:
+def take(matrix: Matrix, rows: Selection) -> Matrix:
     return matrix.take(rows) if isinstance(matrix, Indirect) else matrix[rows]
 
 
@@ -110,7 +110,8 @@ def _has_small_norm(values: AnyArray) -> bool:
 
 
 def _lacking(matrix: Matrix) -> Mask:
-    return np.concatenate([np.zeros(0, bool), *(np.isnan(p).any(axis=1) for p in pieces(matrix))])
+    by_piece = [np.isnan(piece).any(axis=1) for piece in pieces(matrix)]
+    return np.concatenate(by_piece or [np.zeros(0, bool)])
 
 
 def _slices(matrix: Matrix) -> Iterator[AnyArray]:
@@ -118,16 +119,55 @@ def _slices(matrix: Matrix) -> Iterator[AnyArray]:
     return (matrix[at : at + step] for at in range(0, len(matrix), step))
 
 
-class Beside(Indirect):
-    """Two matrices side by side, which are joined only as rows are asked for."""
+class SideBySide(Indirect):
+    """Two matrices, which are joined only as rows are asked for."""
 
     def __init__(self, left: Matrix, right: Matrix) -> None:
-        self._parts = left, right
+        self._left, self._right = left, right
         self.shape = len(left), left.shape[1] + right.shape[1]
         self.dtype = np.result_type(left.dtype, right.dtype)
 
-    def take(self, rows: Rows) -> "Beside":
-        return Beside(*(take(each, rows) for each in self._parts))
+    def take(self, rows: Selection) -> "SideBySide":
+        return SideBySide(take(self._left, rows), take(self._right, rows))
 
     def load(self) -> AnyArray:
-        return np.hstack([np.asarray(each) for each in self._parts])
+        return np.hstack([np.asarray(self._left), np.asarray(self._right)])
+
+
+class FeatureMap(Protocol):
+    """It turns rows of finite features into `width` other finite features."""
+
+    @property
+    def width(self) -> int: ...
+
+    def __call__(self, rows: AnyArray) -> Floats: ...
+
+
+class Mapped(Indirect):
+    """A map's features of a matrix, made as rows are asked for and never held whole."""
+
+    def __init__(self, feature_map: FeatureMap, base: Matrix) -> None:
+        self._map, self._base = feature_map, base
+        self.shape, self.dtype = (len(base), feature_map.width), np.dtype(np.float64)
+
+    def take(self, rows: Selection) -> "Mapped":
+        return Mapped(self._map, self._base[rows])
+
+    def load(self) -> Floats:
+        return self._map(np.asarray(self._base))
+
+    def surely_usable(self) -> bool:
+        return True
+
+
+class Forgotten(Indirect):
+    """The shape of rows that were not kept."""
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        self.shape, self.dtype = (n_rows, n_columns), np.dtype(np.float64)
+
+    def take(self, rows: Selection) -> Indirect:
+        raise RuntimeError("These rows were not kept.")
+
+    def load(self) -> AnyArray:
+        raise RuntimeError("These rows were not kept.")

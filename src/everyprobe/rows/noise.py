@@ -10,6 +10,8 @@ from everyprobe.core.types import Floats, Ints
 from everyprobe.rows.columns import Columns
 from everyprobe.rows.schema import Schema, positions_in
 
+_PIECE_VALUES = 2**16
+
 
 class StatedNoise(NamedTuple):
     """A factor that is not named has none."""
@@ -24,8 +26,8 @@ class StatedNoise(NamedTuple):
     def places_in(self, factors: Schema) -> tuple[list[int], list[int]]:
         """Its own columns that are among these factors, and their places there."""
         places = enumerate(positions_in(factors.names, self.names))
-        found = {at: place for at, place in places if place is not None}
-        return [*found], [*found.values()]
+        known = {column: place for column, place in places if place is not None}
+        return [*known], [*known.values()]
 
 
 class Items(NamedTuple):
@@ -47,9 +49,10 @@ class Noise:
 
     @classmethod
     def constant(cls, given: StatedNoise, factors: Schema, mass: float = 1) -> "Noise":
-        (known, own), n = given.places_in(factors), len(factors.names)
+        columns, places = given.places_in(factors)
+        n = len(factors.names)
         total = np.zeros((n, n))
-        total[np.ix_(own, own)] = given.values[np.ix_(known, known)] * mass
+        total[np.ix_(places, places)] = given.values[np.ix_(columns, columns)] * mass
         return cls(total, np.full(n, float(mass)))
 
     @classmethod
@@ -58,92 +61,105 @@ class Noise:
         weights = np.ones(len(factors)) if weights is None else weights
         if not given.by_cell:
             return cls.constant(given, factors.schema, weights.sum())
-        (known, own), n = given.places_in(factors.schema), len(factors.schema.names)
+        columns, places = given.places_in(factors.schema)
+        n = len(factors.schema.names)
         total, masses = np.zeros((n, n)), np.full(n, weights.sum())
-        masses[own] = 0
-        for start in range(0, len(factors), step := 2**16 // n + 1):
+        masses[places] = 0
+        step = _PIECE_VALUES // n + 1
+        for start in range(0, len(factors), step):
             rows = slice(start, start + step)
-            cells = (given.values[rows][:, known] + 0 * factors.values[rows][:, own]).astype(float)
-            cells[lacking := np.isnan(cells)] = 0
-            total[own, own] += weights[rows] @ cells
-            masses[own] += weights[rows] @ ~lacking
+            variances = given.values[rows][:, columns].astype(float)
+            known = np.isfinite(variances) & np.isfinite(factors.values[rows][:, places])
+            total[places, places] += weights[rows] @ np.where(known, variances, 0)
+            masses[places] += weights[rows] @ known
         return cls(total, masses)
 
     @classmethod
     def of_repeats(cls, codes: Ints, factors: Columns, weights: Floats | None) -> "Noise":
-        z, n = np.asarray(factors.values, np.float64), len(factors.schema.names)
-        weights = np.ones(len(z)) if weights is None else weights
-        z, codes, weights = z[weights > 0], codes[weights > 0], weights[weights > 0]
-        if np.isnan(z).any():
-            return cls(*_within_items_with_gaps(codes, z), estimated=True)
-        rows = Items(codes, np.column_stack([weights, weights**2]), z)
-        return cls(np.zeros((n, n)), np.zeros(n), (rows,), True).compact()
+        """The covariance within items. Each row starts as an item of its own."""
+        weights = np.ones(len(factors)) if weights is None else weights
+        counted = weights > 0
+        labels = np.asarray(factors.values, np.float64)[counted]
+        codes, weights, n = codes[counted], weights[counted], labels.shape[1]
+        if np.isnan(labels).any():
+            return cls(_within_items_with_gaps(codes, labels), np.ones(n), estimated=True)
+        rows = Items(codes, np.column_stack([weights, weights**2]), labels)
+        return cls(np.zeros((n, n)), np.zeros(n), (rows,), estimated=True).compact()
 
     def __add__(self, other: "Noise") -> "Noise":
-        sums = self.total + other.total, self.masses + other.masses, self.items + other.items
-        both = Noise(*sums, self.estimated)
-        sizes = [len(each.codes) for each in both.items]
+        both = Noise(
+            total=self.total + other.total,
+            masses=self.masses + other.masses,
+            items=self.items + other.items,
+            estimated=self.estimated,
+        )
+        # Compacting only when the items have doubled keeps the cost of many batches linear.
+        sizes = [len(items.codes) for items in both.items]
         return both.compact() if sizes and sum(sizes) > 2 * sizes[0] else both
 
     def compact(self) -> "Noise":
         """With each item once. What lay between its parts joins the products within it."""
         if not self.items:
             return self
-        codes, masses, means = (np.concatenate(each) for each in zip(*self.items, strict=True))
+        codes, masses, means = map(np.concatenate, zip(*self.items, strict=True))
         codes, first, item = np.unique(codes, return_index=True, return_inverse=True)
-        sums, shifts = _summing(item), means - means[first][item]
-        together = sums @ masses
-        centres = sums @ (shifts * masses[:, :1]) / together[:, :1]
-        shifts = (shifts - centres[item]) * masses[:, :1] ** 0.5
-        merged = Items(codes, together, means[first] + centres)
-        return replace(self, total=self.total + shifts.T @ shifts, items=(merged,))
+        summing, shifts = _summing(item), means - means[first][item]
+        item_masses = summing @ masses
+        centres = summing @ (shifts * masses[:, :1]) / item_masses[:, :1]
+        deviations = (shifts - centres[item]) * masses[:, :1] ** 0.5
+        merged = Items(codes, item_masses, means[first] + centres)
+        return replace(self, total=self.total + deviations.T @ deviations, items=(merged,))
 
     def mapped(self, mapping: Any) -> "Noise":
         """That of the factors times a sparse matrix of zeros and ones."""
-        items = tuple(each._replace(means=each.means @ mapping) for each in self.items)
-        masses = self.masses @ mapping / np.maximum(mapping.sum(axis=0), 1)
-        return Noise(mapping.T @ (mapping.T @ self.total).T, masses, items, self.estimated)
+        return Noise(
+            total=mapping.T @ (mapping.T @ self.total).T,
+            masses=self.masses @ mapping / np.maximum(mapping.sum(axis=0), 1),
+            items=tuple(items._replace(means=items.means @ mapping) for items in self.items),
+            estimated=self.estimated,
+        )
 
     @property
     def covariance(self) -> Floats:
         if not self.items:
             roots = np.sqrt(np.where(self.masses > 0, self.masses, 1))
             return np.asarray(self.total / roots / roots[:, None])
-        own = self.compact()
-        masses, squares = own.items[0].masses.T
-        return own.total / _checked(np.sum(masses - squares / masses), masses.sum())
+        merged = self.compact()
+        masses, squares = merged.items[0].masses.T
+        freedom = float(np.sum(masses - squares / masses))  # each item's mean uses up a row
+        _check_repeated(freedom, masses.sum())
+        return merged.total / freedom
 
 
-def _within_items_with_gaps(codes: Ints, z: Floats) -> tuple[Floats, Floats]:
+def _within_items_with_gaps(codes: Ints, labels: Floats) -> Floats:
     """Each pair's products, over what noise of covariance 1 would give for the same gaps."""
     item = np.unique(codes, return_inverse=True)[1]
-    sums, seen = _summing(item), 1.0 * ~np.isnan(z)
-    shares = 1 / np.maximum(sums @ seen, 1)
-    deviations = np.nan_to_num(z - (sums @ np.nan_to_num(z) * shares)[item])
-    part = (seen * shares[item]).T @ seen
-    overlaps = [
-        shares[:, at] @ ((sums @ (seen * own[:, None])) ** 2 * shares)
-        for at, own in enumerate(seen.T)
+    summing, seen = _summing(item), 1.0 * ~np.isnan(labels)
+    shares = 1 / np.maximum(summing @ seen, 1)  # of a row in its item's mean
+    deviations = np.nan_to_num(labels - (summing @ np.nan_to_num(labels) * shares)[item])
+    with_one_mean = (seen * shares[item]).T @ seen
+    with_both_means = [
+        shares[:, at] @ ((summing @ (seen * has_factor[:, None])) ** 2 * shares)
+        for at, has_factor in enumerate(seen.T)
     ]
-    freedom = seen.T @ seen - part - part.T + overlaps
-    _checked(freedom.diagonal().min(), len(z))
-    values, vectors = np.linalg.eigh(
-        deviations.T @ deviations / np.where(freedom > 0.1, freedom, np.inf)
-    )
-    return vectors * np.maximum(values, 0) @ vectors.T, np.ones(z.shape[1])
+    freedom = seen.T @ seen - with_one_mean - with_one_mean.T + with_both_means
+    _check_repeated(freedom.diagonal().min(), len(labels))
+    pairwise = deviations.T @ deviations / np.where(freedom > 0.1, freedom, np.inf)
+    values, vectors = np.linalg.eigh(pairwise)
+    return np.asarray(vectors * np.maximum(values, 0) @ vectors.T)
 
 
 def _summing(item: Ints) -> Any:
+    """A sparse matrix that adds up the rows of each item."""
     from scipy.sparse import csr_array  # slow to import
 
     shape = item.max(initial=-1) + 1, len(item)
     return csr_array((np.ones(len(item)), (item, np.arange(len(item)))), shape)
 
 
-def _checked(freedom: float, mass: float) -> float:
+def _check_repeated(freedom: float, mass: float) -> None:
     if not freedom > 1e-12 * mass:
         raise InputError(
             "No item has each factor measured twice, so the repeats show no noise; give the rows "
             "of one item the same label."
         )
-    return float(freedom)

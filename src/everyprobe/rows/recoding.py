@@ -44,13 +44,14 @@ def with_missing(columns: Columns, codes: Sequence[float]) -> Columns:
         return replace(columns, matrix=Sparse(array, matrix.source))
     plain = np.array([name not in schema.categories for name in schema.names])
     columns = replace(columns, matrix=_changed(matrix, partial(_blanked, codes, plain)))
-    named = {f"{column}={code:.15g}" for column in {*schema.categories.values()} for code in codes}
-    if not (coded := [at for at, name in enumerate(schema.names) if name in named]):
+    categories = set(schema.categories.values())
+    code_levels = {f"{column}={code:.15g}" for column in categories for code in codes}
+    coded = [at for at, name in enumerate(schema.names) if name in code_levels]
+    if not coded:
         return columns
     kept = [at for at in range(len(plain)) if at not in coded]
-    values = np.where(
-        columns.values[:, coded].any(axis=1, keepdims=True), np.nan, columns.values[:, kept]
-    )
+    is_missing = columns.values[:, coded].any(axis=1, keepdims=True)
+    values = np.where(is_missing, np.nan, columns.values[:, kept])
     return replace(columns, matrix=values, schema=schema.select(kept))
 
 
@@ -81,8 +82,6 @@ def _unpacked(role: str, values: AnyArray) -> AnyArray:
     if not ((whole == whole.round()) & (whole >= -128) & (whole <= 255)).all():
         raise InputError(f"The values in {role} are not bytes, so they hold no packed bits.")
     bits = np.unpackbits(whole.astype(np.int16).astype(np.uint8), axis=1)
-    return (
-        bits
-        if values.dtype.kind != "f"
-        else np.where(lacking.repeat(8, 1), np.float16("nan"), bits)
-    )
+    if values.dtype.kind != "f":
+        return bits
+    return np.where(lacking.repeat(8, axis=1), np.float16("nan"), bits)

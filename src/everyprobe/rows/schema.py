@@ -55,7 +55,7 @@ class Schema:
     ) -> dict[int, int] | None:
         """The other's position for each of these columns, or None where none needs to move."""
         by_name = self.named and other.named
-        counts = [len(each.members if by_name else each.names) for each in (self, other)]
+        counts = [len(schema.members if by_name else schema.names) for schema in (self, other)]
         if counts[0] != counts[1]:
             raise InputError(
                 f"Found {counted(counts[0], 'column')} in {role} where {counts[1]:,} came "
@@ -63,13 +63,13 @@ class Schema:
             )
         if self.names == other.names or not by_name:
             return None
-        found = positions_in(other.names, self.names)
+        places = positions_in(other.names, self.names)
         for at, name in enumerate(self.names):
-            if found[at] is None and name in self.categories and occurs(at):
+            if places[at] is None and name in self.categories and occurs(at):
                 raise InputError(
                     f"Level {name!r} of {role} did not occur before; leave its rows out."
                 )
-        targets = {at: target for at, target in enumerate(found) if target is not None}
+        targets = {at: target for at, target in enumerate(places) if target is not None}
         present = {other.own_name(other.names[target]) for target in targets.values()}
         if absent := [name for name in other.members if name not in present]:
             raise InputError(

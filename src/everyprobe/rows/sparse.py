@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.rows.matrices import LARGEST_VALUE, Indirect, Rows
+from everyprobe.rows.matrices import LARGEST_VALUE, Indirect, Selection
 
 
 class Sparse(Indirect):
@@ -20,9 +20,9 @@ class Sparse(Indirect):
     def stacked(cls, parts: Sequence["Sparse"]) -> "Sparse":
         from scipy.sparse import vstack
 
-        return cls(vstack([each.array for each in parts]), parts[0].source)
+        return cls(vstack([part.array for part in parts]), parts[0].source)
 
-    def take(self, rows: Rows) -> "Sparse":
+    def take(self, rows: Selection) -> "Sparse":
         return Sparse(self.array[rows], self.source)
 
     def select(self, columns: list[int]) -> "Sparse":

@@ -28,7 +28,8 @@ def as_pairs(cv: Any) -> Iterable[Any] | None:
 
 
 def split_by(cv: Any, n_rows: int, factors: Columns | None, groups: AnyArray | None) -> Ints:
-    name, classes = type(cv).__name__, None if factors is None else _classes(factors)
+    name = type(cv).__name__
+    classes = None if factors is None else _classes(factors)
     try:
         return folds_of(cv.split(np.empty((n_rows, 0)), classes, groups), n_rows, name)
     except InputError:
@@ -41,11 +42,11 @@ def split_by(cv: Any, n_rows: int, factors: Columns | None, groups: AnyArray | N
 
 
 def folds_of(pairs: Iterable[Any], n_rows: int, name: str = "cv") -> Ints:
-    every, folds = np.arange(n_rows), np.full(n_rows, -1)
+    all_rows, folds = np.arange(n_rows), np.full(n_rows, -1)
     for fold, pair in enumerate(pairs):
         check_fold_count(fold + 1)
         try:
-            train, test = (every[np.asarray(each)] for each in pair)
+            train, test = (all_rows[np.asarray(rows)] for rows in pair)
         except (IndexError, TypeError, ValueError):
             raise InputError(
                 f"Split {fold} of {name} is not two lists of rows from 0 to {n_rows - 1:,}; give "
@@ -54,7 +55,7 @@ def folds_of(pairs: Iterable[Any], n_rows: int, name: str = "cv") -> Ints:
         if (folds[test] >= 0).any() or len(np.unique(test)) < len(test):
             raise InputError(f"The test sets of {name} overlap. {_WHY}; {_REMEDY}.")
         folds[test] = fold
-        if not np.array_equal(np.sort(train), every[folds != fold]):
+        if not np.array_equal(np.sort(train), all_rows[folds != fold]):
             raise InputError(
                 f"Split {fold} of {name} does not train on exactly the rows outside its test "
                 f"set. {_WHY}; {_REMEDY}."
@@ -69,8 +70,9 @@ def folds_of(pairs: Iterable[Any], n_rows: int, name: str = "cv") -> Ints:
 def _classes(factors: Columns) -> AnyArray:
     """What a stratified splitter balances: the categories, or else the factors as they are."""
     values, schema = factors.values, factors.schema
-    if own := [schema.members[name] for name in dict.fromkeys(schema.categories.values())]:
-        codes = np.column_stack([values[:, levels].argmax(axis=1) for levels in own])
+    categories = [schema.members[name] for name in dict.fromkeys(schema.categories.values())]
+    if categories:
+        codes = np.column_stack([values[:, levels].argmax(axis=1) for levels in categories])
         return np.unique(codes, axis=0, return_inverse=True)[1].ravel()
     if values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         return np.asarray(values.argmax(axis=1))

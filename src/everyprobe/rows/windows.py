@@ -66,6 +66,6 @@ def pooled_names(names: Sequence[str], statistics: Sequence[str]) -> tuple[str, 
 
 def _chosen(statistics: Sequence[str]) -> list[str]:
     chosen = [statistics] if isinstance(statistics, str) else list(statistics)
-    for each in chosen or [""]:
-        check_choice("A statistic", each, tuple(STATISTICS))
+    for statistic in chosen or [""]:
+        check_choice("A statistic", statistic, tuple(STATISTICS))
     return list(dict.fromkeys(chosen))

@@ -1,1 +1,1 @@
-"""Runs an audit: the pass over the rows, its checkpoints and its cluster."""
+"""Runs an audit: its preparation, the pass with its checkpoints and its cluster, and `finish`."""

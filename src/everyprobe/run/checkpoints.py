@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,8 +14,9 @@ from weakref import WeakKeyDictionary
 from everyprobe._version import __version__
 from everyprobe.core.errors import InputError
 from everyprobe.io.paths import check_folder
-from everyprobe.io.saved import container, records
+from everyprobe.io.saved import container
 from everyprobe.rows import Batch, Lazy
+from everyprobe.run.saved_state import pack_state, unpack_state
 from everyprobe.run.state import State
 
 LEAST_SECONDS = 10.0  # between two saves
@@ -40,30 +42,36 @@ class Checkpoints:
 
     def resume(self, whole: Batch, empty: State) -> State | None:
         self._earlier.update(self._folder.glob(f"{_inputs(whole)}-*.safetensors"))
-        if not (self._earlier and (path := self._path(whole, empty)).exists()):
+        if not self._earlier or not self._path(whole, empty).exists():
             return None
+        path = self._path(whole, empty)
         self._in_use.add(path)
         try:
             with container.reading(path) as (header, arrays):
-                state = records.unpack_state(header, arrays)
+                state = unpack_state(header, arrays)
         except InputError:
             _notes.warning("The checkpoint %s is damaged, so its rows are read again.", path)
             return None
         _notes.warning(
             "Resuming from %s, after %s rows.", path, f"{state.n_rows:,} of {len(whole):,}"
         )
-        state.features, state.factors = empty.features, empty.factors  # names are not in the key
-        state.controls = empty.controls
-        return state
+        return replace(
+            state,
+            features=empty.features,  # names are not in the key
+            factors=empty.factors,
+            controls=empty.controls,
+            sample=state.sample if empty.sample else None,
+        )
 
     def offer(self, whole: Batch, state: State) -> None:
         """Save it, if enough work would otherwise be at stake."""
         finishing = state.n_rows == len(whole) and self.in_use
-        if (start := time.monotonic()) < self._due and not finishing:
+        start = time.monotonic()
+        if start < self._due and not finishing:
             return
         try:
             self._folder.mkdir(exist_ok=True)
-            container.write(self._path(whole, state), "pass", *records.pack_state(state))
+            container.write(self._path(whole, state), "pass", *pack_state(state))
         except OSError as error:
             _notes.warning("No checkpoint is kept (%s); name another folder for them.", error)
             self._due = float("inf")
@@ -73,7 +81,8 @@ class Checkpoints:
         self._due = now + max(LEAST_SECONDS, _TIMES_A_SAVE * (now - start))
 
     def clear(self) -> None:
-        for path in (done := self._in_use | self._earlier):
+        done = self._in_use | self._earlier
+        for path in done:
             path.unlink(missing_ok=True)
         if done:
             with suppress(OSError):  # it holds something else
@@ -89,8 +98,10 @@ class Checkpoints:
 
 
 def _inputs(whole: Batch) -> str:
-    names = (each.source for each in whole.matrices if isinstance(each, Lazy))
-    return hashlib.blake2b(repr([*map(os.path.abspath, names)]).encode(), digest_size=4).hexdigest()
+    """A short name for the files or, if the rows are in memory, for the first of them."""
+    files = [matrix.source for matrix in whole.matrices if isinstance(matrix, Lazy)]
+    known_by = [*map(os.path.abspath, files)] or [matrix[:1].tolist() for matrix in whole.matrices]
+    return hashlib.blake2b(repr(known_by).encode(), digest_size=4).hexdigest()
 
 
 @contextmanager
@@ -99,5 +110,6 @@ def checkpointing(folder: Any) -> Iterator[Any]:
     if folder is None or isinstance(folder, Checkpoints):
         yield folder
     else:
-        yield (checkpoints := Checkpoints(Path(folder)))
+        checkpoints = Checkpoints(Path(folder))
+        yield checkpoints
         checkpoints.clear()

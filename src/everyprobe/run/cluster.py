@@ -1,8 +1,9 @@
 """A pass on Dask. Each task makes a state of its own rows, and the states are merged as a tree."""
 
 import math
-from collections import deque
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from dask import delayed
 
 from everyprobe.checks.row_sample import RowSample
-from everyprobe.core.types import Ints
+from everyprobe.core.types import Floats, Ints
 from everyprobe.io.sources.foreign_arrays import DaskRows
-from everyprobe.rows import Batch, Matrix
+from everyprobe.moments import Form
+from everyprobe.rows import Batch, Layout, Matrix
 from everyprobe.rows.lazy import CHUNK_ROWS, Lazy
 from everyprobe.run.connection import completed, count_threads
 from everyprobe.run.state import State
@@ -42,7 +44,8 @@ def spread(
             futures = client.compute([*counts, *roots])
             n_rows = done.n_rows
             for future in completed(client, futures[: len(counts)]):
-                progress(n_rows := n_rows + future.result(), len(whole))
+                n_rows += future.result()
+                progress(n_rows, len(whole))
             for _ in completed(client, futures[len(counts) :]):
                 pass
             states = client.gather(futures[len(counts) :])
@@ -66,16 +69,36 @@ def _spans(features: Lazy, start: int, threads: int) -> list[tuple[int, int]]:
 
 
 def _task(batch: Batch, like: State, n_rows: int) -> Any:
-    given = [each.array if isinstance(each, DaskRows) else each for each in batch.matrices]
-    size = len(like.sample.table) if like.sample else 0
-    rest = batch.layout, batch.positions, batch.weights, like.form, size, n_rows
-    return delayed(_state)(delayed(rest, traverse=False), *given)
+    """Dask must see its own arrays, to compute them, and must not search the rest."""
+    matrices = [one.array if isinstance(one, DaskRows) else one for one in batch.matrices]
+    job = partial(
+        _state,
+        layout=batch.layout,
+        positions=batch.positions,
+        weights=batch.weights,
+        form=like.form,
+        sample_size=len(like.sample.table) if like.sample else 0,
+        n_rows=n_rows,
+    )
+    return delayed(operator.call)(delayed(job, traverse=False), *matrices)
 
 
-def _state(rest: Any, features: Matrix, factors: Matrix, controls: Matrix | None = None) -> State:
-    layout, positions, weights, form, size, n_rows = rest
-    state = State(form, sample=RowSample.empty(size, n_rows))
-    return deque(state.fed(Batch(features, factors, layout, positions, controls, weights)), 1)[0]
+def _state(
+    features: Matrix,
+    factors: Matrix,
+    controls: Matrix | None = None,
+    *,
+    layout: Layout,
+    positions: range | Ints,
+    weights: Floats | None,
+    form: Form,
+    sample_size: int,
+    n_rows: int,
+) -> State:
+    state = State(form, sample=RowSample.empty(sample_size, n_rows))
+    for _ in state.fed(Batch(features, factors, layout, positions, controls, weights)):
+        pass
+    return state
 
 
 def _count(state: State) -> int:

@@ -120,7 +120,7 @@ def _check_workers(client: Any, address: str) -> None:
 
         return import_module("everyprobe").__version__ if util.find_spec("everyprobe") else None
 
-    releases = {f"The worker {at}": own for at, own in client.run(release_there).items()}
+    releases = {f"The worker {at}": there for at, there in client.run(release_there).items()}
     releases["The scheduler"] = client.run_on_scheduler(release_there)  # it unpacks the tasks
     for where, release in releases.items():
         if release != __version__:

@@ -1,119 +1,88 @@
-"""From the running state to the result and its warnings. Every way in ends here."""
+"""From rows and a plan to an outcome with its warnings. Every way in ends here."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from everyprobe.checks.noise import checked_noise, left_by_controls
 from everyprobe.checks.outliers import dominant_rows
-from everyprobe.core.errors import Finding, InputError, first_of_each
-from everyprobe.core.limits import MAX_QR_COLUMNS
+from everyprobe.core.errors import first_of_each
 from everyprobe.core.options import Settings
-from everyprobe.moments import Moments, pool
-from everyprobe.probes import gaps
-from everyprobe.probes.nonlinear.rbf import solve_rbf
-from everyprobe.probes.ridge.cross_validation import Solution, solve
-from everyprobe.probes.ridge.precision import fell_back, single_precision_error
-from everyprobe.rows import OnDevice, Source
-from everyprobe.rows.matrices import incomplete
-from everyprobe.run.row_checks import Checks
+from everyprobe.core.threads import workers
+from everyprobe.core.types import Floats
+from everyprobe.moments import pool
+from everyprobe.probes.choice import linear_probe, nonlinear_probe
+from everyprobe.probes.interface import Fitted
+from everyprobe.probes.ridge.probe import LinearFit, RidgeFit
+from everyprobe.rows import FoldPlan, Rows
+from everyprobe.run.row_checks import RowChecks
 from everyprobe.run.runner import Runner
 from everyprobe.run.state import State
-from everyprobe.scores.predictions import ScoredRows
-from everyprobe.scores.summary import Scores
+from everyprobe.scores.leak_limit import Limit, upper_limit
+from everyprobe.scores.outcome import Outcome, ScoredProbe
 
-_WANTED_ROUNDING = 1e-10  # in R²
+_WITH_GAPS = Limit(None, "The labels have gaps; audit one factor at a time, or complete rows.")
+_WITHOUT_LABELS = Limit(None, "There are no labels.")
 
 
 def finish(
-    rows: Sequence[Source] | Sequence[State],
+    train: Rows,
+    test: Rows | None,
+    plan: FoldPlan,
     settings: Settings,
-    inputs: Mapping[str, str],
     runner: Runner,
-) -> tuple[Scores, ScoredRows | None]:
-    """Audit the training rows, on any test rows that follow them.
+    labelled: bool = True,
+) -> Outcome:
+    """Fit the probes of one representation, score them, and check the rows.
 
-    Sources can be read again, for another arithmetic, a kernel or the rows' own errors. States
-    alone cannot, so they get a warning where that would have been needed.
+    The linear probe always runs, since the checks rest on it. Rows that cannot be read again get a
+    warning where another pass would have been needed. Unless the rows are `labelled`, their factors
+    are another embedding, and the work that only serves questions about labels is left out.
     """
-    sources = [each for each in rows if isinstance(each, Source)]
-    states = [each for each in rows if isinstance(each, State)]
-    if settings.missing == "available" and any(incomplete(s.factors.matrix).any() for s in sources):
-        states, solution, findings, checked = _solve_gaps(sources, settings, runner)
-    else:
-        solved, checked = solve_sources(sources, settings, runner) if sources else None, sources
-        states, solution, findings = solved or (states, _solve(states, settings), [])
-    train, checks = states[0], Checks(states, checked)
-    solution, noise = _completed(solution, train, checks), states[-1].noise or train.noise
-    n_dropped = sum(each.n_dropped for each in states)
-    scores = Scores(
-        solution, train.features, train.factors, settings.as_linear(), inputs, n_dropped
+    sets = [train] if test is None else [train, test]
+    scored = sets[-1]
+    has_gaps = any(rows.has_gaps for rows in sets)
+    linear = linear_probe(settings, has_gaps).fit(train, plan, runner, test)
+    states = [runner.state(rows) for rows in sets]
+    checks = RowChecks(sets, states)
+    outcome = Outcome(
+        settings=settings.as_linear(),
+        plan=plan,
+        features=states[0].features,
+        factors=states[0].factors,
+        controls=states[0].controls,
+        probe=_score(linear, scored, plan, checks.rounding),
+        linear=None,
+        diagnostics=linear.diagnostics,
+        limit=_limit(linear, states[-1], plan, settings) if labelled else _WITHOUT_LABELS,
+        n_dropped=sum(state.n_dropped for state in states),
+        fingerprint=states[-1].fingerprint,
     )
-    scores = replace(scores, _controls=train.controls)
-    findings += checks.findings(scores)
-    held, remote = None, bool(sources) and runner.is_remote(sources[-1])
-    if sources:
-        held = ScoredRows(sources[0], sources[-1], on_cluster=remote and bool(runner.client))
-        findings += () if remote else dominant_rows(scores, held)
-    if settings.probe == "rbf":
-        # What is amiss with the rows and the features stays as the linear probe found it.
-        kernel = _completed(solve_rbf(settings, *(each.whole for each in sources)), train, checks)
-        kernel = replace(kernel, diagnostics=solution.diagnostics, limit=solution.limit)
-        scores = replace(scores, _solution=kernel, _linear=solution, settings=settings)
-    scores = replace(
-        scores, _row_findings=first_of_each(findings), _fingerprint=states[-1].fingerprint
-    )
-    if noise:
-        scores = replace(scores, _noise=checked_noise(noise.covariance, scores, noise.estimated))
-    return scores, held
+    findings = [*linear.findings, *checks.findings(outcome)]
+    if labelled and scored.rereadable and not runner.is_remote(scored):
+        findings += dominant_rows(outcome, scored)
+
+    if probe := nonlinear_probe(settings):
+        fitted = probe.fit(train, plan, runner, test)
+        fitted = replace(fitted, of_controls=fitted.of_controls or linear.of_controls)
+        nonlinear = _score(fitted, scored, plan, checks.rounding)
+        outcome = replace(outcome, settings=settings, probe=nonlinear, linear=outcome.probe)
+    if noise := states[-1].noise or states[0].noise:
+        outcome = replace(outcome, noise=checked_noise(noise, outcome.residuals, outcome.factors))
+    return replace(outcome, row_findings=first_of_each(findings))
 
 
-def solve_sources(
-    sources: Sequence[Source], settings: Settings, runner: Runner, beyond: Moments | None = None
-) -> tuple[list[State], Solution, list[Finding]]:
-    """Accumulate in float32 if that is asked for, and redo in float64 or by QR if need be."""
-    x, findings = sources[0].features.matrix, list[Finding]()
-    if settings.precision == "fast" and not isinstance(x, OnDevice):
-        solution = _solve(states := runner.states(sources, "single"), settings, beyond)
-        error = single_precision_error(pool([*states[0].moments.values()]), solution, settings)
-        if not (findings := list(fell_back(error))):
-            found = replace(solution.diagnostics, rounding=error)
-            return states, replace(solution, diagnostics=found), []
-    solution = _solve(states := runner.states(sources, "smallest"), settings, beyond)
-    found = solution.diagnostics
-    # In single precision, a direction that the moments lose is the rounding of the values.
-    fine_grained = x.dtype.itemsize > 4 or x.dtype.kind != "f"
-    lost = found.dropped_directions or (found.unsearched_directions and fine_grained)
-    doubtful = lost or not found.well_conditioned or found.rounding > _WANTED_ROUNDING
-    if doubtful and sum(solution.probe.weights.shape) <= MAX_QR_COLUMNS:
-        solution, lost = _solve(states := runner.states(sources, "qr"), settings, beyond), False
-    found = replace(solution.diagnostics, resolved=not lost)
-    return states, replace(solution, diagnostics=found), findings
+def _score(fitted: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats) -> ScoredProbe:
+    held_out = None
+    if plan.in_sample:
+        held_out = fitted.residuals(rows) if fitted.fold_models else None
+        fitted = fitted.without_folds()
+    residuals = left_by_controls(fitted.residuals(rows), rows.factors.schema)
+    return ScoredProbe(fitted.plain(), replace(residuals, rounding=rounding), held_out)
 
 
-def _solve(states: Sequence[State], settings: Settings, beyond: Moments | None = None) -> Solution:
-    if not all(each.moments for each in states):
-        raise InputError("Every weight is 0, so no row counts; give some rows a larger one.")
-    test = states[1].moments if len(states) > 1 else None
-    return solve(settings.as_linear(), states[0].moments, test, beyond, with_limit=beyond is None)
-
-
-def _solve_gaps(
-    sources: Sequence[Source], settings: Settings, runner: Runner
-) -> tuple[list[State], Solution, list[Finding], list[Source]]:
-    """The one pass, and the checks, see stand-ins for the missing labels. EM then goes on."""
-    findings, filled = list[Finding](), []
-    for each in sources:
-        z = each.factors
-        findings += gaps.check_overlap(z.values, each.weights, z.schema.names)
-        filled.append(replace(each, factors=replace(z, matrix=gaps.stand_ins(z.values))))
-    states = runner.states(filled, "smallest")
-    fixed = replace(settings, cv=None, test_set=True, ridge=1.0)
-    moments = [each.moments for each in states]
-    rough = solve(fixed, moments[0])
-    rows = [each.whole for each in sources]
-    return states, gaps.solve_with_gaps(settings, rows, moments, rough), findings, filled
-
-
-def _completed(solution: Solution, train: State, checks: Checks) -> Solution:
-    residuals = left_by_controls(solution.residuals, train.factors)
-    return replace(solution, residuals=replace(residuals, rounding=checks.rounding))
+def _limit(linear: LinearFit, scored: State, plan: FoldPlan, settings: Settings) -> Limit:
+    if not isinstance(linear, RidgeFit):
+        return _WITH_GAPS
+    blocks = [scored.moments[block] for block in sorted(scored.moments)]
+    with workers(len(linear.whole.mean)) as executor:
+        whole = pool(blocks) if plan.on_test_set else linear.whole
+        return upper_limit(whole, blocks, settings.standardize, executor.map)

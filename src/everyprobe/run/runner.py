@@ -1,8 +1,8 @@
-"""A pass over a source: in memory, streamed or on a cluster. Each ends in the same `State`."""
+"""A pass over the rows: in memory, streamed or on a cluster. Each ends in the same `State`."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from everyprobe.checks.row_sample import HASHED_ROWS, RowSample
@@ -10,8 +10,9 @@ from everyprobe.core.options import Execution
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.foreign_arrays import DaskRows
 from everyprobe.io.sources.reader import notes
-from everyprobe.moments import Form
-from everyprobe.rows import DROP_REMEDY, Lazy, Source
+from everyprobe.moments import BlockMoments, Form
+from everyprobe.rows import DROP_REMEDY, Batch, Columns, Lazy, Rows, Schema
+from everyprobe.rows.matrices import FeatureMap
 from everyprobe.run.checkpoints import Checkpoints, checkpointing
 from everyprobe.run.state import State, UnusableValue
 
@@ -19,80 +20,116 @@ GAP_REMEDY = f'{DROP_REMEDY}, or keep their other factors with missing="availabl
 _MOST_SAMPLES = 16  # a bound on the training rows that are hashed beside a small test set
 
 
-@dataclass(frozen=True)
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
 class Runner:
+    """It keeps the latest state of each set of rows, so take a `fresh` one for each audit."""
+
     client: Any = None  # of dask.distributed
     checkpoints: Checkpoints | None = None
-    progress: Callable[[int, int], None] = lambda done, total: None  # in rows
+    progress: Callable[[int, int], None] = no_progress  # in rows
+    _sets: tuple[Rows, ...] = ()
+    _known: Mapping[Rows, State] = field(default_factory=dict)
+    _latest: dict[Rows, State] = field(default_factory=dict)
 
-    def states(self, sources: Sequence[Source], form: Form) -> list[State]:
-        streamed, found = any(each.streamed for each in sources), []
-        for source in sources:
-            size = int(HASHED_ROWS * min(len(source) / min(map(len, sources)), _MOST_SAMPLES))
-            sample = RowSample.empty(size, len(source)) if streamed else None
-            schemas = source.features.schema, source.factors.schema
-            state = State(form, *schemas, sample)
-            state.controls = source.controls.schema if source.controls else state.controls
-            state.check_room(len(source), len(source.layout.blocks))
-            try:
-                found.append(self._run(source, state))
-            except UnusableValue as error:
-                role, row, column, value = error.args
-                remedy = GAP_REMEDY if role == 1 else DROP_REMEDY
-                raise source.columns[role].refusal(row, column, value, remedy) from None
-            found[-1].n_dropped, found[-1].findings = source.n_dropped, source.findings
-            found[-1].noise = source.noise
-        return found
+    def fresh(self, *sets: Rows, known: Mapping[Rows, State] | None = None) -> "Runner":
+        """One for the training rows and any test rows of an audit.
 
-    def is_remote(self, source: Source) -> bool:
-        x = source.features.matrix
-        return isinstance(x, DaskRows) or (self.client is not None and isinstance(x, Lazy))
+        The `known` states serve whichever form is asked for, and their rows are never read.
+        """
+        return replace(self, _sets=sets, _known=known or {}, _latest={})
 
-    def _run(self, source: Source, state: State) -> State:
-        whole = source.whole
-        if not source.streamed:
-            state.update(whole)
-            return state
-        done = (self.checkpoints and self.checkpoints.resume(whole, state)) or state
-        self.progress(done.n_rows, len(whole))
-        with closing(self._steps(source, done)) as steps:
-            for done in steps:
-                self.progress(done.n_rows, len(whole))
+    def state(self, rows: Rows) -> State:
+        """That of the last pass over these rows."""
+        return self._known.get(rows) or self._latest[rows]
+
+    def moments(self, rows: Rows, form: Form) -> BlockMoments:
+        latest = self._latest.get(rows)
+        if rows not in self._known and (latest is None or latest.form != form):
+            self._latest[rows] = self._first_pass(rows, form)
+        return self.state(rows).moments
+
+    def mapped_moments(self, rows: Rows, feature_map: FeatureMap) -> BlockMoments:
+        """Such a pass is long even for rows in memory, so it always goes chunk by chunk."""
+        features = Schema(tuple(map(str, range(feature_map.width))), named=False)
+        empty = replace(State.of(rows, "smallest"), features=features)
+        batch = replace(rows.batch, feature_map=feature_map)
+        return self._in_steps(batch, empty, remote=False).moments
+
+    def is_remote(self, rows: Rows) -> bool:
+        features = rows.representation.matrix
+        on_cluster = self.client is not None and isinstance(features, Lazy)
+        return on_cluster or isinstance(features, DaskRows)
+
+    def _first_pass(self, rows: Rows, form: Form) -> State:
+        state = replace(State.of(rows, form), sample=self._empty_sample(rows))
+        state.check_room(len(rows), len(rows.layout.blocks))
+        noise, batch = rows.noise, rows.filled.batch
+        try:
+            if batch.streamed:
+                state = self._in_steps(batch, state, self.is_remote(rows))
+            else:
+                state.update(batch)
+        except UnusableValue as error:
+            place, row, column, value = error.args
+            name, part = list(rows.parts.items())[place]
+            remedy = GAP_REMEDY if name == "factors" else DROP_REMEDY
+            raise part.refusal(row, column, value, remedy) from None
+        return replace(state, n_dropped=rows.n_dropped, findings=rows.findings, noise=noise)
+
+    def _empty_sample(self, rows: Rows) -> RowSample | None:
+        """The sets are sampled at the same rate, so that copies between them are found."""
+        sets = self._sets or (rows,)
+        if not any(other.streamed for other in sets):
+            return None
+        times = min(len(rows) / min(map(len, sets)), _MOST_SAMPLES)
+        return RowSample.empty(int(HASHED_ROWS * times), len(rows))
+
+    def _in_steps(self, batch: Batch, empty: State, remote: bool) -> State:
+        state = (self.checkpoints and self.checkpoints.resume(batch, empty)) or empty
+        self.progress(state.n_rows, len(batch))
+        with closing(self._steps(batch, state, remote)) as steps:
+            for state in steps:
+                self.progress(state.n_rows, len(batch))
                 if self.checkpoints:
-                    self.checkpoints.offer(whole, done)
-        return done
+                    self.checkpoints.offer(batch, state)
+        return state
 
-    def _steps(self, source: Source, done: State) -> Generator[State, None, None]:
-        if self.is_remote(source):
+    def _steps(self, batch: Batch, done: State, remote: bool) -> Generator[State, None, None]:
+        if remote:
             from everyprobe.run.cluster import spread
 
-            yield from spread(source.whole, done, self.client, self.progress)
+            yield from spread(batch, done, self.client, self.progress)
         else:
-            yield from done.fed(source.whole.take(slice(done.n_rows, None)))
+            yield from done.fed(batch.take(slice(done.n_rows, None)))
 
 
 @contextmanager
-def running(execution: Execution, sources: Sequence[Source]) -> Iterator[Runner]:
+def running(execution: Execution, features: Iterable[Columns]) -> Iterator[Runner]:
     cluster, client = execution.cluster, None
     with ExitStack() as stack:
-        if cluster is not None and any(isinstance(s.features.matrix, Lazy) for s in sources):
+        if cluster is not None and not any(isinstance(one.matrix, Lazy) for one in features):
+            notes.warning("Workers cannot read such features, so no cluster is used.")
+        elif isinstance(cluster, str):
             from everyprobe.run.connection import connected
 
-            client = (
-                stack.enter_context(connected(cluster)) if isinstance(cluster, str) else cluster
-            )
-        elif cluster is not None:
-            notes.warning("Workers cannot read such features, so no cluster is used.")
-        progress = execution.progress if callable(execution.progress) else Runner.progress
-        yield Runner(client, stack.enter_context(checkpointing(execution.checkpoint)), progress)
+            client = stack.enter_context(connected(cluster))
+        else:
+            client = cluster
+        checkpoints = stack.enter_context(checkpointing(execution.checkpoint))
+        progress = execution.progress if callable(execution.progress) else no_progress
+        yield Runner(client, checkpoints, progress)
 
 
-def loaded(source: Source) -> Source:
-    """In memory where it is small enough. Of many representations, each is so only for its turn."""
-    x, z = (
-        each.in_memory()
-        if each.matrix.size * each.matrix.dtype.itemsize <= reader.STREAM_ABOVE
-        else each
-        for each in (source.features, source.factors)
-    )
-    return replace(source, features=x, factors=z)
+def loaded(rows: Rows) -> Rows:
+    """In memory where they are small enough. Of many representations, each is so for its turn."""
+
+    def if_small(columns: Columns) -> Columns:
+        n_bytes = columns.matrix.size * columns.matrix.dtype.itemsize
+        return columns.in_memory() if n_bytes <= reader.STREAM_ABOVE else columns
+
+    features = {name: if_small(columns) for name, columns in rows.features.items()}
+    return replace(rows, features=features, factors=if_small(rows.factors))

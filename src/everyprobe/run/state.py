@@ -1,5 +1,6 @@
 """The running state: all that an audit keeps of the rows that it has seen."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from everyprobe.moments.accumulate import (
 )
 from everyprobe.moments.comoments import mapped
 from everyprobe.moments.on_device import DeviceMoments
-from everyprobe.rows import Batch, Block, OnDevice, Schema
+from everyprobe.rows import Batch, Block, OnDevice, Rows, Schema
 from everyprobe.rows.hashing import digest, scramble
 from everyprobe.rows.matrices import first_unusable
 from everyprobe.rows.noise import Noise
@@ -52,6 +53,17 @@ class State:
     _moments: BlockMoments = field(default_factory=dict)
     _on_device: DeviceMoments | None = None
 
+    @classmethod
+    def of(cls, rows: Rows, form: Form) -> "State":
+        """An empty one, with the columns of these rows."""
+        controls = rows.columns.controls
+        return cls(
+            form,
+            features=rows.representation.schema,
+            factors=rows.factors.schema,
+            controls=NO_COLUMNS if controls is None else controls.schema,
+        )
+
     @property
     def moments(self) -> BlockMoments:
         if self._on_device:
@@ -65,47 +77,53 @@ class State:
         if self.position_sums is None:
             return None
         folds = sorted({fold for fold, _ in self.moments})
-        return digest(
-            str([(folds.index(b[0]), self.position_sums[b]) for b in sorted(self.moments)])
-        )
+        sums = [
+            (folds.index(block[0]), self.position_sums[block]) for block in sorted(self.moments)
+        ]
+        return digest(str(sums))
 
     def check_room(self, n_rows: int, n_blocks: int) -> None:
         """Refuse, before it is taken, the memory that this many rows would need."""
-        n_columns = sum(len(each.names) for each in (self.features, self.controls, self.factors))
-        check_room(n_columns, [-(-n_rows // n_blocks)] * n_blocks, self.form)
+        n_columns = len(self.features.names) + len(self.controls.names) + len(self.factors.names)
+        check_room(n_columns, [math.ceil(n_rows / n_blocks)] * n_blocks, self.form)
 
     def fed(self, rows: Batch) -> Iterator["State"]:
-        """Itself, after each chunk of rows that may not fit in memory."""
+        """Add the rows chunk by chunk, and yield after each, so that a checkpoint can be saved."""
         for at, chunk in enumerate(rows.chunks()):
             self.update(chunk, in_place=at > 0)
             yield self
 
     def update(self, batch: Batch, in_place: bool = False) -> None:
         """`in_place` overwrites the moments, which saves time where nothing else refers to them."""
-        x, layout = batch.features, batch.layout
-        n_columns, n_rows = sum(each.shape[1] for each in batch.matrices), self.n_rows + len(batch)
-        if isinstance(x, OnDevice) and not keeps_rows(
-            n_columns, n_rows // len(layout.blocks), self.form
-        ):
-            if not (self._on_device and self._on_device.like.is_beside(x)):
-                self._moments, self._on_device = self.moments, DeviceMoments(x)
-            self._on_device.add(x, batch)
-            usable = False
-        else:
-            self._moments = accumulate(batch, self.form, self.moments, in_place)
-            all_count = batch.weights is None or bool(batch.weights.all())
-            usable = all_count and all_usable(self._moments.values())
-        for at, matrix in enumerate(() if usable else batch.matrices):
-            if found := first_unusable(matrix):
-                raise UnusableValue(at, int(batch.positions[found[0]]), *found[1:])
+        if not self._multiply(batch, in_place):
+            for place, matrix in enumerate(batch.matrices):
+                if unusable := first_unusable(matrix):
+                    row, column, value = unusable
+                    raise UnusableValue(place, int(batch.positions[row]), column, value)
         if self.position_sums is not None:
             # 24 bits of each hash, so that their sum in float64 is exact.
-            sums = np.bincount(layout.index, scramble(batch.rows, 0, "position") >> np.uint64(40))
-            own = Counter(dict(zip(layout.blocks, map(int, sums), strict=False)))
-            self.position_sums = self.position_sums + own
+            hashes = scramble(batch.position_array, 0, "position") >> np.uint64(40)
+            sums = map(int, np.bincount(batch.layout.index, hashes))
+            added = Counter(dict(zip(batch.layout.blocks, sums, strict=False)))
+            self.position_sums = self.position_sums + added
         if self.sample:
             self.sample = self.sample.with_batch(batch)
-        self.n_rows = n_rows
+        self.n_rows += len(batch)
+
+    def _multiply(self, batch: Batch, in_place: bool) -> bool:
+        """Add the batch's moments, and say whether they show that all its values are usable."""
+        features = batch.features
+        n_columns = sum(matrix.shape[1] for matrix in batch.matrices)
+        block_rows = (self.n_rows + len(batch)) // len(batch.layout.blocks)
+        if isinstance(features, OnDevice) and not keeps_rows(n_columns, block_rows, self.form):
+            if not (self._on_device and self._on_device.like.is_beside(features)):
+                self._moments = self.moments  # which fetches those of another device
+                self._on_device = DeviceMoments(features)
+            self._on_device.add(features, batch)
+            return False
+        self._moments = accumulate(batch, self.form, self.moments, in_place)
+        all_count = batch.weights is None or bool(batch.weights.all())
+        return all_count and all_usable(self._moments.values())
 
     def merged(self, *others: "State") -> "State":
         """The state of all their rows together. None of them changes."""
@@ -126,42 +144,39 @@ class State:
 
     def used(self, part: Part) -> Mask:
         """Which columns are not 0 throughout, which for a level is whether it occurs."""
-        means = [each.mean[getattr(each, part)] for each in self.moments.values()]
+        means = [block.mean[getattr(block, part)] for block in self.moments.values()]
         return np.asarray(np.any([np.zeros(len(getattr(self, part).names)), *means], axis=0))
 
-    def with_levels(self, factors: Schema, controls: Schema, of: str = "the") -> "State":
+    def with_levels(self, factors: Schema, controls: Schema, whose: str = "the") -> "State":
         """A copy with these columns. A level that is new to it is 0 in every row."""
-        moves = [self._moves("controls", controls, of), self._moves("factors", factors, of)]
-        if moves == [None, None]:
+        control_moves = self._moves("controls", controls, whose)
+        factor_moves = self._moves("factors", factors, whose)
+        if control_moves is None and factor_moves is None:
             return replace(self, factors=factors, controls=controls)
         from scipy import sparse  # slow to import
 
-        maps: list[Any] = [sparse.eye_array(d := len(self.features.names))]
-        for own, old, new in zip(
-            moves, (self.controls, self.factors), (controls, factors), strict=True
-        ):
-            own = {at: at for at in range(len(old.names))} if own is None else own
-            shape, places = (len(old.names), len(new.names)), ([*own], [*own.values()])
-            maps.append(sparse.csr_array((np.ones(len(own)), places), shape))
-        every, k = sparse.block_diag(maps, "csr"), len(controls.names)
+        d, k = len(self.features.names), len(controls.names)
+        of_controls = _column_map(self.controls, controls, control_moves)
+        of_factors = _column_map(self.factors, factors, factor_moves)
+        of_all = sparse.block_diag([sparse.eye_array(d), of_controls, of_factors], "csr")
         moments = {
-            block: replace(mapped(part, every), n_features=d + k, n_controls=k)
+            block: replace(mapped(part, of_all), n_features=d + k, n_controls=k)
             for block, part in self.moments.items()
         }
-        first = self.sample.first if self.sample else ()
-        first = tuple(replace(b, factors=np.asarray(b.factors, float) @ maps[2]) for b in first)
+        sample = self.sample
+        if sample:
+            first = [
+                replace(b, factors=np.asarray(b.factors, float) @ of_factors) for b in sample.first
+            ]
+            sample = replace(sample, first=tuple(first))
+        noise = self.noise.mapped(of_factors) if self.noise else None
         return replace(
-            self,
-            factors=factors,
-            controls=controls,
-            sample=self.sample and replace(self.sample, first=first),
-            noise=self.noise and self.noise.mapped(maps[2]),
-            _moments=moments,
+            self, factors=factors, controls=controls, sample=sample, noise=noise, _moments=moments
         )
 
-    def _moves(self, part: Part, schema: Schema, of: str) -> dict[int, int] | None:
-        own: Schema = getattr(self, part)
-        return own.places_in(schema, f"{of} {part}", lambda at: bool(self.used(part)[at]))
+    def _moves(self, part: Part, schema: Schema, whose: str) -> dict[int, int] | None:
+        ours: Schema = getattr(self, part)
+        return ours.places_in(schema, f"{whose} {part}", lambda at: bool(self.used(part)[at]))
 
     def renamed(self, rename: Callable[[Block], Block]) -> "State":
         """A copy with other names for the blocks. Blocks that get the same name are pooled."""
@@ -169,5 +184,19 @@ class State:
         for block, part in self.moments.items():
             absorb(moments, {rename(block): part})
             sums[rename(block)] += (self.position_sums or Counter())[block]
-        known, sample = self.position_sums is not None, self.sample and self.sample.renamed(rename)
-        return replace(self, sample=sample, position_sums=sums if known else None, _moments=moments)
+        return replace(
+            self,
+            sample=self.sample.renamed(rename) if self.sample else None,
+            position_sums=None if self.position_sums is None else sums,
+            _moments=moments,
+        )
+
+
+def _column_map(old: Schema, new: Schema, moves: dict[int, int] | None) -> Any:
+    """A sparse matrix that takes each old column to its new place."""
+    from scipy import sparse
+
+    if moves is None:
+        moves = {at: at for at in range(len(old.names))}
+    places = [*moves], [*moves.values()]
+    return sparse.csr_array((np.ones(len(moves)), places), (len(old.names), len(new.names)))

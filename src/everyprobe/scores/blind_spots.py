@@ -35,10 +35,12 @@ def blind_spots(
     losses, turn = np.linalg.eigh(blind.T @ nonlinear.matrix @ blind)
     spots = []
     for task, loss in zip((blind @ turn).T[::-1], losses[::-1].tolist(), strict=True):
-        before, weights = float(task @ linear.matrix @ task), standardized(task, linear)
+        linear_loss = float(task @ linear.matrix @ task)
+        weights = standardized(task, linear)
         weights *= np.sign(weights[np.abs(weights).argmax()])
         named = dict(zip(names, (weights + 0.0).tolist(), strict=True))
-        spots.append(BlindSpot(named, 1 - before, 1 - loss, _kind(loss / min(before, 1))))
+        kind = _kind(loss / min(linear_loss, 1))
+        spots.append(BlindSpot(named, linear_r2=1 - linear_loss, nonlinear_r2=1 - loss, kind=kind))
     return tuple(spots)
 
 

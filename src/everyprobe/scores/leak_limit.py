@@ -6,7 +6,7 @@ rare classes, weights and groups.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from scipy.special import chdtr, stdtrit
 
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import Moments, of_controls
-from everyprobe.probes.ridge.directions import whitening
 from everyprobe.probes.ridge.solvers.cholesky import Cholesky, cholesky
+from everyprobe.probes.whitening import whitening
 
 _ROWS_PER_COLUMN, _SPARE_ROWS = 2, 20
 _LEAST_BLOCKS = 5
@@ -49,8 +49,9 @@ class _LeastSquares(NamedTuple):
     @classmethod
     def of(cls, rows: Moments, least: Floats | float = 0) -> "_LeastSquares":
         kept = np.flatnonzero((rows.squares > least)[rows.features])
-        own = rows.features if len(kept) == rows.n_features else kept
-        factor = cholesky(gram := rows.among(own, own), 0, None)
+        columns = rows.features if len(kept) == rows.n_features else kept  # a slice saves a copy
+        gram = rows.among(columns, columns)
+        factor = cholesky(gram, 0, None)
         if factor and factor.upper.diagonal().min(initial=1) ** 2 > _INDEPENDENT:
             return cls(kept, factor)
         # Pivoting is several times slower, and only dependent features need it.
@@ -63,27 +64,33 @@ class _LeastSquares(NamedTuple):
         return self.factor.forward(products[self.kept])
 
     def to_residuals(self, rows: Moments) -> Floats:
-        own = self.factor(rows.cross()[self.kept])
-        directions = np.eye(len(rows.mean), len(own.T), -rows.n_features)
-        directions[self.kept] = -own
+        """What turns the columns into each factor's least-squares errors."""
+        weights = self.factor(rows.cross()[self.kept])
+        directions = np.eye(len(rows.mean), weights.shape[1], -rows.n_features)
+        directions[self.kept] = -weights
         return directions
 
 
-def upper_limit(whole: Moments, blocks: Sequence[Moments], standardize: bool) -> Limit:
+def upper_limit(
+    whole: Moments,
+    blocks: Sequence[Moments],
+    standardize: bool,
+    mapping: Callable[..., Iterable[tuple[float, Floats]]] = map,
+) -> Limit:
     """With controls, it is a share of what those leave."""
     if _too_few(whole.count, whole.n_features):
         return ERASED if _uncorrelated(whole) else _few_rows(whole.n_features)
-    alone, least, d = of_controls(whole), np.zeros_like(whole.mean), whole.controls.start
+    controls, d = of_controls(whole), whole.controls.start
+    least = np.zeros_like(whole.mean)
     if not standardize:  # where sizes mean something, the faintest features are rounding error
         least[:d] = _ROUNDING * whole.squares[:d].mean()
-    full, base = (
-        _LeastSquares.of(whole, least),
-        _LeastSquares.of(alone) if whole.n_controls else None,
-    )
+    full = _LeastSquares.of(whole, least)
+    base = _LeastSquares.of(controls) if whole.n_controls else None
     errors = full.to_residuals(whole)
-    reference = base.to_residuals(alone) if base else np.eye(errors.shape[1])
-    basis, k = whitening(alone.products_along(reference, alone.mean)), len(base.kept) if base else 0
+    reference = base.to_residuals(controls) if base else np.eye(errors.shape[1])
+    basis = whitening(controls.products_along(reference, controls.mean))
     losses, mixes = np.linalg.eigh(whole.products_along(errors @ basis, whole.mean))
+    k = len(base.kept) if base else 0  # k controls, p features and q tasks are independent
     p, q = len(full.kept) - k, len(losses)
     if not (p > 0 and q) or losses[0] < _ROUNDING:
         return Limit(float(p > 0 and q > 0), None)
@@ -91,17 +98,23 @@ def upper_limit(whole: Moments, blocks: Sequence[Moments], standardize: bool) ->
         return ERASED if _uncorrelated(whole) else _few_rows(p + q + k)
     if len(blocks) < _LEAST_BLOCKS:
         return Limit(None, "The rows fall in too few blocks to tell; use more folds or groups.")
+
     # From here on, each task's errors have a sum of squares of 1.
-    errors, reference = (each @ basis @ mixes / losses**0.5 for each in (errors, reference))
-    biases, pulls = np.zeros(q), []
-    for block in blocks:
-        scores, own = _products(block, whole, errors), of_controls(block)
-        spreads = np.vdot(reference, _products(own, alone, reference))
-        pulls.append(spreads - np.sum(errors * scores, axis=0) @ (1 / losses))
-        biases += np.sum(full.whitened(scores) ** 2, axis=0)
-        biases -= np.sum(base.whitened(scores[whole.controls]) ** 2, axis=0) if base else 0
-    apart = 1 - sum((block.mass / whole.mass) ** 2 for block in blocks)
-    biases = np.maximum(biases / apart, _ROUNDING**2)
+    errors = errors @ basis @ mixes / losses**0.5
+    reference = reference @ basis @ mixes / losses**0.5
+
+    def influence(block: Moments) -> tuple[float, Floats]:
+        """A block's pull on the sum of the odds, and what it adds to the bias of each."""
+        gradients = _products(block, whole, errors)
+        spread = np.vdot(reference, _products(of_controls(block), controls, reference))
+        bias = np.sum(full.whitened(gradients) ** 2, axis=0)
+        if base:
+            bias -= np.sum(base.whitened(gradients[whole.controls]) ** 2, axis=0)
+        return spread - np.sum(errors * gradients, axis=0) @ (1 / losses), bias
+
+    pulls, block_biases = zip(*mapping(influence, blocks), strict=True)
+    between_blocks = 1 - sum((block.mass / whole.mass) ** 2 for block in blocks)
+    biases = np.maximum(np.sum(block_biases, axis=0) / between_blocks, _ROUNDING**2)
     bias = float(biases.sum())
     n_rows = min(whole.effective_count, p * q / bias) - k  # as if independent
     odds = np.maximum(1 / losses - 1, 0)[: min(p, q)]
@@ -109,16 +122,22 @@ def upper_limit(whole: Moments, blocks: Sequence[Moments], standardize: bool) ->
         return ERASED
     if _too_few(n_rows + k, p + q + k):
         return _few_rows(p + q + k, "independent ")
+
     freedom = n_rows - p - q - 1
     # Luck may lower the estimate by one standard error of pure noise, and no more.
     estimate = max(odds.sum() * freedom / n_rows - bias, -math.sqrt(2 * bias / freedom))
-    seen = np.sum(np.square(pulls)) / apart * (freedom / n_rows) ** 2
-    spread = max(1, seen * n_rows / (4 * (bias + max(estimate, 0) * (1 + estimate))))
-    reach = stdtrit(len(blocks) - 1, _LEVEL) ** 2 * spread / freedom
-    # The larger root t of (t - estimate)² = reach (2 bias + 4t + 4t²), as t / (1 + t).
+    seen_variance = np.sum(np.square(pulls)) / between_blocks * (freedom / n_rows) ** 2
+    gaussian_variance = 4 * (bias + max(estimate, 0) * (1 + estimate)) / n_rows
+    excess = max(1, seen_variance / gaussian_variance)
+    reach = stdtrit(len(blocks) - 1, _LEVEL) ** 2 * excess / freedom
+    return Limit(_highest_r2(estimate, bias, float(reach)), None)
+
+
+def _highest_r2(estimate: float, bias: float, reach: float) -> float:
+    """The larger root t of (t - estimate)² = reach (2 bias + 4t + 4t²), as t / (1 + t)."""
     a, b, c = 1 - 4 * reach, estimate + 2 * reach, estimate**2 - 2 * reach * bias
     root = b + math.sqrt(max(b**2 - a * c, 0))
-    return Limit(float(root / (max(a, 0) + root)), None)
+    return float(root / (max(a, 0) + root))
 
 
 def _products(block: Moments, whole: Moments, directions: Floats) -> Floats:

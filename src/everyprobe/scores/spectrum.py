@@ -1,4 +1,9 @@
-"""The tasks of stationary loss in a scale, from the worst to the best."""
+"""The tasks of stationary loss in a scale, from the worst to the best.
+
+A scale gives each task b a squared size b'Mb, where M is C if it is whitened, the diagonal of C if
+standardized, and the identity if raw. The stationary values of b'Rb / b'Mb are the eigenvalues of R
+against M.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +12,7 @@ import numpy as np
 from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
 from everyprobe.probes.residuals import Residuals
-from everyprobe.probes.ridge.directions import whitening
+from everyprobe.probes.whitening import whitening
 
 _ONLY_ROUNDING = 0.4  # of a direction's variance. Where that is all, estimates scatter around 1
 
@@ -22,9 +27,9 @@ def spectrum_of(residuals: Residuals, scale: Scale) -> Spectrum:
     basis = _basis(residuals, scale)
     losses, vectors = np.linalg.eigh(basis.T @ residuals.matrix @ basis)
     tasks = basis @ vectors[:, ::-1]
-    # The sign rule: the largest standardized weight is positive, and the first one wins a tie.
     if not len(losses):
         return Spectrum(losses, tasks)
+    # The sign rule: the largest standardized weight is positive, and the first one wins a tie.
     sizes = np.abs(tasks) * residuals.deviation[:, None]
     leading = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
     return Spectrum(losses[::-1], tasks * np.sign(tasks[leading, np.arange(len(losses))]))
@@ -45,22 +50,19 @@ def _basis(residuals: Residuals, scale: Scale) -> Floats:
     basis = _above_rounding(residuals)
     if residuals.noise is None:
         return basis
-    shares, mixes = np.linalg.eigh(basis.T @ residuals.noise @ basis)
-    kept = 1 - shares > residuals.least_ceiling
-    return np.asarray(basis @ mixes[:, kept] / np.sqrt(1 - shares[kept]))
+    noise_shares, mixes = np.linalg.eigh(basis.T @ residuals.noise @ basis)
+    kept = 1 - noise_shares > residuals.least_ceiling
+    return np.asarray(basis @ mixes[:, kept] / np.sqrt(1 - noise_shares[kept]))
 
 
 def _above_rounding(residuals: Residuals) -> Floats:
-    """It whitens the labels, with their noise."""
+    """It whitens the labels with their noise, without the directions that only rounding moves."""
     covariance = residuals.covariance
     if residuals.noise is not None:
-        covariance = (covariance + residuals.noise) * np.outer(*[residuals.varying] * 2)
+        covariance = (covariance + residuals.noise) * np.outer(residuals.varying, residuals.varying)
     basis = whitening(covariance)
     if residuals.rounding is None or not residuals.rounding.any():
         return basis
-    shares, mixes = np.linalg.eigh((basis.T * residuals.rounding) @ basis)
-    return (
-        basis
-        if shares.max(initial=0) < _ONLY_ROUNDING
-        else basis @ mixes[:, shares < _ONLY_ROUNDING]
-    )
+    rounding_shares, mixes = np.linalg.eigh((basis.T * residuals.rounding) @ basis)
+    kept = rounding_shares < _ONLY_ROUNDING
+    return basis if kept.all() else basis @ mixes[:, kept]

@@ -20,7 +20,8 @@ def task_weights(task: Any, names: Sequence[str]) -> Floats:
         task = {task: 1.0}
     if hasattr(task, "items"):  # a pandas Series too, whose order may not be ours
         given = {str(name): weight for name, weight in task.items()}
-        for name in given.keys() - set(names):
+        if unknown := given.keys() - set(names):
+            name = min(unknown)
             raise InputError(f"There is no factor {name!r}; {suggestion(name, names)}")
         task = [given.get(name, 0.0) for name in names]
     return _finite(task, (len(names),), "A task", "one weight per factor, or a mapping by name")

@@ -29,6 +29,7 @@ class Estimate:
     def ratio(
         cls, numerators: Floats, denominators: Floats, inflation: Floats | None = None
     ) -> "Estimate":
+        """The ratio of two sums over the blocks, with its influences by the delta method."""
         total = denominators.sum()
         if not total > 0:
             return cls(math.nan, np.full(len(numerators), math.nan))
@@ -41,12 +42,10 @@ class Estimate:
 
     @property
     def standard_error(self) -> float:
-        blocks = len(self.influence)
-        return (
-            math.hypot(*self.influence) * math.sqrt(blocks / (blocks - 1))
-            if blocks > 1
-            else math.nan
-        )
+        n_blocks = len(self.influence)
+        if n_blocks < 2:
+            return math.nan
+        return math.hypot(*self.influence) * math.sqrt(n_blocks / (n_blocks - 1))
 
     @property
     def margin(self) -> float:
@@ -69,10 +68,13 @@ def factor_losses(
     residuals: Residuals, members: Iterable[list[int]] | None = None
 ) -> list[Estimate]:
     """1 - R² of each column, or of each set of columns together."""
-    errors, spreads = residuals.squares[:2] * residuals.varying[:, None]
-    sets = ([at] for at in range(len(errors))) if members is None else members
-    found = (Estimate.ratio(errors[own].sum(axis=0), spreads[own].sum(axis=0)) for own in sets)
-    return [Estimate(float(np.maximum(each.value, 0)), each.influence) for each in found]
+    sums, varying = residuals.by_factor, residuals.varying[:, None]
+    errors, spreads = sums.errors * varying, sums.spreads * varying
+    losses = []
+    for columns in ([at] for at in range(len(errors))) if members is None else members:
+        loss = Estimate.ratio(errors[columns].sum(axis=0), spreads[columns].sum(axis=0))
+        losses.append(Estimate(float(np.maximum(loss.value, 0)), loss.influence))
+    return losses
 
 
 def confirmed_loss(residuals: Residuals, scale: Scale, place: int = 0) -> Estimate:
@@ -103,7 +105,7 @@ def worst_loss_bracket(
     """
     weights = residuals.varying * 1.0 if scale == "raw" else residuals.unit_weights
     typical = loss_of(residuals, scale, np.diag(weights))
-    low = np.fmax.reduce([each.interval(CROSS_FIT_ALLOWANCE)[0] for each in (confirmed, typical)])
+    low = np.fmax.reduce([loss.interval(CROSS_FIT_ALLOWANCE)[0] for loss in (confirmed, typical)])
     plain_low, high = worst.interval()
     return float(np.maximum(np.minimum(low, plain_low), 0)), float(np.maximum(high, 0))
 

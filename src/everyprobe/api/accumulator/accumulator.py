@@ -3,33 +3,34 @@
 from dataclasses import asdict, replace
 from typing import Any, Self, Unpack
 
-import numpy as np
-
 from everyprobe.api.accumulator.batch_buffer import BatchBuffer
-from everyprobe.api.accumulator.running_folds import RunningFolds
+from everyprobe.api.accumulator.running_folds import RunningFolds, with_some_batches
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.result import FrameKind, frame_kind_of
 from everyprobe.checks.row_sample import RowSample
 from everyprobe.core.arguments import true_or_false, whole_number
 from everyprobe.core.errors import InputError, first_of_each
 from everyprobe.core.keywords import AccumulatorKeywords, BatchKeywords, ScoreKeywords
 from everyprobe.core.limits import check_factor_count
-from everyprobe.core.options import Reading, Settings, accepts
+from everyprobe.core.options import Reading, Settings, accepts, spelled
 from everyprobe.io.paths import PathLike
-from everyprobe.io.saved import container, records
+from everyprobe.io.saved import container
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.arrays import DECLARE, LEAVE_OUT
 from everyprobe.io.sources.beside_labels import as_noise
 from everyprobe.io.sources.reader import Given, Reader
-from everyprobe.rows import DROP_REMEDY, Batch, Dataset, Schema, Source
-from everyprobe.rows.folds import check_row_count, check_test_row_count
-from everyprobe.rows.levels import as_if_text, check_holds_classes, grown, settled
+from everyprobe.probes.choice import linear_probe
+from everyprobe.rows import DROP_REMEDY, FoldPlan, Rows, Schema
+from everyprobe.rows.levels import as_if_text, check_holds_classes, grown, settled, with_test_levels
 from everyprobe.rows.noise import Noise
-from everyprobe.rows.schema import NO_COLUMNS
+from everyprobe.rows.plan import check_row_count
 from everyprobe.run.finish import finish
 from everyprobe.run.runner import Runner
+from everyprobe.run.saved_state import pack_state, unpack_state
 from everyprobe.run.state import Part, State
 
 _AS_GIVEN = Reading()
+_SAME_AS = {"noise_sd": "noise", "noise_count": "noise"}
 _NOISE = {"noise", "repeats"}
 _MOST_SPELLINGS = 100_000
 
@@ -55,10 +56,12 @@ class Accumulator:
         0.55
     """
 
+    _folds: RunningFolds
     _next_row: int
     _buffer: BatchBuffer
     _spellings: dict[str, str]  # of the groups
-    _parts: set[str]  # what comes beside the labels
+    _beside: set[str]  # the keywords of what comes beside the labels
+    _frame_kind: FrameKind
 
     @accepts
     def __init__(
@@ -66,28 +69,19 @@ class Accumulator:
     ) -> None:
         if options.get("cv") is not None:
             whole_number("cv", options["cv"], least=2)
-        self._folds = RunningFolds(Settings(**options))
-        self._folds.settings.check_no_gaps(
-            "Gaps need the rows many times,", "and an accumulator keeps none"
-        )
+        self._settings = settings = Settings(**options)
+        if linear_probe(settings, has_gaps=settings.missing == "available").needs_rows:
+            raise InputError(
+                "Gaps need the rows many times, and an accumulator keeps none; give "
+                f"{spelled('missing', 'drop')}, or use an audit."
+            )
         self._first_row = whole_number("first_row", first_row, least=0)
         self._state = State("qr" if true_or_false("qr", qr) else "smallest")
         self.reset()
 
     @property
     def n_rows(self) -> int:
-        """How many rows have been added.
-
-        Returns:
-            The count, without any rows that were left out.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> stream = ep.Accumulator().update(data.x, data.sources)
-            >>> stream.n_rows
-            800
-        """
+        """How many rows have been added, without any that were left out."""
         return self._state.n_rows + len(self._buffer)
 
     @accepts
@@ -121,60 +115,51 @@ class Accumulator:
             >>> ep.Accumulator().update(data.x, data.sources, groups=data.segments).n_rows
             800
         """
-        state, drop = self._state, self._folds.settings.missing == "drop"
+        missing = self._settings.missing
         reading = Reading(**options) if options else _AS_GIVEN
-        given = {"": Given(features, columns=reading.feature_columns)}
-        rows = Reader(reading, drop, reader.STREAM_ABOVE).dataset(
-            given,
+        rows = Reader(reading, missing == "drop", reader.STREAM_ABOVE).rows(
+            {"": Given(features, columns=reading.feature_columns)},
             factors,
-            "the factors",
-            state.factors,
-            False,
-            state.controls,
+            like=self._state.factors,
+            whole=False,
+            like_controls=self._state.controls,
             folds=folds,
             groups=groups,
         )
-        rows = (rows.complete() if drop else rows).respelled(self._spellings)
-        if len(rows.factors):
-            self._add(rows, {name.split("_sd")[0] for name in reading.beside} - {"noise_count"})
+        rows = rows.cleaned(missing, self._spellings)
+        if len(rows):
+            if not self.n_rows:
+                self._frame_kind = frame_kind_of([factors, features])
+            self._add(rows, {_SAME_AS.get(name, name) for name in reading.beside})
         self._state.n_dropped += rows.n_dropped
         self._state.findings = first_of_each([*self._state.findings, *rows.findings])
         while len(self._spellings) > _MOST_SPELLINGS:
             self._spellings.popitem()
         return self
 
-    def _add(self, rows: Dataset, parts: set[str]) -> None:
+    def _add(self, rows: Rows, beside: set[str]) -> None:
         """Every check comes before any change, so that a refused batch changes nothing."""
-        state, x, z, controls = self._state, rows.features[""], rows.factors, rows.controls
-        more = State(state.form, x.schema, z.schema, n_rows=len(z))
-        more.controls = controls.schema if controls else NO_COLUMNS
+        state, more = self._state, State.of(rows, self._state.form)
+        more.n_rows = len(rows)
         if self.n_rows:
-            self._check_same_parts(parts)
-            plain = not (z.schema.categories or more.controls.categories)
-            more.factors, more.controls = (
-                (state.factors, state.controls) if plain else _grown(state, more)
-            )
-            x, z = x.aligned_to(state.features), z.aligned_to(more.factors)
-            controls = controls and controls.aligned_to(more.controls)
-        positions = range(self._next_row, self._next_row + len(z))
-        running, layout = self._folds.lay_out(positions, rows.codes("folds"), rows.groups)
-        source = Source(x, z, layout, controls=controls, weights=rows.weights)
-        for each in source.columns:
-            each.check_finite(DROP_REMEDY)
-        noise = replace(rows, factors=z).noise if parts else None
-        self._admit(running, more)
-        whole = Batch(
-            x.matrix,
-            z.matrix,
-            layout,
-            positions,
-            controls.matrix if controls else None,
-            rows.weights,
-        )
-        for batch in whole.chunks() if source.streamed else [whole]:
-            self._buffer.add(batch, self._state.update)
+            self._check_same_keywords(beside)
+            if more.factors.categories or more.controls.categories:
+                more.factors, more.controls = _grown(state, more)
+            else:
+                more.factors, more.controls = state.factors, state.controls
+            rows = rows.aligned_to({"": state.features}, more.factors, more.controls)
+        positions = range(self._next_row, self._next_row + len(rows))
+        columns = rows.columns
+        folds, layout = self._folds.lay_out(positions, columns.codes("folds"), columns.groups)
+        for part in rows.parts.values():
+            part.check_finite(DROP_REMEDY)
+        noise = rows.noise if beside else None
+        self._admit(folds, more)
+        batch = rows.as_batch(layout, positions)
+        for chunk in batch.chunks() if batch.streamed else [batch]:
+            self._buffer.add(chunk, self._state.update)
         self._state.add_noise(noise)
-        self._next_row, self._parts = positions.stop, parts
+        self._next_row, self._beside = positions.stop, beside
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another accumulator to this one.
@@ -196,27 +181,26 @@ class Accumulator:
         theirs = _checked(other, "merge")._flushed()
         if other is self:
             raise InputError("Merging a state with itself counts each row twice; pass another.")
-        for (name, own), value in zip(
-            self._shared().items(), other._shared().values(), strict=True
-        ):
-            if own != value:
+        for name, ours in self._shared().items():
+            if ours != other._shared()[name]:
                 raise InputError(
-                    f"These states differ in {name} ({own} and {value}); create both with the "
-                    "same settings."
+                    f"These states differ in {name} ({ours} and {other._shared()[name]}); create "
+                    "both with the same settings."
                 )
         for key in self._spellings.keys() & other._spellings.keys():
-            if (ours := self._spellings[key]) != other._spellings[key]:
+            if self._spellings[key] != other._spellings[key]:
                 raise InputError(
-                    f"One state has the label {ours!r} and the other {other._spellings[key]!r}, "
-                    "which would put one group in two folds; spell them alike."
+                    f"One state has the label {self._spellings[key]!r} and the other "
+                    f"{other._spellings[key]!r}, which would put one group in two folds; spell "
+                    "them alike."
                 )
         if theirs.n_rows:
             if self.n_rows:
                 self._check_same_features(theirs)
-                self._check_same_parts(other._parts)
+                self._check_same_keywords(other._beside)
                 theirs = theirs.with_levels(*_grown(self._state, theirs))
             self._admit(self._folds.joined(other._folds), theirs)
-            self._parts = other._parts
+            self._beside = other._beside
             theirs = theirs.renamed(self._folds.bucket) if self._folds.bucketed else theirs
             # Whichever half came first, rows that follow the two continue after the later one.
             self._next_row = max(self._next_row, other._next_row)
@@ -250,35 +234,57 @@ class Accumulator:
         """
         if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
-        folds, train = self._folds, self._dealt()
-        if test is not None:
-            check_test_row_count(_checked(test, "test").n_rows)
-            self._check_same_features(test._flushed())
-            self._check_same_parts(test._parts - _NOISE | self._parts & _NOISE)
-        held = test._flushed() if test else None
-        levels = _settled("factors", train, held), _settled("controls", train, held)
-        states = [
-            train.with_levels(*levels),
-            *([held.with_levels(*levels, "the test")] if held else []),
-        ]
+        states = self._states_beside(test)
         if noise is not None:
-            if any(each.noise for each in states):
+            if any(state.noise for state in states):
                 raise InputError("The batches came with their noise; leave noise= out here.")
-            states[0].noise = Noise.constant(as_noise(noise, levels[0], None, False), levels[0])
-        cv = "labels" if folds.labelled and folds.settings.cv else folds.settings.cv
+            factors = states[0].factors
+            states[0].noise = Noise.constant(as_noise(noise, factors, None, False), factors)
+        folds, cv = self._folds, self._settings.cv
         settings = replace(
-            folds.settings, cv=cv, grouped=folds.grouped, test_set=test is not None, **options
+            self._settings,
+            cv="labels" if folds.labelled and cv else cv,
+            grouped=folds.grouped,
+            test_set=test is not None,
+            **options,
         )
-        check_row_count(self.n_rows, settings)
-        folds.check_filled(settings)
+        plan = FoldPlan.of(settings)
+        check_row_count(self.n_rows, "row")
+        plan.check_filled(self.n_rows, "row")
+        if folds.undealt and not folds.bucketed:
+            plan.check_filled(len(folds.blocks), "group")
+        known = {
+            Rows.forgotten(state.n_rows, state.features, state.factors, state.controls): state
+            for state in states
+        }
+        train, *tested = known
+        outcome = finish(
+            train, tested[0] if tested else None, plan, settings, Runner().fresh(known=known)
+        )
         inputs = {
-            part: f"batches: {self.n_rows:,} × {len(getattr(states[0], part).names):,}"
-            for part in ("features", "factors", "controls")
-            if getattr(states[0], part).names
+            role: f"batches: {self.n_rows:,} × {len(part.schema.names):,}"
+            for role, part in train.parts.items()
         }
         if test is not None:
             inputs["test rows"] = f"batches: {test.n_rows:,}"
-        return Audit._of(*finish(states, settings, inputs, Runner()))
+        return Audit(outcome, inputs, _frame_kind=self._frame_kind)
+
+    def _states_beside(self, test: "Accumulator | None") -> list[State]:
+        """Copies of this state and of any test set's, with the levels that occur in either."""
+        train, held_out = self._dealt(), None
+        if test is not None:
+            check_row_count(_checked(test, "test").n_rows, "test row")
+            held_out = test._flushed()
+            self._check_same_features(held_out)
+            self._check_same_keywords(test._beside - _NOISE | self._beside & _NOISE)
+        factors, controls = (
+            _levels("factors", train, held_out),
+            _levels("controls", train, held_out),
+        )
+        states = [train.with_levels(factors, controls)]
+        if held_out is not None:
+            states.append(held_out.with_levels(factors, controls, "the test"))
+        return states
 
     def reset(self) -> Self:
         """Forget every row and column, and keep the settings, as at the start of an epoch.
@@ -293,9 +299,12 @@ class Accumulator:
             >>> stream.reset().n_rows
             0
         """
-        self._folds, self._next_row = RunningFolds(self._folds.settings), self._first_row
-        self._state, self._buffer = State(self._state.form, sample=RowSample.empty()), BatchBuffer()
-        self._spellings, self._parts = {}, set()
+        plan = FoldPlan.of(self._settings)
+        self._folds = RunningFolds(plan.n_folds, plan.seed)
+        self._state = State(self._state.form, sample=RowSample.empty())
+        self._buffer = BatchBuffer()
+        self._next_row = self._first_row
+        self._spellings, self._beside, self._frame_kind = {}, set(), "pyarrow"
         return self
 
     def save(self, path: PathLike) -> None:
@@ -312,25 +321,39 @@ class Accumulator:
             >>> ep.load("state.safetensors").n_rows
             800
         """
-        folds, (header, arrays) = self._folds, records.pack_state(self._flushed())
+        header, arrays = pack_state(self._flushed())
         if sample := self._dealt().sample:  # whether neighbours are parted depends on the folds
             header["opening"] = asdict(sample.opening(self._state.features, self._state.factors))
-        header |= {"settings": asdict(replace(folds.settings, grouped=folds.grouped))}
-        header |= {"labelled": folds.labelled, "bucketed": folds.bucketed}
-        header |= {"first_row": self._first_row, "next_row": self._next_row}
-        header |= {"spellings": self._spellings, "parts": sorted(self._parts)}
+        header |= {
+            "settings": asdict(replace(self._settings, grouped=self._folds.grouped)),
+            "labelled": self._folds.labelled,
+            "bucketed": self._folds.bucketed,
+            "first_row": self._first_row,
+            "next_row": self._next_row,
+            "spellings": self._spellings,
+            "parts": sorted(self._beside),
+        }
         container.write(path, "accumulator", header, arrays)
 
     @classmethod
-    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> "Accumulator":
-        own, settings = cls(first_row=header.get("first_row", 0)), Settings(**header["settings"])
-        own._state, own._next_row = records.unpack_state(header, arrays), header["next_row"]
-        own._spellings, own._parts = header.get("spellings", {}), set(header.get("parts", ()))
-        kinds = header["labelled"], settings.grouped, header["bucketed"]
+    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
+        stream = cls(first_row=header.get("first_row", 0))
+        stream._settings = Settings(**header["settings"])
+        stream.reset()
+        stream._state = state = unpack_state(header, arrays)
         if header["format_version"] == 1:  # it took any spelling of a level, and counted none
-            own._state.factors = as_if_text(own._state.factors, own.n_rows)
-        own._folds = RunningFolds(settings, frozenset(own._state.moments), *kinds)
-        return own
+            state.factors = as_if_text(state.factors, state.n_rows)
+        stream._folds = replace(
+            stream._folds,
+            blocks=frozenset(state.moments),
+            labelled=header["labelled"],
+            grouped=stream._settings.grouped,
+            bucketed=header["bucketed"],
+        )
+        stream._next_row = header["next_row"]
+        stream._spellings = header.get("spellings", {})
+        stream._beside = set(header.get("parts", ()))
+        return stream
 
     def _admit(self, folds: RunningFolds, more: State) -> None:
         """Make room for more rows and their blocks, or refuse them."""
@@ -355,15 +378,12 @@ class Accumulator:
         return self._state.renamed(lambda block: dealt.get(block, block))
 
     def _shared(self) -> dict[str, object]:
-        own = self._folds.settings
-        return {"cv": own.cv, "random_state": own.random_state, "qr": self._state.form == "qr"}
+        settings, qr = self._settings, self._state.form == "qr"
+        return {"cv": settings.cv, "random_state": settings.random_state, "qr": qr}
 
-    def _check_same_parts(self, parts: set[str]) -> None:
-        for name in sorted(parts ^ self._parts):
-            raise InputError(
-                f"Some rows came with {name} and some without; pass {name} with every batch or "
-                "with none."
-            )
+    def _check_same_keywords(self, beside: set[str]) -> None:
+        if differing := beside ^ self._beside:
+            raise with_some_batches(min(differing))
 
     def _check_same_features(self, other: State) -> None:
         if other.features.places_in(self._state.features, "the other state's features", bool):
@@ -372,7 +392,7 @@ class Accumulator:
             )
 
     def __repr__(self) -> str:
-        return f"Accumulator(n_rows={self.n_rows}, cv={self._folds.settings.cv})"
+        return f"Accumulator(n_rows={self.n_rows}, cv={self._settings.cv})"
 
 
 def _grown(ours: State, theirs: State) -> tuple[Schema, Schema]:
@@ -384,16 +404,15 @@ def _n_levels(state: State) -> int:
     return len(state.factors.names) + len(state.controls.names)
 
 
-def _settled(part: Part, train: State, test: State | None) -> Schema:
+def _levels(part: Part, train: State, test: State | None) -> Schema:
     """The levels that occur in either."""
-    own: Schema = getattr(train, part)
-    for column, counts in own.spellings.items():
+    schema: Schema = getattr(train, part)
+    for column, counts in schema.spellings.items():
         check_holds_classes(f"Column {column!r} of the {part}", counts, LEAVE_OUT, DECLARE)
-    levels = settled(own, train.used(part))
+    levels = settled(schema, train.used(part))
     if test is None:
         return levels
-    both = grown(levels, settled(getattr(test, part), test.used(part)))
-    return settled(replace(both, spellings=levels.spellings), np.ones(len(both.names), bool))
+    return with_test_levels(levels, settled(getattr(test, part), test.used(part)))
 
 
 def _checked(other: object, name: str) -> Accumulator:

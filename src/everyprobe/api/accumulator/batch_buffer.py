@@ -30,44 +30,54 @@ class BatchBuffer:
         return len(self._positions)
 
     def add(self, batch: Batch, consume: Callable[[Batch], None]) -> None:
-        x, z, start = batch.features, batch.factors, int(batch.positions[0])
-        room = min(_MOST_ROWS, _MOST_VALUES // (x.shape[1] + batch.n_controls + z.shape[1]))
-        on_device = isinstance(x, OnDevice)
-        moved = not self._on_device[0].is_beside(x) if self._on_device else on_device
+        features, start = batch.features, int(batch.positions[0])
+        n_columns = sum(matrix.shape[1] for matrix in batch.matrices)
+        room = min(_MOST_ROWS, _MOST_VALUES // n_columns)
+        if self._on_device:
+            moved = not self._on_device[0].is_beside(features)
+        else:
+            moved = isinstance(features, OnDevice)
         if moved or start != self._positions.stop or len(self) + len(batch) > room:
             self.flush(consume)
-        if len(batch) > room or (isinstance(x, Sparse) and len(batch) > _MOST_SPARSE_ROWS):
+        if len(batch) > room or (isinstance(features, Sparse) and len(batch) > _MOST_SPARSE_ROWS):
             self.flush(consume)
-            return consume(batch)
-        if isinstance(x, OnDevice):
-            self._on_device.append(x.beside(z))
+            consume(batch)
+            return
+        if isinstance(features, OnDevice):
+            self._on_device.append(features.beside(batch.factors))
         else:
-            self._hold([np.asarray(x), np.asarray(z)], room)
-        self._controls += [] if batch.controls is None else [np.array(batch.controls)]
-        self._weights += [] if batch.weights is None else [batch.weights]
+            self._hold([np.asarray(features), np.asarray(batch.factors)], room)
+        if batch.controls is not None:
+            self._controls.append(np.array(batch.controls))
+        if batch.weights is not None:
+            self._weights.append(batch.weights)
         self._layouts.append(batch.layout)
         self._positions = range(start - len(self), start + len(batch))
-        self._n_features = x.shape[1]
-        return None
+        self._n_features = features.shape[1]
 
     def flush(self, consume: Callable[[Batch], None]) -> None:
         if not self._positions:
             return
-        matrices: list[Matrix] = [each[: len(self)] for each in self._on_host]
+        features: Matrix
+        factors: Matrix
         if self._on_device:
             both, d = OnDevice.stacked(self._on_device), self._n_features
-            matrices = [both.take(np.s_[:, :d]), both.take(np.s_[:, d:])]
-        more = (np.concatenate(each) if each else None for each in (self._controls, self._weights))
-        consume(Batch(matrices[0], matrices[1], joined(self._layouts), self._positions, *more))
-        self._controls, self._weights = [], []
-        self._layouts, self._on_device, self._positions = [], [], range(0)
+            features, factors = both.take(np.s_[:, :d]), both.take(np.s_[:, d:])
+        else:
+            features, factors = (room[: len(self)] for room in self._on_host)
+        controls = np.concatenate(self._controls) if self._controls else None
+        weights = np.concatenate(self._weights) if self._weights else None
+        consume(Batch(features, factors, joined(self._layouts), self._positions, controls, weights))
+        for held in (self._controls, self._weights, self._layouts, self._on_device):
+            held.clear()
+        self._positions = range(0)
 
-    def _hold(self, batch: list[AnyArray], room: int) -> None:
-        if [each.shape[1] for each in self._on_host] != [each.shape[1] for each in batch]:
-            self._on_host = [np.empty((room, each.shape[1]), each.dtype) for each in batch]
+    def _hold(self, matrices: list[AnyArray], room: int) -> None:
+        if [held.shape[1] for held in self._on_host] != [new.shape[1] for new in matrices]:
+            self._on_host = [np.empty((room, new.shape[1]), new.dtype) for new in matrices]
         start = len(self)
-        for at, each in enumerate(batch):
-            if each.dtype != self._on_host[at].dtype != np.float64:
+        for at, new in enumerate(matrices):
+            if new.dtype != self._on_host[at].dtype != np.float64:
                 with np.errstate(invalid="ignore"):  # the later rows are not yet set
                     self._on_host[at] = self._on_host[at].astype(np.float64)
-            self._on_host[at][start : start + len(each)] = each
+            self._on_host[at][start : start + len(new)] = new

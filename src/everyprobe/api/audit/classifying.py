@@ -1,75 +1,71 @@
 """Classes and thresholds, from the rows that an audit scored."""
 
-import warnings
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal, get_args
 
 import numpy as np
 
+from everyprobe.api.audit.classes import (
+    Classification,
+    ClassScores,
+    ThresholdErrors,
+    threshold_errors,
+)
+from everyprobe.api.audit.predictions import HeldRows
 from everyprobe.core.errors import InputError, suggestion
-from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.types import AnyArray, Floats, Ints, Mask
-from everyprobe.rows import Source
-from everyprobe.rows.sparse import Sparse
-from everyprobe.scores.classification import ClassScores, ThresholdErrors, threshold_errors
-from everyprobe.scores.predictions import ScoredRows
-from everyprobe.scores.summary import Scores
+from everyprobe.core.types import Floats, Mask
+from everyprobe.probes.interface import Fitted
+from everyprobe.probes.logistic import LogisticModel, LogisticProbe
+from everyprobe.rows import Rows
+from everyprobe.run.runner import Runner
+from everyprobe.scores.outcome import Outcome
 
 Classifier = Literal["ridge", "logistic"]
 
 SAMPLED_TASKS = 200
-_MOST_STEPS = 1_000
 
 
-def category_names(scores: Scores) -> list[str]:
-    return list(dict.fromkeys(scores._factors.categories.values()))
+def classification(outcome: Outcome, rows: HeldRows, predicted: Floats) -> Classification:
+    """Every category by every classifier, and the thresholds of the worst and of sampled tasks."""
+    classes = {
+        category: {
+            probe: class_scores(outcome, rows, category, probe, predicted)
+            for probe in get_args(Classifier)
+        }
+        for category in _categories(outcome)
+    }
+    return Classification(classes, thresholds(rows.scored, predicted, worst_and_sampled(outcome)))
 
 
 def class_scores(
-    scores: Scores, rows: ScoredRows, factor: str, probe: Classifier, predicted: Floats
+    outcome: Outcome, rows: HeldRows, category: str, probe: Classifier, predicted: Floats
 ) -> ClassScores:
     """The ridge probe takes each row's largest `predicted` level. The other is fitted anew."""
-    members = scores._factors.members[factor]
-    levels = [scores.factor_names[at][len(factor) + 1 :] for at in members]
-    z, (known, weights) = rows.scored.factors.values[:, members], _counted(rows.scored, members)
-    guesses, converged = predicted[:, members].argmax(axis=1), True
+    levels, scored = outcome.factors.members[category], rows.scored
+    known = _known(scored, levels)
+    scores, converged = predicted[:, levels], True
     if probe == "logistic":
-        if not isinstance(matrix := rows.training.features.matrix, Sparse):
-            check_unpacked_size("A logistic probe's input", 8 * matrix.size)
-        x, classes = _native(rows.training), rows.training.factors.values[:, members].argmax(axis=1)
-        (usable, counts), folds = _counted(rows.training, members), rows.scored.layout.folds
-        for fold in np.unique(folds) if scores.settings.cross_validated else [None]:
-            fitted = usable if fold is None else usable & (folds != fold)
-            held = np.flatnonzero((folds == fold) | (fold is None))
-            own = x[fitted], classes[fitted], None if counts is None else counts[fitted]
-            guesses[held], ended = _logistic(
-                *own, _native(rows.scored)[held], scores.settings.standardize
-            )
-            converged &= ended
-    weights = None if weights is None else weights[known]
-    return ClassScores.of(levels, z[known].argmax(axis=1), guesses[known], converged, weights)
+        scores, converged = _logistic(outcome, rows, levels)
+    return ClassScores.of(
+        levels=[outcome.factors.names[at][len(category) + 1 :] for at in levels],
+        true=scored.factors.values[:, levels][known].argmax(axis=1),
+        predicted=scores[known].argmax(axis=1),
+        converged=converged,
+        weights=None if scored.columns.weights is None else scored.columns.weights[known],
+    )
 
 
-def thresholds(rows: ScoredRows, predicted: Floats, tasks: Floats) -> ThresholdErrors:
+def thresholds(rows: Rows, predicted: Floats, tasks: Floats) -> ThresholdErrors:
     """On the rows that have every factor."""
-    known, weights = _counted(rows.scored, slice(None))
+    known = _known(rows, slice(None))
     if not known.any():
         raise InputError("No row has every factor, so no task has a label; audit fewer factors.")
-    weights = None if weights is None else weights[known]
-    return threshold_errors(rows.scored.factors.values[known], predicted[known], tasks, weights)
+    weights = None if rows.columns.weights is None else rows.columns.weights[known]
+    return threshold_errors(rows.factors.values[known], predicted[known], tasks, weights)
 
 
-def _counted(source: Source, factors: slice | list[int]) -> tuple[Mask, Floats | None]:
-    """The rows that have these factors and count for something, and all the rows' weights."""
-    if source.controls:
-        raise InputError(
-            "An accuracy cannot be a share of what the controls leave; classify without controls."
-        )
-    known = ~np.asarray(np.isnan(source.factors.values[:, factors]).any(axis=1))
-    return known if source.weights is None else known & (source.weights > 0), source.weights
-
-
-def chosen_category(scores: Scores, factor: str | None) -> str:
-    names = category_names(scores)
+def chosen_category(outcome: Outcome, factor: str | None) -> str:
+    names = _categories(outcome)
     if not names:
         raise InputError(
             "No factor is a category; give the classes as words, or with a categorical dtype "
@@ -82,36 +78,51 @@ def chosen_category(scores: Scores, factor: str | None) -> str:
     return str(factor)
 
 
-def worst_and_sampled(scores: Scores) -> Floats:
+def worst_and_sampled(outcome: Outcome) -> Floats:
     """The worst task, and then tasks drawn evenly from the unit sphere of the scale."""
-    basis = scores._spectrum.tasks
-    draws = np.random.default_rng(scores.settings.random_state).normal(
-        size=(SAMPLED_TASKS, basis.shape[1])
-    )
+    basis, rng = outcome.scores.tasks, np.random.default_rng(outcome.settings.random_state)
+    draws = rng.normal(size=(SAMPLED_TASKS, basis.shape[1]))
     return np.vstack([basis[:, 0], draws / np.linalg.norm(draws, axis=1, keepdims=True) @ basis.T])
 
 
-def _native(source: Source) -> Any:
-    """The features as scikit-learn takes them."""
-    matrix = source.features.matrix
-    return matrix.array if isinstance(matrix, Sparse) else source.features.values
+def _categories(outcome: Outcome) -> list[str]:
+    return list(dict.fromkeys(outcome.factors.categories.values()))
 
 
-def _logistic(
-    x: AnyArray, classes: Ints, weights: Floats | None, scored: AnyArray, standardize: bool
-) -> tuple[Ints, bool]:
-    from sklearn.exceptions import ConvergenceWarning  # slow to import
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
+def _known(rows: Rows, factors: slice | list[int]) -> Mask:
+    """The rows that have these factors, and count for something."""
+    if rows.columns.controls is not None:
+        raise InputError(
+            "An accuracy cannot be a share of what the controls leave; classify without controls."
+        )
+    known = ~np.asarray(np.isnan(rows.factors.values[:, factors]).any(axis=1))
+    return known if rows.columns.weights is None else known & (rows.columns.weights > 0)
 
-    if not np.ptp(classes):
-        return np.full(scored.shape[0], classes[0]), True
-    # Centring would fill in the zeros of a sparse matrix.
-    scaler = StandardScaler(with_mean=isinstance(x, np.ndarray), with_std=standardize)
-    model = make_pipeline(scaler, LogisticRegression(max_iter=_MOST_STEPS))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the result carries it
-        weighted = {f"{step}__sample_weight": weights for step, _ in model.steps}
-        model.fit(x.astype(np.float64), classes, **weighted)
-    return model.predict(scored.astype(np.float64)), bool(model[-1].n_iter_.max() < _MOST_STEPS)
+
+def _logistic(outcome: Outcome, rows: HeldRows, levels: list[int]) -> tuple[Floats, bool]:
+    """The probability of each level in each scored row, and whether all the fits converged."""
+    training, probe = _of_category(rows.training, levels), LogisticProbe(outcome.settings)
+    if outcome.plan.cross_validated:
+        models = probe.fit_folds(training)
+        fitted = Fitted(models[min(models)], models)  # no row needs a model of all the rows
+    else:
+        fitted = probe.fit(training, outcome.plan.for_test_set(), Runner())
+    probabilities = np.empty((len(rows.scored), len(levels)))
+    for batch, predicted in fitted.predictions(_of_category(rows.scored, levels)):
+        probabilities[batch.position_array] = predicted
+    used = (fitted.model, *fitted.fold_models.values())
+    return probabilities, all(isinstance(m, LogisticModel) and m.converged for m in used)
+
+
+def _of_category(rows: Rows, levels: list[int]) -> Rows:
+    """With one category's levels as the factors, and a weight of 0 where it is not known."""
+    factors, known, weights = rows.factors, _known(rows, levels), rows.columns.weights
+    if not known.all():
+        weights = np.where(known, 1.0 if weights is None else weights, 0)
+    return replace(
+        rows,
+        factors=replace(
+            factors, matrix=factors.values[:, levels], schema=factors.schema.select(levels)
+        ),
+        columns=replace(rows.columns, weights=weights),
+    )

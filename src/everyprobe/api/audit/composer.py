@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from everyprobe.api.audit.result import Audit
 from everyprobe.core.types import Floats
-from everyprobe.probes.ridge.directions import FACTOR_CUTOFF
+from everyprobe.probes.whitening import FACTOR_CUTOFF
 from everyprobe.report.phrases import factor_label
-from everyprobe.scores.labels import LabelScores
 
 _MOST_VALUES = 62_000  # in all the matrices together
 _LEAST_SLIDERS = 16
 
 
 def composer(
-    audits: Mapping[str, LabelScores], presets: Mapping[str, Mapping[str, float]]
+    audits: Mapping[str, Audit], presets: Mapping[str, Mapping[str, float]]
 ) -> dict[str, Any]:
     """Where the factors are too many, only those that weigh most in the presets get a slider.
 
@@ -26,11 +26,16 @@ def composer(
     """
     first = next(iter(audits.values()))
     varying = np.flatnonzero(first._residuals.varying)
-    names, unit = [first.factor_names[at] for at in varying], first._residuals.unit_weights[varying]
+    names = [first.factor_names[at] for at in varying]
+    unit, noise = first._residuals.unit_weights[varying], first._outcome.noise
+    residuals = [audit._residuals.matrix for audit in audits.values()]
+    readouts = [*audits]
+    if noise is not None:
+        residuals.append(noise)
+        readouts.append("Ceiling")
     # Only where gaps were filled does each representation have a covariance of its own.
-    every = [each._residuals for each in audits.values()]
-    covariances = [each.covariance for each in every][: 1 if every[0].observed is None else None]
-    residuals = [each.matrix for each in every] + ([] if first._noise is None else [first._noise])
+    with_covariance = [first] if first._residuals.observed is None else audits.values()
+    covariances = [audit._residuals.covariance for audit in with_covariance]
     tasks = np.array([[task[name] for name in names] for task in presets.values()])
     room = max(math.isqrt(2 * _MOST_VALUES // len(covariances + residuals)), _LEAST_SLIDERS)
     chosen = np.sort(np.argsort(-np.abs(tasks).max(axis=0))[:room])
@@ -49,7 +54,7 @@ def composer(
 
     return {
         "factors": sliders,
-        "readouts": [*audits, *["Ceiling"] * (first._noise is not None)],
+        "readouts": readouts,
         "presets": dict(zip(presets, weights.tolist(), strict=True)),
         "n_others": len(others),
         "data": {

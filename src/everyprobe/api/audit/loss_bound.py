@@ -4,31 +4,30 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
-from everyprobe.scores.summary import Scores
+from everyprobe.scores.outcome import Outcome
 
 
-def loss_bounds(scores: Scores, factors: AnyArray, labels: AnyArray) -> Floats:
+def loss_bounds(outcome: Outcome, factors: AnyArray, labels: AnyArray) -> Floats:
     """(|b| sqrt(raw worst loss) + rms(r))² for each column y = Zb + c + r of `labels`.
 
     In sample, taking residuals is linear in the label and never lengthens it, so the triangle
     inequality applies. Held out it can lengthen r, and there is no such bound.
     """
-    if not scores.settings.in_sample:
+    if not outcome.plan.in_sample:
         raise InputError("This bound holds only in sample; audit with cv=None to use it.")
-    residuals = scores._residuals
-    if any(
-        getattr(residuals, each) is not None for each in ("weights", "totals", "observed", "noise")
-    ):
+    residuals = outcome.residuals
+    beside = residuals.weights, residuals.totals, residuals.observed, residuals.noise
+    if any(part is not None for part in beside):
         raise InputError("This bound is for plain labels; audit with no weights, controls or gaps.")
     z, y = factors.astype(np.float64), labels.astype(np.float64)
-    if len(z) != scores.n_rows or not np.allclose(
+    if len(z) != residuals.n_rows or not np.allclose(
         z.std(axis=0)[residuals.varying], residuals.deviation[residuals.varying], 1e-6, 0
     ):
         raise InputError("These are not the factors that were audited; pass the same rows.")
     z = (z * residuals.unit_weights)[:, residuals.varying]
-    if scores.settings.intercept:
+    if outcome.settings.intercept:
         z, y = z - z.mean(axis=0), y - y.mean(axis=0)
     weights = np.linalg.lstsq(z, y)[0]
     remainder = np.sqrt(np.mean((y - z @ weights) ** 2, axis=0))
     length = np.linalg.norm(weights / residuals.deviation[residuals.varying, None], axis=0)
-    return np.asarray((length * np.sqrt(scores.rescale("raw").worst_loss) + remainder) ** 2)
+    return np.asarray((length * np.sqrt(outcome.probe.scores["raw"].worst_loss) + remainder) ** 2)

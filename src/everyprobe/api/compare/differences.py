@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everyprobe.api.audit.result import Audit
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
+from everyprobe.probes.residuals import Residuals
+from everyprobe.scores.outcome import Outcome
+from everyprobe.scores.scaled import Scores
 from everyprobe.scores.spectrum import spectrum_of, standardized
-from everyprobe.scores.summary import Scores
 from everyprobe.scores.uncertainty import (
     CROSS_FIT_ALLOWANCE,
     Estimate,
@@ -65,30 +68,15 @@ class Difference:
         }
 
 
-def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
+def check_paired(names: tuple[str, str], first: Audit, second: Audit) -> None:
     """A paired interval subtracts block from block, so each must hold the same rows in both."""
-    ours, theirs = first._residuals, second._residuals
-    held_out = [(s.settings.in_sample, s.settings.test_set) for s in (first, second)]
-    n_folds = [
-        s.settings.cross_validated * s._solution.diagnostics.n_folds for s in (first, second)
-    ]
-    sizes = ours.masses.mean() * np.outer(ours.deviation, ours.deviation)
-    spreads = ours.spreads, theirs.spreads
-    if ours.observed is not None and theirs.observed is not None:  # each fills gaps in its own way
-        sizes, spreads = sizes.diagonal(), (ours.observed[:, 1], theirs.observed[:, 1])
     if first.n_rows != second.n_rows:
         cause = f"scored {first.n_rows:,} and {second.n_rows:,} rows"
     elif first.scale != second.scale:
         cause = f"are in the {first.scale} and the {second.scale} scale"
-    elif (
-        (held_out[0], n_folds[0]) != (held_out[1], n_folds[1])
-        or not np.array_equal(ours.counts, theirs.counts)
-        or len({first._fingerprint, second._fingerprint} - {None}) > 1
-    ):
+    elif not _same_folds(first._outcome, second._outcome):
         cause = "do not have the same folds"
-    elif spreads[0].shape != spreads[1].shape or not np.all(
-        np.abs(spreads[0] - spreads[1]) <= _SAME_FACTORS * sizes
-    ):
+    elif not _same_factors(first._residuals, second._residuals):
         cause = "do not have the same factors, row by row, with the same controls and weights"
     else:
         return
@@ -98,12 +86,34 @@ def check_paired(names: tuple[str, str], first: Scores, second: Scores) -> None:
     )
 
 
-def all_blind(audits: Iterable[Scores]) -> bool:
+def _same_folds(ours: Outcome, theirs: Outcome) -> bool:
+    return (
+        ours.plan.scored_on == theirs.plan.scored_on
+        and (
+            not ours.plan.cross_validated or ours.diagnostics.n_folds == theirs.diagnostics.n_folds
+        )
+        and np.array_equal(ours.residuals.counts, theirs.residuals.counts)
+        and len({ours.fingerprint, theirs.fingerprint} - {None}) <= 1
+    )
+
+
+def _same_factors(ours: Residuals, theirs: Residuals) -> bool:
+    if ours.spreads.shape != theirs.spreads.shape:
+        return False
+    sizes = ours.masses.mean() * np.outer(ours.deviation, ours.deviation)
+    if ours.observed is None or theirs.observed is None:
+        return bool(np.all(np.abs(ours.spreads - theirs.spreads) <= _SAME_FACTORS * sizes))
+    # Each fills the gaps in its own way, so only the labels that were given can agree.
+    gaps = np.abs(ours.by_factor.spreads - theirs.by_factor.spreads).T
+    return bool(np.all(gaps <= _SAME_FACTORS * sizes.diagonal()))
+
+
+def all_blind(audits: Iterable[Audit]) -> bool:
     """Whether none has skill on its worst task, which then cannot tell them apart."""
-    return all(each.worst_task_r2 < _BLIND_R2 for each in audits)
+    return all(audit.worst_task_r2 < _BLIND_R2 for audit in audits)
 
 
-def difference(names: tuple[str, str], first: Scores, second: Scores) -> Difference:
+def difference(names: tuple[str, str], first: Audit, second: Audit) -> Difference:
     paired = first._residuals.minus(second._residuals)
     whitened = spectrum_of(paired, "whitened")
     gaps = np.where(np.abs(whitened.losses) > _TIE, whitened.losses, 0.0)
@@ -121,12 +131,21 @@ def difference(names: tuple[str, str], first: Scores, second: Scores) -> Differe
                 r2_gain_ci=gain.interval(CROSS_FIT_ALLOWANCE),
             )
     if not advantages:
-        return Difference(*names, 0.0, (0.0, 0.0), 0.0, (0.0, 0.0), gaps, advantages)
-    expected = loss_of(paired, first.scale, first._spectrum.tasks)
+        return Difference(
+            *names,
+            worst_loss=0.0,
+            worst_loss_ci=(0.0, 0.0),
+            expected_loss=0.0,
+            expected_loss_ci=(0.0, 0.0),
+            spectrum=gaps,
+            advantages={},
+        )
+    ours, theirs = first._outcome.scores, second._outcome.scores
+    expected = loss_of(paired, first.scale, ours.tasks)
     return Difference(
         *names,
         worst_loss=first.worst_loss - second.worst_loss,
-        worst_loss_ci=(-_most_excess(second, first), _most_excess(first, second)),
+        worst_loss_ci=(-_most_excess(theirs, ours), _most_excess(ours, theirs)),
         expected_loss=expected.value,
         expected_loss_ci=expected.interval(),
         spectrum=gaps,
@@ -140,9 +159,9 @@ def _most_excess(one: Scores, other: Scores) -> float:
     One's plain figure errs upward and the other's confirmed figure downward, so their difference
     bounds it. So does the largest excess on any single task, which is tighter for close rivals.
     """
-    plain = one._estimate(0) - other._estimate(0)
-    cautious = one._estimate(0) - other._confirmed
-    paired = one._residuals.minus(other._residuals)
+    plain = one.estimate(0) - other.estimate(0)
+    cautious = one.estimate(0) - other.confirmed
+    paired = one.residuals.minus(other.residuals)
     largest = loss_of(paired, one.scale, spectrum_of(paired, one.scale).tasks[:, :1])
     bound = np.fmin(cautious.interval()[1], largest.interval()[1])
     return float(np.maximum(bound, plain.value))

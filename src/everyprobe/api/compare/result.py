@@ -1,20 +1,26 @@
 """The result of `compare`."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.compare import wording as ranking
-from everyprobe.api.compare.standings import Standings
-from everyprobe.io.paths import PathLike, write_text
-from everyprobe.io.saved import container, records
-from everyprobe.report import export, pages
+from everyprobe.api.compare.differences import Difference, all_blind, check_paired, difference
+from everyprobe.api.compare.measures import checked_measure, loss_by
+from everyprobe.api.result import Result
+from everyprobe.core.errors import Finding, InputError, suggestion
+from everyprobe.io.saved.container import Arrays, Header, prefixed, under
+from everyprobe.report import export
+from everyprobe.scores.uncertainty import Interval
+
+_TIE = 1e-9  # in R²
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Standings[Audit]):
+class Comparison(Result):
     """Audits of several representations on the same rows and folds.
 
     `compare` makes one. Audits that were made apart are refused unless they scored the same rows,
@@ -23,6 +29,8 @@ class Comparison(Standings[Audit]):
     Args:
         audits: A mapping from names to results of `audit`.
         rank_by: "worst" for the worst task, "mean" for the mean R², or a factor or a level.
+            Where none has any skill on its worst task, the expected loss stands in for "worst".
+            With `leak=True`, "worst" puts first the one whose best task has the lowest R².
 
     Example:
         >>> import everyprobe as ep
@@ -32,94 +40,214 @@ class Comparison(Standings[Audit]):
         ['all', 'two']
     """
 
+    _KIND = "comparison"
+    audits: Mapping[str, Audit]
+    rank_by: str = "worst"
+
+    def __post_init__(self) -> None:
+        for first, second in combinations(self.audits, 2):
+            check_paired((first, second), self.audits[first], self.audits[second])
+        if self.audits:
+            object.__setattr__(self, "rank_by", self._measure(self.rank_by))
+            object.__setattr__(self, "_frame_kind", self._any._frame_kind)
+
     @property
-    def verdict(self) -> str:
-        """Which representation leads, and how sure that is.
+    def ranking(self) -> list[str]:
+        """The names in the order of `rank_by`, the best first."""
+        if self.rank_by != "worst":
+            return self._order(self.rank_by)
+        if self._any.settings.leak:
+            return sorted(self.audits, key=lambda name: self.audits[name].best_r2)
+        if all_blind(self.audits.values()):  # chance would settle the order of their worst tasks
+            return sorted(self.audits, key=lambda name: self.audits[name].expected_loss)
+        return self._order("worst")
 
-        Returns:
-            A few lines of text.
+    @cached_property
+    def winners(self) -> dict[str, str]:
+        """The best representation for each factor and each level that is not constant."""
+        r2 = {name: audit.r2 | audit.level_r2 for name, audit in self.audits.items()}
+        varying = [
+            factor for factor, value in next(iter(r2.values())).items() if not math.isnan(value)
+        ]
+        return {
+            factor: max(r2, key=lambda name: round(r2[name][factor] / _TIE)) for factor in varying
+        }
 
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
-            >>> "ranks first" in result.verdict
-            True
-        """
-        return str(ranking.verdict(self))
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        """Those of the audits. One that all have comes once, and the others say whose they are."""
+        shared = set.intersection(*({*audit.warnings} for audit in self.audits.values()))
+        findings = (
+            finding if finding in shared else replace(finding, message=f"{name}: {finding}")
+            for name, audit in self.audits.items()
+            for finding in audit.warnings
+        )
+        return tuple(dict.fromkeys(findings))
 
-    def to_dict(self) -> dict[str, Any]:
-        """The comparison as `--json` writes it.
-
-        Returns:
-            Plain values that `json.dumps` takes, with None in place of NaN.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
-            >>> result.to_dict()["ranking"]
-            ['all', 'two']
-        """
-        pairs = [self.difference(*pair) for pair in combinations(self.ranking, 2)]
-        return export.of_comparison(self, pairs, str(ranking.verdict(self)))
-
-    def save(self, path: PathLike) -> None:
-        """Write everything but the rows to a file that `ep.load` opens.
-
-        Args:
-            path: The file to write.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
-            >>> result.save("comparison.safetensors")
-        """
-        header, arrays = pack_audits(self.audits, "audits")
-        container.write(path, "comparison", header | {"rank_by": self.rank_by}, arrays)
-
-    def report(self, path: PathLike) -> None:
-        """Write the report: one HTML file that opens offline.
+    def best(self, by: str = "mean") -> str:
+        """The representation that scores highest by one measure.
 
         Args:
-            path: The file to write.
+            by: "mean" for the mean R², "worst" for the worst task, or a factor or a level.
+
+        Returns:
+            Its name.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources).best("mean")
+            'all'
+        """
+        return self._order(self._measure(by))[0]
+
+    def tied(self, by: str = "mean") -> list[str]:
+        """The representations that cannot be told from the best, by paired intervals.
+
+        Args:
+            by: As for `best`.
+
+        Returns:
+            Their names, with that of the best first.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> three = {"all": data.x, "twice": 2 * data.x, "two": data.x[:, :2]}
+            >>> ep.compare(three, data.sources).tied("mean")
+            ['all', 'twice']
+        """
+        by = self._measure(by)
+        best, *others = self._order(by)
+        close = [at for at, name in enumerate(others, 1) if not self._gap(best, name, by)[0] > _TIE]
+        return [best, *others[: max(close, default=0)]]  # with any that lie between
+
+    def difference(self, first: str, second: str) -> Difference:
+        """The losses of one representation less those of another, with paired intervals.
+
+        Args:
+            first: A representation's name. A negative difference favours it.
+            second: Another's name.
+
+        Returns:
+            The differences, with the `winner` and the task on which each does best.
 
         Example:
             >>> import everyprobe as ep
             >>> data = ep.simulate.segments(3, 8, 100)
             >>> result = ep.compare({"all": data.x, "two": data.x[:, :2]}, data.sources)
-            >>> result.report("comparison.html")
+            >>> result.difference("all", "two").winner
+            'all'
         """
-        write_text(path, pages.comparison_page(self))
+        for name in (first, second):
+            if name not in self.audits:
+                raise InputError(
+                    f"There is no representation {name!r}; {suggestion(name, list(self.audits))}"
+                )
+        pair = first, second
+        if pair not in self._differences:
+            self._differences[pair] = difference(pair, self.audits[first], self.audits[second])
+        return self._differences[pair]
 
     def __repr__(self) -> str:
-        return f"Comparison(ranking={self.ranking})"
+        return f"{type(self).__name__}(ranking={self.ranking})"
 
-    def __str__(self) -> str:
-        return self.verdict
+    def _document(self) -> dict[str, Any]:
+        pairs = [self.difference(*pair) for pair in combinations(self.ranking, 2)]
+        return self._document_of(self.ranking, pairs)
 
-    def _repr_html_(self) -> str:
-        return pages.comparison_table(self)
-
-
-def pack_audits(audits: Mapping[str, Audit], key: str) -> tuple[container.Header, container.Arrays]:
-    headers, arrays = list[container.Header](), container.Arrays()
-    for place, (name, result) in enumerate(audits.items()):
-        header, own = records.pack_scores(result)
-        headers.append({"name": name, **header})
-        arrays |= container.prefixed(_prefix(key, place), own)
-    return {key: headers}, arrays
-
-
-def unpack_audits(header: container.Header, arrays: container.Arrays, key: str) -> dict[str, Audit]:
-    return {
-        own["name"]: Audit._of(
-            records.unpack_scores(own, container.under(_prefix(key, at), arrays))
+    def _document_of(self, names: list[str], pairs: list[Difference]) -> dict[str, Any]:
+        derived, measures = ("winner", "dominant", "directions_won"), ("mean", "worst")
+        return export.document(
+            verdict=self.verdict,
+            rank_by=self.rank_by,
+            ranking=self.ranking,
+            best={by: self.best(by) for by in measures},
+            tied={by: self.tied(by) for by in measures},
+            winners=self.winners,
+            warnings=self.warnings,
+            differences=[
+                asdict(pair) | {key: getattr(pair, key) for key in derived} for pair in pairs
+            ],
+            audits={name: self.audits[name].to_dict() for name in names},
         )
-        for at, own in enumerate(header[key])
+
+    def _columns(self) -> dict[str, list[Any]]:
+        return {"representation": self.ranking, **self._figures_of(self.ranking)}
+
+    def _figures_of(self, names: list[str]) -> dict[str, list[Any]]:
+        audits, ranking = [self.audits[name] for name in names], self.ranking
+        intervals = [audit.worst_r2_ci for audit in audits]
+        return {
+            "rank": [ranking.index(name) + 1 for name in names],
+            "mean_r2": [audit.mean_r2 for audit in audits],
+            "worst_r2": [audit.worst_r2 for audit in audits],
+            "worst_r2_low": [low for low, _ in intervals],
+            "worst_r2_high": [high for _, high in intervals],
+            "best_r2": [audit.best_r2 for audit in audits],
+        }
+
+    def _pack(self) -> tuple[Header, Arrays]:
+        headers, arrays = pack_audits(self.audits, prefix="")
+        return {"audits": headers, "rank_by": self.rank_by}, arrays
+
+    @classmethod
+    def _unpack(cls, header: Header, arrays: Arrays) -> Self:
+        return cls(
+            unpack_audits(header["audits"], arrays, prefix=""), header.get("rank_by", "worst")
+        )
+
+    @cached_property
+    def _differences(self) -> dict[tuple[str, str], Difference]:
+        return {}
+
+    @property
+    def _any(self) -> Audit:
+        return next(iter(self.audits.values()))
+
+    @property
+    def _ranked(self) -> dict[str, Audit]:
+        return {name: self.audits[name] for name in self.ranking}
+
+    @property
+    def _against_leader(self) -> list[Difference]:
+        leader, *others = self.ranking
+        return [self.difference(leader, other) for other in others]
+
+    def _measure(self, by: str) -> str:
+        return checked_measure(by, self._any._outcome.factors)
+
+    def _order(self, by: str) -> list[str]:
+        def loss(name: str) -> float:
+            audit = self.audits[name]
+            return audit.worst_loss if by == "worst" else round(loss_by(audit, by).value, 9)
+
+        return sorted(self.audits, key=loss)
+
+    def _gap(self, first: str, second: str, by: str) -> Interval:
+        """By how much the first is ahead. It allows for its having been picked from many."""
+        from scipy.special import stdtrit
+
+        if by == "worst":
+            low, high = self.difference(first, second).worst_loss_ci
+            return -high, -low
+        gap = loss_by(self.audits[second], by) - loss_by(self.audits[first], by)
+        level = 1 - 0.05 / max(len(self.audits) - 1, 2)
+        reach = float(stdtrit(len(gap.influence) - 1, level)) * gap.standard_error
+        return gap.value - reach, gap.value + reach
+
+
+def pack_audits(audits: Mapping[str, Audit], prefix: str) -> tuple[list[Header], Arrays]:
+    headers, arrays = [], Arrays()
+    for place, (name, audit) in enumerate(audits.items()):
+        header, audit_arrays = audit._pack()
+        headers.append({"name": name, **header})
+        arrays |= prefixed(f"{prefix}{place}", audit_arrays)
+    return headers, arrays
+
+
+def unpack_audits(headers: list[Header], arrays: Arrays, prefix: str) -> dict[str, Audit]:
+    return {
+        header["name"]: Audit._unpack(header, under(f"{prefix}{place}", arrays))
+        for place, header in enumerate(headers)
     }
-
-
-def _prefix(key: str, place: int) -> str:
-    return f"{key.removesuffix('audits')}{place}"

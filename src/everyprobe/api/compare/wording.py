@@ -1,23 +1,22 @@
 """A comparison in words and as tables, the same in the terminal and on the page."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 
-from everyprobe.api.audit import label_wording as labels
+from everyprobe.api.audit import tables
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.wording import label_points, of_leak
 from everyprobe.api.compare.differences import Advantage, Difference, all_blind
-from everyprobe.api.compare.standings import Standings, loss_by
-from everyprobe.core.errors import Finding, listing
+from everyprobe.api.compare.measures import loss_by
+from everyprobe.api.compare.result import Comparison
+from everyprobe.api.result import Table, table_of, verdict_of
+from everyprobe.core.errors import listing
 from everyprobe.report import phrases
-from everyprobe.report.phrases import factor_label, figure, fixed, span, worst_r2_interval
-from everyprobe.report.verdict import Tone, Verdict, cautioned, of_leak
-from everyprobe.scores.labels import LabelScores
-
-Compared = Standings[LabelScores]
-Table = tuple[list[str], list[list[str]]]
+from everyprobe.report.phrases import factor_label, figure, fixed, span
+from everyprobe.report.verdict import Tone, Verdict, cautioned
 
 
-def verdict(compared: Compared) -> Verdict:
+@verdict_of.register
+def verdict(compared: Comparison) -> Verdict:
     ranked, lead = compared._ranked, compared._against_leader[0]
     first, second = ranked[lead.first], ranked[lead.second]
     if first.settings.leak:
@@ -26,17 +25,15 @@ def verdict(compared: Compared) -> Verdict:
             f"{least} leaks least: its best task has R² {fixed(ranked[least].best_r2, 3)}, against "
             f"{fixed(ranked[other].best_r2, 3)} for {other}."
         )
-        each = {name: of_leak(scores)[1] for name, scores in ranked.items()}
-        return Verdict(of_leak(ranked[least])[0], headline, each)
+        points = {name: of_leak(audit)[1] for name, audit in ranked.items()}
+        return Verdict(of_leak(ranked[least])[0], headline, points)
     worst = _against(first.scale, first.worst_loss, second.worst_loss)
     tone: Tone = "good"
     if has_no_skill(compared):
         tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
     elif not lead.advantages:
-        tone, headline = (
-            "fair",
-            f"{lead.first} and {lead.second} score the same on every linear task.",
-        )
+        tone = "fair"
+        headline = f"{lead.first} and {lead.second} score the same on every linear task."
     elif compared.rank_by != "worst":
         tone, headline = _by_r2(compared, compared.rank_by, "ranks first")
     elif all_blind(ranked.values()):
@@ -57,18 +54,7 @@ def verdict(compared: Compared) -> Verdict:
             f"noise: {worst}."
         )
     points = of_difference(lead, first.scale) | winners(compared) | shared_points(compared)
-    return cautioned(Verdict(tone, headline, points), codes(compared))
-
-
-def warnings(audits: Mapping[str, LabelScores]) -> list[Finding]:
-    """One that all of them have comes once, and the others say whose they are."""
-    shared = set.intersection(*({*each.warnings} for each in audits.values()))
-    every = (
-        each if each in shared else replace(each, message=f"{name}: {each}")
-        for name, scores in audits.items()
-        for each in scores.warnings
-    )
-    return [*dict.fromkeys(every)]
+    return cautioned(Verdict(tone, headline, points), compared.warnings)
 
 
 def holds(advantage: Advantage) -> bool:
@@ -76,83 +62,84 @@ def holds(advantage: Advantage) -> bool:
     return advantage.r2_gain_ci[0] > 0
 
 
-def codes(compared: Compared) -> set[str]:
-    return {finding.code for each in compared.audits.values() for finding in each.warnings}
+def has_no_skill(compared: Comparison) -> bool:
+    codes = ({finding.code for finding in audit.warnings} for audit in compared.audits.values())
+    return all("no_skill" in of_one for of_one in codes)
 
 
-def has_no_skill(compared: Compared) -> bool:
-    return all(
-        any(w.code == "no_skill" for w in each.warnings) for each in compared.audits.values()
-    )
-
-
-def r2_by(scores: LabelScores, by: str) -> str:
-    return fixed(scores.worst_r2 if by == "worst" else 1 - loss_by(scores, by).value, 3)
+def r2_by(audit: Audit, by: str) -> str:
+    return fixed(audit.worst_r2 if by == "worst" else 1 - loss_by(audit, by).value, 3)
 
 
 def subject(by: str) -> str:
     return {"mean": "the mean of the factors", "worst": "the worst task"}.get(by, factor_label(by))
 
 
-def _by_r2(compared: Compared, by: str, verb: str) -> tuple[Tone, str]:
+def _by_r2(compared: Comparison, by: str, verb: str) -> tuple[Tone, str]:
     first, second = compared._order(by)[:2]
-    scores = " against ".join(r2_by(compared.audits[name], by) for name in (first, second))
+    figures = " against ".join(r2_by(compared.audits[name], by) for name in (first, second))
     if second in compared.tied(by):
-        own = f"but its lead over {second} is within sampling noise"
-        return "fair", f"{first} {verb} on {subject(by)}, {own}: R² {scores}."
-    return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: R² {scores}."
+        doubt = f"but its lead over {second} is within sampling noise"
+        return "fair", f"{first} {verb} on {subject(by)}, {doubt}: R² {figures}."
+    return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: R² {figures}."
 
 
-def winners(compared: Compared, prefix: str = "") -> dict[str, str]:
+def winners(compared: Comparison, prefix: str = "") -> dict[str, str]:
+    if len(compared.winners) < 2:
+        return {}
     won: dict[str, list[str]] = {name: [] for name in compared.audits}
     for factor, name in compared.winners.items():
         won[name].append(factor_label(factor))
-    lists = (f"{prefix}{name} for {listing(own, 6, str)}" for name, own in won.items() if own)
-    return (
-        {"By factor": f"The highest R² is that of {'; '.join(lists)}."}
-        if len(compared.winners) > 1
-        else {}
-    )
+    lists = [
+        f"{prefix}{name} for {listing(factors, 6, str)}" for name, factors in won.items() if factors
+    ]
+    return {"By factor": f"The highest R² is that of {'; '.join(lists)}."}
 
 
-def shared_points(compared: Compared) -> dict[str, str]:
+def shared_points(compared: Comparison) -> dict[str, str]:
     """What holds for the labels, whatever the features."""
-    found = labels.points(compared._any)
-    if denoised := {name: own for name, each in compared._ranked.items() if (own := each.denoised)}:
-        worst = (f"{fixed(each.worst_r2, 3)} for {name}" for name, each in denoised.items())
-        found["Label noise"] = (
+    points = label_points(compared._any)
+    worst = [
+        f"{fixed(audit.denoised.worst_r2, 3)} for {name}"
+        for name, audit in compared._ranked.items()
+        if audit.denoised
+    ]
+    if worst:
+        points["Label noise"] = (
             f"Of what can be predicted, the worst R² is {listing(worst, 3, str)}."
         )
-    return found
+    return points
 
 
-def table(compared: Compared, names: list[str], title: str) -> dict[str, list[str]]:
-    """The columns, for these rows."""
-    every, by, first = [compared.audits[n] for n in names], compared.rank_by, compared.ranking[0]
-    columns = {title: names, "Mean R²": [fixed(each.mean_r2, 3) for each in every]}
+def columns_of(compared: Comparison, names: list[str], leader: str) -> dict[str, list[str]]:
+    """The figures of these representations, by heading. `leader` is what to call the first."""
+    audits, by = [compared.audits[name] for name in names], compared.rank_by
+    columns = {"Mean R²": [fixed(audit.mean_r2, 3) for audit in audits]}
     if compared._any.settings.leak:
-        columns["Best R²"] = [fixed(each.best_r2, 3) for each in every]
-        return columns | {"95% upper limit": [*map(labels.limit, every)]}
-    columns["Worst R²"] = [fixed(each.worst_r2, 3) for each in every]
-    columns["Its 95% interval"] = [span(worst_r2_interval(each)) for each in every]
-    if all(denoised := [each.denoised for each in every]):
-        columns["Denoised"] = [fixed(each.worst_r2, 3) for each in denoised if each]
+        columns["Best R²"] = [fixed(audit.best_r2, 3) for audit in audits]
+        return columns | {"95% upper limit": [*map(tables.limit, audits)]}
+    columns["Worst R²"] = [fixed(audit.worst_r2, 3) for audit in audits]
+    columns["Its 95% interval"] = [span(audit.worst_r2_ci) for audit in audits]
+    denoised = [audit.denoised for audit in audits if audit.denoised]
+    if len(denoised) == len(audits):
+        columns["Denoised"] = [fixed(audit.worst_r2, 3) for audit in denoised]
     if by not in ("worst", "mean"):
-        columns[f"R² of {factor_label(by)}"] = [r2_by(each, by) for each in every]
+        columns[f"R² of {factor_label(by)}"] = [r2_by(audit, by) for audit in audits]
+    first = compared.ranking[0]
     gaps = ["" if name == first else span(compared._gap(first, name, by), 3) for name in names]
-    return columns | {"Behind the first by": gaps}
+    return columns | {f"Behind the {leader} by": gaps}
 
 
-def ranking_table(compared: Compared) -> Table:
-    columns = table(compared, compared.ranking, "Representation")
-    columns["Representation"] = [f"{at}. {name}" for at, name in enumerate(compared.ranking, 1)]
-    return as_rows(columns)
+@table_of.register
+def ranking_table(compared: Comparison) -> Table:
+    names = [f"{place}. {name}" for place, name in enumerate(compared.ranking, 1)]
+    return as_rows({"Representation": names, **columns_of(compared, compared.ranking, "first")})
 
 
-def factor_table(compared: Compared, names: list[str]) -> Table:
+def factor_table(compared: Comparison, names: list[str]) -> Table:
     r2 = [compared.audits[name].r2 | compared.audits[name].level_r2 for name in names]
     rows = [
-        [factor_label(factor), *(fixed(each[factor], 3) for each in r2), winner]
+        [factor_label(factor), *(fixed(by_factor[factor], 3) for by_factor in r2), winner]
         for factor, winner in compared.winners.items()
     ]
     return ["Factor", *names, "Highest"], rows

@@ -1,121 +1,32 @@
 """`learning_curve`: how many labels does a representation save?"""
 
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from everyprobe.api.curves import wording as curves
-from everyprobe.api.curves.curve import Curve, Curves, checked_r2, whitened_losses
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.curves.learners import Learner, constant, from_scratch, ridge_probe
+from everyprobe.api.curves.result import LEAST_GOAL, Curve, LearningCurve, checked_r2
+from everyprobe.api.result import frame_kind_of
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.errors import InputError, with_findings
+from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import CurveKeywords
-from everyprobe.core.options import (
-    DEFAULT_FOLDS,
-    Names,
-    Options,
-    Settings,
-    accepts,
-    spelled,
-)
-from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.io.paths import PathLike, write_text
-from everyprobe.io.sources.arrays import as_columns
+from everyprobe.core.options import DEFAULT_FOLDS, Names, Options, accepts, spelled
+from everyprobe.core.types import Floats, Ints
 from everyprobe.io.sources.reader import Given, is_path
-from everyprobe.moments.accumulate import accumulate
-from everyprobe.report import export
-from everyprobe.rows import DROP_REMEDY, Batch, Layout, Matrix, Source, lay_out
-from everyprobe.rows.matrices import take
-from everyprobe.run.finish import finish, solve_sources
-from everyprobe.run.preparation import prepare
+from everyprobe.probes.interface import Fitted
+from everyprobe.rows import DROP_REMEDY, Layout, Rows
+from everyprobe.run.finish import finish
+from everyprobe.run.preparation import Inputs, prepare
 from everyprobe.run.runner import Runner
+from everyprobe.scores.scaled import Scores
 
 _LEAST_LABELS = 10
 _SIZES = 8
 _MOST_TEST_ROWS = 20_000
 _MOST_FITS = 10_000
-_FULL_BATCH_ROWS = 2_000
-
-Learner = Callable[[Ints], Floats]  # from labelled rows to predictions of the test rows
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LearningCurve(Curves):
-    """How the loss falls as labelled rows are added. `learning_curve` makes one.
-
-    Attributes:
-        probe: The curve of the linear probe on the features.
-        supervised: The curve of a model that was trained on the raw input, or None.
-        r2: The goal that the verdict speaks of.
-        n_test: How many rows were scored.
-        inputs: A description of each input.
-        warnings: Those that `audit` gives for the same rows.
-
-    Example:
-        >>> import everyprobe as ep
-        >>> data = ep.simulate.segments(3, 8, 100)
-        >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
-        >>> curve.probe.sizes.tolist()
-        [10, 100]
-    """
-
-    @property
-    def verdict(self) -> str:
-        """How many labels reach the goal, and how many the features save.
-
-        Returns:
-            A few lines of text.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
-            >>> curve.verdict.startswith("To reach")
-            True
-        """
-        return str(curves.verdict(self))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The curves as `--json` writes them.
-
-        Returns:
-            Plain values that `json.dumps` takes, with None in place of NaN.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
-            >>> curve.to_dict()["n_test"]
-            161
-        """
-        fields = {name: curves.fields(each, self.r2) for name, each in self._by_name.items()}
-        about = {
-            name: getattr(self, name) for name in ("verdict", "r2", "n_test", "inputs", "warnings")
-        }
-        return export.document(**about, **{"supervised": None} | fields)
-
-    def report(self, path: PathLike) -> None:
-        """Write the report: one HTML file that opens offline.
-
-        Args:
-            path: The file to write.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> curve = ep.learning_curve(data.x, data.sources, sizes=[10, 100], n_resamples=2)
-            >>> curve.report("curve.html")
-        """
-        write_text(path, curves.page(self))
-
-    def __repr__(self) -> str:
-        needed = {name: each.labels_for(self.r2) for name, each in self._by_name.items()}
-        return f"LearningCurve(r2={self.r2:g}, labels={needed})"
-
-    def __str__(self) -> str:
-        return with_findings(self.verdict, self.warnings)
 
 
 @accepts
@@ -155,72 +66,100 @@ def learning_curve(
         >>> curve.probe.worst_loss.shape
         (2, 2)
     """
-    own, raw = Options.of(options), features if raw is None and raw_columns else raw
-    own.settings.check_no_gaps("A learning curve")
-    if supervised is not None and raw is None:
+    given = Options.of(options)
+    given.settings.check_no_gaps("A learning curve")
+    named = _named(features, given.reading.feature_columns, raw, raw_columns)
+    if supervised is not None and "raw" not in named:
         raise InputError("A supervised model needs the raw input; pass raw= as well.")
-    shared = (is_path(raw) and is_path(features) and raw == features) or (
-        raw_columns and raw is features
+    goal = None if r2 is None else checked_r2(r2)
+    n_resamples = whole_number("n_resamples", n_resamples, least=1)
+    prepared = prepare(Inputs(named, factors), None, given, in_memory=True)
+    rows, settings = prepared.train, prepared.settings
+    parts = {**rows.features, "factors": rows.factors}
+    for part in parts.values():
+        part.check_finite(DROP_REMEDY)
+
+    rng = np.random.default_rng(settings.random_state)
+    pool, test = _set_aside(rows, rng)
+    counts = _sizes(sizes, len(pool), n_resamples)
+    if not len(test) or not np.ptp(test.factors.values.astype(np.float64), axis=0).any():
+        raise InputError("Every factor is constant on the test rows; give one that varies.")
+    draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(n_resamples)]
+    outcome = finish(rows.only("features"), None, prepared.plan, settings, Runner())
+
+    def curve_of(name: str, learner: Learner) -> Curve:
+        all_rows, scored, rounding = rows.only(name), test.only(name), outcome.residuals.rounding
+        losses = np.empty((2, len(counts), n_resamples))
+        for at, resample in np.ndindex(len(counts), n_resamples):
+            labelled = all_rows.take(np.sort(draws[resample][: counts[at]]))
+            losses[:, at, resample] = _losses(learner, labelled, scored, rounding)
+        return Curve(counts, worst_loss=losses[0], expected_loss=losses[1])
+
+    probe = curve_of("features", ridge_probe(settings, prepared.plan, test.only("features")))
+    scratch = None
+    inputs = {name: part.describe() for name, part in parts.items()}
+    inputs |= {"dropped": f"{rows.n_dropped:,} rows", "seed": str(settings.random_state)}
+    if "raw" in named:
+        scratch = curve_of("raw", from_scratch(supervised, settings.random_state))
+        inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
+    if goal is None:
+        reached = min(1 - curve.band()[1, -1] for curve in (probe, scratch) if curve)
+        goal = max(float(np.floor(90 * reached) / 100), LEAST_GOAL)
+    return LearningCurve(
+        probe=probe,
+        supervised=scratch,
+        r2=goal,
+        n_test=len(test),
+        inputs=inputs,
+        _warnings=Audit(outcome, inputs).warnings,
+        _goal_was_given=r2 is not None,
+        _frame_kind=frame_kind_of([factors, features]),
     )
-    if shared and not (raw_columns and own.reading.feature_columns):
+
+
+def _named(features: Any, columns: Names, raw: Any, raw_columns: Names) -> dict[str, Given]:
+    """The features and any raw input, which may be columns of one table."""
+    named = {"features": Given(features, columns=columns)}
+    if raw is None and not raw_columns:
+        return named
+    raw = features if raw is None else raw
+    same_file = is_path(raw) and is_path(features) and raw == features
+    if (same_file or (raw_columns and raw is features)) and not (raw_columns and columns):
         raise InputError(
             "The raw input and the features share a table; name both, with "
             f"{spelled('raw_columns')} and {spelled('feature_columns')}."
         )
-    goal = None if r2 is None else checked_r2(r2)
-    count = whole_number("n_resamples", n_resamples, least=1)
-    given = {"features": Given(features, columns=own.reading.feature_columns)}
-    given |= {} if raw is None else {"raw": Given(raw, "the raw input", raw_columns, "raw_columns")}
-    settings, sources = prepare((given, factors), None, own, in_memory=True)
-    (source,), seed = sources["features"], settings.random_state
-    columns = {name: each[0].features for name, each in sources.items()} | {
-        "factors": source.factors
-    }
-    for each in columns.values():
-        each.check_finite(DROP_REMEDY)
-    rng, folds, z = np.random.default_rng(seed), source.layout.folds, source.factors.values
-    pool, test = np.flatnonzero(folds != folds.max()), np.flatnonzero(folds == folds.max())
-    test = np.sort(rng.permutation(test)[:_MOST_TEST_ROWS])
-    counts, truth = _sizes(sizes, len(pool), count), z[test].astype(np.float64)
-    if not np.ptp(truth, axis=0).any():
-        raise InputError("Every factor is constant on the test rows; give one that varies.")
-    draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(count)]
+    return named | {"raw": Given(raw, "the raw input", raw_columns, "raw_columns")}
 
-    audited, _ = finish([source], settings, {}, Runner())
 
-    def curve(learner: Learner) -> Curve:
-        def losses(rows: Ints) -> tuple[float, float]:
-            varies = (z[rows] != z[rows[0]]).any()
-            predicted = learner(np.sort(rows)) if varies else z[rows[0]]
-            return whitened_losses(truth, predicted, audited._residuals.rounding)
+def _set_aside(rows: Rows, rng: np.random.Generator) -> tuple[Ints, Rows]:
+    """The places of the rows that may be labelled, and the test rows, from the last fold."""
+    folds, weights = rows.layout.folds, rows.columns.weights
+    counted = np.ones(len(rows), bool) if weights is None else weights > 0
+    in_last_fold = folds == folds.max()
+    test = np.sort(rng.permutation(np.flatnonzero(counted & in_last_fold))[:_MOST_TEST_ROWS])
+    pool = np.flatnonzero(counted & ~in_last_fold)
+    return pool, rows.take(test).with_layout(Layout.one_block(len(test)))
 
-        found = np.array([[losses(draw[:size]) for draw in draws] for size in counts])
-        return Curve(counts, found[:, :, 0], found[:, :, 1])
 
-    probe, scratch = curve(_probe(source, settings, test)), None
-    if raw is not None:
-        scratch = curve(_from_scratch(columns["raw"].matrix, z, test, supervised, seed))
-    if goal is None:
-        reached = min(1 - each.band()[1, -1] for each in (probe, scratch) if each)
-        goal = max(float(np.floor(90 * reached) / 100), 0.01)
-    inputs = {name: each.describe() for name, each in columns.items()}
-    inputs |= {"dropped": f"{source.n_dropped:,} rows", "seed": str(seed)}
-    if raw is not None:
-        inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
-    return LearningCurve(probe, scratch, goal, len(test), inputs, audited.warnings, r2 is None)
+def _losses(
+    learner: Learner, labelled: Rows, test: Rows, rounding: Floats | None
+) -> tuple[float, float]:
+    """The worst and the expected loss, in the whitened scale."""
+    labels = labelled.factors.values
+    model = learner(labelled) if (labels != labels[0]).any() else constant(labelled)
+    residuals = replace(Fitted(model).residuals(test), rounding=rounding)
+    losses = Scores(residuals, "whitened").losses
+    return float(losses[0]), float(losses.mean())
 
 
 def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Ints:
     if given is None:
-        given = (
-            np.geomspace(_LEAST_LABELS, max(available, _LEAST_LABELS), _SIZES)
-            .round()
-            .astype(int)
-            .tolist()
-        )
+        evenly = np.geomspace(_LEAST_LABELS, max(available, _LEAST_LABELS), _SIZES)
+        given = evenly.round().astype(int).tolist()
     if not isinstance(given, Sequence | np.ndarray) or not len(given):
         raise InputError("sizes must list counts of labelled rows; try [10, 100, 1000].")
-    sizes = np.unique([whole_number("A size", each, least=DEFAULT_FOLDS) for each in given])
+    sizes = np.unique([whole_number("A size", size, least=DEFAULT_FOLDS) for size in given])
     if sizes[-1] > available:
         raise InputError(
             f"A size of {sizes[-1]:,} is more than the {available:,} rows outside the test set; "
@@ -229,51 +168,3 @@ def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Int
     if len(sizes) * n_resamples > _MOST_FITS:
         raise InputError(f"That is over {_MOST_FITS:,} fits; use fewer sizes or resamples.")
     return sizes
-
-
-def _probe(source: Source, settings: Settings, test: Ints) -> Learner:
-    """The penalty is chosen among the labelled rows alone."""
-    settings = replace(settings, cv=None, test_set=True)
-    one_block, x = Layout([(0, 0)], np.zeros(len(test), int)), take(source.features.matrix, test)
-    beyond = accumulate(Batch(x, source.factors.values[test], one_block, test), "smallest")[0, 0]
-
-    def learner(rows: Ints) -> Floats:
-        groups = None if source.groups is None else source.groups[rows]
-        apart = groups if groups is not None and (groups != groups[0]).any() else None
-        layout = lay_out(len(rows), settings, None, apart)
-        labelled = Source(source.features.take(rows), source.factors.take(rows), layout)
-        probe = solve_sources([labelled], settings, Runner(), beyond)[1].probe
-        return probe.predict(source.features.matrix, test)
-
-    return learner
-
-
-def _from_scratch(x: Matrix, z: AnyArray, test: Ints, model: Any, seed: int) -> Learner:
-    from sklearn.base import clone  # slow to import
-    from sklearn.compose import TransformedTargetRegressor
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.neural_network import MLPRegressor
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    def network(n_rows: int) -> Any:
-        method = {"solver": "lbfgs"} if n_rows <= _FULL_BATCH_ROWS else {"early_stopping": True}
-        own = MLPRegressor(
-            hidden_layer_sizes=(64,), alpha=1.0, max_iter=150, random_state=seed, **method
-        )
-        return TransformedTargetRegressor(
-            make_pipeline(StandardScaler(), own), transformer=StandardScaler()
-        )
-
-    def learner(rows: Ints) -> Floats:
-        labels = z[rows].astype(np.float64)
-        own = network(len(rows)) if model is None else clone(model)
-        with warnings.catch_warnings():
-            if model is None:  # its fixed count of steps is part of what keeps it smooth
-                warnings.simplefilter("ignore", ConvergenceWarning)
-            own.fit(x[rows].astype(np.float64), labels if labels.shape[1] > 1 else labels[:, 0])
-        predicted = as_columns(own.predict(x[test].astype(np.float64)), "the model's predictions")
-        predicted.check_finite("mend the supervised model")
-        return np.asarray(predicted.values, np.float64)
-
-    return learner

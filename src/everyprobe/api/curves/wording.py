@@ -1,13 +1,13 @@
 """Learning curves in words, as a table and as a page."""
 
 import math
-from dataclasses import asdict
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from everyprobe._version import __version__
-from everyprobe.api.curves.curve import Curve, Curves, Which
+from everyprobe.api.curves.result import LEAST_GOAL, Curve, LearningCurve, Which
+from everyprobe.api.result import Table, page_of, table_of, verdict_of
 from everyprobe.report.charts import Axis, polyline
 from everyprobe.report.pages import render
 from everyprobe.report.phrases import fixed, subject
@@ -18,14 +18,15 @@ _TASKS = {"expected": "average task", "worst": "worst task"}
 _R2 = Axis(-0.5, 1)
 
 
-def verdict(result: Curves) -> Verdict:
-    curves, r2 = result._by_name, result.r2
+@verdict_of.register
+def verdict(result: LearningCurve) -> Verdict:
+    curves, r2 = result._curves, result.r2
 
     def needs(task: Which) -> str:
-        parts = (f"{_SUBJECTS[name]} {_needs(each, r2, task)}" for name, each in curves.items())
+        parts = (f"{_SUBJECTS[name]} {_needs(curve, r2, task)}" for name, curve in curves.items())
         return ", and ".join(parts)
 
-    ours, *others = (each.labels_for(r2) for each in curves.values())
+    ours, *others = (curve.labels_for(r2) for curve in curves.values())
     points = {"The worst task": f"For the same R², {needs('worst')}."}
     tone: Tone = "fair" if ours else "poor"
     if ours and others:
@@ -36,36 +37,28 @@ def verdict(result: Curves) -> Verdict:
             tone = "good" if theirs > ours else "poor"
             change = "save" if theirs >= ours else "cost"
             points = {"Saving": f"The features {change} {abs(theirs - ours):,} labels."} | points
-    points["The goal"] = f"R² {r2:g} is the goal that you gave."
-    if result._own_goal:
-        points["The goal"] = (
-            f"R² {r2:g} is nine tenths of what {'the weaker model' if others else 'the probe'} "
-            f"reaches with the most labels{', or the least goal' * (r2 == 0.01)}; r2= (--r2) "
-            "sets another."
-        )
+    points["The goal"] = _goal(result)
     headline = f"To reach R² {r2:g} on the average task, {needs('expected')}."
-    return cautioned(Verdict(tone, headline, points), {each.code for each in result.warnings})
+    return cautioned(Verdict(tone, headline, points), result.warnings)
 
 
-def table(result: Curves) -> tuple[list[str], list[list[str]]]:
+@table_of.register
+def table(result: LearningCurve) -> Table:
     columns = {
-        f"{name.capitalize()}: R² of the {_TASKS[task]}": 1 - each.band(task)[1]
-        for name, each in result._by_name.items()
+        f"{name.capitalize()}: R² of the {_TASKS[task]}": 1 - curve.band(task)[1]
+        for name, curve in result._curves.items()
         for task in get_args(Which)
     }
     rows = [
-        [f"{size:,}", *(fixed(each[at], 3) for each in columns.values())]
+        [f"{size:,}", *(fixed(r2[at], 3) for r2 in columns.values())]
         for at, size in enumerate(result.probe.sizes)
     ]
     return ["Labels", *columns], rows
 
 
-def fields(curve: Curve, r2: float) -> dict[str, Any]:
-    return asdict(curve) | {"labels_needed": {t: curve.labels_for(r2, t) for t in get_args(Which)}}
-
-
-def page(result: Curves) -> str:
-    curves, sizes = result._by_name, result.probe.sizes
+@page_of.register
+def page(result: LearningCurve) -> str:
+    curves, sizes = result._curves, result.probe.sizes
     across, x = Axis.around(np.log(sizes)), np.log(sizes)
 
     def drawn(curve: Curve, task: Which) -> dict[str, str]:
@@ -78,7 +71,7 @@ def page(result: Curves) -> str:
         verdict=verdict(result),
         warnings=result.warnings,
         plots={
-            _TASKS[task]: {_SUBJECTS[k]: drawn(c, task) for k, c in curves.items()}
+            _TASKS[task]: {_SUBJECTS[name]: drawn(curve, task) for name, curve in curves.items()}
             for task in get_args(Which)
         },
         axis=_R2,
@@ -87,6 +80,17 @@ def page(result: Curves) -> str:
         ticks=[(across.at(math.log(n)), f"{n:,}") for n in sizes[:: len(sizes) // 9 + 1]],
         table=table(result),
         settings={**result.inputs, "test rows": f"{result.n_test:,}", "everyprobe": __version__},
+    )
+
+
+def _goal(result: LearningCurve) -> str:
+    if result._goal_was_given:
+        return f"R² {result.r2:g} is the goal that you gave."
+    model = "the weaker model" if result.supervised else "the probe"
+    floor = ", or the least goal" if result.r2 == LEAST_GOAL else ""
+    return (
+        f"R² {result.r2:g} is nine tenths of what {model} reaches with the most labels{floor}; "
+        "r2= (--r2) sets another."
     )
 
 

@@ -1,7 +1,7 @@
 """`embed` and `audit_layers`."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from everyprobe.api.audit.call import audit_each
+from everyprobe.api.audit.call import AuditCall
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.compare.standings import checked_measure
+from everyprobe.api.compare.measures import checked_measure
 from everyprobe.api.layers.result import LayerComparison
 from everyprobe.core.arguments import check_choice, split_test
-from everyprobe.core.errors import InputError, suggestion
+from everyprobe.core.errors import Finding, InputError, suggestion
 from everyprobe.core.keywords import EmbedKeywords, LayerKeywords
 from everyprobe.core.options import (
     Embedding,
@@ -26,8 +26,8 @@ from everyprobe.core.options import (
 )
 from everyprobe.core.types import AnyArray
 from everyprobe.io.sources.reader import Given, quiet
-from everyprobe.run.preparation import prepare
-from everyprobe.run.runner import Runner
+from everyprobe.run.preparation import Inputs, prepare
+from everyprobe.run.runner import no_progress
 
 if TYPE_CHECKING:
     from everyprobe.models.embedding import Embedded, Job
@@ -70,7 +70,7 @@ def embed(
         >>> import everyprobe as ep
         >>> import torch
         >>> model = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Tanh())
-        >>> {name: own.shape for name, own in ep.embed(model, torch.randn(5, 3)).items()}
+        >>> {name: layer.shape for name, layer in ep.embed(model, torch.randn(5, 3)).items()}
         {'0': (5, 8), '1': (5, 8)}
     """
     keywords = dict(
@@ -82,10 +82,10 @@ def embed(
         device=device,
         cache=cache,
     )
-    with embedded(model, inputs, keywords) as found:
-        for each in found.findings:
-            warnings.warn(each.message, stacklevel=3)
-        return {name: np.load(path, "c") for name, path in found.files.items()}
+    with embedded(model, inputs, keywords) as made:
+        for finding in made.findings:
+            warnings.warn(finding.message, stacklevel=3)
+        return {name: np.load(path, "c") for name, path in made.files.items()}
 
 
 @contextmanager
@@ -135,56 +135,73 @@ def audit_layers(
     if baseline is not None:
         check_choice(spelled("baseline").rstrip("="), baseline, ("random",))
     how, saved = Embedding.of(options), saved_layers(model)
-
-    def audits(*sets: Mapping[str, Any]) -> dict[str, Audit]:
-        held = test and (sets[1], test[1])
-        return audit_each(sets[0], factors, held, beside, options, rank_by, "layers")
-
     if saved is not None:
         if baseline or (inputs is not None and factors is not None):
             raise InputError("Saved layers take no inputs and no baseline; pass only the factors.")
-        if (factors := inputs if factors is None else factors) is None:
+        factors = inputs if factors is None else factors
+        if factors is None:
             raise InputError("There are no factors; pass them after the saved layers.")
-        sets = [saved, *([saved_layers(test[0]) or {}] if test else [])]
+    elif factors is None:
+        if inputs is None or options.get("input_column") is None:
+            raise InputError(
+                "Give the model's inputs and the factors, or else one table of both, with "
+                f"{spelled('input_column')}."
+            )
+        factors = inputs
+
+    def call_of(sets: Sequence[Mapping[str, Any]]) -> AuditCall:
+        """From the layers of the training rows, and those of any test rows."""
+        held_out = None if test is None else (sets[1], test[1])
+        call = AuditCall.of(sets[0], factors, held_out, beside, options, option="layers")
+        checked_measure(rank_by, call.factors)
+        return call
+
+    if saved is not None:
+        sets = [saved] if test is None else [saved, saved_layers(test[0]) or {}]
         names = _chosen(saved, how)
-        if any(name not in each for each in sets for name in names):
+        if any(name not in layers for layers in sets for name in names):
             raise InputError("The test set lacks some of the layers; save the same ones for both.")
-        return LayerComparison(audits(*({k: own[k] for k in names} for own in sets)), rank_by)
-    if factors is None and (inputs is None or options.get("input_column") is None):
-        raise InputError(
-            "Give the model's inputs and the factors, or else one table of both, with "
-            f"{spelled('input_column')}."
-        )
-    factors = inputs if factors is None else factors
-    jobs = _jobs(model, [(inputs, factors), *([test] if test else [])], options)
-    # A fault in the factors or the options should show before the forward pass, and not after it.
-    blank = [{"": Given(np.zeros((len(job), 1)), "the inputs", option="layers")} for job in jobs]
-    with quiet():
-        own, held = Options.of(options, bool(test)), test and (blank[1], test[1])
-        sources = prepare((blank[0], factors), held, own, beside_test=beside)[1]
-    checked_measure(rank_by, sources[""][0].factors.schema)
-    network, folder = jobs[0].network, _scratch()
-    about = {"model": Path(network.name).name if Path(network.name).exists() else network.name}
-    about |= {"pooling": how.pooling} | ({"template": how.template} if how.template else {})
+        chosen = [{name: layers[name] for name in names} for layers in sets]
+        return LayerComparison(call_of(chosen).audits(), rank_by)
+
+    jobs = _jobs(model, [(inputs, factors)] if test is None else [(inputs, factors), test], options)
+    with quiet():  # a fault in the factors or the options should show before the forward pass
+        blank = [Inputs({"": _blank(job)}, factors) for job in jobs]
+        blank_test = None if test is None else replace(blank[1], factors=test[1], beside=beside)
+        prepared = prepare(blank[0], blank_test, Options.of(options, test_set=test is not None))
+    checked_measure(rank_by, prepared.train.factors.schema)
+    about, folder = _about(jobs[0].network.name, how), _scratch()
     runs = [[_run(job, folder.name, options) for job in jobs]]
     if baseline:
-        untrained = network.untrained(own.settings.random_state)
+        untrained = jobs[0].network.untrained(prepared.settings.random_state)
         runs.append([_run(job, folder.name, options, untrained) for job in jobs])
-    jobs = network = untrained = None  # type: ignore[assignment]  # the audits can use their memory
+        del untrained
+    del jobs  # the audits can use the networks' memory
 
-    def noted(run: list["Embedded"]) -> dict[str, Audit]:
-        findings = tuple(finding for each in run for finding in each.findings)
-        return {
-            name: replace(
-                result,
-                inputs=about | dict(result.inputs),
-                _row_findings=findings + result._row_findings,
-                _rows=result._rows and replace(result._rows, folder=folder),
-            )
-            for name, result in audits(*(each.files for each in run)).items()
-        }
+    def audits_of(run: list["Embedded"]) -> dict[str, Audit]:
+        findings = tuple(finding for part in run for finding in part.findings)
+        audits = call_of([part.files for part in run]).audits()
+        return {name: _noted(audit, about, findings, folder) for name, audit in audits.items()}
 
-    return LayerComparison(noted(runs[0]), rank_by, noted(runs[1]) if baseline else None)
+    return LayerComparison(audits_of(runs[0]), rank_by, audits_of(runs[1]) if baseline else None)
+
+
+def _blank(job: "Job") -> Given:
+    return Given(np.zeros((len(job), 1)), "the inputs", option="layers")
+
+
+def _about(model: str, how: Embedding) -> dict[str, str]:
+    about = {"model": Path(model).name if Path(model).exists() else model, "pooling": how.pooling}
+    return about | {"template": how.template} if how.template else about
+
+
+def _noted(
+    audit: Audit, about: dict[str, str], findings: tuple[Finding, ...], folder: object
+) -> Audit:
+    """With what the forward pass found, and a hold on the folder of its features."""
+    outcome = replace(audit._outcome, row_findings=findings + audit._outcome.row_findings)
+    rows = replace(audit._held_rows(), folder=folder)
+    return replace(audit, _outcome=outcome, inputs=about | dict(audit.inputs), _rows=rows)
 
 
 def _jobs(model: Any, sets: list[tuple[Any, Any]], keywords: Mapping[str, Any]) -> list["Job"]:
@@ -197,11 +214,11 @@ def _jobs(model: Any, sets: list[tuple[Any, Any]], keywords: Mapping[str, Any]) 
     from everyprobe.models.network import Network
 
     network = Network.of(model, how)
-    return [Job(network, each, options.settings.missing != "error") for each in given]
+    return [Job(network, one, options.settings.missing != "error") for one in given]
 
 
 def _run(job: "Job", scratch: str, keywords: Mapping[str, Any], network: Any = None) -> "Embedded":
-    cache, progress = keywords.get("cache"), keywords.get("progress") or Runner.progress
+    cache, progress = keywords.get("cache"), keywords.get("progress") or no_progress
     return job.run(Path(cache or scratch).expanduser(), bool(cache), progress, network)
 
 
@@ -210,7 +227,8 @@ def _scratch() -> TemporaryDirectory[str]:
 
 
 def _chosen(saved: Mapping[str, Any], how: Embedding) -> list[str]:
-    names = how.named_layers(every := [*saved])
-    for name in set(names) - set(every):
-        raise InputError(f"There is no saved layer {name!r}; {suggestion(name, every)}")
+    every = [*saved]
+    names = how.named_layers(every)
+    if unknown := [name for name in names if name not in saved]:
+        raise InputError(f"There is no saved layer {unknown[0]!r}; {suggestion(unknown[0], every)}")
     return [name for name in every if name in names]

@@ -1,16 +1,13 @@
 """The result of `audit_layers`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.result import Comparison, pack_audits, unpack_audits
-from everyprobe.api.layers import wording as layers
-from everyprobe.core.errors import with_findings
-from everyprobe.io.paths import PathLike, write_text
-from everyprobe.io.saved import container
-from everyprobe.report import export, pages
+from everyprobe.core.errors import Finding, listing
+from everyprobe.io.saved.container import Arrays, Header
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,94 +27,50 @@ class LayerComparison(Comparison):
         ('1', None)
     """
 
+    _KIND = "layers"
     rank_by: str = "mean"
     baseline: Mapping[str, Audit] | None = None
 
     @property
-    def verdict(self) -> str:
-        """Which layers are best, and which cannot be told from them.
+    def warnings(self) -> tuple[Finding, ...]:
+        """Each kind that the layers have, once, with the layers that have it."""
+        by_kind: dict[tuple[str, str], dict[str, Finding]] = {}
+        for layer, audit in self.audits.items():
+            for finding in audit.warnings:
+                by_kind.setdefault((finding.code, finding.rank), {})[layer] = finding
+        return tuple(map(self._as_one, by_kind.values()))
 
-        Returns:
-            A few lines of text.
+    def _as_one(self, by_layer: Mapping[str, Finding]) -> Finding:
+        first, finding = next(iter(by_layer.items()))
+        if len(by_layer) == 1:
+            where = f"layer {first}"
+        elif len(by_layer) == len(self.audits):
+            where = f"every layer (as in layer {first})"
+        else:
+            where = f"layers {listing(by_layer, 8, str)} (as in layer {first})"
+        return replace(finding, message=f"In {where}: {finding}")
 
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.audit_layers({"0": data.x[:, :2], "1": data.x}, factors=data.sources)
-            >>> result.verdict.startswith("Layer 1 is best")
-            True
-        """
-        return str(layers.verdict(self, self.baseline))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The comparison as `--json` writes it, with the layers in depth order.
-
-        Returns:
-            Plain values that `json.dumps` takes. The differences are those from the first layer of
-            the ranking.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.audit_layers({"0": data.x[:, :2], "1": data.x}, factors=data.sources)
-            >>> list(result.to_dict()["audits"])
-            ['0', '1']
-        """
-        found = export.of_comparison(self, self._against_leader, self.verdict)
-        untrained = {name: own.to_dict() for name, own in (self.baseline or {}).items()} or None
-        return found | {
-            "audits": {k: found["audits"][k] for k in self.audits},
-            "baseline": untrained,
+    def _document(self) -> dict[str, Any]:
+        """The layers are in depth order, and the differences are those from the best."""
+        baseline = {layer: audit.to_dict() for layer, audit in (self.baseline or {}).items()}
+        return self._document_of([*self.audits], self._against_leader) | {
+            "baseline": baseline or None
         }
 
-    def save(self, path: PathLike) -> None:
-        """Write everything but the rows to a file that `ep.load` opens.
+    def _columns(self) -> dict[str, list[Any]]:
+        layers = [*self.audits]
+        columns = {"layer": layers, **self._figures_of(layers)}
+        if self.baseline:
+            columns["baseline_mean_r2"] = [self.baseline[layer].mean_r2 for layer in layers]
+        return columns
 
-        Args:
-            path: The file to write.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.audit_layers({"0": data.x[:, :2], "1": data.x}, factors=data.sources)
-            >>> result.save("layers.safetensors")
-        """
-        (header, arrays), more = (
-            pack_audits(self.audits, "audits"),
-            pack_audits(self.baseline or {}, "baseline"),
-        )
-        container.write(
-            path, "layers", header | more[0] | {"rank_by": self.rank_by}, arrays | more[1]
-        )
-
-    def report(self, path: PathLike) -> None:
-        """Write the report: one HTML file that opens offline.
-
-        Args:
-            path: The file to write.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> data = ep.simulate.segments(3, 8, 100)
-            >>> result = ep.audit_layers({"0": data.x[:, :2], "1": data.x}, factors=data.sources)
-            >>> result.report("layers.html")
-        """
-        write_text(path, layers.page(self, self.baseline))
+    def _pack(self) -> tuple[Header, Arrays]:
+        header, arrays = super()._pack()
+        header["baseline"], baseline_arrays = pack_audits(self.baseline or {}, prefix="baseline")
+        return header, arrays | baseline_arrays
 
     @classmethod
-    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> "LayerComparison":
-        audits, baseline = (unpack_audits(header, arrays, key) for key in ("audits", "baseline"))
+    def _unpack(cls, header: Header, arrays: Arrays) -> Self:
+        audits = unpack_audits(header["audits"], arrays, prefix="")
+        baseline = unpack_audits(header["baseline"], arrays, prefix="baseline")
         return cls(audits, header["rank_by"], baseline or None)
-
-    def __repr__(self) -> str:
-        return f"LayerComparison(ranking={self.ranking})"
-
-    def __str__(self) -> str:
-        return with_findings(self.verdict, layers.warnings(self.audits))
-
-    def _repr_html_(self) -> str:
-        own = {
-            "ranking": layers.table(self, self.baseline),
-            "verdict": layers.verdict(self, self.baseline),
-        }
-        return pages.render("comparison_table.html", **own)

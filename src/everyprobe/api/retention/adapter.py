@@ -8,7 +8,7 @@ from everyprobe.api.retention.figures import Candidate
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.paths import PathLike
-from everyprobe.io.saved import container, records
+from everyprobe.io.saved import container
 from everyprobe.io.sources.reader import read_features
 from everyprobe.rows import Schema
 
@@ -63,11 +63,11 @@ class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             >>> bool(abs(adapter.transform(2 * x) - x).max() < 1e-6)
             True
         """
-        own, width = self.candidate, len(self.candidate.probe.weights)
-        rows = _read(x, "the candidate", own.columns, width)
-        if own.compression and own.compression.kind == "binary":
-            rows = own.compression(rows)  # bits of 0 and 1 serve too
-        return own.probe.predict(rows)
+        rows = _read(x, "the candidate", self.candidate.columns, self.n_features_in_)
+        compression = self.candidate.compression
+        if compression and compression.kind == "binary":
+            rows = compression(rows)  # bits of 0 and 1 serve too
+        return self.candidate.model.predict(rows)
 
     def compress(self, reference: Any) -> AnyArray:
         """Make this candidate from rows of the reference, if it is one of the compressions.
@@ -84,11 +84,12 @@ class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             >>> ep.retention(x, compress="pca:3").adapter("pca:3").compress(x).shape
             (800, 3)
         """
-        if (own := self.candidate.compression) is None:
+        if self.candidate.compression is None:
             raise InputError(
                 "This candidate was given, and not made here; pass its rows to transform."
             )
-        return own(_read(reference, "the reference", None, self.candidate.probe.weights.shape[1]))
+        width = self.candidate.model.weights.shape[1]
+        return self.candidate.compression(_read(reference, "the reference", None, width))
 
     def save(self, path: PathLike) -> None:
         """Write the adapter to a file that `ep.load` opens.
@@ -101,28 +102,22 @@ class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             >>> x = ep.simulate.segments(8, 8, 100).x
             >>> ep.retention(x, {"twice": 2 * x}).adapter("twice").save("adapter.safetensors")
         """
-        container.write(path, "adapter", *records.pack_candidate(self.candidate))
+        container.write(path, "adapter", *self.candidate.pack())
 
     @property
     def n_features_in_(self) -> int:
-        """The width of the candidate.
+        """The width of the candidate."""
+        return len(self.candidate.model.weights)
 
-        Returns:
-            Its count of columns.
-
-        Example:
-            >>> import everyprobe as ep
-            >>> x = ep.simulate.segments(8, 8, 100).x
-            >>> ep.retention(x, compress="pca:3").adapter("pca:3").n_features_in_
-            3
-        """
-        return len(self.candidate.probe.weights)
+    @classmethod
+    def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
+        return cls(Candidate.unpack(header, arrays))
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
     def __repr__(self) -> str:
-        return "Adapter({} columns to {})".format(*self.candidate.probe.weights.shape)
+        return "Adapter({} columns to {})".format(*self.candidate.model.weights.shape)
 
 
 def _read(given: Any, role: str, names: tuple[str, ...] | None, width: int) -> AnyArray:

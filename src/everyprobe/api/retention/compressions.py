@@ -29,17 +29,18 @@ class Compression:
     def named(cls, name: str, n_columns: int) -> "Compression":
         if name in _BITS:
             return cls(name, n_columns)
-        if not (found := re.fullmatch(r"(first|pca):(\d+)", name)):
+        parts = re.fullmatch(r"(first|pca):(\d+)", name)
+        if not parts:
             raise InputError(
                 f"There is no compression {name!r}; choose from {', '.join(_BITS)}, "
                 "first:N and pca:N."
             )
-        if not 0 < int(found[2]) <= n_columns:
+        if not 0 < int(parts[2]) <= n_columns:
             raise InputError(
                 f"The reference has {n_columns:,} columns, so {name} is not possible; ask for 1 to "
                 f"{n_columns:,}."
             )
-        return cls(found[1], int(found[2]))
+        return cls(parts[1], int(parts[2]))
 
     def bytes_per_row(self, dtype: np.dtype[Any]) -> int:
         return -(-self.width * _BITS.get(self.kind, 8 * dtype.itemsize) // 8)
@@ -47,7 +48,7 @@ class Compression:
     def with_range(self, rows: AnyArray) -> "Compression":
         if not self.kind.startswith("int"):
             return self
-        low, high = (np.asarray(each, np.float64) for each in (rows.min(axis=0), rows.max(axis=0)))
+        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
         return replace(self, origin=low, scale=(high - low) / (2 ** _BITS[self.kind] - 1))
 
     def with_axes(self, mean: Floats, axes: Floats) -> "Compression":
@@ -66,12 +67,12 @@ class Compression:
             return np.asarray(np.clip(rows, -largest, largest), np.float16)
         kind = np.result_type(rows.dtype, np.float32)
         low, step = self.origin.astype(kind), self.scale.astype(kind)
-        own = rows - low
-        own /= np.where(step > 0, step, np.inf)
-        np.clip(np.rint(own, out=own), 0, 2 ** _BITS[self.kind] - 1, out=own)
-        own *= step
-        own += low
-        return np.asarray(own)
+        rounded = rows - low
+        rounded /= np.where(step > 0, step, np.inf)
+        np.clip(np.rint(rounded, out=rounded), 0, 2 ** _BITS[self.kind] - 1, out=rounded)
+        rounded *= step
+        rounded += low
+        return np.asarray(rounded)
 
 
 class Compressed(Lazy):
@@ -80,12 +81,9 @@ class Compressed(Lazy):
     def __init__(
         self, base: Matrix, layout: Layout, fitted: Sequence[Compression], parts: Ints
     ) -> None:
-        self._base, self._layout, self._fitted, self._parts = (
-            base,
-            layout,
-            fitted,
-            parts,
-        )  # by block
+        self._base, self._layout = base, layout
+        self._fitted = fitted  # by part
+        self._parts = parts  # by block
         empty = fitted[0](np.zeros((0, base.shape[1]), base.dtype))
         self.shape, self.dtype = (len(base), empty.shape[1]), empty.dtype
 
@@ -101,13 +99,14 @@ class Compressed(Lazy):
     def pieces(self) -> Iterator[AnyArray]:
         start = 0
         for piece in pieces(self._base):
-            parts = self._parts[self._layout.take(slice(start, start := start + len(piece))).index]
+            parts = self._parts[self._layout.take(slice(start, start + len(piece))).index]
+            start += len(piece)
             if not len(self._fitted[0].scale):
                 yield self._fitted[0](piece)
                 continue
-            found = np.empty(piece.shape, self.dtype)
-            for part, own in enumerate(self._fitted):
+            compressed = np.empty(piece.shape, self.dtype)
+            for part, compression in enumerate(self._fitted):
                 rows = np.flatnonzero(parts == part)
                 for some in np.array_split(rows, len(rows) // _PIECE_ROWS + 1):
-                    found[some] = own(piece[some])
-            yield found
+                    compressed[some] = compression(piece[some])
+            yield compressed

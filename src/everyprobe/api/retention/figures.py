@@ -1,17 +1,18 @@
 """What a candidate keeps of a reference. R is the reference's residual matrix, in its own units."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from everyprobe.api.retention.compressions import Compression
-from everyprobe.core.errors import Finding
 from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.io.saved.container import Arrays, Header
 from everyprobe.probes.residuals import Residuals
-from everyprobe.probes.ridge.model import Probe
+from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, Interval
 
 NEIGHBOURS = 10
+UNRELATED = 0.02  # a candidate that keeps less has nothing to do with the reference
 
 
 @dataclass(frozen=True)
@@ -28,35 +29,37 @@ class Figures:
 @dataclass(frozen=True, eq=False)
 class Candidate:
     figures: Figures
-    probe: Probe  # from the candidate to the reference
+    model: LinearModel  # from the candidate to the reference
     columns: tuple[str, ...] | None  # their names, if they have any
     compression: Compression | None
 
+    def pack(self) -> tuple[Header, Arrays]:
+        header: Header = {"figures": asdict(self.figures), "columns": self.columns}
+        arrays = self.model.arrays()
+        if self.compression:
+            header["compression"] = self.compression.kind, self.compression.width
+            arrays |= {"origin": self.compression.origin, "scale": self.compression.scale}
+        return header, arrays
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Kept:
-    _candidates: dict[str, Candidate]
-    reference_bytes: int
-    n_rows: int
-    goal: float
-    warnings: tuple[Finding, ...]
-    inputs: dict[str, str]
-
-    @property
-    def _figures(self) -> dict[str, Figures]:
-        return {name: each.figures for name, each in self._candidates.items()}
-
-    @property
-    def _smallest(self) -> str | None:
-        enough = {name: own for name, own in self._figures.items() if own.kept >= self.goal}
-        return min(enough, key=lambda k: (enough[k].bytes_per_row, -enough[k].kept), default=None)
+    @classmethod
+    def unpack(cls, header: Header, arrays: Arrays) -> "Candidate":
+        compression = None
+        if "compression" in header:
+            kind, width = header["compression"]
+            compression = Compression(kind, width, origin=arrays["origin"], scale=arrays["scale"])
+        return cls(
+            figures=Figures(**header["figures"] | {"kept_ci": tuple(header["figures"]["kept_ci"])}),
+            model=LinearModel(arrays["weights"], arrays["centre"]),
+            columns=tuple(header["columns"]) if header["columns"] else None,
+            compression=compression,
+        )
 
 
 def kept(residuals: Residuals) -> tuple[float, Interval]:
-    """1 - trace(RC) / trace(C²), with its 95% interval."""
-    r, c = residuals.matrix, residuals.covariance
-    size = float(np.sum((c / c.trace()) ** 2) * c.trace())
-    r, c = r / c.trace(), c / c.trace()
+    """1 - trace(RC) / trace(C²), with its 95% interval by the delta method."""
+    trace = residuals.covariance.trace()  # dividing by it keeps the squares in range
+    r, c = residuals.matrix / trace, residuals.covariance / trace
+    size = float(np.sum(c**2) * trace)
     loss = float(np.vdot(r, residuals.covariance)) / size
     pulls = np.tensordot(residuals.errors, c) + np.tensordot(residuals.spreads, r - 2 * loss * c)
     estimate = Estimate(loss, pulls / size / residuals.masses.sum())
@@ -77,9 +80,9 @@ def worst_drop(residuals: Residuals) -> tuple[float, Floats]:
 
 def neighbours(rows: AnyArray, queries: Ints) -> Ints:
     """The nearest other rows to each query, by cosine."""
-    own = rows.astype(np.float64)
-    lengths = np.sqrt(np.einsum("ij,ij->i", own, own))[:, None]
-    own = (own / np.where(lengths > 0, lengths, 1)).astype(np.float32)
-    alike, count = own[queries] @ own.T, min(NEIGHBOURS, len(own) - 1)
+    units = rows.astype(np.float64)
+    lengths = np.sqrt(np.einsum("ij,ij->i", units, units))[:, None]
+    units = (units / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+    alike, count = units[queries] @ units.T, min(NEIGHBOURS, len(units) - 1)
     alike[np.arange(len(queries)), queries] = -np.inf
     return np.argpartition(alike, -count, axis=1)[:, -count:]

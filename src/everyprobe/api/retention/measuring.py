@@ -1,177 +1,285 @@
-"""Each candidate's one pass beside the reference, whose moments then serve in both directions."""
+"""Each candidate's audit against the reference. One pass serves both directions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from everyprobe.api.retention import figures as retention
+from everyprobe.api.retention import figures
 from everyprobe.api.retention.compressions import Compressed, Compression
-from everyprobe.api.retention.figures import Candidate, Figures
+from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
+from everyprobe.checks.codes import CODES
+from everyprobe.checks.outcome_checks import on_features, on_rows
+from everyprobe.checks.row_sample import RowSample
 from everyprobe.checks.serial_correlation import spread
-from everyprobe.core.errors import Finding, InputError
-from everyprobe.core.options import Settings
-from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.moments.comoments import Dense, pool, swapped
+from everyprobe.core.errors import Finding, InputError, first_of_each
+from everyprobe.core.types import AnyArray, Floats
+from everyprobe.moments import BlockMoments, Dense, Form, pool
+from everyprobe.moments.comoments import by_fold, swapped
 from everyprobe.probes.residuals import Residuals
-from everyprobe.probes.ridge.cross_validation import blocks_by_fold, solve
-from everyprobe.probes.ridge.model import Probe
-from everyprobe.rows import DROP_REMEDY, Block, Columns, Schema, Source
+from everyprobe.probes.ridge.probe import RidgeProbe
+from everyprobe.probes.ridge.regression import LinearModel
+from everyprobe.rows import DROP_REMEDY, Block, Columns, Rows, Schema
 from everyprobe.rows.lazy import chunks
-from everyprobe.run.row_checks import Checks
+from everyprobe.rows.matrices import FeatureMap
+from everyprobe.run.finish import finish
+from everyprobe.run.preparation import Prepared
+from everyprobe.run.row_checks import copies
 from everyprobe.run.runner import Runner, loaded
 
 _SAMPLE, _QUERIES = 5_000, 1_000  # rows
 _MOST_FITS = 5  # of a compression. More folds than this share them
 _ROWS_PER_COLUMN = 5
 _END_ROWS = 5
-_UNRELATED = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class _Map:
+    """From a candidate to the reference."""
+
+    model: LinearModel
+    residuals: Residuals
+    kept_back: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Backward:
+    """The passes of a candidate's audit, with the reference as the features."""
+
+    runner: Runner
+    forward: Rows
+    _by_form: dict[Form, BlockMoments] = field(default_factory=dict)
+
+    def moments(self, rows: Rows, form: Form) -> BlockMoments:
+        if self.runner.state(self.forward).form == "qr":
+            form = "qr"  # which serves for any other
+        if form not in self._by_form:
+            folds = by_fold(self.runner.moments(self.forward, form)).items()
+            self._by_form[form] = {(fold, 0): swapped(pool(blocks)) for fold, blocks in folds}
+        return self._by_form[form]
+
+    def mapped_moments(self, rows: Rows, feature_map: FeatureMap) -> BlockMoments:
+        raise TypeError("A retention's maps are linear.")
 
 
 class Reference:
-    """A source whose factors are the reference."""
+    """The reference is the factors of the rows, and their features without a name.
 
-    def __init__(self, source: Source, settings: Settings, runner: Runner) -> None:
-        self._source, self._settings, self._runner = source, settings, runner
-        folds = [fold for fold, _ in source.layout.blocks]
+    A part is one or more folds. A compression is fitted without each part, to serve that part.
+    """
+
+    def __init__(self, prepared: Prepared, runner: Runner) -> None:
+        self._prepared, self._runner = prepared, runner
+        self._rows = rows = prepared.train
+        weights = rows.columns.weights
+        self.n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
+        if not self.n_rows:
+            raise InputError("Every weight is 0, so no row counts; give some rows a larger one.")
+        self._sample = spread(self.n_rows, _SAMPLE)
+        if weights is not None:
+            self._sample = np.flatnonzero(weights)[self._sample]
+        self._sampled_reference = self._sampled(rows.factors)
+        if (self._sampled_reference == self._sampled_reference[0]).all():
+            raise InputError("The reference is constant, so there is nothing to keep; check it.")
+        folds = [fold for fold, _ in rows.layout.blocks]
         self._part_of_block = np.unique(folds, return_inverse=True)[1] % _MOST_FITS
-        self._sample = spread(len(source), _SAMPLE)
-        self._parts = self._part_of_block[source.layout.index[self._sample]]
-        self._own = self._sampled(source.factors)
+        self._parts = range(int(self._part_of_block.max()) + 1)
+        self._sampled_parts = self._part_of_block[rows.layout.index[self._sample]]
+        self._queries = spread(len(self._sample), _QUERIES)
+        self._neighbours = figures.neighbours(self._sampled_reference, self._queries)
         self._moments: dict[Block, Dense] = {}  # of the reference alone
-        self._tasks: dict[str, Floats] = {}
-        self.findings: list[Finding] = []
+        self._worst_tasks: dict[str, Floats] = {}
+        self._shared_findings: list[Finding] = []
+        self._candidate_findings: list[Finding] = []
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        return (*first_of_each(self._shared_findings), *self._candidate_findings)
 
     def measure(
-        self, sources: Mapping[str, Source], made: Mapping[str, Compression]
+        self, given: Sequence[str], made: Mapping[str, Compression]
     ) -> dict[str, Candidate]:
-        found = {name: self._given(name, each) for name, each in sources.items()}
+        candidates = {name: self._given(name) for name in given}
         # Principal components come last, since they need only the moments of an earlier pass.
-        for name, each in sorted(made.items(), key=lambda item: item[1].kind == "pca"):
-            found[name] = self._axes(name, each) if each.kind == "pca" else self._made(name, each)
-        ends = dict(zip(self._tasks, self._ends(), strict=True))
-        return {
-            name: replace(found[name], figures=replace(found[name].figures, worst_rows=ends[name]))
-            for name in (*sources, *made)
-        }
+        for name in sorted(made, key=lambda name: made[name].kind == "pca"):
+            measure = self._principal_components if made[name].kind == "pca" else self._compressed
+            candidates[name] = measure(name, made[name])
+        if not given:
+            self._shared_findings += self._copies_in_reference()
+        for name, ends in zip(self._worst_tasks, self._ends(), strict=True):
+            with_ends = replace(candidates[name].figures, worst_rows=ends)
+            candidates[name] = replace(candidates[name], figures=with_ends)
+        return {name: candidates[name] for name in (*given, *made)}
 
-    def _given(self, name: str, source: Source) -> Candidate:
-        x = source.features
-        residuals, probe, back = self._both_ways(name, source)
-        size = x.matrix.shape[1] // 8 if x.unpacked else x.matrix.shape[1] * x.matrix.dtype.itemsize
-        figures = self._figures(name, residuals, back, [self._sampled(x)], size)
-        if figures.kept < _UNRELATED:
+    def _given(self, name: str) -> Candidate:
+        features = self._rows.features[name]
+        fitted, findings = self._audit(features)
+        for finding in findings:
+            if CODES[finding.code].about == "rows":
+                self._shared_findings.append(finding)
+            elif CODES[finding.code].about in ("features", "fit"):
+                self._candidate_findings.append(replace(finding, message=f"{name}: {finding}"))
+        width = features.matrix.shape[1]
+        n_bytes = width // 8 if features.unpacked else width * features.matrix.dtype.itemsize
+        found = self._figures(name, fitted, [self._sampled(features)], n_bytes)
+        if found.kept < UNRELATED:
             message = f"{name} keeps next to nothing; check that its rows are in the same order."
-            self.findings.append(Finding("no_skill", message))
-        return Candidate(figures, probe, x.schema.names if x.schema.named else None, None)
+            self._candidate_findings.append(Finding("no_skill", message))
+        columns = features.schema.names if features.schema.named else None
+        return Candidate(found, fitted.model, columns, compression=None)
 
-    def _made(self, name: str, kind: Compression) -> Candidate:
-        source, z = self._source, self._source.factors
-        fitted = [kind.with_range(self._own[self._parts != part]) for part in self._all_parts]
-        matrix = Compressed(z.matrix, source.layout, fitted, self._part_of_block)
-        x = Columns(matrix, Schema(z.schema.names[: kind.width], False), z.role, name, z.place)
-        residuals, probe, back = self._both_ways(name, replace(source, features=x))
-        rows = [each(self._own) for each in fitted[: None if len(fitted[0].scale) else 1]]
-        figures = self._figures(name, residuals, back, rows, kind.bytes_per_row(z.matrix.dtype))
-        return Candidate(figures, probe, None, kind.with_range(self._own))
+    def _compressed(self, name: str, kind: Compression) -> Candidate:
+        sample = self._sampled_reference
+        by_part = [kind.with_range(sample[self._sampled_parts != part]) for part in self._parts]
+        fitted = self._audit_compressed(name, by_part)
+        all_alike = not len(by_part[0].scale)
+        samples = [compression(sample) for compression in (by_part[:1] if all_alike else by_part)]
+        n_bytes = kind.bytes_per_row(self._rows.factors.matrix.dtype)
+        found = self._figures(name, fitted, samples, n_bytes)
+        return Candidate(found, fitted.model, columns=None, compression=kind.with_range(sample))
 
-    def _axes(self, name: str, kind: Compression) -> Candidate:
+    def _principal_components(self, name: str, kind: Compression) -> Candidate:
         """Least squares from principal components is the projection on them."""
-        *fitted, whole = (kind.with_axes(*each) for each in self._principal_axes)
-        part = dict(zip(self._source.layout.blocks, self._part_of_block, strict=True))
+        *by_part, whole = (kind.with_axes(mean, axes) for mean, axes in self._principal_axes)
         blocks, errors = sorted(self._moments), []
         for block in blocks:
-            own = fitted[part[block]]
-            spreads = self._moments[block].products_about(own.origin)
-            left = spreads - spreads @ own.scale @ own.scale.T
-            errors.append(left - own.scale @ (own.scale.T @ left))
-        residuals = Residuals.of([self._moments[each] for each in blocks], errors)
-        size = kind.bytes_per_row(self._source.factors.matrix.dtype)
-        figures = self._figures(name, residuals, 1.0, [each(self._own) for each in fitted], size)
-        probe = Probe(whole.scale.T, np.concatenate([np.zeros(kind.width), whole.origin]))
-        return Candidate(figures, probe, None, whole)
+            compression = by_part[self._part_of(block)]
+            axes, spreads = (
+                compression.scale,
+                self._moments[block].products_about(compression.origin),
+            )
+            left = spreads - spreads @ axes @ axes.T
+            errors.append(left - axes @ (axes.T @ left))
+        model = LinearModel(whole.scale.T, np.concatenate([np.zeros(kind.width), whole.origin]))
+        residuals = Residuals.of([self._moments[block] for block in blocks], errors)
+        samples = [compression(self._sampled_reference) for compression in by_part]
+        n_bytes = kind.bytes_per_row(self._rows.factors.matrix.dtype)
+        found = self._figures(name, _Map(model, residuals, kept_back=1.0), samples, n_bytes)
+        return Candidate(found, model, columns=None, compression=whole)
 
     @cached_property
     def _principal_axes(self) -> list[tuple[Floats, Floats]]:
         """The mean and the axes without each part, and then those of all the rows."""
-        if not self._moments:
-            self._made("", Compression("first", 1))
-            del self._tasks[""]
-        part = dict(zip(self._source.layout.blocks, self._part_of_block, strict=True))
-        kept = (
-            [m for b, m in self._moments.items() if part[b] != at] for at in (*self._all_parts, -1)
-        )
-        return [(own.mean, np.linalg.eigh(own.scatter)[1][:, ::-1]) for own in map(pool, kept)]
+        if not self._moments:  # the cheapest pass that gives them
+            self._audit_compressed("pca", [Compression("first", 1)])
+        found = []
+        for part in (*self._parts, None):
+            rows = pool([m for block, m in self._moments.items() if self._part_of(block) != part])
+            found.append((rows.mean, np.linalg.eigh(rows.scatter)[1][:, ::-1]))
+        return found
 
-    def _both_ways(self, name: str, source: Source) -> tuple[Residuals, Probe, float]:
-        source = source if self._runner.is_remote(source) else loaded(source)
-        (state,) = self._runner.states([source], "smallest")
-        self._moments = self._moments or {b: m.of_factors() for b, m in state.moments.items()}
-        if not pool([*self._moments.values()]).squares.any():
-            raise InputError("The reference is constant, so there is nothing to keep; check it.")
-        solution, back = solve(self._settings, state.moments), math.nan
-        if len(solution.diagnostics.dead_features) < len(state.features.names):
-            by_fold = blocks_by_fold(state.moments).items()
-            turned = {(fold, 0): swapped(pool(own)) for fold, own in by_fold}
-            back = retention.kept(solve(self._settings, turned).residuals)[0]
-        if source.features.origin != name:  # what is made here has the faults of the reference
-            self.findings += Checks([state], [source]).of_features(self._settings)
-        return solution.residuals, solution.probe, back
+    def _audit_compressed(self, name: str, by_part: Sequence[Compression]) -> _Map:
+        reference = self._rows.factors
+        matrix = Compressed(reference.matrix, self._rows.layout, by_part, self._part_of_block)
+        schema = Schema(reference.schema.names[: matrix.shape[1]], named=False)
+        fitted, findings = self._audit(
+            Columns(matrix, schema, reference.role, name, reference.place)
+        )
+        # Rows that a compression makes equal, and columns that it flattens, are no fault of theirs.
+        for finding in findings:
+            if CODES[finding.code].about == "rows" and finding.code != "duplicate_rows":
+                self._shared_findings.append(finding)
+            elif CODES[finding.code].about == "fit":
+                self._candidate_findings.append(replace(finding, message=f"{name}: {finding}"))
+        return fitted
+
+    def _audit(self, features: Columns) -> tuple[_Map, list[Finding]]:
+        plan, settings = self._prepared.plan, self._prepared.settings
+        rows = replace(self._rows, features={"": features})
+        rows = rows if self._runner.is_remote(rows) else loaded(rows)
+        runner = self._runner.fresh(rows)
+        outcome = finish(rows, None, plan, settings, runner, labelled=False)
+        if not self._moments:
+            blocks = runner.state(rows).moments.items()
+            self._moments = {block: moments.of_factors() for block, moments in blocks}
+        kept_back = math.nan
+        if outcome.n_live_features:
+            turned = replace(rows, features={"": rows.factors}, factors=rows.representation)
+            backward = RidgeProbe(settings).fit(turned, plan, _Backward(runner, rows))
+            kept_back = figures.kept(backward.residuals(turned))[0]
+        fitted = _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, kept_back)
+        return fitted, [*outcome.row_findings, *on_rows(outcome), *on_features(outcome)]
 
     def _figures(
-        self, name: str, residuals: Residuals, back: float, rows: Sequence[AnyArray], size: int
+        self, name: str, fitted: _Map, samples: Sequence[AnyArray], n_bytes: int
     ) -> Figures:
-        """`rows` has the sample as each part's compression leaves it, or else just once."""
-        drop, self._tasks[name] = retention.worst_drop(residuals)
-        queries, expected = self._neighbours
-        found = np.empty_like(expected)
-        for at, own in enumerate(rows):
-            mine = self._parts[queries] % len(rows) == at
-            found[mine] = retention.neighbours(own, queries[mine])
-        recall = float((found[:, :, None] == expected[:, None]).any(axis=2).mean())
-        needed = _ROWS_PER_COLUMN * max(rows[0].shape[1], self._own.shape[1])
-        if len(self._source) < needed:
-            self.findings.append(
+        """`samples` has the sample as each part's compression leaves it, or else just once."""
+        n_needed = _ROWS_PER_COLUMN * max(samples[0].shape[1], self._sampled_reference.shape[1])
+        if self.n_rows < n_needed:
+            self._shared_findings.append(
                 Finding(
                     "few_rows_for_columns",
-                    f"There are {len(self._source):,} rows and these columns need {needed:,}, so "
+                    f"There are {self.n_rows:,} rows and these columns need {n_needed:,}, so "
                     "the maps fit poorly and less seems to be kept; add rows.",
                 )
             )
-        return Figures(*retention.kept(residuals), back, drop, {}, recall, size)
+        kept, kept_ci = figures.kept(fitted.residuals)
+        worst_drop, self._worst_tasks[name] = figures.worst_drop(fitted.residuals)
+        return Figures(
+            kept=kept,
+            kept_ci=kept_ci,
+            kept_back=fitted.kept_back,
+            worst_drop=worst_drop,
+            worst_rows={},  # one more pass finds those of all the candidates
+            recall=self._recall(samples),
+            bytes_per_row=n_bytes,
+        )
 
-    @cached_property
-    def _neighbours(self) -> tuple[Ints, Ints]:
-        queries = spread(len(self._own), _QUERIES)
-        return queries, retention.neighbours(self._own, queries)
+    def _recall(self, samples: Sequence[AnyArray]) -> float:
+        """Each query counts by its row's weight."""
+        queries, neighbours = self._queries, np.empty_like(self._neighbours)
+        for part, sample in enumerate(samples):
+            served = self._sampled_parts[queries] % len(samples) == part
+            neighbours[served] = figures.neighbours(sample, queries[served])
+        stayed = (neighbours[:, :, None] == self._neighbours[:, None]).any(axis=2)
+        weights = self._rows.columns.weights
+        if weights is None:
+            return float(stayed.mean())
+        return float(np.average(stayed.mean(axis=1), weights=weights[self._sample[queries]]))
 
-    @property
-    def _all_parts(self) -> range:
-        return range(int(self._part_of_block.max()) + 1)
+    def _part_of(self, block: Block) -> int:
+        return int(self._part_of_block[self._rows.layout.blocks.index(block)])
 
     def _sampled(self, columns: Columns) -> AnyArray:
-        own = columns.take(self._sample).in_memory()
-        own.check_finite(DROP_REMEDY)
-        return own.values
+        sample = columns.take(self._sample).in_memory()
+        sample.check_finite(DROP_REMEDY)
+        return sample.values
+
+    def _copies_in_reference(self) -> Iterable[Finding]:
+        rows = self._rows.only("")
+        if not rows.streamed:
+            return copies([rows], [], self._prepared.plan)
+        sample = RowSample.empty(n_rows=len(rows))
+        for chunk in replace(rows.batch, factors=np.empty((len(rows), 0))).chunks():
+            sample = sample.with_batch(chunk)
+        return copies([rows], [sample], self._prepared.plan)
 
     def _ends(self) -> Iterator[dict[str, list[object]]]:
-        """One more pass, over the reference alone."""
-        source, tasks, start = self._source, np.array([*self._tasks.values()]), 0
-        values: AnyArray = np.empty((2 * len(tasks), 0))
-        rows: AnyArray = values.astype(np.int64)
-        for (chunk,) in chunks(source.factors.matrix):
-            own = np.asarray(chunk)
-            own = tasks.astype(np.result_type(own.dtype, np.float32)) @ own.T
-            places = np.arange(start, start := start + len(chunk))
-            values = np.hstack([values, np.vstack([own, -own])])
-            rows = np.hstack([rows, np.broadcast_to(places, (len(rows), len(places)))])
-            kept = np.argpartition(values, min(_END_ROWS, len(values.T) - 1))[:, :_END_ROWS]
-            values, rows = (np.take_along_axis(each, kept, 1) for each in (values, rows))
-        rows = np.take_along_axis(rows, values.argsort(axis=1), 1)
-        names = source.ids if source.ids is not None else source.kept
-        for low, high in zip(*np.split(rows if names is None else names[rows], 2), strict=True):
+        """The rows with the lowest and the highest labels of each candidate's worst task."""
+        tasks, weights = np.array([*self._worst_tasks.values()]), self._rows.columns.weights
+        lowest: AnyArray = np.empty((2 * len(tasks), 0))  # of the labels, and of their negatives
+        positions: AnyArray = lowest.astype(np.int64)
+        start = 0
+        for (chunk,) in chunks(self._rows.factors.matrix):
+            values, places = np.asarray(chunk), np.arange(start, start + len(chunk))
+            start += len(chunk)
+            labels = tasks.astype(np.result_type(values.dtype, np.float32)) @ values.T
+            if weights is not None:
+                labels, places = labels[:, weights[places] > 0], places[weights[places] > 0]
+            lowest = np.hstack([lowest, np.vstack([labels, -labels])])
+            positions = np.hstack(
+                [positions, np.broadcast_to(places, (len(positions), len(places)))]
+            )
+            if lowest.shape[1] > _END_ROWS:
+                kept = np.argpartition(lowest, _END_ROWS)[:, :_END_ROWS]
+                lowest = np.take_along_axis(lowest, kept, axis=1)
+                positions = np.take_along_axis(positions, kept, axis=1)
+        positions = np.take_along_axis(positions, lowest.argsort(axis=1), axis=1)
+        ids = self._rows.columns.labels.get("ids")
+        names = self._rows.numbers(positions) if ids is None else ids[positions]
+        for low, high in zip(*np.split(names, 2), strict=True):
             yield {"low": [*map(_plain, low.tolist())], "high": [*map(_plain, high.tolist())]}
 
 

@@ -3,7 +3,9 @@
 import math
 
 from everyprobe._version import __version__
-from everyprobe.api.retention.figures import NEIGHBOURS, Figures, Kept
+from everyprobe.api.result import Table, page_of, table_of, verdict_of
+from everyprobe.api.retention.figures import NEIGHBOURS, UNRELATED, Figures
+from everyprobe.api.retention.result import Retention
 from everyprobe.core.errors import listing
 from everyprobe.report import charts
 from everyprobe.report.charts import Axis
@@ -11,30 +13,33 @@ from everyprobe.report.pages import render
 from everyprobe.report.phrases import fixed, span, subject
 from everyprobe.report.verdict import Tone, Verdict, cautioned
 
-_UNRELATED, _OWN = 0.02, 0.95
+_NOTHING_NEW = 0.95  # a candidate of which the reference keeps this much holds nothing else
 
 
-def verdict(result: Kept) -> Verdict:
-    figures, goal, name = result._figures, result.goal, result._smallest
-    given = [own for own, each in result._candidates.items() if each.compression is None]
-    different = [own for own in given if _is_different(figures[own], goal)]
-    best, points = figures[name or max(figures, key=lambda own: figures[own].kept)], {}
-    shown = name or next(own for own in figures if figures[own] is best)
-    tone: Tone = "good" if name else "fair" if shown in different else "poor"
-    if name:
-        which = (
-            f"is the smallest that keeps {goal:g}" if len(figures) > 1 else f"keeps over {goal:g}"
-        )
+@verdict_of.register
+def verdict(result: Retention) -> Verdict:
+    goal, kept = result.goal, result.kept
+    shown = result.smallest or max(kept, key=kept.__getitem__)
+    best = result._figures[shown]
+    different = [
+        name
+        for name, candidate in result._candidates.items()
+        if candidate.compression is None and _is_different(candidate.figures, goal)
+    ]
+    points = {}
+    tone: Tone = "fair" if shown in different else "poor"
+    if result.smallest:
+        tone = "good"
+        which = f"is the smallest that keeps {goal:g}" if len(kept) > 1 else f"keeps over {goal:g}"
         headline = (
-            f"{name} {which} of the reference: {fixed(best.kept, 3)}, in {best.bytes_per_row:,} "
+            f"{shown} {which} of the reference: {fixed(best.kept, 3)}, in {best.bytes_per_row:,} "
             f"bytes a row against {result.reference_bytes:,}."
         )
         if best.kept_ci[0] < goal:
-            tone, points["How sure"] = (
-                "fair",
-                f"Its 95% interval, {span(best.kept_ci, 3)}, reaches below the goal.",
-            )
-    elif len(figures) > 1:
+            tone = "fair"
+            interval = span(best.kept_ci, 3)
+            points["How sure"] = f"Its 95% interval, {interval}, reaches below the goal."
+    elif len(kept) > 1:
         headline = (
             f"None keeps {goal:g} of the reference. {shown} keeps the most: {fixed(best.kept, 3)}."
         )
@@ -42,9 +47,9 @@ def verdict(result: Kept) -> Verdict:
         headline = (
             f"{shown} keeps {fixed(best.kept, 3)} of the reference, which is short of {goal:g}."
         )
-    for own in different:
-        back = fixed(figures[own].kept_back, 3)
-        points[own] = (
+    for name in different:
+        back = fixed(result.kept_back[name], 3)
+        points[name] = (
             f"It is different, not worse: the reference keeps only {back} "
             "of it in turn. Only labels can tell whether what it adds is useful or noise."
         )
@@ -54,29 +59,33 @@ def verdict(result: Kept) -> Verdict:
         f"That direction runs from the rows {low} to {high}."
     )
     points["Kept"] = "The share of a linear probe's R² that is expected to survive, on new rows."
-    return cautioned(Verdict(tone, headline, points), {each.code for each in result.warnings})
+    return cautioned(Verdict(tone, headline, points), result.warnings)
 
 
-def table(result: Kept) -> tuple[list[str], list[list[str]]]:
+@table_of.register
+def table(result: Retention) -> Table:
     rows = [
         [
             name,
-            f"{own.bytes_per_row:,}",
-            fixed(own.kept, 3),
-            span(own.kept_ci, 3),
-            *(fixed(each, 3) for each in (own.worst_drop, own.kept_back, own.recall)),
+            f"{figures.bytes_per_row:,}",
+            fixed(figures.kept, 3),
+            span(figures.kept_ci, 3),
+            fixed(figures.worst_drop, 3),
+            fixed(figures.kept_back, 3),
+            fixed(figures.recall, 3),
         ]
-        for name, own in result._figures.items()
+        for name, figures in result._figures.items()
     ]
     titles = ["Kept", "95% interval", "Worst drop", "Kept back", f"Recall of {NEIGHBOURS}"]
     return ["Candidate", "Bytes a row", *titles], rows
 
 
-def page(result: Kept) -> str:
-    figures = result._figures
-    sizes = [math.log2(each.bytes_per_row) for each in figures.values()]
-    across = Axis.around([*sizes, top := math.log2(result.reference_bytes), top - 1], padding=0.1)
-    up = Axis(max(min(result.goal, *(each.kept for each in figures.values())) - 0.1, 0), 1)
+@page_of.register
+def page(result: Retention) -> str:
+    sizes = [math.log2(n_bytes) for n_bytes in result.bytes_per_row.values()]
+    top, kept = math.log2(result.reference_bytes), result.kept.values()
+    across = Axis.around([*sizes, top, top - 1], padding=0.1)
+    up = Axis(max(min(result.goal, *kept) - 0.1, 0), 1)
     powers = range(math.ceil(across.low), math.floor(across.high) + 1)
     return render(
         "retention.html",
@@ -84,17 +93,15 @@ def page(result: Kept) -> str:
         subject=subject(result.inputs, "reference"),
         warnings=result.warnings,
         verdict=verdict(result),
-        figures=figures,
-        points=charts.labelled_points(
-            [across.at(each) for each in sizes], [up.at(each.kept) for each in figures.values()]
-        ),
+        figures=result._figures,
+        points=charts.labelled_points([*map(across.at, sizes)], [*map(up.at, kept)]),
         axis=up,
         reference=across.at(top),
-        ticks=[(across.at(each), f"{2**each:,}") for each in powers[:: len(powers) // 8 + 1]],
+        ticks=[(across.at(power), f"{2**power:,}") for power in powers[:: len(powers) // 8 + 1]],
         table=table(result),
         settings={**result.inputs, "rows": f"{result.n_rows:,}", "everyprobe": __version__},
     )
 
 
-def _is_different(own: Figures, goal: float) -> bool:
-    return _UNRELATED <= own.kept < goal and own.kept_back < _OWN
+def _is_different(figures: Figures, goal: float) -> bool:
+    return UNRELATED <= figures.kept < goal and figures.kept_back < _NOTHING_NEW

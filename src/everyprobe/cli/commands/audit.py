@@ -44,10 +44,16 @@ def audit(
         raise InputError("The test set is incomplete; give --test-features and --test-factors.")
     test = (test_features, test_factors) if test_features else None
     outputs = Outputs(
-        json_path, report, predictions, fail_below, recovery, classification, fail_above
+        json_path,
+        report,
+        predictions=predictions,
+        fail_below=fail_below,
+        recovery=recovery,
+        classification=classification,
+        fail_above=fail_above,
     )
     outputs.check([features, factors, test_features, test_factors, *flags.files_among(options)])
-    with progress.resumable(options) as own:
+    with progress.resumable(options) as keywords:
         with progress.bar() as show:
-            result = ep.audit(features, factors, test=test, progress=show, **own)
+            result = ep.audit(features, factors, test=test, progress=show, **keywords)
         return outputs.deliver(result)

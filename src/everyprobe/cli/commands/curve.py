@@ -24,17 +24,16 @@ def curve(
     **options: Any,
 ) -> int:
     """Say how many labels a representation needs, and how many it saves."""
-    from everyprobe.api.curves import wording as curves
     from everyprobe.cli.outputs import Outputs
 
     try:
-        counts = [int(each) for each in sizes.split(",")] if sizes else None
+        counts = [int(size) for size in sizes.split(",")] if sizes else None
     except ValueError:
         raise InputError(f"--sizes is {sizes!r}; give counts, such as 10,100.") from None
     outputs = Outputs(json_path, report)
-    outputs.check([features, factors, raw])
+    outputs.check([features, factors, raw, *flags.files_among(options)])
     options |= {"raw": raw, "raw_columns": raw_columns, "r2": r2, "n_resamples": resamples}
     with terminal.notes(), terminal.working("Fitting"):
         result = ep.learning_curve(features, factors, sizes=counts, **options)
-    outputs.show(result, curves.verdict(result), curves.table(result))
+    outputs.show(result)
     return 0

@@ -31,7 +31,6 @@ def retention(
     **options: Any,
 ) -> int:
     """Say, with no labels, what a cheaper or newer embedding keeps of the one that you have."""
-    from everyprobe.api.retention import wording as words
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import FAILED, Outputs
 
@@ -40,10 +39,12 @@ def retention(
     outputs = Outputs(json_path, report, saved=save)
     outputs.check([reference, *files, *flags.files_among(options)])
     goal: dict[str, Any] = {} if fail_below is None else {"fail_below": fail_below}
-    with progress.resumable(options) as own:
+    with progress.resumable(options) as keywords:
         with progress.bar() as show:
-            result = ep.retention(reference, given, compress=compress, progress=show, **goal, **own)
-        outputs.show(result, words.verdict(result), words.table(result))
+            result = ep.retention(
+                reference, given, compress=compress, progress=show, **goal, **keywords
+            )
+        outputs.show(result)
     short = [name for name, kept in result.kept.items() if kept < result.goal]
     if len(result.kept) - len(short) > len(given.keys() - short):  # one compression is enough
         short = [name for name in short if name in given]

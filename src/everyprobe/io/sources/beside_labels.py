@@ -48,29 +48,29 @@ def as_noise(given: Any, factors: Schema, n_rows: int | None, may_lack: bool) ->
         given = dict(given) if len(given) != n_rows or len(factors.names) > 1 else given
     flat = isinstance(given, Mapping) and not any(map(np.ndim, given.values()))
     if flat:
-        given = {name: [each] for name, each in given.items()}
+        given = {name: [variance] for name, variance in given.items()}
     elif np.isscalar(given) and not isinstance(given, str):
         flat, given = True, np.full((1, len(factors.plain) or 1), given)
     elif len(getattr(given, "shape", "1")) == 1 and not isinstance(given, Mapping | str):
         given = to_numpy(given, "the noise")
         flat = given.ndim == 1 and (len(given) != n_rows or len(factors.plain) > 1)
         given = given[None] if flat else given
-    own = as_columns(given, "the noise")
-    places = positions_in(factors.names, own.schema.names)
+    table = as_columns(given, "the noise")
+    places = positions_in(factors.names, table.schema.names)
     if isinstance(given, Mapping) and None in places:
-        name = own.schema.names[places.index(None)]
+        name = table.schema.names[places.index(None)]
         raise InputError(f"The noise names no factor {name!r}; {suggestion(name, factors.names)}")
-    named = (own.schema.named or isinstance(given, Mapping)) and None not in places
+    named = (table.schema.named or isinstance(given, Mapping)) and None not in places
     names = (
         tuple(factors.names[at or 0] for at in places)
         if named
         else _names_for(len(places), factors, "The noise")
     )
-    values = own.values.astype(np.float64)
+    values = table.values.astype(np.float64)
     if flat:
-        return StatedNoise(names, np.diag(_not_negative(own, "variance", False)[0]), False)
+        return StatedNoise(names, np.diag(_not_negative(table, "variance", False)[0]), False)
     if len(values) == len(names) and (len(values) != n_rows or np.allclose(values, values.T)):
-        own.check_finite("give every covariance")
+        table.check_finite("give every covariance")
         slack = 1e-6 * np.abs(values).max()
         if np.abs(values - values.T).max() > slack or np.linalg.eigvalsh(values)[0] < -slack:
             raise InputError(
@@ -83,19 +83,23 @@ def as_noise(given: Any, factors: Schema, n_rows: int | None, may_lack: bool) ->
             f"The noise has shape {values.shape}; give a variance for each factor, a covariance "
             f"matrix{f', or {n_rows:,} rows with a variance for each cell' if n_rows else ''}."
         )
-    return StatedNoise(names, _not_negative(own, "variance", may_lack), True)
+    return StatedNoise(names, _not_negative(table, "variance", may_lack), True)
 
 
 def read_beside(
-    found: Mapping[str, Columns], noise: Any, z: Columns, may_lack: bool
+    parts: Mapping[str, Columns], noise: Any, factors: Columns, may_lack: bool
 ) -> tuple[Floats | None, StatedNoise | None]:
-    """The weights and the stated noise, as `Dataset` takes them."""
-    for each in found.values():
-        check_same_rows(each, z)
-    weights = as_weights(found["sample_weight"], may_lack) if "sample_weight" in found else None
-    if "noise_sd" in found:
-        return weights, noise_of_ratings(found["noise_sd"], found.get("noise_count"), z, may_lack)
-    return weights, None if noise is None else as_noise(noise, z.schema, len(z), may_lack)
+    """The weights and the stated noise, from what was read beside the labels."""
+    for part in parts.values():
+        check_same_rows(part, factors)
+    weights = as_weights(parts["sample_weight"], may_lack) if "sample_weight" in parts else None
+    if "noise_sd" in parts:
+        return weights, noise_of_ratings(
+            parts["noise_sd"], parts.get("noise_count"), factors, may_lack
+        )
+    return weights, None if noise is None else as_noise(
+        noise, factors.schema, len(factors), may_lack
+    )
 
 
 def _names_for(count: int, factors: Schema, subject: str) -> tuple[str, ...]:
@@ -112,8 +116,10 @@ def _names_for(count: int, factors: Schema, subject: str) -> tuple[str, ...]:
 def _not_negative(given: Columns, noun: str, may_lack: bool) -> Floats:
     values = given.values.astype(np.float64)
     bad = np.isinf(values) | (values < 0) | (np.isnan(values) & (not may_lack))
-    for row, column in np.argwhere(bad)[:1].tolist():
-        if not np.isfinite(value := values[row, column]):
+    if bad.any():
+        row, column = np.argwhere(bad)[0].tolist()
+        value = values[row, column]
+        if not np.isfinite(value):
             raise given.refusal(row, column, value, DROP_REMEDY)
         raise InputError(
             f"Column {given.schema.names[column]!r} of {given.role} is {value:g} "

@@ -17,7 +17,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.real_numbers import sparse_rows
 from everyprobe.rows import Lazy, OnDevice
-from everyprobe.rows.matrices import Indirect, Rows, matrix_shape
+from everyprobe.rows.matrices import Indirect, Selection, matrix_shape
 from everyprobe.rows.sparse import Sparse
 
 # Arrays on these go through NumPy: it shares a CPU's memory, and Apple's GPUs have no float64.
@@ -114,7 +114,7 @@ class DaskRows(Lazy):
     def select(self, columns: list[int]) -> "DaskRows":
         return DaskRows(self.array[:, columns], self.source)
 
-    def take(self, rows: Rows) -> "DaskRows":
+    def take(self, rows: Selection) -> "DaskRows":
         return DaskRows(self.array[rows], self.source)
 
     def incomplete(self) -> Mask:

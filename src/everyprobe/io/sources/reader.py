@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -21,7 +21,7 @@ from everyprobe.io.sources.arrays import (
 from everyprobe.io.sources.beside_labels import read_beside
 from everyprobe.io.sources.given import Given as Given
 from everyprobe.io.sources.index_order import index_order
-from everyprobe.rows import Columns, Dataset, Schema
+from everyprobe.rows import Columns, RowColumns, Rows, Schema
 from everyprobe.rows.recoding import with_bits_unpacked, with_missing
 
 if TYPE_CHECKING:
@@ -36,7 +36,11 @@ notes = logging.getLogger("everyprobe.reading")
 @contextmanager
 def quiet() -> Iterator[None]:
     """For a reading whose notes a later one will give."""
-    notes.addFilter(never := lambda _: False)
+
+    def never(record: logging.LogRecord) -> bool:
+        return False
+
+    notes.addFilter(never)
     try:
         yield
     finally:
@@ -50,19 +54,19 @@ def is_path(data: Any) -> bool:
 def read_features(data: Any, role: str, options: Mapping[str, Any] | None = None) -> Columns:
     """Features with no factors beside them."""
     reading = Reading(**options or {})
-    (found,) = Reader(reading).in_step(Given(data, role, reading.feature_columns))
-    return found.in_memory()
+    (features,) = Reader(reading).in_step(Given(data, role, reading.feature_columns))
+    return features.in_memory()
 
 
 def read_with_controls(
     features: Any, controls: Any, like: Schema, options: Mapping[str, Any]
-) -> list[Columns]:
+) -> tuple[Columns, Columns]:
     """The controls stand where the factors would, since they too may hold categories."""
     named, reading = _names_columns(controls), Reading(**options)
     given = {"": Given(features, columns=reading.feature_columns)}
     reader = Reader(replace(reading, factor_columns=controls if named else None))
-    rows = reader.dataset(given, None if named else controls, "the controls", like, False)
-    return [rows.features[""].in_memory(), rows.factors.in_memory()]
+    rows = reader.rows(given, None if named else controls, "the controls", like, whole=False)
+    return rows.representation.in_memory(), rows.factors.in_memory()
 
 
 class Reader:
@@ -76,25 +80,26 @@ class Reader:
 
     def for_test(self, given: Mapping[str, Any]) -> "Reader":
         """Names of columns serve for the test rows too. Values for each row must come again."""
-        own, rest = self._reading.beside, dict[str, Any]()
-        for name in given.keys() - own.keys():
+        ours, unset = self._reading.beside, dict[str, Any]()
+        if extra := given.keys() - ours.keys():
+            name = min(extra)
             raise InputError(
                 f"The test rows have {name!r} and the training rows do not; give "
                 f"{spelled(name)} too, or leave it out."
             )
-        for name in own.keys() - given.keys():
-            if name in _ROLES and not _names_columns(own[name]):
+        for name in sorted(ours.keys() - given.keys()):
+            if name in _ROLES and not _names_columns(ours[name]):
                 raise InputError(
                     f"The test rows lack {_ROLES[name]}; name columns that both sets have, or "
                     f"pass test=(features, factors, {{{name!r}: ...}})."
                 )
-            if name == "noise" or (name == "repeats" and not isinstance(own[name], str)):
-                rest[name] = None  # the noise of the training rows then stands for theirs
+            if name == "noise" or (name == "repeats" and not isinstance(ours[name], str)):
+                unset[name] = None  # the noise of the training rows then stands for theirs
         other = copy(self)
-        other._reading = replace(self._reading, **given, **rest)
+        other._reading = replace(self._reading, **given, **unset)
         return other
 
-    def dataset(
+    def rows(
         self,
         features: Mapping[str, Given],
         factors: Any,
@@ -103,72 +108,78 @@ class Reader:
         whole: bool = True,
         like_controls: Schema | None = None,
         **labels: Any,
-    ) -> Dataset:
+    ) -> Rows:
         """The factors default to the table of the features. Categories are those of `like`.
 
         Factors that are `Given` are read as features are. A batch is not `whole`.
-        Each of the `labels` is None, a value a row, or a column's name.
+        Each of the `labels` is None, a value for each row, or a column's name.
         """
         reading, beside = self._reading, self._reading.beside
-        noise, labels["repeats"] = beside.pop("noise", None), beside.pop("repeats", None)
+        noise = beside.pop("noise", None)
+        labels["repeats"] = beside.pop("repeats", None)
         embedding = factors if isinstance(factors, Given) else None
-        factors, role = embedding[:2] if embedding else (factors, role)
-        named = {name: each for name, each in labels.items() if isinstance(each, str)}
-        listed = {
-            name: each
-            for name, each in beside.items()
-            if name not in _ROLES or _names_columns(each)
+        if embedding:
+            factors, role = embedding.data, embedding.role
+        # What goes beside the labels is named among the columns, or is a table of its own.
+        label_columns = {name: given for name, given in labels.items() if isinstance(given, str)}
+        separate = {
+            name: Given(given, _ROLES[name], option=name)
+            for name, given in beside.items()
+            if name in _ROLES and not _names_columns(given)
         }
-        joined = {
-            name: Given(each, _ROLES[name], option=name)
-            for name, each in beside.items()
-            if name not in listed
-        }
-        choices = reading.factor_columns, reading.categorical, *named.values(), *listed.values()
-        every = [*features.values(), *joined.values(), Given(factors)]
-        if factors is None or _needs_tables(every, *choices):
+        listed = {name: given for name, given in beside.items() if name not in separate}
+        inputs = [*features.values(), *separate.values()]
+        chooses_columns = bool(label_columns or listed) or any(
+            names is not None for names in (reading.factor_columns, reading.categorical)
+        )
+        if factors is None or chooses_columns or _needs_tables([*inputs, Given(factors)]):
             from everyprobe.io.sources.assembly import Wanted, assemble  # Arrow imports slowly
 
-            tables = {name: (self.table(*each[:2]), each) for name, each in features.items()}
-            own = next(iter(tables.values()))[0] if factors is None else self.table(factors, role)
-            others = {name: (self.table(*each[:2]), each) for name, each in joined.items()}
-            wanted = Wanted(
-                named, listed, others, like, like_controls, self._drop, whole, embedding
+            tables = {name: self._with_table(given) for name, given in features.items()}
+            of_factors = (
+                next(iter(tables.values()))[0] if factors is None else self.table(factors, role)
             )
-            x, z, found, more, findings = assemble(tables, own, reading, wanted)
-            labels |= found
+            others = {name: self._with_table(given) for name, given in separate.items()}
+            wanted = Wanted(
+                label_columns, listed, others, like, like_controls, self._drop, whole, embedding
+            )
+            x, z, read_labels, parts, findings = assemble(tables, of_factors, reading, wanted)
+            labels |= read_labels
             self._tell_notes()
         else:
-            x = {name: as_features(each.data, each.role) for name, each in features.items()}
+            x = {name: as_features(given.data, given.role) for name, given in features.items()}
             z = as_features(factors, role) if embedding else as_factors(factors, role, like, whole)
-            more = {
-                name: as_factors(*each[:2], like_controls, whole)
-                if name == "controls"
-                else as_features(*each[:2])
-                for name, each in joined.items()
-            }
-            findings = index_order(factors, *(each.data for each in every[:-1]), *labels.values())
-        x = {
-            k: own if features[k] is embedding else self._recoded(own, features[k].option)
-            for k, own in x.items()
-        }
-        z, more = self._recoded(z), {name: self._recoded(each) for name, each in more.items()}
-        own_labels = {
-            name: as_labels(each, name) for name, each in labels.items() if each is not None
-        }
-        rest = read_beside(more, noise, z, self._drop)
-        return Dataset(x, z, own_labels, None, 0, findings, more.get("controls"), *rest)
+            parts = {}
+            for name, given in separate.items():
+                if name == "controls":
+                    parts[name] = as_factors(given.data, given.role, like_controls, whole)
+                else:
+                    parts[name] = as_features(given.data, given.role)
+            findings = index_order(factors, *(given.data for given in inputs), *labels.values())
+        for name, given in features.items():
+            if given is not embedding:
+                x[name] = self._recoded(x[name], given.option)
+        z = self._recoded(z)
+        parts = {name: self._recoded(part) for name, part in parts.items()}
+        labels = {name: as_labels(one, name) for name, one in labels.items() if one is not None}
+        weights, stated_noise = read_beside(parts, noise, z, self._drop)
+        columns = RowColumns(labels, parts.get("controls"), weights=weights, noise=stated_noise)
+        return Rows(features=x, factors=z, columns=columns, findings=findings)
 
     def in_step(self, *features: Given) -> list[Columns]:
         """Sets of features with no factors, in the order of the first one's rows."""
-        if not _needs_tables(features):
-            return [self._recoded(as_features(*each[:2]), each.option) for each in features]
-        from everyprobe.io.sources.assembly import line_up
+        if _needs_tables(features):
+            from everyprobe.io.sources.assembly import line_up
 
-        tables = [(self.table(*each[:2]), each) for each in features]
-        found = line_up(tables, self._reading, self._drop)
-        self._tell_notes()
-        return [self._recoded(own, each.option) for own, each in zip(found, features, strict=True)]
+            matrices = line_up([*map(self._with_table, features)], self._reading, self._drop)
+            self._tell_notes()
+        else:
+            matrices = [as_features(given.data, given.role) for given in features]
+        pairs = zip(matrices, features, strict=True)
+        return [self._recoded(columns, given.option) for columns, given in pairs]
+
+    def _with_table(self, given: Given) -> tuple["Table", Given]:
+        return self.table(given.data, given.role), given
 
     def _recoded(self, columns: Columns, option: str | None = None) -> Columns:
         if self._reading.missing_value is not None:
@@ -180,7 +191,7 @@ class Reader:
         from everyprobe.io.sources.files import Files
 
         files = Files.of(data) if is_path(data) else None
-        key = (tuple(each.resolve() for each in files.paths), files.key) if files else id(data)
+        key = (tuple(path.resolve() for path in files.paths), files.key) if files else id(data)
         if key not in self._tables:
             reading = self._reading
             self._tables[key] = (
@@ -199,13 +210,13 @@ def _names_columns(given: Any) -> bool:
         from everyprobe.io.sources.files import Files
 
         return not Files.are_named_by(given)
-    texts = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
+    texts = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
     return texts and len(set(given)) == len(given)
 
 
-def _needs_tables(given: Any, *choices: object) -> bool:
+def _needs_tables(inputs: Iterable[Given]) -> bool:
     """Arrays and frames are taken whole, with no Arrow, unless a choice is made among columns."""
     return any(
-        is_path(each.data) or each.columns is not None or has_index_columns(each.data)
-        for each in given
-    ) or any(each is not None for each in choices)
+        is_path(given.data) or given.columns is not None or has_index_columns(given.data)
+        for given in inputs
+    )

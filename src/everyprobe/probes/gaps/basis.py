@@ -6,9 +6,8 @@ import numpy as np
 
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments import Moments
-from everyprobe.probes.ridge.controls import Controlled, Partial
+from everyprobe.probes.ridge.controls import Controlled, Problem
 from everyprobe.probes.ridge.directions import Penalties
-from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.choice import diagonalise
 
 
@@ -24,38 +23,56 @@ class Basis:
     among: Floats | None  # the coordinates' products on the held-out rows
 
     @classmethod
-    def of(cls, train: Moments, less: Partial, without: Ints, held: Moments | None) -> "Basis":
-        equations = Equations.of(less.train, less.settings, True, without)
-        solver, d = diagonalise(equations, np.ones(2)), train.n_features
+    def of(
+        cls, train: Moments, problem: Problem, without: Ints, held_out: Moments | None
+    ) -> "Basis":
+        equations = problem.equations(without)
+        solver = diagonalise(equations, np.ones(2))
+        d, intercept = train.n_features, problem.objective.intercept
         vectors, costs = equations.in_own_units(solver.vectors), np.empty((0, 1))
-        if isinstance(less, Controlled):
-            controls = np.pad(less.basis, [(train.controls.start, 0), (0, 0)])
-            vectors, costs = np.hstack([less.lifted(vectors), controls]), less.costs[:, None]
-        vectors, intercept = np.pad(vectors, [(0, 0), (0, 1)]), less.settings.intercept
+        if isinstance(problem, Controlled):
+            of_controls = np.pad(problem.basis, [(train.controls.start, 0), (0, 0)])
+            vectors = np.hstack([problem.lifted(vectors), of_controls])
+            costs = problem.costs[:, None]
+        vectors = np.pad(vectors, [(0, 0), (0, 1)])
         values = np.ones(vectors.shape[1])
-        values[: solver.rank], values[-1] = solver.values, train.mass if intercept else np.inf
+        values[: solver.rank] = solver.values
+        values[-1] = train.mass if intercept else np.inf
         centre, among = train.mean * intercept, None
-        if held:
-            among = held.products_along(np.pad(vectors, [(0, len(centre) - d), (0, 0)]), centre)
-            among[-1] = among[:, -1] = held.mass * (held.mean - centre)[:d] @ vectors
-            among[-1, -1] = held.mass
-        return cls(vectors, centre[:d], values, solver.rank, costs * vectors[train.controls], among)
+        if held_out:
+            padded = np.pad(vectors, [(0, len(centre) - d), (0, 0)])
+            among = held_out.products_along(padded, centre)
+            among[-1] = among[:, -1] = held_out.mass * (held_out.mean - centre)[:d] @ vectors
+            among[-1, -1] = held_out.mass
+        return cls(
+            vectors=vectors,
+            centre=centre[:d],
+            values=values,
+            n_penalised=solver.rank,
+            costs=costs * vectors[train.controls],
+            among=among,
+        )
+
+    @property
+    def finite_values(self) -> Floats:
+        return np.nan_to_num(self.values, posinf=0)
 
     def weights(self, coefficients: Floats, origin: Floats) -> Floats:
         """Those of [x - origin, 1]."""
-        own = self.vectors @ coefficients
-        return np.vstack([own, coefficients[-1] + (origin - self.centre) @ own])
+        slopes = self.vectors @ coefficients
+        return np.vstack([slopes, coefficients[-1] + (origin - self.centre) @ slopes])
 
     def coordinates(self, products: Floats, origin: Floats) -> Floats:
         """Products with [x - origin, 1], as products with the coordinates."""
-        own = self.vectors.T @ (products[:-1] + np.outer(origin - self.centre, products[-1]))
-        own[-1] = products[-1]
-        return np.asarray(own)
+        recentred = products[:-1] + np.outer(origin - self.centre, products[-1])
+        turned: Floats = self.vectors.T @ recentred
+        turned[-1] = products[-1]
+        return turned
 
     def cross(self, coefficients: Floats, step: Floats) -> Floats:
         """The products with labels that are these predictions, plus errors with products `step`."""
-        own = np.nan_to_num(self.values, posinf=0)[:, None] * coefficients
-        return np.asarray(own - self.costs.T @ (self.costs @ coefficients) + step)
+        penalised = self.finite_values[:, None] * coefficients
+        return np.asarray(penalised - self.costs.T @ (self.costs @ coefficients) + step)
 
     def scales(self, ridges: Floats) -> Floats:
         """(ridges, rank): what each multiplies the cross products by."""
@@ -63,7 +80,7 @@ class Basis:
         return np.asarray(1 / (self.values + np.where(penalised, ridges[:, None], 0)))
 
     def solved(self, cross: Floats, penalties: Penalties) -> Floats:
-        pool, *own = self.scales(np.append(penalties.pool, penalties.own))
-        changes = np.reshape(own, (-1, len(pool))).T - pool[:, None]
+        scales = self.scales(np.append(penalties.pool, penalties.apart))
+        pooled, changes = scales[0], (scales[1:] - scales[0]).T
         apart = (cross @ penalties.tasks * changes) @ penalties.duals.T
-        return np.asarray(cross * pool[:, None] + apart)
+        return np.asarray(cross * pooled[:, None] + apart)

@@ -6,21 +6,20 @@ every solver serves. At an infinite ridge it leaves the probe of the controls al
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.core.options import Settings
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import Dense, Moments
-from everyprobe.probes.ridge.directions import Penalties
-from everyprobe.probes.ridge.equations import Equations
-from everyprobe.probes.ridge.model import Fit, Probe, fit
-from everyprobe.probes.ridge.penalty import MANY_FACTORS
+from everyprobe.probes.ridge.directions import MANY_FACTORS, Penalties
+from everyprobe.probes.ridge.equations import Equations, Objective
+from everyprobe.probes.ridge.regression import LinearModel, Regression, regress
 
+# Controls need no penalty if they are few or have many rows each, but always need some rows each.
 _FEW, _ROWS_EACH, _LEAST_ROWS_EACH = 32, 100, 4
-_ALIKE, _ENDLESS = 4, 1e9
+_ALIKE = 4  # penalties within this factor of each other share one fit
+_ENDLESS = 1e9  # times the rows' mass: it stands in for an infinite penalty
 _ROUNDING = 1e-12  # of a sum of squares
 
 
@@ -29,88 +28,75 @@ class ControlPenalty(NamedTuple):
     projection: Floats | None = None  # (n, n): on the directions that it serves, unless on all
 
 
+NO_PENALTY = (ControlPenalty(0.0),)
+
+
 def are_many(blocks: Sequence[Moments]) -> bool:
     """Whether the controls need a penalty."""
-    count = sum(each.effective_count for each in blocks)
+    count = sum(block.effective_count for block in blocks)
     return blocks[0].n_controls > min(max(_FEW, count / _ROWS_EACH), count / _LEAST_ROWS_EACH)
 
 
 def grouped(penalties: Penalties, mass: float) -> list[ControlPenalty]:
-    """The controls' own penalties by direction. Those within a factor of 4 share the least."""
-    n, own = len(penalties.tasks), [penalties.pool, *penalties.own]
-    shares = [np.outer(*each) for each in zip(penalties.tasks.T, penalties.duals.T, strict=True)]
-    shares, found = [np.eye(n) - sum(shares), *shares], list[ControlPenalty]()
-    for at in np.argsort(own):
-        ridge = min(float(own[at]), _ENDLESS * mass)
-        if found and (ridge <= _ALIKE * found[-1].ridge or n > MANY_FACTORS):
-            ridge, earlier = found.pop()
-            shares[at] = shares[at] + earlier
-        found.append(ControlPenalty(ridge, shares[at]))
-    return found
+    """The controls' own penalties by direction, from the least. Alike ones share the least."""
+    n = len(penalties.tasks)
+    ridges = [penalties.pool, *penalties.apart]
+    pairs = zip(penalties.tasks.T, penalties.duals.T, strict=True)
+    projections = [np.outer(task, dual) for task, dual in pairs]
+    projections = [np.eye(n) - sum(projections), *projections]
+    groups: list[ControlPenalty] = []
+    for at in np.argsort(ridges):
+        ridge, projection = min(float(ridges[at]), _ENDLESS * mass), projections[at]
+        if groups and (ridge <= _ALIKE * groups[-1].ridge or n > MANY_FACTORS):
+            ridge, earlier = groups.pop()
+            projection = projection + earlier
+        groups.append(ControlPenalty(ridge, projection))
+    return groups
 
 
-def combined(fits: Sequence[Fit], penalties: Sequence[ControlPenalty]) -> Fit:
+def combined(fits: Sequence[Regression], penalties: Sequence[ControlPenalty]) -> Regression:
     """Each fit serves the directions that have its penalty."""
-
-    def summed(probes: Sequence[Probe | None]) -> Probe:
-        pairs = [(own, each) for own, each in zip(probes, penalties, strict=True) if own]
-        weights = np.sum([own.weights @ np.asarray(each.projection) for own, each in pairs], axis=0)
-        return replace(pairs[0][0], weights=weights)
-
     if len(fits) == 1:
         return fits[0]
-    probe, alone = summed([each.probe for each in fits]), summed([each.controls for each in fits])
-    return replace(max(fits, key=lambda each: each.rounding), probe=probe, controls=alone)
+
+    def summed(models: Sequence[LinearModel]) -> LinearModel:
+        pairs = zip(models, penalties, strict=True)
+        parts = [model.weights @ np.asarray(penalty.projection) for model, penalty in pairs]
+        return replace(models[0], weights=np.sum(parts, axis=0))
+
+    return replace(
+        max(fits, key=lambda fit: fit.rounding),
+        model=summed([fit.model for fit in fits]),
+        of_controls=summed([fit.of_controls for fit in fits if fit.of_controls]),
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Partial:
-    """The regression of one probe, with any controls taken out."""
+class Problem:
+    """The regression of one probe, as the solvers see it: with any controls taken out."""
 
     train: Moments
-    settings: Settings
+    objective: Objective
 
-    @classmethod
-    def of(cls, train: Moments, settings: Settings, ridge: float) -> "Partial":
+    @staticmethod
+    def of(train: Moments, objective: Objective, controls_ridge: float) -> "Problem":
         if not train.n_controls:
-            return cls(train, settings)
-        own, d = train.controls, train.controls.start
-        centre, rest = train.mean * settings.intercept, np.r_[:d, own.stop : len(train.mean)]
-        shift = train.mean - centre
-        products = train.among(own, slice(None)) + train.mass * np.outer(shift[own], shift)
-        unit = np.sqrt(np.maximum(train.squares[own], 0) / train.mass)
-        unit = np.where((unit > 0) & (settings.standardize or not ridge), unit, 1)
-        values, vectors = np.linalg.eigh(products[:, own] / unit / unit[:, None])
-        kept = values > _ROUNDING * values[-1]
-        basis = vectors[:, kept] / np.sqrt(values[kept] + ridge) / unit[:, None]
-        explained = basis.T @ products[:, rest]
-        slopes, scales = basis @ explained, np.ones(len(rest))
-        # Features keep the unit that they have without controls. One that those determine goes.
-        equations, whole = (
-            Equations.of(train, settings, True),
-            train.squares + train.mass * shift**2,
-        )
-        live = equations.live[equations.live < d]
-        scales[:d], scales[live] = 0, 1 / equations.unit[: len(live)]
-        scales[:d] *= np.sum(explained[:, :d] ** 2, axis=0) < (1 - _ROUNDING) * whole[:d]
-        plain, costs = replace(settings, standardize=False), ridge**0.5 * unit
-        found = Controlled(train, plain, rest, slopes, scales, centre, basis, costs)
-        inner = found.scored(train, costs[:, None] * slopes if ridge else None)
-        if not ridge:  # each control uses up a row
-            weights = train.mass, train.mass**2 / train.effective_count
-            inner = replace(inner, count=max(train.count - int(kept.sum()), 1), weights=weights)
-        return replace(found, train=inner)
+            return Problem(train, objective)
+        return Controlled.taking_out(train, objective, controls_ridge)
 
-    def scored(self, rows: Moments) -> Moments:
-        """Other rows, in the terms of `train`."""
+    def equations(self, without: Ints | None) -> Equations:
+        return Equations.of(self.train, self.objective, penalised=True, without=without)
+
+    def in_its_terms(self, rows: Moments) -> Moments:
+        """Other rows, changed as those of `train` were."""
         return rows
 
-    def fit(self, penalties: Penalties, without: Ints | None) -> Fit:
-        return fit(self.train, penalties, self.settings, without)
+    def fit(self, penalties: Penalties, without: Ints | None) -> Regression:
+        return regress(self.train, penalties, self.objective, without)
 
 
 @dataclass(frozen=True, eq=False)
-class Controlled(Partial):
+class Controlled(Problem):
     rest: Ints  # the columns that are no controls
     slopes: Floats  # (k, d + n): B
     scales: Floats  # (d + n,): what each column is multiplied by, once the controls are out
@@ -118,32 +104,79 @@ class Controlled(Partial):
     basis: Floats  # (k, rank): it whitens the penalised products of the controls
     costs: Floats  # (k,): their penalty is |costs × V|²
 
-    def scored(self, rows: Moments, more: Floats | None = None) -> Moments:
-        """The products of `more` rows are added."""
-        own, rest, slopes = rows.controls, self.rest, self.slopes
-        mean = (rows.mean[rest] - rows.mean[own] @ slopes) * self.scales
-        less = replace(rows, n_features=own.start, n_controls=0, mean=mean)
-        more = slopes[:0] if more is None else more
-        if not isinstance(less, Dense):
-            root = np.vstack([less.root[:, rest] - less.root[:, own] @ slopes, more])
-            return replace(less, root=root * self.scales)
-        half = less.among(own, own) @ slopes / 2 - less.among(own, rest)
-        scatter = np.vstack([slopes, half, more]).T @ np.vstack([half, slopes, more])
-        parts = (slice(own.start),) * 2, (slice(own.start, None), rows.factors)
-        for (down, source_down), (across, source_across) in product(parts, parts):
-            scatter[down, across] += less.scatter[source_down, source_across]
+    @classmethod
+    def taking_out(cls, train: Moments, objective: Objective, ridge: float) -> "Controlled":
+        controls, d = train.controls, train.controls.start
+        rest = np.r_[:d, controls.stop : len(train.mean)]
+        centre = train.mean * objective.intercept
+        shift = train.mean - centre
+        products = train.among(controls, slice(None))
+        products = products + train.mass * np.outer(shift[controls], shift)
+        unit = np.sqrt(np.maximum(train.squares[controls], 0) / train.mass)
+        unit = np.where((unit > 0) & (objective.standardize or not ridge), unit, 1)
+        values, vectors = np.linalg.eigh(products[:, controls] / unit / unit[:, None])
+        kept = values > _ROUNDING * values[-1]
+        basis = vectors[:, kept] / np.sqrt(values[kept] + ridge) / unit[:, None]
+        explained = basis.T @ products[:, rest]
+
+        # Features keep the unit that they have without controls. One that those determine goes.
+        equations = Equations.of(train, objective, penalised=True)
+        live = equations.live[equations.live < d]
+        squares = train.squares + train.mass * shift**2
+        scales = np.ones(len(rest))
+        scales[:d] = 0
+        scales[live] = 1 / equations.unit[: len(live)]
+        scales[:d] *= np.sum(explained[:, :d] ** 2, axis=0) < (1 - _ROUNDING) * squares[:d]
+
+        problem = cls(
+            train=train,
+            objective=replace(objective, standardize=False),
+            rest=rest,
+            slopes=basis @ explained,
+            scales=scales,
+            centre=centre,
+            basis=basis,
+            costs=ridge**0.5 * unit,
+        )
+        if ridge:
+            penalty_rows = problem.costs[:, None] * problem.slopes
+            return replace(problem, train=problem.in_its_terms(train, penalty_rows))
+        left = replace(
+            problem.in_its_terms(train),
+            count=max(train.count - int(kept.sum()), 1),  # each control uses up a row
+            weights=(train.mass, train.mass**2 / train.effective_count),
+        )
+        return replace(problem, train=left)
+
+    def in_its_terms(self, rows: Moments, more_rows: Floats | None = None) -> Moments:
+        """The moments of ([X, Z] - KB) × scales, plus the products of any `more_rows`."""
+        controls, rest, slopes = rows.controls, self.rest, self.slopes
+        d = controls.start
+        more_rows = slopes[:0] if more_rows is None else more_rows
+        mean = (rows.mean[rest] - rows.mean[controls] @ slopes) * self.scales
+        left = replace(rows, n_features=d, n_controls=0, mean=mean)
+        if not isinstance(left, Dense):
+            root = np.vstack([left.root[:, rest] - left.root[:, controls] @ slopes, more_rows])
+            return replace(left, root=root * self.scales)
+        # With H = K'K B / 2 - K'[X, Z], the scatter gains B'H + H'B.
+        half = left.among(controls, controls) @ slopes / 2 - left.among(controls, rest)
+        scatter = np.vstack([slopes, half, more_rows]).T @ np.vstack([half, slopes, more_rows])
+        scatter[:d, :d] += left.scatter[:d, :d]
+        scatter[:d, d:] += left.scatter[:d, rows.factors]
+        scatter[d:, :d] += left.scatter[rows.factors, :d]
+        scatter[d:, d:] += left.scatter[rows.factors, rows.factors]
         scatter *= self.scales
         scatter *= self.scales[:, None]
-        return replace(less, scatter=scatter)
+        return replace(left, scatter=scatter)
 
-    def fit(self, penalties: Penalties, without: Ints | None) -> Fit:
-        found = super().fit(penalties, without)
-        weights, d = self.lifted(found.probe.weights), self.train.n_features
+    def fit(self, penalties: Penalties, without: Ints | None) -> Regression:
+        fit, d = super().fit(penalties, without), self.train.n_features
+        weights = self.lifted(fit.model.weights)
         weights[d:] += self.slopes[:, d:]
-        alone = Probe(self.slopes[:, d:], self.centre[d:])
-        return replace(found, probe=Probe(weights, self.centre), controls=alone)
+        of_controls = LinearModel(self.slopes[:, d:], self.centre[d:])
+        return replace(fit, model=LinearModel(weights, self.centre), of_controls=of_controls)
 
     def lifted(self, weights: Floats) -> Floats:
         """Weights on the features of `train`, as weights on the features and the controls."""
-        own = weights * self.scales[: len(weights), None]
-        return np.vstack([own, -self.slopes[:, : len(weights)] @ own])
+        on_features = weights * self.scales[: len(weights), None]
+        return np.vstack([on_features, -self.slopes[:, : len(weights)] @ on_features])

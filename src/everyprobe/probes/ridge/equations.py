@@ -1,7 +1,8 @@
 """The least-squares problem of one probe, on standardized features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,31 @@ from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import Factored, Moments, dense
 
 EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The settings that define a ridge regression."""
+
+    ridge: float | Literal["auto", "shared"]
+    intercept: bool
+    standardize: bool
+    on_kernel: bool = False  # the sizes of a kernel's features define it, so they are not scaled
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Objective":
+        return cls(settings.ridge, settings.intercept, settings.standardize)
+
+    def for_controls(self) -> "Objective":
+        return replace(self, ridge="auto", on_kernel=False)
+
+    @property
+    def scales_features(self) -> bool:
+        return self.standardize and not self.on_kernel
+
+    @property
+    def drops_rare_features(self) -> bool:
+        return self.ridge == "auto" and self.scales_features
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +50,9 @@ class Equations:
 
     @classmethod
     def of(
-        cls, train: Moments, settings: Settings, penalised: bool, without: Ints | None = None
+        cls, train: Moments, objective: Objective, penalised: bool, without: Ints | None = None
     ) -> "Equations":
-        centre = train.mean if settings.intercept else np.zeros_like(train.mean)
+        centre = train.mean if objective.intercept else np.zeros_like(train.mean)
         squares = train.squares[train.features]
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
         live = live if without is None else np.setdiff1d(live, without)
@@ -34,10 +60,9 @@ class Equations:
         # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
         # no penalty its unit is free, and its own size conditions the problem best.
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))
-        # The sizes of a kernel's features are what defines it.
-        if settings.probe == "rbf" or not settings.standardize:
+        if not objective.scales_features:
             unit = np.ones_like(unit)
-        return cls(train, settings.intercept, live, unit, centre)
+        return cls(train, objective.intercept, live, unit, centre)
 
     @property
     def floor(self) -> float:
@@ -74,10 +99,10 @@ class Equations:
 
     def in_own_units(self, weights: Floats, n_more_rows: int = 0) -> Floats:
         """Weights on the live, standardized features, as weights on all. More rows are zeros."""
-        own = np.zeros((self.train.n_features + n_more_rows, weights.shape[1]))
-        own[self._live] = weights
-        own[self._live] /= self.unit[:, None]
-        return own
+        on_all = np.zeros((self.train.n_features + n_more_rows, weights.shape[1]))
+        on_all[self._live] = weights
+        on_all[self._live] /= self.unit[:, None]
+        return on_all
 
     @property
     def _live(self) -> slice | Ints:

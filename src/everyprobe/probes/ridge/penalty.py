@@ -6,28 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.core.options import Settings
+from everyprobe.core.limits import MAX_OWN_PENALTIES
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments import Moments
-from everyprobe.probes.ridge.directions import Penalties, choose, whitening
-from everyprobe.probes.ridge.equations import Equations
+from everyprobe.moments.comoments import inverse_lengths
+from everyprobe.probes.ridge.directions import MANY_FACTORS, Penalties, choose
+from everyprobe.probes.ridge.equations import Equations, Objective
 from everyprobe.probes.ridge.solvers import subspace
 from everyprobe.probes.ridge.solvers.choice import factorise, log
 from everyprobe.probes.ridge.solvers.interface import Solver
+from everyprobe.probes.whitening import whitening
 
 _STEPS_PER_DECADE = 4
 _DECADES_BELOW_ROWS = 8
 _DECADES_ABOVE_ROWS = 4
 _SLIGHT = 1e-3  # of a loss
-MANY_FACTORS = 128  # past this, a matrix for each penalty costs enough to be sparing with them
 
 
 class Search(NamedTuple):
     """One fold's held-out errors."""
 
-    losses: Floats  # for each penalty, as `Solver.errors` gives them
-    lost: int  # as `Solver.lost`
-    matrices: Floats | None  # R for the penalties and then for an infinite one, if asked for
+    losses: Floats  # (penalties,): the weighted trace of U'U, less that of predicting the mean
+    lost: int  # the directions of the features that vanished in rounding
+    matrices: Floats | None  # U'U at the `matrix_places`, and then at an infinite penalty
 
 
 def penalty_grid(size: float) -> Floats:
@@ -38,42 +39,62 @@ def penalty_grid(size: float) -> Floats:
     return np.append(0.0, 10.0 ** (steps / _STEPS_PER_DECADE))
 
 
-def grid_for(rows: Moments, settings: Settings) -> Floats:
-    as_given = not settings.standardize and settings.probe == "linear"
-    size = (as_given and rows.squares[: rows.controls.start].mean()) or rows.mass
-    usual = rows.mass / rows.count  # the grid follows the weights, so that their unit is free
-    return usual * penalty_grid(size / usual)
+def grid_for(rows: Moments, objective: Objective) -> Floats:
+    size = rows.mass
+    if not (objective.standardize or objective.on_kernel):
+        size = rows.squares[: rows.controls.start].mean() or size
+    mean_weight = rows.mass / rows.count  # the grid follows the weights, so their unit is free
+    return mean_weight * penalty_grid(size / mean_weight)
 
 
 def search(
-    train: Moments,
-    scored: Moments,
-    settings: Settings,
+    equations: Equations,
+    held_out: Moments,
     grid: Floats,
-    factor_weight: Floats,
-    by_direction: bool = False,
-    without: Ints | None = None,
+    factor_weights: Floats,
+    with_matrices: bool,
 ) -> Search:
-    equations = Equations.of(train, settings, penalised=True, without=without)
-    spread = scored.of_factors().products_about(equations.centre[scored.factors])
+    """Solve the equations at each penalty p of the grid, and measure the errors on `held_out`.
 
-    def errors(solver: Solver, wanted: Ints) -> Search:
-        losses, matrices = solver.errors(scored, factor_weight, wanted)
-        if equations.full_rank - solver.lost >= train.count - settings.intercept:
+    W(p) minimises |Z - XW|² + p|W|², and U(p) = Z - XW(p) on the held-out rows. One factorisation
+    serves all the penalties. For wide features a small subspace is tried first. It is accurate
+    only above some penalty, so it is kept only if no task gains below that.
+    """
+    spread = held_out.of_factors().products_about(equations.centre[held_out.factors])
+    free_rows = equations.train.count - equations.intercept
+
+    def errors(solver: Solver, places: Ints) -> Search:
+        losses, matrices = solver.errors(held_out, factor_weights, places)
+        if equations.full_rank - solver.lost >= free_rows:
             losses[grid == 0] = np.inf  # an unpenalised probe would only interpolate
         matrices = np.concatenate([matrices, np.zeros((1, *spread.shape))])
         matrices += spread
         return Search(losses, solver.lost, matrices)
 
-    wanted = places(len(grid), len(factor_weight))
-    for solver, first in subspace.ever_lower(equations, grid):
-        found = errors(solver, wanted)
+    places = matrix_places(len(grid), len(factor_weights))
+    for solver, accurate_from in subspace.ever_lower(equations, grid):
         log.debug("subspace")
-        if not _gains_below(np.asarray(found.matrices), int(np.searchsorted(wanted, first))):
+        found = errors(solver, places)
+        if not _gains_below(np.asarray(found.matrices), int(places.searchsorted(accurate_from))):
             break
     else:
-        found = errors(factorise(equations, grid), wanted if by_direction else wanted[:0])
-    return found if by_direction else found._replace(matrices=None)
+        found = errors(factorise(equations, grid), places if with_matrices else places[:0])
+    return found if with_matrices else found._replace(matrices=None)
+
+
+def least_loss(train: Moments, held_out: Moments, objective: Objective) -> float:
+    """A loss on `held_out` at the best penalties, by which to choose among sets of features."""
+    factor_weights = inverse_lengths(train)[train.factors]
+    ridge = objective.ridge
+    grid = grid_for(train, objective) if isinstance(ridge, str) else np.array([ridge])
+    by_direction = ridge == "auto" and len(factor_weights) <= MAX_OWN_PENALTIES
+    equations = Equations.of(train, objective, penalised=True)
+    found = search(equations, held_out, grid, factor_weights, with_matrices=by_direction)
+    if found.matrices is None:
+        return float(found.losses.min())
+    allow_zero = bool(np.isfinite(found.losses[0]))
+    (best,) = best_by_direction(grid, [found.matrices], [held_out.count], allow_zero)
+    return best.loss
 
 
 def _gains_below(matrices: Floats, place: int) -> bool:
@@ -84,6 +105,7 @@ def _gains_below(matrices: Floats, place: int) -> bool:
 
 
 def best_shared(grid: Floats, losses: Iterable[Floats], n_factors: int) -> float:
+    """The penalty with the least loss over all the folds."""
     total = np.sum(list(losses), axis=0)
     # Among penalties that differ only by rounding take the first, whatever the order of sums.
     return float(grid[np.argmax(total <= total.min() + 1e-12 * n_factors)])
@@ -94,24 +116,28 @@ def best_by_direction(
     matrices: Sequence[Floats],
     counts: Sequence[float],
     allow_zero: bool,
-    each: bool,
+    without_each: bool = False,
     mapping: Callable[..., Iterable[Penalties]] = map,
 ) -> list[Penalties]:
-    """The penalties that all the parts choose and, with `each`, those without each part."""
-    n, first = len(matrices[0][0]), int(not allow_zero)
-    grid = np.append(grid[places(len(grid), n)], np.inf)[first:]
+    """The penalties that all the parts choose and then, if asked for, those without each part.
+
+    A part is one or more folds, with its `Search.matrices` and its count of rows.
+    """
+    first = 0 if allow_zero else 1
+    grid = np.append(grid[matrix_places(len(grid), len(matrices[0][0]))], np.inf)[first:]
 
     def chosen(without: int | None) -> Penalties:
-        used = [at for at in range(len(counts)) if at != without]
+        used = [part for part in range(len(counts)) if part != without]
         errors = matrices[used[0]][first:].copy()
-        for at in used[1:]:
-            errors += matrices[at][first:]
-        return choose(grid, errors, sum(counts[at] for at in used), n > MANY_FACTORS)
+        for part in used[1:]:
+            errors += matrices[part][first:]
+        return choose(grid, errors, sum(counts[part] for part in used))
 
-    return [*mapping(chosen, [None, *range(len(counts) if each else 0)])]
+    left_out = range(len(counts)) if without_each else ()
+    return list(mapping(chosen, [None, *left_out]))
 
 
-def places(n_penalties: int, n_factors: int) -> Ints:
-    """The penalties that get a whole matrix."""
+def matrix_places(n_penalties: int, n_factors: int) -> Ints:
+    """The penalties that get a whole matrix: all or, for many factors, 0 and the whole decades."""
     step = _STEPS_PER_DECADE if n_factors > MANY_FACTORS else 1
     return np.append(0, np.arange(1, n_penalties, step))

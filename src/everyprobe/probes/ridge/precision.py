@@ -1,42 +1,46 @@
 """Whether products in float32 were good enough."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from everyprobe.core.errors import Finding
-from everyprobe.core.options import Settings
 from everyprobe.moments import Moments
-from everyprobe.probes.ridge.cross_validation import Solution, inverse_lengths
-from everyprobe.scores.spectrum import spectrum_of
+from everyprobe.moments.comoments import inverse_lengths, of_controls
+from everyprobe.probes.interface import Fitted
+from everyprobe.probes.ridge.equations import Objective
+from everyprobe.probes.ridge.regression import LinearModel
+from everyprobe.probes.whitening import whitening
 
 TOLERANCE = 1e-5  # in R²
 _EPSILON = float(np.finfo(np.float32).eps)
 _RESOLVED = 10  # times the rounding of the correlations
 
 
-def single_precision_error(whole: Moments, solution: Solution, settings: Settings) -> float:
+def single_precision_error(whole: Moments, fitted: Fitted, objective: Objective) -> float:
     """About how far rounding can have moved the R² of any task. Infinite where none can tell."""
-    fixed = settings.standardize and not isinstance(settings.ridge, str)
-    if not _resolved(whole, solution.ridge if fixed else 0):
+    ridge = objective.ridge
+    if not _resolved(whole, 0 if isinstance(ridge, str) or not objective.standardize else ridge):
         return np.inf
+    reference = whole.of_factors().scatter
+    if fitted.of_controls:
+        reference = LinearModel.of(fitted.of_controls.model).residual_products(of_controls(whole))
+    tasks = whitening(reference / whole.mass)
     # Each product is off by about epsilon times the sizes of its two columns.
-    tasks = spectrum_of(solution.residuals, "whitened").tasks
     sizes = np.sqrt(np.abs(whole.squares) / whole.mass)[:, None]
-    probes = solution.probe, *solution.fold_probes.values()
-    terms = (sizes * np.vstack([probe.weights @ tasks, tasks]) for probe in probes)
-    return _EPSILON * max(float(np.linalg.eigvalsh(each.T @ each)[-1]) for each in terms)
+    largest = 0.0
+    for model in (fitted.model, *fitted.fold_models.values()):
+        terms = sizes * np.vstack([LinearModel.of(model).weights @ tasks, tasks])
+        largest = max(largest, float(np.linalg.eigvalsh(terms.T @ terms).max(initial=0)))
+    return _EPSILON * largest
 
 
-def fell_back(error: float) -> Iterator[Finding]:
-    if error > TOLERANCE:
-        cause = f"could move an R² by {error:.0e}" if error < 1 else "would hide some directions"
-        yield Finding(
-            "float64_used",
-            f"These columns are so nearly collinear that float32 {cause}, so the rows were read "
-            'again in float64; the figures are exact, and precision="exact" gets them sooner.',
-            "note",
-        )
+def fell_back(error: float) -> Finding:
+    cause = f"could move an R² by {error:.0e}" if error < 1 else "would hide some directions"
+    return Finding(
+        "float64_used",
+        f"These columns are so nearly collinear that float32 {cause}, so the rows were read "
+        'again in float64; the figures are exact, and precision="exact" gets them sooner.',
+        "note",
+    )
 
 
 def _resolved(whole: Moments, ridge: float) -> bool:

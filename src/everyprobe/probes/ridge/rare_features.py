@@ -23,19 +23,20 @@ def rare_features(train: Moments, blocks: Sequence[Moments], scored: Moments) ->
         shift = (part.mean - train.mean)[columns]
         return np.asarray(part.squares[columns] + part.mass * shift**2)
 
-    own = train.squares[train.features]
-    limit = _LOUDER * own * max(1, scored.mass / train.mass)
-    found = np.flatnonzero((own > 0) & (squares(scored, train.features) > limit))
-    if not len(found := found[found < train.controls.start]):
+    train_squares = train.squares[train.features]
+    limit = _LOUDER * train_squares * max(1, scored.mass / train.mass)
+    loud = np.flatnonzero((train_squares > 0) & (squares(scored, train.features) > limit))
+    loud = loud[loud < train.controls.start]
+    if not len(loud):
         return np.arange(0)
-    shares = np.array([squares(block, found) for block in blocks]) / own[found]
+    shares = np.array([squares(block, loud) for block in blocks]) / train_squares[loud]
     few_blocks = 1 / np.sum(shares**2, axis=0) <= max(len(blocks) / 2, 1.5)
     labels = np.sqrt(np.where(train.squares > 0, train.squares, np.inf))[train.factors]
-    correlations = train.cross()[found] / np.sqrt(own[found, None]) / labels
-    found = found[few_blocks & (train.count * (correlations**2).max(axis=1) < _CLEAR)]
-    if len(found) and isinstance(train, Dense) and train.count > 2 * train.n_features:
-        found = found[_partial_skill(train, found) < _CLEAR]
-    return np.asarray(found)
+    correlations = train.cross()[loud] / np.sqrt(train_squares[loud, None]) / labels
+    loud = loud[few_blocks & (train.count * (correlations**2).max(axis=1) < _CLEAR)]
+    if len(loud) and isinstance(train, Dense) and train.count > 2 * train.n_features:
+        loud = loud[_partial_skill(train, loud) < _CLEAR]
+    return np.asarray(loud)
 
 
 def _partial_skill(train: Dense, chosen: Ints) -> Floats:

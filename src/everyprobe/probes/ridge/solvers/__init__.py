@@ -1,1 +1,1 @@
-"""The ways to solve a ridge regression. Each gives a `Solver`, or None where it does not suit."""
+"""The ways to solve a ridge regression. Each gives a `Solver`, or None if it gives up."""

@@ -1,13 +1,16 @@
 """Which solver serves a regression. The logger "everyprobe.solvers" names each one that does."""
 
 import logging
+from collections.abc import Callable, Iterator
 
+from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.types import Floats
+from everyprobe.moments import Dense, Factored, Moments
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers import dual, primal, subspace, svd, tridiagonal
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis, Solver
 
-ROUTES = {
+ROUTES: dict[str, Callable[[Equations, Floats], Solver | None]] = {
     "cholesky": primal.by_cholesky,
     "dual cholesky": dual.by_cholesky,
     "subspace": subspace.by_subspace,
@@ -20,18 +23,55 @@ ROUTES = {
 log = logging.getLogger("everyprobe.solvers")
 
 
-def factorise(equations: Equations, penalties: Floats) -> Solver:
-    """The quickest solver that is accurate for these equations and these penalties."""
-    for route, way in ROUTES.items() if len(equations.live) else ():
-        if solver := way(equations, penalties):
+def factorise(equations: Equations, penalties: Floats, diagonal: bool = False) -> Solver:
+    """The first solver of this table that suits, and that does not give up.
+
+    | Route             | Moments            | Penalties      | It gives up                   |
+    |-------------------|--------------------|----------------|-------------------------------|
+    | cholesky          | a square           | one            | near a singular system        |
+    | dual cholesky     | a few rows         | one, above 0   | if refining moves the weights |
+    | subspace          | wide, few factors  | several        | near 0, or if it grows large  |
+    | tridiagonal       | a wide square      | several        | never                         |
+    | dual eigenvectors | a few rows         | any            | if XX' is ill conditioned     |
+    | svd               | QR, very few rows  | any            | never                         |
+    | eigenvectors      | any                | any            | never                         |
+
+    With `diagonal`, only the last three are tried, which give an `Eigenbasis`.
+    """
+    for route in _suitable(equations, penalties, diagonal):
+        if solver := ROUTES[route](equations, penalties):
             log.debug(route)
             return solver
-    return primal.by_eigenvectors(equations, penalties)
+    raise AssertionError("the last route never gives up")
 
 
 def diagonalise(equations: Equations, penalties: Floats) -> Eigenbasis:
-    """The same, in a form that also serves labels which are not yet known."""
-    for way in (dual.by_eigenvectors, svd.by_svd) if len(equations.live) else ():
-        if solver := way(equations, penalties):
-            return solver
-    return primal.by_eigenvectors(equations, penalties)
+    """A solver that also serves labels which are not yet known."""
+    solver = factorise(equations, penalties, diagonal=True)
+    assert isinstance(solver, Eigenbasis)
+    return solver
+
+
+def searches_in_lapack(train: Moments, n_penalties: int) -> bool:
+    """Whether a search will mostly take the tridiagonal route, which stops all other threads."""
+    return tridiagonal.suits(train, train.n_features, n_penalties) and not subspace.suits(train)
+
+
+def _suitable(equations: Equations, penalties: Floats, diagonal: bool) -> Iterator[str]:
+    train, n_live = equations.train, len(equations.live)
+    as_rows = isinstance(train, Factored) and not train.qr
+    if n_live and not diagonal:
+        if len(penalties) == 1 and isinstance(train, Dense):
+            yield "cholesky"
+        if len(penalties) == 1 and as_rows and penalties[0] > 0:
+            yield "dual cholesky"
+        if len(penalties) > 1 and subspace.suits(train):
+            yield "subspace"
+        if tridiagonal.suits(train, n_live, len(penalties)):
+            yield "tridiagonal"
+    if n_live and as_rows:
+        yield "dual eigenvectors"
+    very_few_rows = COLUMNS_PER_ROW * train.count <= train.n_features
+    if n_live and isinstance(train, Factored) and (train.qr or very_few_rows):
+        yield "svd"
+    yield "eigenvectors"

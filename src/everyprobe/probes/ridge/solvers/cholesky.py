@@ -29,19 +29,21 @@ class Cholesky:
         return self.back(self.forward(right))
 
     def forward(self, right: Floats) -> Floats:
-        found = np.array((right * self.balance).T, self.upper.dtype, order="C").T
+        solved = np.array((right * self.balance).T, self.upper.dtype, order="C").T
         for at in range(len(self.inverses)):
-            own, later = _panel(at)
-            found[own] = self.divided(at, found[own], False)
-            found[later] -= (found[own].T @ self.upper[own, later]).T
-        return np.asarray(found, np.float64)
+            panel, later = _panel(at)
+            solved[panel] = self.divided(at, solved[panel], False)
+            solved[later] -= (solved[panel].T @ self.upper[panel, later]).T
+        return np.asarray(solved, np.float64)
 
     def back(self, right: Floats) -> Floats:
-        found = np.array(right, self.upper.dtype, order="C")
+        solved = np.array(right, self.upper.dtype, order="C")
         for at in range(len(self.inverses))[::-1]:
-            own, later = _panel(at)
-            found[own] = self.divided(at, found[own] - self.upper[own, later] @ found[later], True)
-        return np.asarray(found * self.balance)
+            panel, later = _panel(at)
+            solved[panel] = self.divided(
+                at, solved[panel] - self.upper[panel, later] @ solved[later], True
+            )
+        return np.asarray(solved * self.balance)
 
     def divided(self, at: int, right: AnyArray, back: bool) -> AnyArray:
         if (inverse := self.inverses[at]) is not None:
@@ -56,36 +58,39 @@ def cholesky(
 ) -> Cholesky | None:
     """The factor of gram + diag(ridge), or None where that is singular or past this condition.
 
-    SciPy's LAPACK stops all other threads, so NumPy's products do nearly all the work.
+    SciPy's LAPACK stops all other threads, and NumPy's has no triangular solve. So the matrix
+    is factored by panels, and NumPy's products do nearly all the work. `benchmarks/solvers.py`
+    shows what that gains.
     """
     balance = (gram.diagonal() + ridge)[:, None] ** -0.5
-    found = Cholesky(upper := np.zeros(gram.shape, dtype), balance, [])
+    upper = np.zeros(gram.shape, dtype)
     for rows in panels(len(gram)):
-        scaled = gram[rows, rows.start :] * balance[rows]
-        np.multiply(
-            scaled, balance[rows.start :].T, out=upper[rows, rows.start :], casting="unsafe"
-        )
+        right = slice(rows.start, None)
+        scaled = gram[rows, right] * balance[rows]
+        np.multiply(scaled, balance[right].T, out=upper[rows, right], casting="unsafe")
     np.fill_diagonal(upper, 1)
-    small: Any = get_lapack_funcs(("potrf", "trtri"), (upper,))
-    for start in range(0, len(gram), _PANEL):
-        own, later = _panel(len(found.inverses))
-        panel = upper[:start, own].T @ upper[:start, start:]
-        np.subtract(upper[own, start:], panel, out=panel)
-        corner, failed = small[0](panel[:, :_PANEL].T, lower=True)
+    factor = Cholesky(upper, balance, [])
+    routines: Any = get_lapack_funcs(("potrf", "trtri"), (upper,))
+    factor_corner, invert_corner = routines
+    for at, start in enumerate(range(0, len(gram), _PANEL)):
+        rows, later = _panel(at)
+        panel = upper[:start, rows].T @ upper[:start, start:]
+        np.subtract(upper[rows, start:], panel, out=panel)
+        corner, failed = factor_corner(panel[:, :_PANEL].T, lower=True)
         if failed:
             return None
-        inverse = small[1](corner, lower=True)[0] if len(gram) > _PANEL else None
-        found.inverses.append(
-            inverse if inverse is not None and np.abs(inverse).max() < _TAME else None
-        )
-        upper[own, own] = corner.T
-        upper[own, later] = found.divided(len(found.inverses) - 1, panel[:, _PANEL:], False)
+        inverse = invert_corner(corner, lower=True)[0] if len(gram) > _PANEL else None
+        tame = inverse is not None and np.abs(inverse).max() < _TAME
+        factor.inverses.append(inverse if tame else None)
+        upper[rows, rows] = corner.T
+        upper[rows, later] = factor.divided(at, panel[:, _PANEL:], back=False)
     # The eigenvalues lie between the balanced penalty and the size, which mostly settles it.
     if condition and len(gram) > condition * np.min(ridge * balance[:, 0] ** 2):
-        norm = max((np.abs(gram[own]) @ balance * balance[own]).max() for own in panels(len(gram)))
+        row_sums = (np.abs(gram[rows]) @ balance * balance[rows] for rows in panels(len(gram)))
+        norm = max(sums.max() for sums in row_sums)
         if lapack.dpocon(upper.T, max(norm, 1), "L")[0] * condition < 1:
             return None
-    return found
+    return factor
 
 
 def _panel(at: int) -> tuple[slice, slice]:

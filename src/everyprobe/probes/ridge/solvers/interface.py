@@ -1,5 +1,6 @@
 """What every solver offers, and the two forms that several of them share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,37 +34,47 @@ class Solver(ABC):
         """Directions that the rows could span, but that vanish in rounding."""
         return max(self.equations.full_rank - self.rank, 0)
 
-    def errors(self, scored: Moments, factor_weight: Floats, places: Ints) -> tuple[Floats, Floats]:
+    @property
+    def stable(self) -> bool:
+        """Whether the system was conditioned well enough for its rounding not to matter."""
+        return True
+
+    def magnified(self, cancellation: float) -> float:
+        """How many times epsilon the error of a loss is, where its terms cancel this much."""
+        return cancellation
+
+    def errors(
+        self, scored: Moments, factor_weights: Floats, places: Ints
+    ) -> tuple[Floats, Floats]:
         """The errors U on other rows, less what predicting the mean would leave.
 
-        That is the weighted sum of their squares for every penalty, and U'U at these places.
-        """
-        equations, n = self.equations, len(factor_weight)
-        weights = equations.in_own_units(self.weights())
-        shift, own = scored.mean - equations.centre, scored.features
-        among = scored.scatter[own, own] @ weights
-        among += np.outer(scored.mass * shift[own], shift[own] @ weights)
-        across = scored.cross() + scored.mass * np.outer(shift[own], shift[scored.factors])
-        weights, among = (each.reshape(len(each), -1, n) for each in (weights, among))
-        among -= 2 * across[:, None]
-        losses = np.einsum("ipj,ipj->pj", weights, among) @ factor_weight**2
-        return losses, _symmetric(
-            (weights[:, at].T @ among[:, at] for at in places), len(places), n
-        )
+        That is U'U - Z'Z = W'(X'XW - 2X'Z), made symmetric.
 
-    def rounding(self, growth: float) -> tuple[float, bool]:
-        """How cancellation of this size magnifies rounding, and whether the solve was stable."""
-        return growth, True
+        Returns:
+            Its weighted trace for every penalty, and the whole matrix at these places of the grid.
+        """
+        equations, features, n = self.equations, scored.features, len(factor_weights)
+        weights = equations.in_own_units(self.weights())
+        shift = scored.mean - equations.centre
+        pulls = scored.scatter[features, features] @ weights
+        pulls += np.outer(scored.mass * shift[features], shift[features] @ weights)
+        cross = scored.cross() + scored.mass * np.outer(shift[features], shift[scored.factors])
+        by_penalty = len(weights), -1, n
+        weights, pulls = weights.reshape(by_penalty), pulls.reshape(by_penalty)
+        pulls -= 2 * cross[:, None]
+        losses = np.einsum("ipj,ipj->pj", weights, pulls) @ factor_weights**2
+        matrices = (weights[:, at].T @ pulls[:, at] for at in places)
+        return losses, _symmetric(matrices, len(places), n)
 
 
 @dataclass(frozen=True, eq=False)
 class Solved(Solver):
     """Weights that a solver has already found."""
 
-    found: Floats
+    solution: Floats
 
     def weights(self) -> Floats:
-        return self.found
+        return self.solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,21 +92,22 @@ class Eigenbasis(Solver):
         return self.span if self.mixing is None else self.span @ self.mixing
 
     def weights(self) -> Floats:
-        scaled = np.hstack([self.cross / (self.values + each)[:, None] for each in self.penalties])
+        scaled = np.hstack([self.cross / (self.values + p)[:, None] for p in self.penalties])
         return np.asarray(self.span @ (scaled if self.mixing is None else self.mixing @ scaled))
 
-    def errors(self, scored: Moments, factor_weight: Floats, places: Ints) -> tuple[Floats, Floats]:
+    def errors(
+        self, scored: Moments, factor_weights: Floats, places: Ints
+    ) -> tuple[Floats, Floats]:
         """The error is a quadratic form in the scales that a penalty gives the basis."""
         among, across = self._products(scored)
-        fitted = self.cross * factor_weight
-        linear = np.einsum("ij,ij->i", fitted, across * factor_weight)
+        fitted = self.cross * factor_weights
+        linear = np.einsum("ij,ij->i", fitted, across * factor_weights)
         quadratic = fitted @ fitted.T
         quadratic *= among
         scales = 1 / (self.values + self.penalties[:, None])  # (penalties, rank)
         losses = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
-        return losses, _symmetric(
-            self._matrices(among, across, scales[places]), len(places), len(fitted.T)
-        )
+        matrices = self._matrices(among, across, scales[places])
+        return losses, _symmetric(matrices, len(places), len(factor_weights))
 
     def _matrices(self, among: Floats, across: Floats, scales: Floats) -> Iterable[Floats]:
         n, products = self.cross.shape[1], None
@@ -106,17 +118,20 @@ class Eigenbasis(Solver):
             columns = (shapes[kept] / self.values).T[:, :, None] * self.cross[:, None]
             few = (among @ columns.reshape(self.rank, -1)).reshape(columns.shape)
             products = np.tensordot(mixes[:, kept] * sizes[kept], few, (1, 1))
-        weights = (each[:, None] * self.cross for each in scales)
-        return (
-            own.T @ ((among @ own if products is None else products[at]) - 2 * across)
-            for at, own in enumerate(weights)
-        )
+        for at, scale in enumerate(scales):
+            weights = scale[:, None] * self.cross
+            pulls = among @ weights if products is None else products[at]
+            yield weights.T @ (pulls - 2 * across)
 
-    def rounding(self, growth: float) -> tuple[float, bool]:
+    @property
+    def stable(self) -> bool:
         if not (self.squared and self.rank):
-            return growth**0.5, True
+            return True
         values = self.values + self.penalties.min()
-        return growth, bool(values.max() < TRUSTED_CONDITION * values.min())
+        return bool(values.max() < TRUSTED_CONDITION * values.min())
+
+    def magnified(self, cancellation: float) -> float:
+        return cancellation if self.squared and self.rank else math.sqrt(cancellation)
 
     @property
     def _is_tame(self) -> bool:
@@ -131,17 +146,17 @@ class Eigenbasis(Solver):
             along = features @ self.span
             along = along if self.mixing is None else along @ self.mixing
             return along.T @ along, along.T @ factors
-        vectors, own = equations.in_own_units(self.vectors), scored.features
+        vectors, columns = equations.in_own_units(self.vectors), scored.features
         shift = scored.mass**0.5 * (scored.mean - equations.centre)
-        bias = shift[own] @ vectors
-        among = vectors.T @ scored.scatter[own, own] @ vectors
+        bias = shift[columns] @ vectors
+        among = vectors.T @ scored.scatter[columns, columns] @ vectors
         among += np.outer(bias, bias)
         return among, vectors.T @ scored.cross() + np.outer(bias, shift[scored.factors])
 
 
 def _symmetric(matrices: Iterable[Floats], count: int, n: int) -> Floats:
-    found = np.empty((count, n, n))
-    for into, each in zip(found, matrices, strict=True):
-        np.add(each, each.T, out=into)
+    symmetric = np.empty((count, n, n))
+    for into, matrix in zip(symmetric, matrices, strict=True):
+        np.add(matrix, matrix.T, out=into)
         into /= 2
-    return found
+    return symmetric

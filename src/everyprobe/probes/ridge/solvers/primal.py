@@ -3,7 +3,6 @@
 import numpy as np
 
 from everyprobe.core.types import Floats
-from everyprobe.moments import Dense
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.ridge.solvers.interface import TRUSTED_CONDITION, Eigenbasis, Solved, Solver
@@ -11,10 +10,10 @@ from everyprobe.probes.ridge.solvers.interface import TRUSTED_CONDITION, Eigenba
 
 def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
     """For one penalty, unless the system is near singular."""
-    if len(penalties) > 1 or not isinstance(equations.train, Dense):
-        return None
-    (gram, cross), unit = equations.unscaled(), equations.unit
-    if (solve := cholesky(gram, penalties[0] * unit**2, TRUSTED_CONDITION)) is None:
+    gram, cross = equations.unscaled()
+    unit = equations.unit
+    solve = cholesky(gram, penalties[0] * unit**2, TRUSTED_CONDITION)
+    if solve is None:
         return None
     return Solved(equations, penalties, equations.full_rank, solve(cross) * unit[:, None])
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from everyprobe.core.types import Floats
 from everyprobe.moments import Factored, Moments
-from everyprobe.probes.ridge.directions import whitening
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis
+from everyprobe.probes.whitening import whitening
 
-# Sizes of A. Only from the second is a space for every penalty quicker than reducing A.
-_WIDE, _VERY_WIDE, _SIZE_PER_FACTOR = 700, 3_000, 80
+_WIDE, _SIZE_PER_FACTOR = 700, 80  # the least size of A, in all and for each factor
+_VERY_WIDE = 3_000  # only from this size is a space for every penalty quicker than reducing A
 # Bounds on the squared error of the predictions, as a share of any task's variance.
 _EXACT, _FOR_CHOOSING = 1e-13, 1e-6
 # Penalties, as shares of A's mean eigenvalue.
@@ -38,8 +38,6 @@ def suits(train: Moments) -> bool:
 
 def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
     """For several penalties, none of which is near 0."""
-    if len(penalties) < 2 or not suits(equations.train):
-        return None
     space = Subspace(equations)
     return space.solver(penalties) if space.converge(penalties, _EXACT) else None
 
@@ -57,9 +55,10 @@ def ever_lower(equations: Equations, grid: Floats) -> Iterator[tuple[Eigenbasis,
         return
     # The best penalty is about d (1 - R²) / R², for features of unit variance.
     least = space.trace / equations.train.effective_count / _REACH
-    for first in np.searchsorted(grid, [least, least / _REACH**2]).clip(1).tolist() + [1] * (
-        space.size >= _VERY_WIDE
-    ):
+    places = np.searchsorted(grid, [least, least / _REACH**2]).clip(1).tolist()
+    if space.size >= _VERY_WIDE:
+        places.append(1)
+    for first in places:
         if not space.converge(grid[first::3], _FOR_CHOOSING):
             return
         yield space.solver(grid), first
@@ -84,20 +83,25 @@ class Subspace:
         self._right = right / self._unit[:, None]
         spread = train.of_factors().products_about(equations.centre[train.factors])
         self._tasks = self._right @ whitening(spread)
-        self.size = size = len(self._gram)
+        self.size = len(self._gram)
         self.trace = float(self._gram.diagonal() @ self._unit**-2)
         # A row for each vector of the basis V, and the same for AV.
-        self._basis, self._images = np.empty((2, size // 2, size))
-        self._within, self._factors = np.empty((0, 0)), dict[float, Callable[[Floats], Floats]]()
+        self._basis, self._images = np.empty((2, self.size // 2, self.size))
+        self._within = np.empty((0, 0))  # V'AV
+        self._factors: dict[float, Callable[[Floats], Floats]] = {}  # what solves with A + shift
         self._extend(self._tasks.T)
 
     def sound_out(self) -> bool:
         """Each solve at a faint penalty raises the faintest directions above the others."""
-        solve = self._factor(faint := _FAINT * self.trace / self.size)
+        faint = _FAINT * self.trace / self.size
+        solve = self._factor(faint)
         if solve is None or not len(self._within):
             return False
-        residuals = (self._residuals(np.array([faint * _FAINT]))[0] for _ in range(_SOUNDINGS))
-        return all(self._extend(solve(each.T).T) is not None for each in residuals)
+        for _ in range(_SOUNDINGS):
+            (residuals,) = self._residuals(np.array([faint * _FAINT]))
+            if self._extend(solve(residuals.T).T) is None:
+                return False
+        return True
 
     def converge(self, penalties: Floats, tolerance: float) -> bool:
         """Grow the space until it solves for these. False if that would cost too much."""
@@ -106,50 +110,52 @@ class Subspace:
         for step in range(len(self._basis)):
             residuals = self._residuals(penalties)
             errors = np.einsum("pij,pij->p", residuals, residuals)
-            errors /= 4 * penalties if self._rows is None else 1
+            if self._rows is None:  # the predictions' squared error is at most |r|² / 4p
+                errors /= 4 * penalties
             if errors.max() <= tolerance:
                 return True
             worst = float(penalties[errors.argmax()])
-            apart = {each: abs(math.log(each / worst)) for each in self._factors}
-            if not apart or (
-                step % _PATIENCE == _PATIENCE - 1 and min(apart.values()) > math.log(_REACH)
-            ):
-                shift = (
-                    worst
-                    if apart
-                    else min(_REACH * penalties[0], math.sqrt(penalties[0] * penalties[-1]))
-                )
-                if (solve := self._factor(shift)) is None:
+            shift = self._shift_for(worst, penalties, patient=step % _PATIENCE < _PATIENCE - 1)
+            if shift not in self._factors:
+                solve = self._factor(shift)
+                if solve is None:
                     return False
-                self._factors[shift], apart[shift] = solve, 0
-            own = residuals[errors.argmax()]
+                self._factors[shift] = solve
+            largest = residuals[errors.argmax()]
             # The residuals themselves serve the penalties that lie far above the factor's.
-            solved = self._factors[min(apart, key=apart.__getitem__)](own.T).T
-            if not self._extend(np.vstack([solved, own])):
+            if not self._extend(np.vstack([self._factors[shift](largest.T).T, largest])):
                 return False
         return False
 
     def solver(self, penalties: Floats) -> Eigenbasis:
+        """The best solutions within the space, from the eigenvectors of V'AV."""
+        span = self._basis[: len(self._within)].T.copy()
         values, mixing = np.linalg.eigh(self._within)
         kept = values > self._equations.floor * values[-1]
-        values, mixing, span = values[kept], mixing[:, kept], self._basis[: len(values)].T.copy()
+        values, mixing = values[kept], mixing[:, kept]
         cross = mixing.T @ (span.T @ self._right)
-        if self._rows is not None:
-            span, mixing, cross = (
-                self._rows.T @ span,
-                mixing / values**0.5,
-                values[:, None] ** 0.5 * cross,
-            )
+        if self._rows is not None:  # from the space of the rows to that of the features
+            span = self._rows.T @ span
+            mixing = mixing / values**0.5
+            cross = values[:, None] ** 0.5 * cross
         return _Ritz(self._equations, penalties, len(values), values, span @ mixing, cross)
+
+    def _shift_for(self, worst: float, penalties: Floats, patient: bool) -> float:
+        """The penalty of the Cholesky factor that should serve the one with the largest error."""
+        if not self._factors:
+            return float(min(_REACH * penalties[0], math.sqrt(penalties[0] * penalties[-1])))
+        distances = {shift: abs(math.log(shift / worst)) for shift in self._factors}
+        nearest = min(distances, key=distances.__getitem__)
+        return nearest if patient or distances[nearest] <= math.log(_REACH) else worst
 
     def _residuals(self, penalties: Floats) -> Floats:
         """(penalties, tasks, size), of the best solutions within the space."""
-        basis, images = (each[: len(self._within)] for each in (self._basis, self._images))
+        basis, images = self._basis[: len(self._within)], self._images[: len(self._within)]
         values, mixing = np.linalg.eigh(self._within)
         scaled = self._tasks.T @ basis.T @ mixing / (values + penalties[:, None, None])
-        found = scaled.reshape(-1, len(values)) @ mixing.T
+        solutions = scaled.reshape(-1, len(values)) @ mixing.T
         # (A + p)Vy - B is the part of AVy that lies outside the space.
-        residuals = found @ images - found @ self._within @ basis
+        residuals = solutions @ images - solutions @ self._within @ basis
         return np.asarray(residuals.reshape(len(penalties), -1, len(self._gram)))
 
     def _extend(self, vectors: Floats) -> int | None:
@@ -160,7 +166,8 @@ class Subspace:
             new = new - new @ basis.T @ basis
             sizes, mixes = np.linalg.eigh(new @ new.T)
             new = (mixes[:, sizes > least] / sizes[sizes > least] ** 0.5).T @ new
-        if (count := old + len(new)) > len(self._basis):
+        count = old + len(new)
+        if count > len(self._basis):
             return None
         self._basis[old:count] = new
         self._images[old:count] = new / self._unit @ self._gram / self._unit
@@ -174,6 +181,6 @@ class Subspace:
         """It only proposes directions, so single precision will mostly do."""
         single = shift > _LEAST_IN_SINGLE * self.trace / len(self._gram)
         ridge, unit = shift * self._unit**2, self._unit[:, None]
-        found = cholesky(self._gram, ridge, None, np.float32) if single else None
-        solve = found or cholesky(self._gram, ridge, None)
+        in_single = cholesky(self._gram, ridge, None, np.float32) if single else None
+        solve = in_single or cholesky(self._gram, ridge, None)
         return (lambda right: solve(right * unit) * unit) if solve else None

@@ -2,19 +2,14 @@
 
 import numpy as np
 
-from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.types import Floats
-from everyprobe.moments import Factored
 from everyprobe.probes.ridge.equations import EPSILON, Equations
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis
 
 
-def by_svd(equations: Equations, penalties: Floats) -> Eigenbasis | None:
+def by_svd(equations: Equations, penalties: Floats) -> Eigenbasis:
     """For QR factors, and for rows that are far fewer than the features."""
     train = equations.train
-    few_rows = COLUMNS_PER_ROW * train.count <= train.n_features
-    if not (isinstance(train, Factored) and (train.qr or few_rows)):
-        return None
     features, factors = equations.rows
     vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
     # A mean is rounded in proportion to its size, which can pose as a direction.

@@ -12,31 +12,32 @@ _BLOCK = 64  # LAPACK's workspace, in columns
 _WIDE = 1_024  # features; with fewer, eigenvectors cost too little to matter
 
 
-def suits(train: Moments, n_penalties: int) -> bool:
+def suits(train: Moments, n_live: int, n_penalties: int) -> bool:
     """Whether the weights for all the penalties cost less than the eigenvectors."""
-    least = max(_WIDE, n_penalties * len(train.mean[train.factors]))
-    return isinstance(train, Dense) and n_penalties > 1 and train.n_features >= least
+    n_solutions = n_penalties * len(train.mean[train.factors])
+    wide = n_live >= _WIDE and train.n_features >= n_solutions
+    return isinstance(train, Dense) and n_penalties > 1 and wide
 
 
-def by_reduction(equations: Equations, penalties: Floats) -> Solver | None:
+def by_reduction(equations: Equations, penalties: Floats) -> Solver:
     """With X'X = Q T Q' and T tridiagonal, a penalty adds only to the diagonal of T."""
-    d = len(equations.live)
-    if d < _WIDE or not suits(equations.train, len(penalties)):
-        return None
     gram, cross = equations.normal()
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(gram.T, 1, _BLOCK * d, 1)
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(
+        gram.T, lower=1, lwork=_BLOCK * len(gram), overwrite_a=1
+    )
     reflectors = np.asfortranarray(packed[1:, :-1])
 
-    def turned(columns: Floats, way: str) -> Floats:
+    def times_q(columns: Floats, transposed: bool) -> Floats:
         room = _BLOCK * (columns.shape[1] + 2 * _BLOCK)
+        way = "T" if transposed else "N"
         columns[1:] = lapack.dormqr("L", way, reflectors, scales, columns[1:], room)[0]
         return columns
 
     values = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")
     rounding = equations.floor * values[-1]
     rank = int(np.sum(values > rounding))
-    right, below = turned(cross.copy(), "T"), np.append(beside, 0)
     # A penalty as small as the rounding stands in for leaving its directions out.
-    used = penalties if rank == d else np.maximum(penalties, rounding)
-    solved = [solveh_banded([diagonal + each, below], right, lower=True) for each in used]
-    return Solved(equations, penalties, rank, turned(np.hstack(solved), "N"))
+    used = penalties if rank == len(gram) else np.maximum(penalties, rounding)
+    right, below = times_q(cross.copy(), transposed=True), np.append(beside, 0)
+    solved = [solveh_banded([diagonal + ridge, below], right, lower=True) for ridge in used]
+    return Solved(equations, penalties, rank, times_q(np.hstack(solved), transposed=False))

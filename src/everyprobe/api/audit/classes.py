@@ -1,14 +1,24 @@
 """Classification: the scores of predicted classes, and the error of thresholded tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 _CHUNK_VALUES = 2**22
+_CLASS_FIELDS = (
+    "accuracy",
+    "balanced_accuracy",
+    "hardest_pair",
+    "hardest_pair_error",
+    "levels",
+    "confusion",
+    "converged",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +86,40 @@ class ThresholdErrors:
         return np.asarray(np.arccos(self.correlation) / np.pi)
 
 
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """All that `classification=True` adds to a report."""
+
+    classes: Mapping[str, Mapping[str, ClassScores]]  # by factor and probe
+    thresholds: ThresholdErrors  # the worst task, and then sampled ones
+
+    def fields(self) -> dict[str, Any]:
+        errors = {
+            name: getattr(self.thresholds, name) for name in ("correlation", "gaussian", "measured")
+        }
+        return {
+            "classes": {
+                factor: {
+                    probe: {name: getattr(scores, name) for name in _CLASS_FIELDS}
+                    for probe, scores in by_probe.items()
+                }
+                for factor, by_probe in self.classes.items()
+            },
+            "threshold_errors": {
+                "worst_task": {name: by_task[0] for name, by_task in errors.items()},
+                "sampled_mean": {name: np.mean(by_task[1:]) for name, by_task in errors.items()},
+            },
+        }
+
+
 def threshold_errors(
     factors: Floats, predicted: Floats, tasks: Floats, weights: Floats | None
 ) -> ThresholdErrors:
     average = partial(np.average, axis=0, weights=weights)
     mean = average(factors.astype(np.float64))
     correlations, errors = [], []
-    for chunk in np.array_split(
-        tasks, min(len(tasks), len(tasks) * len(factors) // _CHUNK_VALUES + 1)
-    ):
+    n_chunks = min(len(tasks), len(tasks) * len(factors) // _CHUNK_VALUES + 1)
+    for chunk in np.array_split(tasks, n_chunks):
         labels, guesses = (factors - mean) @ chunk.T, (predicted - mean) @ chunk.T
         errors.append(average((labels > 0) != (guesses > 0)))
         spread = np.sqrt(average(labels**2) * average((guesses - average(guesses)) ** 2))

@@ -1,0 +1,207 @@
+"""An audit's verdict in plain words."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from everyprobe.api.audit import tables
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.result import verdict_of
+from everyprobe.checks.outcome_checks import GOOD_R2, has_skill
+from everyprobe.core.errors import counted, listing
+from everyprobe.probes.choice import nonlinear_probe
+from everyprobe.report import phrases
+from everyprobe.report.phrases import factor_label, figure, fixed, span
+from everyprobe.report.verdict import Tone, Verdict, cautioned
+from everyprobe.scores.uncertainty import confirmed_loss
+
+_FAIR_R2 = 0.5
+_SMALL_LEAK = 0.05  # in R²
+_BLIND_SPOT_GAP = 0.2  # below the mean factor's R²
+
+
+@verdict_of.register
+def verdict(audit: Audit) -> Verdict:
+    whitened = audit.rescale("whitened")
+    codes = {finding.code for finding in whitened.warnings}
+    if audit.settings.leak:
+        tone, headline = of_leak(audit)
+        points = leak_points(audit) | label_points(audit)
+        return cautioned(Verdict(tone, headline, points), whitened.warnings, too="high")
+    points = {"How good": _how_good(audit)}
+    if "no_skill" not in codes and len(whitened.spectrum) > 1:
+        points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
+    if probe := nonlinear_probe(audit.settings):
+        points["Nonlinear"] = _nonlinear(audit, probe.noun)
+    points |= label_points(audit)
+    points["How sure"] = _how_sure(whitened)
+    if audit.scale != "whitened":
+        points[f"{audit.scale.capitalize()} scale"] = (
+            f"The largest loss, {figure(audit.worst_loss)}, falls on "
+            f"{phrases.task(audit.worst_task_standardized)}; its R² is "
+            f"{fixed(audit.worst_task_r2)}."
+        )
+    tone, headline = _headline(whitened, codes)
+    return cautioned(Verdict(tone, headline, points), whitened.warnings)
+
+
+def _headline(audit: Audit, codes: set[str]) -> tuple[Tone, str]:
+    worst, mean = audit.worst_r2, audit.mean_r2
+    if "no_skill" in codes:
+        return (
+            "poor",
+            "There is no skill: on new rows, no task is clearly predicted better than by its mean.",
+        )
+    if "worst_loss_inflated" in codes:
+        return "fair", (
+            f"The worst task is uncertain: it reads R² {fixed(worst)}, but "
+            f"{fixed(1 - audit.worst_loss_confirmed)} on rows that did not choose it."
+        )
+    where = " in sample" if audit._outcome.plan.in_sample else ""
+    if len(audit.spectrum) == 1:
+        only: Tone = "good" if worst >= GOOD_R2 else "fair" if worst >= _FAIR_R2 else "poor"
+        served = {"good": "well", "fair": "in part", "poor": "poorly"}[only]
+        return only, f"The only task is served {served}: it has R² {fixed(worst)}{where}."
+    if worst >= GOOD_R2:
+        return "good", f"Every linear task is served well: the worst has R² {fixed(worst)}{where}."
+    tone: Tone = "fair" if worst >= _FAIR_R2 else "poor"
+    if mean - worst >= _BLIND_SPOT_GAP:
+        return tone, (
+            f"There is a blind spot: the factors average R² {fixed(mean)}{where}, but the worst "
+            f"task gets {fixed(worst)}."
+        )
+    quality = (
+        "Every linear task is served in part" if tone == "fair" else "The representation is weak"
+    )
+    return tone, (
+        f"{quality}: the factors average R² {fixed(mean)}{where}, and the worst task gets "
+        f"{fixed(worst)}."
+    )
+
+
+def of_leak(audit: Audit) -> tuple[Tone, str]:
+    limit, best = audit.best_r2_limit, fixed(audit.best_r2, 3)
+    beyond = " beyond the controls" if audit._outcome.controls.names else ""
+    if has_skill(audit._outcome):
+        small = limit is not None and limit <= _SMALL_LEAK and audit.best_r2 <= _SMALL_LEAK
+        if small:
+            return "fair", f"The features leak a little{beyond}: the best task has R² {best}."
+        return "poor", f"The features leak{beyond}: the best task has R² {best}."
+    if limit is None:
+        return "fair", f"No leak shows{beyond}, but these rows cannot rule one out."
+    if limit > _SMALL_LEAK:
+        return (
+            "fair",
+            f"No leak shows{beyond}, but one of up to R² {tables.limit(audit)} could hide.",
+        )
+    return "good", f"No leak shows{beyond}: no linear probe can pass R² {tables.limit(audit)}."
+
+
+def _how_good(audit: Audit) -> str:
+    r2 = {name: value for name, value in audit.r2.items() if not math.isnan(value)}
+    low, high = min(r2, key=r2.__getitem__), max(r2, key=r2.__getitem__)
+    if len(r2) == 1 and audit.level_r2:
+        return f"The only factor, {low}, has R² {fixed(r2[low])} over its levels."
+    if len(r2) == 1:
+        return f"The only task, {factor_label(low)}, has R² {fixed(r2[low])}."
+    return (
+        f"Single factors range from R² {fixed(r2[low])} ({factor_label(low)}) to "
+        f"{fixed(r2[high])} ({factor_label(high)}). No mix of them falls below "
+        f"{fixed(audit.worst_r2)} on these rows."
+    )
+
+
+def _blind_spot(audit: Audit, unstable: bool) -> str:
+    task = f"{phrases.task(audit.worst_task_standardized)} (on standardized factors)."
+    if audit.worst_r2 >= GOOD_R2:
+        task = f"None to speak of. The weakest task is {task}"
+    return f"{task} Other directions are about as weak." if unstable else task
+
+
+def _nonlinear(audit: Audit, noun: str) -> str:
+    kinds = Counter(spot.kind for spot in audit.blind_spots)
+    spots = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    linear = audit.linear
+    return (
+        f"These figures are {noun}'s. A linear probe's worst R² is {fixed(linear.worst_r2)} and "
+        f"its mean {fixed(linear.mean_r2)}. Its blind spots: {spots or 'none'}."
+    )
+
+
+def _how_sure(audit: Audit) -> str:
+    interval = audit.worst_r2_ci
+    basis = f"Scored on {tables.evaluation(audit)}."
+    if math.isnan(interval[0]):
+        return f"There are too few independent rows to say. {basis}"
+    caveat = " New rows will score lower." if audit._outcome.plan.in_sample else ""
+    if len(audit.spectrum) == 1:
+        return f"The R² lies within {span(interval)} (95% interval). {basis}{caveat}"
+    return (
+        f"The worst R² lies within {span(interval)} (95% interval), and reads "
+        f"{fixed(1 - audit.worst_loss_confirmed)} on rows that did not choose the task. "
+        f"{basis}{caveat}"
+    )
+
+
+def label_points(audit: Audit) -> dict[str, str]:
+    points = {"Label noise": _noise(audit), "Controls": _controls(audit), "Gaps": _gaps(audit)}
+    return {name: text for name, text in points.items() if text}
+
+
+def leak_points(audit: Audit) -> dict[str, str]:
+    points = {"Best task": f"{phrases.task(audit._best_task_standardized)}."}
+    if len(audit.rescale("whitened").spectrum) > 1:
+        confirmed = 1 - confirmed_loss(audit._residuals, "whitened", -1).value
+        points["Best task"] += f" It reads R² {fixed(confirmed, 3)} on rows that did not choose it."
+    points["Upper limit"] = f"There is none. {audit.best_r2_limit_reason}"
+    if audit.best_r2_limit is not None:
+        points["Upper limit"] = (
+            f"With unlimited rows, no linear probe would pass R² {tables.limit(audit)} (95% "
+            "limit). That says nothing of other probes, or of rows that are out of step."
+        )
+    return points | {"Scored on": f"{tables.evaluation(audit)}."}
+
+
+def _noise(audit: Audit) -> str:
+    if audit._residuals.noise is not None:
+        return "It is taken out: every R² is a share of what the labels' noise allows."
+    if audit.ceiling is None and (audit.settings.leak or audit.worst_r2 >= GOOD_R2):
+        return ""
+    if audit.ceiling is None:
+        return "A worst task may be mostly label noise; noise= (--noise-sd) or repeats tell."
+    if (denoised := audit.denoised) is None:
+        return "The labels are all but pure noise, so there is nothing to predict."
+    if audit.settings.leak:
+        return f"Against what the noise allows, the best R² is {fixed(denoised.best_r2, 3)}."
+    ceiling = audit.task_ceiling(audit.rescale("whitened").worst_task)
+    return (
+        f"{1 - ceiling:.0%} of the worst task is noise, so its ceiling is R² {fixed(ceiling)}. "
+        f"Of what can be predicted, the factors average {fixed(denoised.mean_r2)} and the worst "
+        f"task gets {fixed(denoised.worst_r2)} ({span(denoised.worst_r2_ci)})."
+    )
+
+
+def _controls(audit: Audit) -> str:
+    r2, controls = audit.controls_r2, audit._outcome.controls
+    if r2 is None:
+        return ""
+    named = (
+        listing(controls.members, 3) if controls.named else counted(len(controls.members), "column")
+    )
+    best = max(r2, key=lambda name: np.nan_to_num(r2[name], nan=-np.inf))
+    reach = f"{fixed(r2[best])} ({factor_label(best)})"
+    if len(r2) > 1:
+        reach = f"{fixed(float(np.nanmean([*r2.values()])))} on average, and at most {reach}"
+    return (
+        f"Every R² is a share of what the controls ({named}) leave. Alone, they reach R² {reach}."
+    )
+
+
+def _gaps(audit: Audit) -> str:
+    if audit._residuals.observed is None:
+        return ""
+    return (
+        f"{1 - np.mean([*audit._share_labelled.values()]):.1%} of the labels are missing. A "
+        "factor's R² is over the rows that have it. That of a mix assumes that gaps fall at random."
+    )

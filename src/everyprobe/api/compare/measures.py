@@ -1,0 +1,35 @@
+"""What representations can be ranked by: "worst", "mean", a factor or a level."""
+
+import math
+
+import numpy as np
+
+from everyprobe.api.audit.result import Audit
+from everyprobe.core.errors import InputError, suggestion
+from everyprobe.rows import Schema, positions_in
+from everyprobe.scores.uncertainty import Estimate, factor_losses
+
+_GENERAL = ["worst", "mean"]
+
+
+def checked_measure(by: object, factors: Schema) -> str:
+    """Its exact name. "Mean" is the mean R², unless a factor is spelled just so."""
+    names = [*dict.fromkeys([*factors.members, *factors.names])]
+    known = _GENERAL + names
+    (place,) = positions_in(_GENERAL, [str(by)])
+    if place is None or by in names:
+        (place,) = positions_in(known, [str(by)])
+    if place is None:
+        raise InputError(f"There is nothing to rank by called {by!r}; {suggestion(by, known)}")
+    return known[place]
+
+
+def loss_by(audit: Audit, by: str) -> Estimate:
+    """1 - R² of the mean factor, of one factor or of one level."""
+    losses = audit._outcome.factor_losses
+    if by == "mean":
+        influences = [loss.influence for loss in losses.values() if not math.isnan(loss.value)]
+        return Estimate(1 - audit.mean_r2, np.mean(influences, axis=0))
+    if by in losses:
+        return losses[by]
+    return factor_losses(audit._residuals, [[audit.factor_names.index(by)]])[0]

@@ -1,0 +1,88 @@
+"""The report of a model's layers."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from everyprobe.api.audit import tables
+from everyprobe.api.audit.composer import composer
+from everyprobe.api.audit.result import Audit
+from everyprobe.api.compare.measures import loss_by
+from everyprobe.api.layers import wording
+from everyprobe.api.layers.result import LayerComparison
+from everyprobe.api.result import page_of
+from everyprobe.report import charts, phrases
+from everyprobe.report.charts import Axis
+from everyprobe.report.pages import render
+
+_MOST_TICKS = 8
+
+
+class _Line(NamedTuple):
+    """The R² of each layer, and the two ends of their intervals."""
+
+    r2: list[float]
+    low: list[float]
+    high: list[float]
+
+    @classmethod
+    def of(cls, audits: Mapping[str, Audit], by: str) -> "_Line":
+        line = cls([], [], [])
+        for audit in audits.values():
+            if by == "worst":
+                r2, (low, high) = audit.worst_r2, audit.worst_r2_ci
+            else:
+                least_loss, most_loss = loss_by(audit, by).interval(audit._allowance)
+                r2, low, high = audit.mean_r2, 1 - most_loss, 1 - least_loss
+            line.r2.append(r2)
+            line.low.append(low)
+            line.high.append(high)
+        return line
+
+    def drawn(self, across: Axis, up: Axis) -> dict[str, Any]:
+        places, outline = [*range(len(self.r2))], self.low + self.high[::-1]
+        band = ""
+        if not any(map(math.isnan, outline)):
+            band = charts.polyline(places + places[::-1], outline, across, up)
+        return {
+            "line": charts.polyline(places, self.r2, across, up),
+            "band": band,
+            "values": self.r2,
+        }
+
+
+@page_of.register
+def page(layers: LayerComparison) -> str:
+    audits, names = layers.audits, [*layers.audits]
+    best, places = audits[layers.best("mean")], range(len(names))
+    lines = {"Mean R²": _Line.of(audits, "mean"), "Worst R²": _Line.of(audits, "worst")}
+    untrained = (
+        [_Line.of(layers.baseline, by) for by in ("mean", "worst")] if layers.baseline else []
+    )
+    values = [r2 for line in (*untrained, *lines.values()) for r2 in line.r2]
+    across = Axis(-0.5, len(names) - 0.5)
+    up = Axis(charts.r2_axis(values).low, min(max(*values, 0.05) * 1.15, 1))
+    by_layer = [audit.r2 | audit.level_r2 for audit in audits.values()]
+    presets = {
+        "Worst task of the best layer": best.worst_task_standardized,
+        "Its best task": best._best_task_standardized,
+    }
+    return render(
+        "layers.html",
+        verdict=wording.verdict(layers),
+        subject=phrases.subject(best.inputs, "model"),
+        table=wording.table(layers),
+        axis=up,
+        places=[across.at(at) for at in places],
+        ticks=[(across.at(at), names[at]) for at in places[:: math.ceil(len(names) / _MOST_TICKS)]],
+        lines={name: line.drawn(across, up) for name, line in lines.items()},
+        untrained=[charts.polyline(places, line.r2, across, up) for line in untrained],
+        names=names,
+        heat={
+            factor: ([r2[factor] for r2 in by_layer], winner)
+            for factor, winner in layers.winners.items()
+        },
+        composer=composer(audits, presets),
+        warnings=layers.warnings,
+        settings={**best.inputs, **tables.shared_settings(best)},
+    )

@@ -1,0 +1,56 @@
+"""Every code of a warning. docs/warnings.md says what each means, and what to do."""
+
+from typing import Literal, NamedTuple
+
+
+class Code(NamedTuple):
+    # What it is about. A retention has no labels and no worst task, so it gives none of those.
+    about: Literal["rows", "features", "labels", "tasks", "fit"]
+    flatters: bool = False  # whether it makes the figures better than new rows would
+
+
+CODES = {
+    "copied_factor": Code("labels", flatters=True),
+    "duplicate_rows": Code("rows", flatters=True),
+    "dependent_rows": Code("rows", flatters=True),
+    "rows_carry_score": Code("labels", flatters=True),
+    "faint_features": Code("tasks", flatters=True),
+    "index_order": Code("rows"),
+    "respelled_groups": Code("rows"),
+    "rows_dropped": Code("rows"),
+    "few_blocks": Code("rows"),
+    "few_rows_for_columns": Code("rows"),
+    "truncated_inputs": Code("rows"),
+    "spike_rows": Code("rows"),
+    "recording_note": Code("rows"),
+    "missing_code": Code("rows"),
+    "packed_bits": Code("features"),
+    "constant_features": Code("features"),
+    "collinear_features": Code("features"),
+    "ill_conditioned": Code("fit"),
+    "float64_used": Code("fit"),
+    "unconverged_fit": Code("fit"),
+    "in_sample": Code("fit"),
+    "interpolation": Code("fit"),
+    "absent_classes": Code("labels"),
+    "class_codes": Code("labels"),
+    "collinear_factors": Code("labels"),
+    "constant_factors": Code("labels"),
+    "dominant_rows": Code("labels"),
+    "few_shared_rows": Code("labels"),
+    "id_factor": Code("labels"),
+    "noise_direction": Code("labels"),
+    "noise_overstated": Code("labels"),
+    "respelled_labels": Code("labels"),
+    "rounded_direction": Code("labels"),
+    "erased_in_sample": Code("tasks"),
+    "few_rows_for_factors": Code("tasks"),
+    "few_rows_for_features": Code("tasks"),
+    "fewer_features_than_factors": Code("tasks"),
+    "no_skill": Code("tasks"),
+    "shared_penalty": Code("tasks"),
+    "unstable_worst_task": Code("tasks"),
+    "worst_loss_inflated": Code("tasks"),
+}
+
+FLATTERING = [name for name, code in CODES.items() if code.flatters]

@@ -1,0 +1,205 @@
+"""The linear probe. It needs only the moments of the rows, and gives residuals in closed form."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from everyprobe.core.errors import Finding, InputError
+from everyprobe.core.limits import COLUMNS_PER_ROW, MAX_QR_COLUMNS
+from everyprobe.core.threads import workers
+from everyprobe.core.types import Floats
+from everyprobe.moments import BlockMoments, Dense, Form, Moments, pool
+from everyprobe.moments.comoments import by_fold, inverse_lengths, of_controls
+from everyprobe.probes.interface import Fitted, Passes, Probe, Tuning
+from everyprobe.probes.residuals import Residuals
+from everyprobe.probes.ridge import precision
+from everyprobe.probes.ridge.controls import NO_PENALTY, ControlPenalty, are_many, grouped
+from everyprobe.probes.ridge.equations import Objective
+from everyprobe.probes.ridge.folds import FoldMoments
+from everyprobe.probes.ridge.regression import LinearModel, Regression
+from everyprobe.rows import Block, FoldPlan, OnDevice, Rows
+
+_COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
+_LEAST_ROWS_FOR_A_COPY = 10
+_WANTED_ROUNDING = 1e-10  # in R²
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What the linear probe found of the training rows and their features."""
+
+    n_train: int
+    n_folds: int
+    dead_features: tuple[int, ...]  # constant ones; without an intercept, only those that are 0
+    dropped_directions: int
+    well_conditioned: bool
+    rounding: float = 0.0  # about how far it can move an R²
+    unsearched_directions: int = 0  # lost in rounding while the penalty was chosen
+    resolved: bool = False  # whether what was dropped is lost in the rounding of the values too
+    copies: tuple[tuple[int, int], ...] = ()  # a feature, and the factor that it repeats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearFit(Fitted):
+    diagnostics: Diagnostics
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RidgeFit(LinearFit):
+    whole: Moments  # of all the training rows
+    moments_of: Callable[[Rows], BlockMoments] | None = None
+
+    def residuals(self, rows: Rows) -> Residuals:
+        assert self.moments_of is not None
+        return self.residuals_from(self.moments_of(rows))
+
+    def residuals_from(self, moments: BlockMoments) -> Residuals:
+        """The residuals of the rows that have these moments."""
+        blocks = sorted(moments)
+
+        def errors(block: Block) -> Floats:
+            return LinearModel.of(self.model_for(block[0])).residual_products(moments[block])
+
+        n_columns, n_factors = len(self.whole.mean), len(self.whole.mean[self.whole.factors])
+        with workers(n_columns, height=n_factors) as executor:
+            products = list(executor.map(errors, blocks))
+        baseline = []
+        if self.of_controls:
+            for block in blocks:
+                model = LinearModel.of(self.of_controls.model_for(block[0]))
+                baseline.append(model.residual_products(of_controls(moments[block])))
+        return Residuals.of([moments[block] for block in blocks], products, baseline)
+
+
+class RidgeProbe(Probe):
+    needs_rows = False
+    model_class = LinearModel
+
+    def fit(self, rows: Rows, plan: FoldPlan, runner: Passes, test: Rows | None = None) -> RidgeFit:
+        """In the cheapest arithmetic that proves accurate: float32 if asked for, float64, or QR."""
+        objective, features = Objective.of(self.settings), rows.representation.matrix
+
+        def fit_in(form: Form) -> RidgeFit:
+            moments_of = partial(runner.moments, form=form)
+            train = moments_of(rows)
+            fit = fit_moments(objective, plan, train, None if test is None else moments_of(test))
+            return replace(fit, moments_of=moments_of)
+
+        if not rows.rereadable:
+            return fit_in("smallest")
+        findings: tuple[Finding, ...] = ()
+        if self.settings.precision == "fast" and not isinstance(features, OnDevice):
+            fit = fit_in("single")
+            error = precision.single_precision_error(fit.whole, fit, objective)
+            if error <= precision.TOLERANCE:
+                return replace(fit, diagnostics=replace(fit.diagnostics, rounding=error))
+            findings = (precision.fell_back(error),)
+        fit = fit_in("smallest")
+        seen = fit.diagnostics
+        # In single precision, a direction that the moments lose is the rounding of the values.
+        fine_grained = features.dtype.itemsize > 4 or features.dtype.kind != "f"
+        lost = bool(seen.dropped_directions or (seen.unsearched_directions and fine_grained))
+        doubtful = lost or not seen.well_conditioned or seen.rounding > _WANTED_ROUNDING
+        if doubtful and len(fit.whole.mean) <= MAX_QR_COLUMNS:
+            fit, lost = fit_in("qr"), False
+        diagnostics = replace(fit.diagnostics, resolved=not lost)
+        return replace(fit, diagnostics=diagnostics, findings=findings)
+
+
+def fit_moments(
+    objective: Objective, plan: FoldPlan, train: BlockMoments, test: BlockMoments | None = None
+) -> RidgeFit:
+    """Choose the penalties, and fit on all the rows and on those outside each fold."""
+    if not train or test == {}:
+        raise InputError("Every weight is 0, so no row counts; give some rows a larger one.")
+    blocks = by_fold(train)
+    if plan.cross_validated or isinstance(objective.ridge, str):
+        _check_fold_count(len(blocks))
+    control_penalties = _control_penalties(blocks, objective)
+    first, n_rows = next(iter(train.values())), sum(block.count for block in train.values())
+    all_roots = not any(isinstance(block, Dense) for block in train.values())
+    among_rows = all_roots and COLUMNS_PER_ROW * n_rows <= first.n_features
+    held_out = list(blocks) if len(blocks) > 1 and not plan.on_test_set else []
+    with workers(len(first.mean), height=n_rows if among_rows else None) as executor:
+        folds = FoldMoments(list(blocks.values()), objective, executor, control_penalties)
+        _check_factors_vary(folds.whole, "factor")
+        unseen = None
+        if test:
+            _check_factors_vary(pool([part.of_factors() for part in test.values()]), "test factor")
+            if objective.drops_rare_features:
+                unseen = pool([test[block] for block in sorted(test)])
+        choice = folds.choose_penalties(for_folds=bool(held_out))
+        overall = executor.submit(folds.fit_all, choice.overall, unseen)
+        by_place = executor.map(partial(folds.fit_without, choice=choice), range(len(held_out)))
+        fold_fits = dict(zip(held_out, by_place, strict=True))
+        final = overall.result()
+
+    scoring = [final, *fold_fits.values()] if plan.cross_validated else [final]
+    whole = folds.whole
+    dead = (whole.squares == 0) & (whole.mean == final.model.centre)
+    return RidgeFit(
+        model=final.model,
+        fold_models={fold: fit.model for fold, fit in fold_fits.items()},
+        of_controls=_of_controls(final, fold_fits),
+        tuning=Tuning(choice.overall.best, choice.overall.by_direction, control_penalties[0].ridge),
+        whole=whole,
+        diagnostics=Diagnostics(
+            n_train=whole.count,
+            n_folds=len(blocks),
+            dead_features=tuple(np.flatnonzero(dead[: first.controls.start]).tolist()),
+            dropped_directions=final.dropped,
+            well_conditioned=all(fit.well_conditioned for fit in scoring),
+            rounding=max(fit.rounding for fit in scoring),
+            unsearched_directions=choice.lost,
+            copies=_copies(whole),
+        ),
+    )
+
+
+def _control_penalties(
+    blocks: dict[int, list[Moments]], objective: Objective
+) -> Sequence[ControlPenalty]:
+    """Many controls get the penalties that an audit of those alone would choose."""
+    if not are_many([block for fold in blocks.values() for block in fold]):
+        return NO_PENALTY
+    _check_fold_count(len(blocks))
+    alone = [[of_controls(block) for block in fold] for fold in blocks.values()]
+    with workers(len(alone[0][0].mean)) as executor:
+        folds = FoldMoments(alone, objective.for_controls(), executor, NO_PENALTY)
+        return grouped(folds.choose_penalties(for_folds=False).overall, folds.whole.mass)
+
+
+def _of_controls(final: Regression, fold_fits: dict[int, Regression]) -> Fitted | None:
+    if final.of_controls is None:
+        return None
+    by_fold = {fold: fit.of_controls for fold, fit in fold_fits.items() if fit.of_controls}
+    return Fitted(final.of_controls, by_fold)
+
+
+def _copies(moments: Moments) -> tuple[tuple[int, int], ...]:
+    if moments.count < _LEAST_ROWS_FOR_A_COPY:
+        return ()
+    unit = inverse_lengths(moments)
+    correlations = moments.cross() * unit[moments.features, None] * unit[moments.factors]
+    shared = correlations[: moments.controls.start] ** 2
+    copied = np.flatnonzero(shared.max(axis=0) > 1 - _COPY_LOSS)
+    return tuple((int(shared[:, factor].argmax()), int(factor)) for factor in copied)
+
+
+def _check_fold_count(count: int) -> None:
+    if count < 2:
+        raise InputError(
+            "All rows fall in one fold, so none can be held out; give at least 2 different fold "
+            "labels or groups."
+        )
+
+
+def _check_factors_vary(moments: Moments, noun: str) -> None:
+    if not moments.squares[moments.factors].any():
+        raise InputError(
+            f"Every {noun} is constant, so there is no task to score; give at least one factor "
+            "that varies."
+        )

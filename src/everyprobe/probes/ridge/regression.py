@@ -1,0 +1,97 @@
+"""One ridge regression for all the factors at once, fitted and scored from moments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.moments.comoments import Factored, Moments
+from everyprobe.probes.interface import Model
+from everyprobe.probes.ridge.directions import Penalties
+from everyprobe.probes.ridge.equations import EPSILON, Equations, Objective
+from everyprobe.probes.ridge.solvers import subspace
+from everyprobe.probes.ridge.solvers.choice import factorise
+
+_TRUSTED_ROUNDING = 1e-6  # in R²
+_FEW_PENALTIES = 6  # up to this many are solved one by one
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel(Model):
+    weights: Floats  # (d, n), with any controls as the last features
+    centre: Floats  # (d + n,): the training means, or zeros without an intercept
+
+    @staticmethod
+    def of(model: Model) -> "LinearModel":
+        """A model that is known to be linear."""
+        assert isinstance(model, LinearModel)
+        return model
+
+    def __call__(self, features: AnyArray, controls: AnyArray | None) -> Floats:
+        d = len(self.weights)
+        inputs = features if controls is None else np.hstack([features, controls])
+        predicted: Floats = (inputs - self.centre[:d]) @ self.weights
+        predicted += self.centre[d:]
+        return predicted
+
+    def residual_products(self, scored: Moments) -> Floats:
+        """U'U for the errors U = Z - XW on the scored rows: Z'Z - Z'XW - W'X'Z + W'X'XW."""
+        weights, features, factors = self.weights, scored.features, scored.factors
+        if isinstance(scored, Factored):
+            root = scored.root_about(self.centre)
+            errors = root[:, factors] - root[:, features] @ weights
+            return errors.T @ errors
+        shift = scored.mass**0.5 * (scored.mean - self.centre)
+        bias = shift[factors] - shift[features] @ weights
+        scatter = scored.scatter
+        half = (weights.T @ scatter[features, features] / 2 - scatter[factors, features]) @ weights
+        return np.asarray(half + half.T + scatter[factors, factors] + np.outer(bias, bias))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    model: LinearModel
+    dropped: int  # directions of the features that were lost in rounding
+    rounding: float  # about how far it can move an R²
+    well_conditioned: bool
+    of_controls: LinearModel | None = None  # the model of those alone
+
+
+def regress(
+    train: Moments, penalties: Penalties, objective: Objective, without: Ints | None = None
+) -> Regression:
+    """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
+    finite = np.unique([ridge for ridge in (penalties.pool, *penalties.apart) if ridge < np.inf])
+    one_by_one_up_to = 1 if subspace.suits(train) and finite.all() else _FEW_PENALTIES
+    batches = [finite] if len(finite) > one_by_one_up_to else finite[:, None]
+    weights_at = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}
+    solvers = []
+    for ridges in batches:
+        equations = Equations.of(train, objective, bool(ridges.any()), without)
+        solver = factorise(equations, ridges)
+        side_by_side = equations.in_own_units(solver.weights())
+        weights_at |= zip(ridges, np.hsplit(side_by_side, len(ridges)), strict=True)
+        solvers.append(solver)
+
+    weights = pooled = weights_at[penalties.pool]
+    for ridge in np.unique(penalties.apart):
+        served = penalties.apart == ridge
+        tasks, duals = penalties.tasks[:, served], penalties.duals[:, served]
+        weights = weights + (weights_at[ridge] - pooled) @ tasks @ duals.T
+
+    cancellation = _cancellation(train, weights)
+    rounding = EPSILON * max((solver.magnified(cancellation) for solver in solvers), default=0.0)
+    return Regression(
+        LinearModel(weights, train.mean if objective.intercept else np.zeros_like(train.mean)),
+        dropped=max((solver.lost for solver in solvers), default=0),
+        rounding=rounding,
+        well_conditioned=all(solver.stable for solver in solvers) and rounding < _TRUSTED_ROUNDING,
+    )
+
+
+def _cancellation(train: Moments, weights: Floats) -> float:
+    """How much larger a prediction's terms are than its factor, squared. It magnifies rounding."""
+    feature_lengths = np.sqrt(np.abs(train.squares[train.features, None]))
+    terms = np.sum((feature_lengths * weights) ** 2, axis=0)
+    labels = train.squares[train.factors]
+    return float(np.max(terms[labels > 0] / labels[labels > 0], initial=0))

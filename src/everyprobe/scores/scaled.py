@@ -1,0 +1,48 @@
+"""What one set of residuals says of the tasks, read in one scale."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from everyprobe.core.options import Scale
+from everyprobe.core.types import Floats
+from everyprobe.probes.residuals import Residuals
+from everyprobe.scores import uncertainty
+from everyprobe.scores.spectrum import Spectrum, spectrum_of
+from everyprobe.scores.uncertainty import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """It computes each figure once, since they take eigenvectors."""
+
+    residuals: Residuals
+    scale: Scale
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return spectrum_of(self.residuals, self.scale)
+
+    @property
+    def losses(self) -> Floats:
+        """Of the directions, the worst first. Rounding cannot take one below 0."""
+        return np.maximum(self._spectrum.losses, 0)
+
+    @property
+    def tasks(self) -> Floats:
+        """(factors, directions), in the same order."""
+        return self._spectrum.tasks
+
+    @property
+    def worst_loss(self) -> float:
+        return float(self.losses[0])
+
+    def estimate(self, place: int) -> Estimate:
+        """The loss of one direction, with its uncertainty."""
+        return uncertainty.loss_of(self.residuals, self.scale, self.tasks[:, [place]])
+
+    @cached_property
+    def confirmed(self) -> Estimate:
+        """The loss of the worst task, on rows that did not choose it."""
+        return uncertainty.confirmed_loss(self.residuals, self.scale)
