@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 
 import everyprobe as ep
 from everyprobe.api.curves.result import Curve
@@ -119,3 +120,43 @@ def test_groups_may_stand_beside_the_features_and_not_the_raw_input(cli):
     found = json.loads(cli("curve", "x.csv", "z.npy", *flags).out)["probe"]["worst_loss"]
     expected = ep.learning_curve(X[:200], Z[:200], groups=groups, sizes=[20], n_resamples=1)
     assert found == pytest.approx(expected.probe.worst_loss)
+
+
+def test_weights_choose_the_rows_that_are_fitted_and_scored(cli):
+    """Half of the rows follow the opposite rule, and they hardly count."""
+    opposite = np.arange(2_000) % 2 == 1
+    x, z = X[:2_000], np.where(opposite[:, None], -Z[:2_000], Z[:2_000])
+    weights = np.where(opposite, 1e-6, 1.0)
+    options = {"ridge": 0, "sizes": [400], "n_resamples": 3}
+    weighted = ep.learning_curve(
+        x, z, raw=x, supervised=LinearRegression(), sample_weight=weights, **options
+    )
+    assert weighted.probe.expected_loss == pytest.approx(0.35, abs=0.07)
+    assert weighted.probe.worst_loss == pytest.approx(weighted.supervised.worst_loss)
+    assert ep.learning_curve(x, z, **options).probe.expected_loss.min() > 0.95
+    for name, values in (("x", x), ("z", z), ("w", weights)):
+        np.save(f"{name}.npy", values)
+    line = ["curve", "x.npy", "z.npy", "--weights", "w.npy", "--ridge", 0, "--sizes", 400]
+    document = json.loads(cli(*line, "--resamples", 3, "--json", "-").out)
+    assert document["probe"]["worst_loss"][0] == pytest.approx(weighted.probe.worst_loss[0])
+    assert "overwritten" in cli(*line, "--json", "w.npy").err
+
+
+def test_a_row_of_weight_0_is_neither_drawn_nor_scored():
+    weights = np.arange(400) % 2
+    z = np.where(weights[:, None] == 0, 1e6, Z[:400])
+    found = ep.learning_curve(
+        X[:400], z, raw=X[:400], sample_weight=weights, sizes=[100], n_resamples=1
+    )
+    assert found.n_test == weights[ep.assign_folds(400) == 4].sum()
+    assert found.probe.expected_loss.max() < 0.6
+    assert found.supervised.expected_loss.max() < 0.9
+    with pytest.raises(ep.InputError, match="KNeighborsRegressor cannot weigh its rows"):
+        ep.learning_curve(
+            X[:400],
+            z,
+            raw=X[:400],
+            sample_weight=weights,
+            supervised=KNeighborsRegressor(2),
+            sizes=[10],
+        )

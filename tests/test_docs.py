@@ -10,6 +10,7 @@ import pytest
 import typer
 
 import everyprobe as ep
+from everyprobe.checks.codes import CODES
 from everyprobe.cli.app import app
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -75,4 +76,4 @@ def test_the_tables_of_options_are_current():
 def test_warning_codes_are_listed():
     source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
     listed = re.findall(r"^\| `(\w+)` \|", TEXT["warnings.md"], re.M)
-    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) == set(listed)
+    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) == set(listed) == set(CODES)

@@ -1,4 +1,4 @@
-"""Every public name explains its arguments and its result, and has an example that runs."""
+"""A public call explains its arguments and its result, and has an example that runs."""
 
 import doctest
 import inspect
@@ -35,7 +35,7 @@ def test_a_docstring_is_whole_and_its_example_runs(name, tmp_path, monkeypatch):
     own = NAMES[name]
     text = inspect.getdoc(own)
     if not callable(own):
-        assert text
+        assert len(text.splitlines()) == 1, "a property has one line"
         return
     if not (inspect.isclass(own) and issubclass(own, Exception)):
         signature = inspect.signature(own)

@@ -4,7 +4,7 @@ import numpy as np
 import penalties
 import pytest
 from numpy.testing import assert_allclose
-from oracles import assert_same_audit, codes, planted, probe, slow, spectrum
+from oracles import assert_same_audit, codes, planted, probe, refit, slow, spectrum
 from scipy.stats import ortho_group
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -122,6 +122,19 @@ def test_a_unit_that_seldom_fires_ruins_nothing():
     assert ep.audit(x, y).ridge == ep.audit(x[:, :6], y).ridge
     layer = penalties.rare_units(0)
     assert ep.audit(*layer).mean_r2 > ep.audit(*layer, standardize=False).mean_r2 - 0.02
+
+
+@pytest.mark.parametrize("missing", ["error", "available"])
+def test_the_ridge_of_a_result_is_that_of_its_best_direction(missing):
+    rng = np.random.default_rng(3)
+    z = np.c_[X[:, :6].sum(axis=1) + 0.3 * rng.normal(size=500), rng.normal(size=(500, 2))]
+    if missing == "available":
+        z[::7, 1] = np.nan
+    result = ep.audit(X, z, missing=missing)
+    assert result.ridge == result.penalties[0] < result.penalties[-1] / 100
+    if missing == "error":  # that task alone has the same probe, under a fixed penalty
+        task = np.array([*result.best_task.values()])
+        assert_allclose(result.predict(X) @ task, refit(X, z @ task, None, result.ridge), atol=0.02)
 
 
 def test_a_heavy_tail_that_carries_signal_is_kept():

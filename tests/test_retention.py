@@ -171,3 +171,60 @@ def test_it_foretells_what_real_ratings_lose(real_data):
     kept, real, drop, fall = np.array([row for own in every for row in own]).T
     assert np.abs(kept - real).mean() < 0.05
     assert (drop > fall - 0.005).all()
+
+
+def test_weights_count_as_repeated_rows(monkeypatch):
+    # The penalties to try follow the count of rows, which repeats change. Give both the same ones.
+    grid = np.r_[0, np.logspace(-3, 5, 17)]
+    monkeypatch.setattr("everyprobe.probes.ridge.folds.grid_for", lambda *_: grid)
+    counts = np.random.default_rng(1).integers(0, 4, 800)
+    rows, tried = np.repeat(np.arange(800), counts), "pca:4,first:5,binary,int4"
+    far = np.where(counts[:, None] == 0, 1e3, X)  # a row of weight 0 plays no part
+    weighted = ep.retention(far, {"other": OTHER}, compress=tried, sample_weight=counts, cv=FOLDS)
+    repeated = ep.retention(X[rows], {"other": OTHER[rows]}, compress=tried, cv=FOLDS[rows])
+    for name in ("kept", "kept_back", "worst_drop"):
+        assert getattr(weighted, name) == pytest.approx(getattr(repeated, name), abs=1e-8)
+    plain = ep.retention(X, {"other": OTHER}, compress=tried)
+    assert abs(weighted.kept["binary"] - plain.kept["binary"]) > 1e-3
+    assert weighted.n_rows == np.count_nonzero(counts)
+    for ends in weighted.worst_rows.values():
+        assert counts[ends["low"] + ends["high"]].all()
+    assert weighted.recall["first:5"] == pytest.approx(weighted_recall(counts), abs=1e-9)
+
+
+def weighted_recall(counts):
+    own = X[counts > 0]
+    search = NearestNeighbors(n_neighbors=10, metric="cosine")
+    before, after = (search.fit(x).kneighbors(return_distance=False) for x in (own, own[:, :5]))
+    shares = [len({*a} & {*b}) / 10 for a, b in zip(before, after, strict=True)]
+    return np.average(shares, weights=counts[counts > 0])
+
+
+def test_a_direction_that_the_moments_lose_is_read_again():
+    """The candidate holds the whole reference, but one column only in a tiny difference."""
+    reference = X[:, :3]
+    hidden = np.c_[reference[:, :2], reference[:, 0] + 1e-9 * reference[:, 2]]
+    result = ep.retention(reference, {"hidden": hidden, "without": reference[:, :2]})
+    assert result.kept["without"] < 0.9
+    # The grid's least penalty above 0 hides it too, so only a fit without any finds it.
+    assert result.kept["hidden"] == pytest.approx(1, abs=1e-6)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("compress", ["int8", "pca:3"])
+@pytest.mark.parametrize("source", ["memory", "files"])
+def test_copies_in_the_reference_are_found_with_compressions_alone(compress, source, cli, request):
+    reference = np.r_[X, X[:100]]
+    if source == "files":
+        request.getfixturevalue("streaming")
+        np.save("x.npy", reference)
+        reference = "x.npy"
+    result = ep.retention(reference, compress=compress)
+    assert [warning.code for warning in result.warnings] == ["duplicate_rows"]
+    assert "Caution" in result.verdict
+
+
+def test_rows_that_only_a_compression_makes_equal_are_no_copies():
+    low_rank = X[:, :2] @ np.random.default_rng(0).normal(size=(2, 64))
+    assert "duplicate_rows" in {w.code for w in ep.audit(np.sign(low_rank), X).warnings}
+    assert not ep.retention(low_rank + 1e-3 * np.tile(X, 4), compress="binary").warnings

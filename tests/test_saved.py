@@ -126,6 +126,42 @@ def test_version_2_opens_with_layers_retention_and_splines():
     assert_allclose(flow.inverse_transform(rows["SegmentFlow"]), rows["x"], atol=1e-3)
 
 
+def test_version_2_opens_with_a_kernel_and_keeps_its_shared_penalty():
+    kernel = ep.load(FIXTURES / "audit-rbf-2.safetensors")
+    expected = ep.audit(X[:30], Z[:30], probe="rbf", bandwidth=2, n_landmarks=30, ridge=1)
+    assert_same_audit(kernel, expected, 1e-6)
+    assert_same_audit(kernel.linear, expected.linear)
+    assert_allclose(kernel.predict(X), expected.predict(X), atol=1e-6)
+    tuned = ep.load(FIXTURES / "audit-auto-2.safetensors")
+    z = np.c_[X[:, 2] + 0.01 * np.cos(1.4 * np.arange(120)), Z[:, 1], np.cos(0.3 * np.arange(120))]
+    assert tuned.ridge == ep.audit(X, z, ridge="shared").ridge != ep.audit(X, z).ridge
+    assert_allclose(tuned.penalties, ep.audit(X, z).penalties)
+
+
+def test_version_3_opens():
+    expected = ep.audit(X, Z, ridge=1, split="blocked")
+    result = ep.load(FIXTURES / "audit-3.safetensors")
+    assert_same_audit(result, expected)
+    assert "5 blocked folds" in result.verdict
+    assert_allclose(result.predict(X), refit(X, Z, None, 1), atol=1e-9)
+    kernel = ep.load(FIXTURES / "audit-rbf-3.safetensors")
+    assert_allclose(
+        kernel.predict(X), ep.load(FIXTURES / "audit-rbf-2.safetensors").predict(X), 1e-6
+    )
+    for name, ranking in (("comparison", ["all", "first"]), ("layers", ["1", "0"])):
+        compared = ep.load(FIXTURES / f"{name}-3.safetensors")
+        assert compared.ranking == ranking
+        assert_same_audit(compared.audits[ranking[0]], ep.audit(X, Z, ridge=1))
+    stream = ep.load(FIXTURES / "accumulator-3.safetensors")
+    assert_same_audit(stream.update(X[70:], Z[70:]).audit(ridge=1), ep.audit(X, Z, ridge=1))
+    kept = ep.load(FIXTURES / "retention-3.safetensors")
+    assert kept.kept == pytest.approx(ep.retention(X, compress="pca:2,int4").kept)
+    curve = ep.load(FIXTURES / "curve-3.safetensors")
+    assert curve.probe.sizes.tolist() == [10, 90]
+    # The first factor is one twelfth noise, and the second is half noise.
+    assert_allclose(1 - curve.probe.band()[1, -1], (0.92 + 0.5) / 2, atol=0.1)
+
+
 def test_a_flow_of_version_1_cleans_and_reports(tmp_path):
     x = np.load(FIXTURES / "learner-rows-1.npz")["x"]
     parts = ep.separate(x, FIXTURES / "SegmentFlow-1.safetensors")

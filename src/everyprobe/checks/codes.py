@@ -1,11 +1,14 @@
 """Every code of a warning. docs/warnings.md says what each means, and what to do."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
+
+# What a warning is about. A retention has no labels and no worst task, so it asks for fewer.
+Subject = Literal["rows", "features", "fit", "labels", "tasks"]
+EVERY_SUBJECT: tuple[Subject, ...] = get_args(Subject)
 
 
 class Code(NamedTuple):
-    # What it is about. A retention has no labels and no worst task, so it gives none of those.
-    about: Literal["rows", "features", "labels", "tasks", "fit"]
+    about: Subject
     flatters: bool = False  # whether it makes the figures better than new rows would
 
 
@@ -14,7 +17,7 @@ CODES = {
     "duplicate_rows": Code("rows", flatters=True),
     "dependent_rows": Code("rows", flatters=True),
     "rows_carry_score": Code("labels", flatters=True),
-    "faint_features": Code("tasks", flatters=True),
+    "faint_features": Code("labels", flatters=True),
     "index_order": Code("rows"),
     "respelled_groups": Code("rows"),
     "rows_dropped": Code("rows"),

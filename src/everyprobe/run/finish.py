@@ -1,7 +1,9 @@
 """From rows and a plan to an outcome with its warnings. Every way in ends here."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
+from everyprobe.checks.codes import EVERY_SUBJECT, Subject
 from everyprobe.checks.noise import checked_noise, left_by_controls
 from everyprobe.checks.outliers import dominant_rows
 from everyprobe.core.errors import first_of_each
@@ -20,7 +22,7 @@ from everyprobe.scores.leak_limit import Limit, upper_limit
 from everyprobe.scores.outcome import Outcome, ScoredProbe
 
 _WITH_GAPS = Limit(None, "The labels have gaps; audit one factor at a time, or complete rows.")
-_WITHOUT_LABELS = Limit(None, "There are no labels.")
+_NOT_ASKED = Limit(None, "It was not asked for.")
 
 
 def finish(
@@ -29,13 +31,13 @@ def finish(
     plan: FoldPlan,
     settings: Settings,
     runner: Runner,
-    labelled: bool = True,
+    about: Collection[Subject] = EVERY_SUBJECT,
 ) -> Outcome:
     """Fit the probes of one representation, score them, and check the rows.
 
     The linear probe always runs, since the checks rest on it. Rows that cannot be read again get a
-    warning where another pass would have been needed. Unless the rows are `labelled`, their factors
-    are another embedding, and the work that only serves questions about labels is left out.
+    warning where another pass would have been needed. A caller saves the work of some checks by
+    naming only those subjects that it wants warnings `about`.
     """
     sets = [train] if test is None else [train, test]
     scored = sets[-1]
@@ -43,34 +45,35 @@ def finish(
     linear = linear_probe(settings, has_gaps).fit(train, plan, runner, test)
     states = [runner.state(rows) for rows in sets]
     checks = RowChecks(sets, states)
+    rounding = checks.rounding() if "labels" in about else None
     outcome = Outcome(
         settings=settings.as_linear(),
         plan=plan,
         features=states[0].features,
         factors=states[0].factors,
         controls=states[0].controls,
-        probe=_score(linear, scored, plan, checks.rounding),
+        probe=_score(linear, scored, plan, rounding),
         linear=None,
         diagnostics=linear.diagnostics,
-        limit=_limit(linear, states[-1], plan, settings) if labelled else _WITHOUT_LABELS,
+        limit=_limit(linear, states[-1], plan, settings) if "tasks" in about else _NOT_ASKED,
         n_dropped=sum(state.n_dropped for state in states),
         fingerprint=states[-1].fingerprint,
     )
-    findings = [*linear.findings, *checks.findings(outcome)]
-    if labelled and scored.rereadable and not runner.is_remote(scored):
+    findings = [*linear.findings, *checks.findings(outcome, about)]
+    if "labels" in about and scored.rereadable and not runner.is_remote(scored):
         findings += dominant_rows(outcome, scored)
 
     if probe := nonlinear_probe(settings):
         fitted = probe.fit(train, plan, runner, test)
         fitted = replace(fitted, of_controls=fitted.of_controls or linear.of_controls)
-        nonlinear = _score(fitted, scored, plan, checks.rounding)
+        nonlinear = _score(fitted, scored, plan, rounding)
         outcome = replace(outcome, settings=settings, probe=nonlinear, linear=outcome.probe)
     if noise := states[-1].noise or states[0].noise:
         outcome = replace(outcome, noise=checked_noise(noise, outcome.residuals, outcome.factors))
     return replace(outcome, row_findings=first_of_each(findings))
 
 
-def _score(fitted: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats) -> ScoredProbe:
+def _score(fitted: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats | None) -> ScoredProbe:
     held_out = None
     if plan.in_sample:
         held_out = fitted.residuals(rows) if fitted.fold_models else None

@@ -1,7 +1,7 @@
 """Each candidate's audit against the reference. One pass serves both directions."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ import numpy as np
 from everyprobe.api.retention import figures
 from everyprobe.api.retention.compressions import Compressed, Compression
 from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
-from everyprobe.checks.codes import CODES
+from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
 from everyprobe.checks.row_sample import RowSample
 from everyprobe.checks.serial_correlation import spread
@@ -26,8 +26,9 @@ from everyprobe.rows.lazy import chunks
 from everyprobe.rows.matrices import FeatureMap
 from everyprobe.run.finish import finish
 from everyprobe.run.preparation import Prepared
-from everyprobe.run.row_checks import copies
+from everyprobe.run.row_checks import RowChecks
 from everyprobe.run.runner import Runner, loaded
+from everyprobe.run.state import State
 
 _SAMPLE, _QUERIES = 5_000, 1_000  # rows
 _MOST_FITS = 5  # of a compression. More folds than this share them
@@ -107,7 +108,7 @@ class Reference:
             measure = self._principal_components if made[name].kind == "pca" else self._compressed
             candidates[name] = measure(name, made[name])
         if not given:
-            self._shared_findings += self._copies_in_reference()
+            self._shared_findings += self._reference_findings()
         for name, ends in zip(self._worst_tasks, self._ends(), strict=True):
             with_ends = replace(candidates[name].figures, worst_rows=ends)
             candidates[name] = replace(candidates[name], figures=with_ends)
@@ -115,12 +116,7 @@ class Reference:
 
     def _given(self, name: str) -> Candidate:
         features = self._rows.features[name]
-        fitted, findings = self._audit(features)
-        for finding in findings:
-            if CODES[finding.code].about == "rows":
-                self._shared_findings.append(finding)
-            elif CODES[finding.code].about in ("features", "fit"):
-                self._candidate_findings.append(replace(finding, message=f"{name}: {finding}"))
+        fitted = self._audit(name, features, about=("rows", "features", "fit"))
         width = features.matrix.shape[1]
         n_bytes = width // 8 if features.unpacked else width * features.matrix.dtype.itemsize
         found = self._figures(name, fitted, [self._sampled(features)], n_bytes)
@@ -174,23 +170,21 @@ class Reference:
         reference = self._rows.factors
         matrix = Compressed(reference.matrix, self._rows.layout, by_part, self._part_of_block)
         schema = Schema(reference.schema.names[: matrix.shape[1]], named=False)
-        fitted, findings = self._audit(
-            Columns(matrix, schema, reference.role, name, reference.place)
-        )
         # Rows that a compression makes equal, and columns that it flattens, are no fault of theirs.
-        for finding in findings:
-            if CODES[finding.code].about == "rows" and finding.code != "duplicate_rows":
-                self._shared_findings.append(finding)
-            elif CODES[finding.code].about == "fit":
-                self._candidate_findings.append(replace(finding, message=f"{name}: {finding}"))
-        return fitted
+        features = Columns(matrix, schema, reference.role, name, reference.place)
+        return self._audit(name, features, about=["fit"])
 
-    def _audit(self, features: Columns) -> tuple[_Map, list[Finding]]:
+    def _audit(self, name: str, features: Columns, about: Collection[Subject]) -> _Map:
         plan, settings = self._prepared.plan, self._prepared.settings
         rows = replace(self._rows, features={"": features})
         rows = rows if self._runner.is_remote(rows) else loaded(rows)
         runner = self._runner.fresh(rows)
-        outcome = finish(rows, None, plan, settings, runner, labelled=False)
+        outcome = finish(rows, None, plan, settings, runner, about)
+        for finding in (*outcome.row_findings, *on_rows(outcome), *on_features(outcome)):
+            if CODES[finding.code].about == "rows":
+                self._shared_findings.append(finding)
+            elif CODES[finding.code].about in about:
+                self._candidate_findings.append(replace(finding, message=f"{name}: {finding}"))
         if not self._moments:
             blocks = runner.state(rows).moments.items()
             self._moments = {block: moments.of_factors() for block, moments in blocks}
@@ -199,8 +193,7 @@ class Reference:
             turned = replace(rows, features={"": rows.factors}, factors=rows.representation)
             backward = RidgeProbe(settings).fit(turned, plan, _Backward(runner, rows))
             kept_back = figures.kept(backward.residuals(turned))[0]
-        fitted = _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, kept_back)
-        return fitted, [*outcome.row_findings, *on_rows(outcome), *on_features(outcome)]
+        return _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, kept_back)
 
     def _figures(
         self, name: str, fitted: _Map, samples: Sequence[AnyArray], n_bytes: int
@@ -247,14 +240,16 @@ class Reference:
         sample.check_finite(DROP_REMEDY)
         return sample.values
 
-    def _copies_in_reference(self) -> Iterable[Finding]:
+    def _reference_findings(self) -> list[Finding]:
+        """What a candidate that was given would have shown of the rows."""
         rows = self._rows.only("")
-        if not rows.streamed:
-            return copies([rows], [], self._prepared.plan)
-        sample = RowSample.empty(n_rows=len(rows))
-        for chunk in replace(rows.batch, factors=np.empty((len(rows), 0))).chunks():
-            sample = sample.with_batch(chunk)
-        return copies([rows], [sample], self._prepared.plan)
+        state = State.of(rows, "smallest")
+        if rows.streamed:
+            state.sample = RowSample.empty(n_rows=len(rows))
+            for chunk in rows.batch.chunks():
+                state.sample = state.sample.with_batch(chunk)
+        findings = RowChecks([rows], [state]).of_rows_alone(self._prepared.plan)
+        return [finding for finding in findings if CODES[finding.code].about == "rows"]
 
     def _ends(self) -> Iterator[dict[str, list[object]]]:
         """The rows with the lowest and the highest labels of each candidate's worst task."""

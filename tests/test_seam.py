@@ -1,0 +1,135 @@
+"""Every probe gives its residuals through one seam, and a new probe is one file."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import assert_same_audit, planted, spectrum
+from sklearn.metrics import r2_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import everyprobe as ep
+from everyprobe.api.audit.call import AuditCall
+from everyprobe.probes.choice import linear_probe, nonlinear_probe
+from everyprobe.run.runner import Runner
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+RNG = np.random.default_rng(0)
+X, Z = planted()
+WEIGHTS, CONTROLS = RNG.integers(0, 4, 300) / 2, X[:, :2] + RNG.normal(size=(300, 2))
+SUBGROUP = (X[:, 0] > np.median(X[:, 0])) + 5 * (np.arange(300) % 3 == 0)
+GAPS = np.where(np.arange(300)[:, None] % 7 == [0, 1, 2], np.nan, Z)
+RBF = {"probe": "rbf", "n_landmarks": 30}
+
+
+def fit(z, **options):
+    prepared = AuditCall.of({"": X}, z, None, {}, options).prepared
+    rows, settings = prepared.train, prepared.settings
+    probe = nonlinear_probe(settings) or linear_probe(settings, rows.has_gaps)
+    return probe.fit(rows, prepared.plan, Runner()), rows
+
+
+@pytest.mark.parametrize("probe", [{}, RBF])
+@pytest.mark.parametrize("beside", [{}, {"sample_weight": WEIGHTS, "controls": CONTROLS}])
+def test_the_closed_form_is_what_the_predictions_give(probe, beside, monkeypatch):
+    fitted, rows = fit(Z, **probe, **beside)
+    monkeypatch.setattr("everyprobe.rows.lazy.CHUNK_ROWS", 97)
+    closed, streamed = fitted.residuals(rows), fitted.plain().residuals(rows)
+    for name in ("counts", "errors", "spreads", "masses", "variances"):
+        assert_allclose(getattr(streamed, name), getattr(closed, name), 1e-7)
+
+
+@pytest.mark.parametrize(("z", "options"), [(Z, {}), (Z, RBF), (GAPS, {"missing": "available"})])
+def test_a_subgroup_is_scored_about_its_own_mean(z, options):
+    fitted, rows = fit(z, sample_weight=WEIGHTS, **options)
+    predicted = ep.audit(X, z, sample_weight=WEIGHTS, **options).predictions().values
+    by_subgroup = fitted.residuals_by(rows, SUBGROUP)
+    assert [*by_subgroup] == [0, 1, 5, 6]
+    for code, residuals in by_subgroup.items():
+        sums = residuals.by_factor
+        for at in range(3):
+            own = (code == SUBGROUP) & ~np.isnan(z[:, at])
+            expected = r2_score(z[own, at], predicted[own, at], sample_weight=WEIGHTS[own])
+            assert 1 - sums.errors[at].sum() / sums.spreads[at].sum() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("source", ["memory", "files"])
+def test_a_kernel_shows_its_progress_and_resumes(source, tmp_path, monkeypatch, request):
+    monkeypatch.setattr("everyprobe.rows.lazy.CHUNK_ROWS", 97)
+    monkeypatch.setattr("everyprobe.run.checkpoints.LEAST_SECONDS", 0)
+    monkeypatch.setattr("everyprobe.run.checkpoints._TIMES_A_SAVE", 0)
+    x, options, told = X, RBF | {"bandwidth": 3, "checkpoint": tmp_path / "kept"}, []
+    if source == "files":
+        request.getfixturevalue("streaming")
+        np.save(x := tmp_path / "x.npy", X)
+    linear_pass = [0, 97, 194, 291, 300] if source == "files" else []
+
+    def interrupt(done, total):
+        told.append(done)
+        if told == [*linear_pass, 0, 97, 194, 291]:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ep.audit(x, Z, progress=interrupt, **options)
+    told.clear()
+    resumed = ep.audit(x, Z, progress=interrupt, **options)
+    assert told == [*linear_pass[-1:], 194, 291, 300]
+    assert_same_audit(resumed, ep.audit(X, Z, **RBF, bandwidth=3), 1e-7)
+    assert not (tmp_path / "kept").exists()
+
+
+def test_a_checkpoint_of_another_kernel_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setattr("everyprobe.run.checkpoints.LEAST_SECONDS", 0)
+    monkeypatch.setattr("everyprobe.run.checkpoints.Checkpoints.clear", lambda _: None)
+    ep.audit(X, Z, **RBF, bandwidth=3, checkpoint=tmp_path)
+    assert any(tmp_path.iterdir())
+    for x, bandwidth in ((X, 2), (np.r_[X[:-1], 2 * X[-1:]], 3)):
+        found = ep.audit(x, Z, **RBF, bandwidth=bandwidth, checkpoint=tmp_path)
+        assert_same_audit(found, ep.audit(x, Z, **RBF, bandwidth=bandwidth))
+
+
+NEW_PROBE_IN_USE = """
+import numpy as np
+import everyprobe as ep
+from everyprobe.cli.app import run
+
+x, z = np.load("x.npy"), np.load("z.npy")
+result = ep.audit(x, z, probe="neighbours")
+result.save("saved")
+np.save("spectrum.npy", ep.load("saved").spectrum)
+np.save("predicted.npy", ep.load("saved").predict(x[:5]))
+raise SystemExit(run("audit x.npy z.npy --probe neighbours --report page.html".split()))
+"""
+
+
+def test_the_recipe_for_a_new_probe_is_one_file(tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "development.md").read_text(encoding="utf-8")
+    (recipe,) = re.findall(r"```py\n(.*?)```", page, re.S)
+    package = shutil.copytree(Path(ep.__file__).parent, tmp_path / "everyprobe")
+    (package / "probes" / "nonlinear" / "neighbours.py").write_text(recipe, encoding="utf-8")
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "z.npy", Z)
+    done = subprocess.run(
+        [sys.executable, "-c", NEW_PROBE_IN_USE],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    model = make_pipeline(StandardScaler(), KNeighborsRegressor(10))
+    held_out = cross_val_predict(model, X, Z, cv=PredefinedSplit(ep.assign_folds(300)))
+    assert_allclose(np.load(tmp_path / "spectrum.npy"), spectrum(Z, held_out, "whitened"))
+    assert_allclose(np.load(tmp_path / "predicted.npy"), model.fit(X, Z).predict(X[:5]))
+    assert "nearest-neighbour" in done.stdout
+    assert "only not linear" in (tmp_path / "page.html").read_text(encoding="utf-8")
