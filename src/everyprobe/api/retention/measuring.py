@@ -119,12 +119,12 @@ class Reference:
         fitted = self._audit(name, features, about=("rows", "features", "fit"))
         width = features.matrix.shape[1]
         n_bytes = width // 8 if features.unpacked else width * features.matrix.dtype.itemsize
-        found = self._figures(name, fitted, [self._sampled(features)], n_bytes)
-        if found.kept < UNRELATED:
+        figures = self._figures(name, fitted, [self._sampled(features)], n_bytes)
+        if figures.kept < UNRELATED:
             message = f"{name} keeps next to nothing; check that its rows are in the same order."
             self._candidate_findings.append(Finding("no_skill", message))
         columns = features.schema.names if features.schema.named else None
-        return Candidate(found, fitted.model, columns, compression=None)
+        return Candidate(figures, fitted.model, columns, compression=None)
 
     def _compressed(self, name: str, kind: Compression) -> Candidate:
         sample = self._sampled_reference
@@ -133,8 +133,8 @@ class Reference:
         all_alike = not len(by_part[0].scale)
         samples = [compression(sample) for compression in (by_part[:1] if all_alike else by_part)]
         n_bytes = kind.bytes_per_row(self._rows.factors.matrix.dtype)
-        found = self._figures(name, fitted, samples, n_bytes)
-        return Candidate(found, fitted.model, columns=None, compression=kind.with_range(sample))
+        figures = self._figures(name, fitted, samples, n_bytes)
+        return Candidate(figures, fitted.model, columns=None, compression=kind.with_range(sample))
 
     def _principal_components(self, name: str, kind: Compression) -> Candidate:
         """Least squares from principal components is the projection on them."""
@@ -152,19 +152,19 @@ class Reference:
         residuals = Residuals.of([self._moments[block] for block in blocks], errors)
         samples = [compression(self._sampled_reference) for compression in by_part]
         n_bytes = kind.bytes_per_row(self._rows.factors.matrix.dtype)
-        found = self._figures(name, _Map(model, residuals, kept_back=1.0), samples, n_bytes)
-        return Candidate(found, model, columns=None, compression=whole)
+        figures = self._figures(name, _Map(model, residuals, kept_back=1.0), samples, n_bytes)
+        return Candidate(figures, model, columns=None, compression=whole)
 
     @cached_property
     def _principal_axes(self) -> list[tuple[Floats, Floats]]:
         """The mean and the axes without each part, and then those of all the rows."""
         if not self._moments:  # the cheapest pass that gives them
             self._audit_compressed("pca", [Compression("first", 1)])
-        found = []
+        axes = []
         for part in (*self._parts, None):
             rows = pool([m for block, m in self._moments.items() if self._part_of(block) != part])
-            found.append((rows.mean, np.linalg.eigh(rows.scatter)[1][:, ::-1]))
-        return found
+            axes.append((rows.mean, np.linalg.eigh(rows.scatter)[1][:, ::-1]))
+        return axes
 
     def _audit_compressed(self, name: str, by_part: Sequence[Compression]) -> _Map:
         reference = self._rows.factors

@@ -37,15 +37,15 @@ class GapFit(LinearFit):
         codes = by[batch.position_array]
         # The features are not needed again, so they are not copied with each subgroup.
         labelled = replace(batch, features=np.empty((len(batch), 0)), controls=None)
-        found = {}
+        by_subgroup = {}
         for code in np.unique(codes).tolist():
             chosen = np.flatnonzero(codes == code)
             subgroup = labelled.take(chosen)
             residuals = Labels.of(subgroup, self.centre, self.unit).scored(
                 subgroup, predicted[chosen], None if baseline is None else baseline[chosen]
             )
-            found[code] = _in_own_units(residuals, self.unit)
-        return found
+            by_subgroup[code] = _in_own_units(residuals, self.unit)
+        return by_subgroup
 
     def _standardized(self, fitted: Fitted, batch: Batch) -> Floats:
         predicted = np.concatenate([fitted.predict(chunk) for chunk in batch.chunks()])

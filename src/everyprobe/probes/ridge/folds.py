@@ -85,11 +85,11 @@ class FoldMoments:
         matrices: dict[int, Floats] = {}  # by part: the sum of its folds' R(p)
         for start in range(0, n_folds, n_parts):
             folds = range(start, min(start + n_parts, n_folds))
-            for part, found in enumerate(self._executor.map_evenly(search_fold, folds, in_turn)):
-                losses.append(found.losses)
-                lost = max(lost, found.lost)
-                if found.matrices is not None:
-                    matrices[part] = found.matrices + matrices[part] if start else found.matrices
+            for part, searched in enumerate(self._executor.map_evenly(search_fold, folds, in_turn)):
+                losses.append(searched.losses)
+                lost = max(lost, searched.lost)
+                if searched.matrices is not None:
+                    matrices[part] = searched.matrices + matrices[part] if start else found.matrices
         if not by_direction:
             return Choice(
                 Penalties.shared(best_shared(grid, losses, n_factors), n_factors), (), lost
@@ -125,7 +125,7 @@ class FoldMoments:
         projected = []
         for controls in self._control_penalties:
             problem = Problem.of(train, self._objective, controls.ridge)
-            found = search(
+            searched = search(
                 problem.equations(rare),
                 problem.in_its_terms(held_out),
                 grid,
@@ -133,15 +133,15 @@ class FoldMoments:
                 with_matrices=by_direction or several,
             )
             if not several:
-                return found
+                return searched
             # The errors of directions with different penalties count as uncorrelated.
             assert controls.projection is not None
-            assert found.matrices is not None
-            projected.append(controls.projection.T @ found.matrices @ controls.projection)
+            assert searched.matrices is not None
+            projected.append(controls.projection.T @ searched.matrices @ controls.projection)
         matrices = np.sum(projected, axis=0)
         losses = np.einsum("pii,i->p", matrices[:-1] - matrices[-1], factor_weights**2)
-        losses[np.isinf(found.losses)] = np.inf
-        return Search(losses, found.lost, matrices if by_direction else None)
+        losses[np.isinf(searched.losses)] = np.inf
+        return Search(losses, searched.lost, matrices if by_direction else None)
 
 
 def _pooled(n_rows: int, blocks: Sequence[Moments]) -> Moments:

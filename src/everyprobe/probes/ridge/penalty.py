@@ -74,12 +74,12 @@ def search(
     places = matrix_places(len(grid), len(factor_weights))
     for solver, accurate_from in subspace.ever_lower(equations, grid):
         log.debug("subspace")
-        found = errors(solver, places)
-        if not _gains_below(np.asarray(found.matrices), int(places.searchsorted(accurate_from))):
+        searched = errors(solver, places)
+        if not _gains_below(np.asarray(searched.matrices), int(places.searchsorted(accurate_from))):
             break
     else:
-        found = errors(factorise(equations, grid), places if with_matrices else places[:0])
-    return found if with_matrices else found._replace(matrices=None)
+        searched = errors(factorise(equations, grid), places if with_matrices else places[:0])
+    return searched if with_matrices else found._replace(matrices=None)
 
 
 def least_loss(train: Moments, held_out: Moments, objective: Objective) -> float:
@@ -89,11 +89,11 @@ def least_loss(train: Moments, held_out: Moments, objective: Objective) -> float
     grid = grid_for(train, objective) if isinstance(ridge, str) else np.array([ridge])
     by_direction = ridge == "auto" and len(factor_weights) <= MAX_OWN_PENALTIES
     equations = Equations.of(train, objective, penalised=True)
-    found = search(equations, held_out, grid, factor_weights, with_matrices=by_direction)
-    if found.matrices is None:
-        return float(found.losses.min())
-    allow_zero = bool(np.isfinite(found.losses[0]))
-    (best,) = best_by_direction(grid, [found.matrices], [held_out.count], allow_zero)
+    searched = search(equations, held_out, grid, factor_weights, with_matrices=by_direction)
+    if searched.matrices is None:
+        return float(searched.losses.min())
+    allow_zero = bool(np.isfinite(searched.losses[0]))
+    (best,) = best_by_direction(grid, [searched.matrices], [held_out.count], allow_zero)
     return best.loss
 
 
