@@ -28,8 +28,7 @@ def arguments(case, carry):
     """The features, the factors and the keywords, with each set of rows passed through `carry`."""
 
     def carried(rows, name):
-        factors = case.factors(rows)
-        z = factors if case.labels is not None else carry(case.z[rows], f"{name}-z")
+        z = carry(case.z[rows], f"{name}-z") if case.labels is None else case.factors(rows)
         return carry(case.x[rows], f"{name}-x"), z
 
     options = dict(case.options)
@@ -130,10 +129,11 @@ def accumulated(case, **made):
 
     def fed(start, stop, **more):
         state = ep.Accumulator(**made, **more)
-        for at in range(start, stop, 7):
-            rows = slice(at, min(at + 7, stop))
+        for at in range(start, stop, 13):
+            rows = slice(at, min(at + 13, stop))
             own = {name: each[rows] for name, each in labels.items() if each is not None}
-            state.update(case.x[rows], case.factors(rows), **own, **read)
+            factors = case.z[rows] if case.labels is None else case.factors(rows)
+            state.update(case.x[rows], factors, **own, **read)
         return state
 
     n_rows = len(case.x)
@@ -200,6 +200,7 @@ WAYS = {
     **{suffix: partial(library, partial(written, suffix)) for suffix in WRITERS},
     "streamed": partial(library, partial(written, "-shards"), checkpoint="kept"),
     "cluster": partial(library, partial(written, "-shards")),
+    "threads": plain,
     "compare": compared,
     "accumulator": accumulated,
     "command": command,

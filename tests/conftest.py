@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from everyprobe.cli.app import run
 
@@ -25,6 +25,17 @@ BROWSER_FLAGS = [
 ]
 
 
+def quick_settings():
+    """Two test processes fill both cores, and a short fit spends its time compiling."""
+    quick = {"OMP_NUM_THREADS": "1", "PJRT_NPROC": "1", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    # This XLA's older code generator is far quicker too. One that lacks a flag would abort.
+    if find_spec("jaxlib") and version("jaxlib").startswith("0.10."):
+        quick["XLA_FLAGS"] = (
+            "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        )
+    return quick
+
+
 def pytest_configure(config):
     """Settings that the test processes, and the commands that they start, inherit."""
     gc.set_threshold(50_000)  # with JAX and PyTorch loaded, a collection takes long
@@ -33,12 +44,9 @@ def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads sleep, and do not spin
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles the package again
-    if config.option.markexpr == "not slow":
-        # Short fits spend their time compiling. The slow tests compile as a user's program does.
-        os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-        # This XLA's older code generator is far quicker too. One that lacks the flag would abort.
-        if find_spec("jaxlib") and version("jaxlib").startswith("0.10."):
-            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    if config.option.markexpr == "not slow":  # the slow tests run as a user's program does
+        for name, value in quick_settings().items():
+            os.environ.setdefault(name, value)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         compiled = TemporaryDirectory(prefix="everyprobe-")
         config.add_cleanup(compiled.cleanup)
@@ -54,10 +62,25 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def thread_pools():
+    """Looking for them among the loaded libraries takes as long as a small audit."""
+    import sklearn.linear_model  # noqa: F401  (it loads both kinds of BLAS, and OpenMP)
+
+    return ThreadpoolController()
+
+
 @pytest.fixture
-def one_thread():
+def one_thread(thread_pools):
     """Many small factorisations crawl while BLAS's threads wait for the other test process."""
-    with threadpool_limits(1):
+    with thread_pools.limit(limits=1):
+        yield
+
+
+@pytest.fixture
+def two_threads(thread_pools):
+    """An audit of wide rows has as many threads of its own as BLAS may use."""
+    with thread_pools.limit(limits=2, user_api="blas"):
         yield
 
 

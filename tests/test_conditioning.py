@@ -66,7 +66,7 @@ def test_an_exact_dependency_far_from_the_origin_adds_no_direction():
 
 
 @pytest.mark.parametrize(("rows", "ridge"), [(100, 0), (100, "shared"), (600, 50.0), (1500, 50.0)])
-def test_wide_features(rows, ridge):
+def test_wide_features(rows, ridge, two_threads):
     rng = np.random.default_rng(0)
     z = rng.normal(size=(rows, 2))
     x = z @ rng.normal(size=(2, 1030)) + 9 * rng.normal(size=(rows, 1030)) + 5

@@ -86,9 +86,11 @@ ENGINES = "device", "dask", "streamed", "cluster", "accumulator", "command"
 
 
 def pairs():
-    """Ways that are no engines only carry values. `make test` gives each every fifth option."""
+    """Ways that are no engines only carry values. `make test` gives each every tenth option."""
     for place, way in enumerate(WAYS):
-        sampled = {"defaults", *list(OPTIONS)[-place % 5 :: 5]}
+        sampled = {"defaults", *list(OPTIONS)[-place % 10 :: 10]}
+        if way == "threads":
+            sampled = SOLVERS  # only these are wide enough to be shared out
         for name in CASES:
             yield (way, name) if way in ENGINES or name in sampled else slow(way, name)
 
@@ -116,6 +118,8 @@ def run(way, cli, request, monkeypatch):
         return partial(WAYS[way], cluster=request.getfixturevalue("client"))
     if way == "streamed":
         request.getfixturevalue("streaming")
+    elif way == "threads":
+        request.getfixturevalue("two_threads")
     elif way == "device":
         monkeypatch.setattr("everyprobe.io.sources.foreign_arrays.HOST_DEVICES", ())
     return WAYS[way]

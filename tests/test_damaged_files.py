@@ -56,7 +56,7 @@ def test_inputs(cli, name):
     assert cli("audit", "x.npy", name).status == 0
     for content in damaged(Path(name).read_bytes()):
         Path(name).write_bytes(content)
-        done = cli("audit", "x.npy", name, "--ridge", 1, "--missing", "drop")
+        done = cli("audit", "x.npy", name, "--ridge", 1, "--cv", 2, "--missing", "drop")
         assert done.status == 0 or (done.status, done.err[:7]) == (2, "Error: ")
 
 

@@ -1,5 +1,6 @@
 """The linear unmixing, and the evidence that a nonlinear one needs."""
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -55,7 +56,7 @@ def test_flat_stretches_and_short_segments_cannot_make_it_diverge():
 def test_splines_invert_and_know_their_volume():
     weights = invertible.grown(invertible.affine(MIXING, "spline"), NOISE)
     weights = {name: each + RNG.normal(0, 0.5, each.shape) for name, each in weights.items()}
-    outputs, volume = map(np.asarray, invertible.forward(weights, NOISE[:5]))
+    outputs, volume = map(np.asarray, jax.jit(invertible.forward)(weights, NOISE[:5]))
     assert_allclose(invertible.inverse(weights, outputs), NOISE[:5], atol=1e-3)
     back = invertible.inverse(weights, outputs[0] + np.r_[[np.zeros(4)], 1e-6 * np.eye(4)])
     assert -np.linalg.slogdet((back[1:] - back[0]) / 1e-6)[1] == pytest.approx(volume[0], abs=1e-3)

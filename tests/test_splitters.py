@@ -31,9 +31,11 @@ def assert_refits(result, cv, z=Z, **more):
     ],
 )
 def test_a_splitter_its_pairs_and_its_generator(cv, groups):
-    for given in (cv, list(cv.split(X, Z, groups)), cv.split(X, Z, groups)):
-        result = ep.audit(X, Z, cv=given, groups=groups, ridge=2)
-        assert_refits(result, cv, groups=groups)
+    result = ep.audit(X, Z, cv=cv, groups=groups, ridge=2)
+    assert_refits(result, cv, groups=groups)
+    for pairs in (list(cv.split(X, Z, groups)), cv.split(X, Z, groups)):
+        same = ep.audit(X, Z, cv=pairs, groups=groups, ridge=2)
+        np.testing.assert_allclose(same.predictions().values, result.predictions().values, 0, 1e-12)
     assert (ep.assign_folds(203, cv=cv, groups=groups) == result.predictions().folds).all()
 
 

@@ -16,9 +16,10 @@ def test_the_interval_holds_the_true_worst_loss(name, trials):
     assert found.median_width < 0.1
 
 
-def test_paired_intervals_hold_the_true_differences():
+@pytest.mark.parametrize("trials", [30, slow(100)])
+def test_paired_intervals_hold_the_true_differences(trials):
     spectra = coverage.SPECTRA["tied at 0.5"], coverage.SPECTRA["spread, 0.8 to 0.1"]
-    assert all(found.share >= 0.9 for found in coverage.difference(*spectra, trials=100))
+    assert all(found.share >= 0.9 for found in coverage.difference(*spectra, trials=trials))
 
 
 @pytest.mark.parametrize("trials", [30, slow(300)])
