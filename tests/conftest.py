@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import os
 import shutil
@@ -108,14 +109,28 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def started_browser():
+    """Chromium, and Playwright's event loop.
+
+    Playwright leaves that loop marked as running, which would stop other tests from running theirs.
+    """
     executable = shutil.which("chromium")
     if executable is None:
         pytest.skip("Chromium is absent")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=executable, args=BROWSER_FLAGS)
-        yield chromium
+        loop = asyncio.get_running_loop()
+        yield chromium, loop
+        asyncio._set_running_loop(loop)
         chromium.close()
+
+
+@pytest.fixture
+def browser(started_browser):
+    chromium, loop = started_browser
+    asyncio._set_running_loop(loop)
+    yield chromium
+    asyncio._set_running_loop(None)
 
 
 @pytest.fixture

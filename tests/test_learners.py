@@ -93,21 +93,24 @@ def test_gcl_warns_of_a_source_that_the_auxiliary_leaves_alone():
         GCL(n_layers=1, max_steps=2_000, batch_size=64).fit(z @ [[1, 0.5], [0.3, 1]], auxiliary)
 
 
-@pytest.mark.parametrize(("n_sources", "n_layers"), [(3, 2), slow(10, 3)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_sources", "n_layers"), [(3, 2), (10, 3)])
 def test_pcl_recovers_every_source(n_sources, n_layers):
     train, _, test = ep.simulate.autocorrelated(n_sources, random_state=4).split()
     features = PCL(n_layers=n_layers, max_steps=3000, random_state=4).fit(train.x).transform(test.x)
     assert min(ep.metrics.mcc(features, test.sources, "spearman").correlations.values()) > 0.95
 
 
+@pytest.mark.slow
 def test_infonce():
     train, _, test = ep.simulate.sphere_pairs(4, 10_000).split()
     learner = InfoNCE(n_layers=2, max_steps=3000, batch_size=128).fit(train.x, train.x_paired)
     assert worst_r2(learner.transform, train, test) > 0.97 > 0.8 > worst_r2(np.asarray, train, test)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*raise max_blocks")
-@pytest.mark.parametrize(("n_layers", "blocks", "steps"), [(1, 1, 300), slow(2, 5, 600)])
+@pytest.mark.parametrize(("n_layers", "blocks", "steps"), [(1, 1, 300), (2, 5, 600)])
 def test_the_flow_serves_every_task_and_inverts(n_layers, blocks, steps):
     train, _, test = ep.simulate.segments(3, 24, n_layers=n_layers, n_sensors=5).split()
     flow = SegmentFlow(3, n_restarts=1, max_steps=steps, max_blocks=blocks)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import slow
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.linear_model import Ridge as PlainRidge
@@ -67,7 +68,7 @@ def test_pretraining_wins_only_where_the_target_matches(classes, dial):
 X1, X2, Y = regression_example().sample(600)
 
 
-@pytest.mark.parametrize("model", [SVR(), "network"])
+@pytest.mark.parametrize("model", [SVR(), slow("network")])
 def test_other_pretext_models_give_features_for_an_audit(model):
     if model == "network":
         pytest.importorskip("jax")

@@ -65,9 +65,9 @@ def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path, mon
     log, gate = tmp_path / "log", tmp_path / "gate"
     Path("study.toml").write_text(RESUMED.format(log=log, gate=gate))
     arguments = ["study", "study.toml", "--jobs", "1", "--out"]
-    with monkeypatch.context() as patch:  # the resumed run draws the same figures
-        patch.setattr("everyprobe.report.plots.png", lambda *_: b"")
-        assert cli(*arguments, "whole", "--seeds", "1,2").status == 0
+    # Drawing takes long, and the study that shares its fits has the same figures.
+    monkeypatch.setattr("everyprobe.report.plots.png", lambda *_: b"")
+    assert cli(*arguments, "whole", "--seeds", "1,2").status == 0
     log.unlink()
 
     command = [sys.executable, "-m", "everyprobe", *arguments, "killed"]
