@@ -89,7 +89,9 @@ class FoldMoments:
                 losses.append(searched.losses)
                 lost = max(lost, searched.lost)
                 if searched.matrices is not None:
-                    matrices[part] = searched.matrices + matrices[part] if start else found.matrices
+                    matrices[part] = (
+                        searched.matrices + matrices[part] if start else searched.matrices
+                    )
         if not by_direction:
             return Choice(
                 Penalties.shared(best_shared(grid, losses, n_factors), n_factors), (), lost

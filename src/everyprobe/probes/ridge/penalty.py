@@ -79,7 +79,7 @@ def search(
             break
     else:
         searched = errors(factorise(equations, grid), places if with_matrices else places[:0])
-    return searched if with_matrices else found._replace(matrices=None)
+    return searched if with_matrices else searched._replace(matrices=None)
 
 
 def least_loss(train: Moments, held_out: Moments, objective: Objective) -> float:
