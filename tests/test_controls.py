@@ -192,3 +192,13 @@ def test_batches_must_agree_on_what_they_bring():
     with pytest.raises(ep.InputError, match="controls with every batch"):
         stream.merge(ep.Accumulator().update(X, Z, sample_weight=W, controls=K))
     assert stream.n_rows == 300
+
+
+@pytest.mark.parametrize("keyword", ["controls", "sample_weight"])
+def test_a_named_column_is_no_feature_though_both_tables_hold_it(keyword):
+    age = np.exp(Z[:, 0] / 4)
+    x, z = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(Z).add_prefix("z").assign(age=age)
+    expected = ep.audit(x, z, **{keyword: "age"})
+    assert_allclose(ep.audit(x.assign(age=age), z, **{keyword: "age"}).spectrum, expected.spectrum)
+    listed = ep.audit(x.assign(age=age), z, feature_columns=["x*", "age"], **{keyword: "age"})
+    assert listed.n_features == expected.n_features + 1

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
@@ -160,3 +161,23 @@ def test_a_row_of_weight_0_is_neither_drawn_nor_scored():
             supervised=KNeighborsRegressor(2),
             sizes=[10],
         )
+
+
+def test_a_column_of_weights_is_no_input_of_either_model():
+    """Weights that follow the label would give it away."""
+    weights = np.exp(Z[:, 0] / 2)
+    x, raw = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(RAW).add_prefix("raw")
+    z = pd.DataFrame(Z).add_prefix("z")
+    options = {"supervised": LinearRegression(), "sizes": [200], "n_resamples": 2}
+    expected = ep.learning_curve(x, z, raw=raw, sample_weight=weights, **options)
+    x, z, raw = (table.assign(w=weights) for table in (x, z, raw))
+    named = ep.learning_curve(x, z, raw=raw, sample_weight="w", **options)
+    assert named.probe.expected_loss == pytest.approx(expected.probe.expected_loss)
+    assert named.supervised.expected_loss == pytest.approx(expected.supervised.expected_loss)
+    assert named.to_dict()["weighted"]
+
+
+@pytest.mark.parametrize(("last_fold", "cause"), [(0, "Every weight is 0"), (4, "Every test row")])
+def test_weights_that_leave_no_rows_are_named_as_the_cause(last_fold, cause):
+    with pytest.raises(ep.InputError, match=cause):
+        ep.learning_curve(X, Z, sample_weight=1.0 * (ep.assign_folds(len(X)) < last_fold))

@@ -192,6 +192,30 @@ def test_weights_count_as_repeated_rows(monkeypatch):
     assert weighted.recall["first:5"] == pytest.approx(weighted_recall(counts), abs=1e-9)
 
 
+@pytest.mark.parametrize("holders", ["reference", "candidate", "both"])
+def test_a_column_of_weights_is_part_of_no_embedding(holders):
+    counts = np.random.default_rng(1).integers(1, 200, 800).astype(float)
+    reference, other = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(OTHER).add_prefix("o")
+    expected = ep.retention(reference, {"other": other}, compress="pca:1", sample_weight=counts)
+    if holders != "candidate":
+        reference = reference.assign(count=counts)
+    if holders != "reference":
+        other = other.assign(count=counts)
+    named = ep.retention(reference, {"other": other}, compress="pca:1", sample_weight="count")
+    assert named.kept == pytest.approx(expected.kept, abs=1e-9)
+    assert named.bytes_per_row == expected.bytes_per_row
+    assert named.to_dict()["weighted"]
+
+
+def test_uneven_weights_count_as_few_rows():
+    def codes(weights):
+        return {w.code for w in ep.retention(X, compress="int8", sample_weight=weights).warnings}
+
+    # Twenty heavy rows are worth about 22, and 16 columns need 80.
+    assert "few_rows_for_columns" in codes(np.where(np.arange(800) < 20, 1000, 1))
+    assert "few_rows_for_columns" not in codes(np.where(np.arange(800) < 400, 2, 1))
+
+
 def weighted_recall(counts):
     own = X[counts > 0]
     search = NearestNeighbors(n_neighbors=10, metric="cosine")

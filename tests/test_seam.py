@@ -105,6 +105,7 @@ from everyprobe.cli.app import run
 
 x, z = np.load("x.npy"), np.load("z.npy")
 result = ep.audit(x, z, probe="neighbours")
+assert np.isnan(result.ridge) and result.to_dict()["ridge"] is None  # it has no penalty
 result.save("saved")
 np.save("spectrum.npy", ep.load("saved").spectrum)
 np.save("predicted.npy", ep.load("saved").predict(x[:5]))

@@ -26,6 +26,7 @@ CODES = {
     "truncated_inputs": Code("rows"),
     "spike_rows": Code("rows"),
     "recording_note": Code("rows"),
+    "dominant_column": Code("rows"),
     "missing_code": Code("rows"),
     "packed_bits": Code("features"),
     "constant_features": Code("features"),

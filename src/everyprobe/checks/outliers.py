@@ -1,13 +1,13 @@
 """Whether a few rows decide a score."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from everyprobe.checks.outcome_checks import NEGLIGIBLE_LOSS
 from everyprobe.core.errors import Finding, counted, listing
-from everyprobe.core.types import Floats, Ints
-from everyprobe.probes.interface import Fitted
+from everyprobe.core.types import Floats, Ints, Mask
 from everyprobe.rows import Batch, Rows
 from everyprobe.scores.outcome import Outcome
 from everyprobe.scores.uncertainty import factor_losses
@@ -21,6 +21,12 @@ _FAR_SHARE = 0.03  # of the rows
 _LARGE_RISE = 0.4  # in R²
 
 
+class Dominant(NamedTuple):
+    at: int  # which of the sums
+    share: float
+    positions: Ints
+
+
 def dominant_rows(outcome: Outcome, rows: Rows) -> Iterator[Finding]:
     """It looks at the worst task and at each number. A rare level's loss always has few rows."""
     residuals, names = outcome.residuals, outcome.factors.names
@@ -31,42 +37,52 @@ def dominant_rows(outcome: Outcome, rows: Rows) -> Iterator[Finding]:
     )
     totals = by_block.sum(axis=0)
     suspect = totals > NEGLIGIBLE_LOSS * mass * np.append(1, residuals.deviation[plain] ** 2)
-    if rows.representation.matrix.size > _QUICK_VALUES:
-        # Such rows would lift the loss of their blocks.
-        suspect &= (by_block / residuals.masses[:, None] > _UNEVEN * totals / mass).any(axis=0)
+    suspect &= worth_a_pass(rows.representation.matrix.size, by_block, residuals.masses)
     if not suspect.any():
         return
     tasks = np.column_stack([worst, np.eye(len(names))[:, plain]])[:, suspect]
     subjects = np.array(["the worst task", *(f"factor {names[at]!r}" for at in plain)])[suspect]
-    largest, positions = _largest_errors(outcome.probe.fitted, rows, tasks)
-    for at, total in enumerate(totals[suspect]):
-        extreme = largest[at] > _EXTREME * total / residuals.n_rows
-        share = largest[at, extreme].sum() / total
-        if share > _LARGE_SHARE:
-            numbers = rows.numbers(positions[at, extreme]).tolist()
-            weighty = "" if residuals.weights is None else ", a large weight"
-            yield Finding(
-                "dominant_rows",
-                f"{share:.0%} of the loss on {subjects[at]} falls on "
-                f"{counted(len(numbers), 'row')} ({listing(numbers)}, counting from 0); look there "
-                f"for a typing error, a spike{weighty} or a code such as -999.",
-            )
-            return
+    squared_errors = (
+        (chunk, (tasks.T @ np.nan_to_num(predicted - np.asarray(chunk.factors)).T) ** 2)
+        for chunk, predicted in outcome.probe.fitted.predictions(rows)
+    )
+    if dominant := dominant_among(squared_errors, totals[suspect], residuals.n_rows):
+        numbers = rows.numbers(dominant.positions).tolist()
+        weighty = "" if residuals.weights is None else ", a large weight"
+        yield Finding(
+            "dominant_rows",
+            f"{dominant.share:.0%} of the loss on {subjects[dominant.at]} falls on "
+            f"{counted(len(numbers), 'row')} ({listing(numbers)}, counting from 0); look there "
+            f"for a typing error, a spike{weighty} or a code such as -999.",
+        )
 
 
-def _largest_errors(fitted: Fitted, rows: Rows, tasks: Floats) -> tuple[Floats, Ints]:
-    """For each task, its few largest weighted squared errors and the positions of their rows."""
-    largest = np.empty((tasks.shape[1], 0))
-    positions = np.empty((tasks.shape[1], 0), np.int64)
-    for chunk, predicted in fitted.predictions(rows):
-        squared = (tasks.T @ np.nan_to_num(predicted - np.asarray(chunk.factors)).T) ** 2
-        if chunk.weights is not None:
-            squared *= chunk.weights
-        places = np.argpartition(-squared, min(_FEW, len(chunk) - 1))[:, :_FEW]
-        largest = np.hstack([largest, np.take_along_axis(squared, places, 1)])
+def worth_a_pass(n_values: int, by_block: Floats, masses: Floats) -> Mask:
+    """For each of the sums in `by_block`, (blocks, sums). A dominant row lifts its own block."""
+    if n_values <= _QUICK_VALUES:
+        return np.ones(by_block.shape[1], bool)
+    overall = by_block.sum(axis=0) / masses.sum()
+    return np.asarray((by_block / masses[:, None] > _UNEVEN * overall).any(axis=0))
+
+
+def dominant_among(
+    terms: Iterable[tuple[Batch, Floats]], totals: Floats, n_rows: int
+) -> Dominant | None:
+    """The first sum that a few rows carry. A chunk comes with its terms, (sums, rows)."""
+    largest = np.empty((len(totals), 0))
+    positions = np.empty((len(totals), 0), np.int64)
+    for chunk, unweighted in terms:
+        weighted = unweighted if chunk.weights is None else unweighted * chunk.weights
+        places = np.argpartition(-weighted, min(_FEW, len(chunk) - 1))[:, :_FEW]
+        largest = np.hstack([largest, np.take_along_axis(weighted, places, 1)])
         positions = np.hstack([positions, chunk.position_array[places]])
-    kept = np.argsort(-largest)[:, :_FEW]
-    return np.take_along_axis(largest, kept, 1), np.take_along_axis(positions, kept, 1)
+    for at, total in enumerate(totals):
+        few = np.argsort(-largest[at])[:_FEW]
+        extreme = few[largest[at, few] > _EXTREME * total / n_rows]
+        share = float(largest[at, extreme].sum() / total)
+        if share > _LARGE_SHARE:
+            return Dominant(at, share, positions[at, extreme])
+    return None
 
 
 def rows_carry_score(outcome: Outcome, sample: Batch) -> Iterator[Finding]:

@@ -61,7 +61,7 @@ class Settings(_Checked):
     cv: int | Literal["labels"] | None = option(
         FOLDS,
         DEFAULT_FOLDS,
-        "The number of folds, or none to score the probes on the rows that fitted them.",
+        "The number of folds. An audit also takes none, and then scores the rows that it fitted.",
         metavar="N|none",
         kinds=(int, NoneType),
         least=2,
@@ -77,14 +77,15 @@ class Settings(_Checked):
         "The penalty. Auto chooses one for each direction of the factors, and shared one for all.",
     )
     intercept: bool = option(
-        PROBES, True, "The probes fit a constant term, unless this is turned off."
+        PROBES, True, "Whether the probes fit a constant term. By default they do."
     )
     scale: Scale = option(SCORES, "whitened", "Which tasks count as having unit size.")
     random_state: int = option(FOLDS, 0, "The seed of every random choice.", flag="--seed")
     missing: Missing = option(
         MISSING,
         "error",
-        "A row that lacks a value is an error, is dropped, or gives its available factors.",
+        "A row that lacks a value is an error, or is dropped. An audit can also use its available"
+        " factors.",
     )
     probe: str = option(
         NONLINEAR,
@@ -109,7 +110,7 @@ class Settings(_Checked):
         LARGE, "exact", "Fast multiplies in float32, and falls back on float64 where it must."
     )
     standardize: bool = option(
-        PROBES, True, "The probes scale each feature to a variance of 1, unless this is turned off."
+        PROBES, True, "Whether each feature is scaled to a variance of 1. By default it is."
     )
     leak: bool = option(
         SCORES, False, "Ask whether the features leak the factors, so that no skill is good news."

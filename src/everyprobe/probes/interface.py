@@ -44,9 +44,10 @@ class Model(ABC):
         """The same for any number of rows, or for the chosen `rows`."""
         rows = np.arange(len(features)) if rows is None else rows
         pieces = np.split(rows, range(_PREDICT_ROWS, len(rows), _PREDICT_ROWS))
-        return np.concatenate(
+        predicted = np.concatenate(
             [self(features[some], None if controls is None else controls[some]) for some in pieces]
         )
+        return predicted[:, None] if predicted.ndim == 1 else predicted  # as scikit-learn gives one
 
     def arrays(self) -> dict[str, AnyArray]:
         return dict(vars(self))

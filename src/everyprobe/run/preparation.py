@@ -11,6 +11,7 @@ from everyprobe.core.options import Options, Settings, spelled
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.reader import Given, Reader
 from everyprobe.probes.choice import nonlinear_probe
+from everyprobe.probes.ridge.probe import NO_WEIGHT
 from everyprobe.rows import Columns, FoldPlan, RowColumns, Rows
 from everyprobe.rows.factor_maps import expanded
 from everyprobe.rows.levels import with_test_levels
@@ -138,6 +139,8 @@ def _cleaned(rows: Rows, settings: Settings) -> Rows:
             f"All {rows.n_dropped:,} rows lack a value, so none is left; leave out the columns "
             "that are mostly empty."
         )
+    if len(rows) and rows.columns.weights is not None and not rows.columns.weights.any():
+        raise InputError(NO_WEIGHT)
     return rows
 
 

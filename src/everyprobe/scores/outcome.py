@@ -63,10 +63,8 @@ class Outcome:
 
     @property
     def tuning(self) -> Tuning:
-        """The probe's penalties or, if it is no ridge regression, those of the linear one."""
-        tuning = self.probe.fitted.tuning or (self.linear.fitted.tuning if self.linear else None)
-        assert tuning is not None
-        return tuning
+        """The probe's penalties, which are NaN if it is no ridge regression."""
+        return self.probe.fitted.tuning or Tuning(np.nan, by_direction=np.empty(0))
 
     @property
     def n_live_features(self) -> int:

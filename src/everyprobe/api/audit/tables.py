@@ -117,7 +117,9 @@ def evaluation(audit: Audit) -> str:
 def penalty(audit: Audit) -> str:
     low, high = (f"{ridge:g}".replace("inf", "infinite") for ridge in audit.penalties[[0, -1]])
     text = low if low == high else f"{low} to {high}"
-    if isinstance(audit.settings.ridge, str):
+    if np.isnan(audit.ridge):
+        text = "none"
+    elif isinstance(audit.settings.ridge, str):
         text += f" ({audit.settings.ridge})"
     if controls_ridge := audit._outcome.tuning.controls_ridge:
         text += f", and {controls_ridge:g} for the controls"

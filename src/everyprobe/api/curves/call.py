@@ -38,7 +38,7 @@ def learning_curve(
     raw_columns: Names = None,
     supervised: Any = None,
     r2: float | None = None,
-    sizes: Sequence[int] | None = None,
+    sizes: Sequence[int] | Ints | None = None,
     n_resamples: int = 10,
     **options: Unpack[CurveKeywords],
 ) -> LearningCurve:
@@ -82,7 +82,7 @@ def learning_curve(
     rng = np.random.default_rng(settings.random_state)
     pool, test = _set_aside(rows, rng)
     counts = _sizes(sizes, len(pool), n_resamples)
-    if not len(test) or not np.ptp(test.factors.values.astype(np.float64), axis=0).any():
+    if not np.ptp(test.factors.values.astype(np.float64), axis=0).any():
         raise InputError("Every factor is constant on the test rows; give one that varies.")
     draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(n_resamples)]
     outcome = finish(rows.only("features"), None, prepared.plan, settings, Runner())
@@ -99,6 +99,8 @@ def learning_curve(
     scratch = None
     inputs = {name: part.describe() for name, part in parts.items()}
     inputs |= {"dropped": f"{rows.n_dropped:,} rows", "seed": str(settings.random_state)}
+    if rows.columns.weights is not None:
+        inputs["weights"] = "one for each row"
     if "raw" in named:
         scratch = curve_of("raw", from_scratch(supervised, settings.random_state))
         inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
@@ -138,6 +140,8 @@ def _set_aside(rows: Rows, rng: np.random.Generator) -> tuple[Ints, Rows]:
     counted = np.ones(len(rows), bool) if weights is None else weights > 0
     in_last_fold = folds == folds.max()
     test = np.sort(rng.permutation(np.flatnonzero(counted & in_last_fold))[:_MOST_TEST_ROWS])
+    if not len(test):
+        raise InputError("Every test row has a weight of 0; give more of the rows a larger one.")
     pool = np.flatnonzero(counted & ~in_last_fold)
     return pool, rows.take(test).with_layout(Layout.one_block(len(test)))
 
@@ -153,7 +157,7 @@ def _losses(
     return float(losses[0]), float(losses.mean())
 
 
-def _sizes(given: Sequence[int] | None, available: int, n_resamples: int) -> Ints:
+def _sizes(given: Sequence[int] | Ints | None, available: int, n_resamples: int) -> Ints:
     if given is None:
         evenly = np.geomspace(_LEAST_LABELS, max(available, _LEAST_LABELS), _SIZES)
         given = evenly.round().astype(int).tolist()

@@ -124,7 +124,7 @@ class LearningCurve(Result):
         fields = {
             name: getattr(self, name) for name in ("verdict", "r2", "n_test", "inputs", "warnings")
         }
-        fields["supervised"] = None
+        fields |= {"weighted": "weights" in self.inputs, "supervised": None}
         for name, curve in self._curves.items():
             needed = {task: curve.labels_for(self.r2, task) for task in get_args(Which)}
             fields[name] = asdict(curve) | {"labels_needed": needed}

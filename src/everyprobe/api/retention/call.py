@@ -72,6 +72,8 @@ def retention(
         measured = measurer.measure([*map(str, candidates)], made)
     inputs = {"reference": rows.factors.describe()}
     inputs |= {f"candidate {name}": rows.features[str(name)].describe() for name in candidates}
+    if rows.columns.weights is not None:
+        inputs["weights"] = "one for each row"
     return Retention(
         _candidates=measured,
         reference_bytes=width * rows.factors.matrix.dtype.itemsize,

@@ -7,12 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from everyprobe.api.retention import figures
+from everyprobe.api.retention import figures, reference_checks
 from everyprobe.api.retention.compressions import Compressed, Compression
 from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
 from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
-from everyprobe.checks.row_sample import RowSample
 from everyprobe.checks.serial_correlation import spread
 from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.types import AnyArray, Floats
@@ -26,9 +25,7 @@ from everyprobe.rows.lazy import chunks
 from everyprobe.rows.matrices import FeatureMap
 from everyprobe.run.finish import finish
 from everyprobe.run.preparation import Prepared
-from everyprobe.run.row_checks import RowChecks
 from everyprobe.run.runner import Runner, loaded
-from everyprobe.run.state import State
 
 _SAMPLE, _QUERIES = 5_000, 1_000  # rows
 _MOST_FITS = 5  # of a compression. More folds than this share them
@@ -76,8 +73,6 @@ class Reference:
         self._rows = rows = prepared.train
         weights = rows.columns.weights
         self.n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
-        if not self.n_rows:
-            raise InputError("Every weight is 0, so no row counts; give some rows a larger one.")
         self._sample = spread(self.n_rows, _SAMPLE)
         if weights is not None:
             self._sample = np.flatnonzero(weights)[self._sample]
@@ -108,7 +103,9 @@ class Reference:
             measure = self._principal_components if made[name].kind == "pca" else self._compressed
             candidates[name] = measure(name, made[name])
         if not given:
-            self._shared_findings += self._reference_findings()
+            self._shared_findings += reference_checks.of_rows(self._rows, self._prepared.plan)
+        for check in (reference_checks.dominant_rows, reference_checks.dominant_column):
+            self._shared_findings += check(self._rows, [*self._moments.values()])
         for name, ends in zip(self._worst_tasks, self._ends(), strict=True):
             with_ends = replace(candidates[name].figures, worst_rows=ends)
             candidates[name] = replace(candidates[name], figures=with_ends)
@@ -200,11 +197,15 @@ class Reference:
     ) -> Figures:
         """`samples` has the sample as each part's compression leaves it, or else just once."""
         n_needed = _ROWS_PER_COLUMN * max(samples[0].shape[1], self._sampled_reference.shape[1])
-        if self.n_rows < n_needed:
+        n_rows, there_are = self.n_rows, "There are"
+        if (weights := self._rows.columns.weights) is not None:
+            shares = weights / weights.sum()  # Kish's effective count
+            n_rows, there_are = round(1 / (shares @ shares)), "The weights leave in effect"
+        if n_rows < n_needed:
             self._shared_findings.append(
                 Finding(
                     "few_rows_for_columns",
-                    f"There are {self.n_rows:,} rows and these columns need {n_needed:,}, so "
+                    f"{there_are} {n_rows:,} rows and these columns need {n_needed:,}, so "
                     "the maps fit poorly and less seems to be kept; add rows.",
                 )
             )
@@ -239,17 +240,6 @@ class Reference:
         sample = columns.take(self._sample).in_memory()
         sample.check_finite(DROP_REMEDY)
         return sample.values
-
-    def _reference_findings(self) -> list[Finding]:
-        """What a candidate that was given would have shown of the rows."""
-        rows = self._rows.only("")
-        state = State.of(rows, "smallest")
-        if rows.streamed:
-            state.sample = RowSample.empty(n_rows=len(rows))
-            for chunk in rows.batch.chunks():
-                state.sample = state.sample.with_batch(chunk)
-        findings = RowChecks([rows], [state]).of_rows_alone(self._prepared.plan)
-        return [finding for finding in findings if CODES[finding.code].about == "rows"]
 
     def _ends(self) -> Iterator[dict[str, list[object]]]:
         """The rows with the lowest and the highest labels of each candidate's worst task."""

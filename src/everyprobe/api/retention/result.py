@@ -122,7 +122,8 @@ class Retention(Result):
     def _document(self) -> dict[str, Any]:
         names = ["verdict", "smallest", *(figure.name for figure in fields(Figures))]
         names += ["reference_bytes", "n_rows", "goal", "warnings", "inputs"]
-        return export.document(**{name: getattr(self, name) for name in names})
+        values = {name: getattr(self, name) for name in names}
+        return export.document(**values, weighted="weights" in self.inputs)
 
     def _columns(self) -> dict[str, list[Any]]:
         return {

@@ -97,7 +97,8 @@ class _Assembly:
     def factors(self) -> Columns:
         table = self._leader
         if embedding := self._wanted.embedding:
-            self._factor_positions = _feature_columns(table, embedding, self._reserved, [])
+            taken = self._taken(table)
+            self._factor_positions = _feature_columns(table, embedding, self._reserved, taken)
             return decode(table, self._factor_positions, _plain(embedding))
         others = [*map(table.find, self._reserved), *self._taken(table)]
         self._factor_positions = table.select(self._reading.factor_columns, others)
@@ -124,8 +125,10 @@ class _Assembly:
 
     def separate_table(self, keyword: str) -> Columns:
         table, given = self._wanted.tables[keyword]
-        positions = _feature_columns(table, given, self._reserved, [])
-        return self._lined_up(table, positions, self._decoding(table, keyword), self._reading)
+        taken = self._taken(table)
+        positions = _feature_columns(table, given, self._reserved, taken)
+        decoding = self._decoding(table, keyword)
+        return self._lined_up(table, positions, decoding, self._reading, taken)
 
     def labels(self, keyword: str) -> AnyArray:
         name = self._wanted.labels[keyword]
@@ -159,9 +162,16 @@ class _Assembly:
         return columns
 
     def _taken(self, table: Table) -> list[int]:
-        """Its columns that a keyword names."""
-        keywords = (keyword for keyword, home in self._homes.items() if home is table)
-        return [at for keyword in keywords for at in self._named_positions[keyword]]
+        """Its columns that a keyword names, even where they are read from another table."""
+        taken: list[int | None] = []
+        for keyword, home in self._homes.items():
+            positions = self._named_positions[keyword]
+            if home is table:
+                taken += positions
+            elif home.named and table.named:
+                names = (home.names[at] for at in positions)
+                taken += [table.find(name) for name in names if not name.isdigit()]
+        return [at for at in taken if at is not None]
 
     def _decoding(self, table: Table, keyword: str) -> Decoding:
         """Only factors and controls may hold categories."""

@@ -25,6 +25,8 @@ _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to 
 _LEAST_ROWS_FOR_A_COPY = 10
 _WANTED_ROUNDING = 1e-10  # in R²
 
+NO_WEIGHT = "Every weight is 0, so no row counts; give some rows a larger one."
+
 
 @dataclass(frozen=True)
 class Diagnostics:
@@ -114,7 +116,7 @@ def fit_moments(
 ) -> RidgeFit:
     """Choose the penalties, and fit on all the rows and on those outside each fold."""
     if not train or test == {}:
-        raise InputError("Every weight is 0, so no row counts; give some rows a larger one.")
+        raise InputError(NO_WEIGHT)
     blocks = by_fold(train)
     if plan.cross_validated or isinstance(objective.ridge, str):
         _check_fold_count(len(blocks))
