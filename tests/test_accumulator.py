@@ -150,3 +150,8 @@ def test_copies_are_found_among_more_rows_than_the_sample_holds():
     (message,) = [each.message for each in stream.audit().warnings if "same features" in str(each)]
     count, sampled = (int(each.replace(",", "")) for each in message.split()[:3:2])
     assert count / sampled == pytest.approx(0.8 * 4_000 / 50_000, rel=0.15)
+
+
+def test_an_unknown_keyword_is_never_offered_self():
+    with pytest.raises(TypeError, match=r"'sel'; (?!.*self)"):
+        ep.Accumulator().audit(sel=1)

@@ -1,10 +1,12 @@
 """A real scheduler and worker processes, all on loopback."""
 
+import asyncio
 import csv
 import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -214,6 +216,15 @@ def test_an_address_with_no_scheduler(cli, monkeypatch, listening):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         done = cli("audit", "x", "z.npy", "--cluster", address)
     assert (done.status, "No Dask scheduler answers" in done.err) == (2, True)
+
+
+def test_a_cluster_is_reached_from_a_running_event_loop(cluster):
+    async def as_in_a_notebook():
+        return ep.audit("x", "z.npy", cluster=cluster.address)
+
+    with ThreadPoolExecutor(1) as thread:  # the browser's tests keep a loop on this one
+        result = thread.submit(asyncio.run, as_in_a_notebook()).result()
+    assert_same_audit(result, ep.audit(X, Z), 1e-10)
 
 
 def test_a_misspelt_address_and_that_of_a_worker(cli, cluster):

@@ -156,7 +156,7 @@ def test_the_same_numbers_and_warnings(way, name, case, run, caplog):
         assert_same_document(document, expected, case.tolerance)
 
 
-@pytest.mark.parametrize("name", ["nearly collinear"])
+@pytest.mark.parametrize("name", ["nearly collinear", "needless columns"])
 def test_an_accumulator_with_qr_differs_in_nothing(name, case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert_same_document(accumulated(case, qr=True), of_plain_arrays(name), case.tolerance)

@@ -98,7 +98,7 @@ def with_keywords(
             inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
             for option in added
         ]
-        names = [parameter.name for parameter in parameters]
+        names = [parameter.name for parameter in parameters if parameter.name != "self"]
 
         @wraps(function)
         def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

@@ -8,7 +8,8 @@ import numpy as np
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.io.sources.reader import Given, Reader
+from everyprobe.io.sources.given import Given
+from everyprobe.io.sources.reader import Reader
 from everyprobe.rows import Columns, Matrix, Schema
 from everyprobe.rows.matrices import pieces
 

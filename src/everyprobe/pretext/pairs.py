@@ -11,7 +11,8 @@ from everyprobe.core.limits import check_pretext_size
 from everyprobe.core.options import Missing, Options
 from everyprobe.core.types import Floats, Mask
 from everyprobe.io.sources.arrays import is_named
-from everyprobe.io.sources.reader import Given, Reader
+from everyprobe.io.sources.given import Given
+from everyprobe.io.sources.reader import Reader
 from everyprobe.pretext.inputs import as_pair
 from everyprobe.rows import DROP_REMEDY, Columns, check_same_rows
 from everyprobe.rows.matrices import incomplete

@@ -11,7 +11,8 @@ import numpy as np
 from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Floats
-from everyprobe.io.sources.arrays import as_numbers, to_numpy
+from everyprobe.io.real_numbers import as_numbers
+from everyprobe.io.sources.arrays import to_numpy
 from everyprobe.pretext.inputs import matrix
 from everyprobe.pretext.ridge import sum_of_squares
 from everyprobe.rows import Standard

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -46,7 +46,7 @@ def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
             target = stack.enter_context(local)
-        elif not asyncio.run(_is_scheduler(target)):
+        elif not _answers(target):
             raise InputError(
                 f"No Dask scheduler answers at {address}; check the address, or start one with "
                 "`dask scheduler`."
@@ -93,6 +93,12 @@ def completed(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
 
 def _lost() -> InputError:
     return InputError("The scheduler has gone; start it, and run the same command again.")
+
+
+def _answers(address: str) -> bool:
+    """On a thread of its own, since a notebook already runs an event loop on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, _is_scheduler(address)).result()
 
 
 async def _is_scheduler(address: str) -> bool:

@@ -9,7 +9,8 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_factor_count
 from everyprobe.core.options import Options, Settings, spelled
 from everyprobe.io.sources import reader
-from everyprobe.io.sources.reader import Given, Reader
+from everyprobe.io.sources.given import Given
+from everyprobe.io.sources.reader import Reader
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.probes.ridge.probe import NO_WEIGHT
 from everyprobe.rows import Columns, FoldPlan, RowColumns, Rows

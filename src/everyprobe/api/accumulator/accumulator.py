@@ -18,7 +18,8 @@ from everyprobe.io.saved import container
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.arrays import DECLARE, LEAVE_OUT
 from everyprobe.io.sources.beside_labels import as_noise
-from everyprobe.io.sources.reader import Given, Reader
+from everyprobe.io.sources.given import Given
+from everyprobe.io.sources.reader import Reader
 from everyprobe.probes.choice import linear_probe
 from everyprobe.rows import DROP_REMEDY, FoldPlan, Rows, Schema
 from everyprobe.rows.levels import as_if_text, check_holds_classes, grown, settled, with_test_levels

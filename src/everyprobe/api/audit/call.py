@@ -13,7 +13,7 @@ from everyprobe.core.keywords import AuditKeywords, FoldKeywords
 from everyprobe.core.options import Execution, Options, accepts
 from everyprobe.core.types import Ints
 from everyprobe.io.sources.arrays import as_label_codes, as_labels
-from everyprobe.io.sources.reader import Given
+from everyprobe.io.sources.given import Given
 from everyprobe.rows import FoldPlan, Schema
 from everyprobe.rows.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.run.finish import finish

@@ -15,7 +15,8 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import CurveKeywords
 from everyprobe.core.options import DEFAULT_FOLDS, Names, Options, accepts, spelled
 from everyprobe.core.types import Floats, Ints
-from everyprobe.io.sources.reader import Given, is_path
+from everyprobe.io.sources.given import Given
+from everyprobe.io.sources.reader import is_path
 from everyprobe.probes.interface import Fitted
 from everyprobe.rows import DROP_REMEDY, Layout, Rows
 from everyprobe.run.finish import finish

@@ -25,7 +25,8 @@ from everyprobe.core.options import (
     spelled,
 )
 from everyprobe.core.types import AnyArray
-from everyprobe.io.sources.reader import Given, quiet
+from everyprobe.io.sources.given import Given
+from everyprobe.io.sources.reader import quiet
 from everyprobe.run.preparation import Inputs, prepare
 from everyprobe.run.runner import no_progress
 

@@ -12,7 +12,7 @@ from everyprobe.core.arguments import real_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import RetentionKeywords
 from everyprobe.core.options import Names, Options, accepts, spelled
-from everyprobe.io.sources.reader import Given
+from everyprobe.io.sources.given import Given
 from everyprobe.run.preparation import Inputs, prepare
 from everyprobe.run.runner import running
 

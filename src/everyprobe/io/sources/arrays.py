@@ -13,7 +13,7 @@ import numpy as np
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.real_numbers import as_numbers as as_numbers
+from everyprobe.io.real_numbers import as_numbers
 from everyprobe.io.sources import foreign_arrays
 from everyprobe.rows import Columns, Indirect, Matrix, Schema
 from everyprobe.rows.hashing import label_codes

@@ -19,7 +19,7 @@ from everyprobe.io.sources.arrays import (
     has_index_columns,
 )
 from everyprobe.io.sources.beside_labels import read_beside
-from everyprobe.io.sources.given import Given as Given
+from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.index_order import index_order
 from everyprobe.rows import Columns, RowColumns, Rows, Schema
 from everyprobe.rows.recoding import with_bits_unpacked, with_missing

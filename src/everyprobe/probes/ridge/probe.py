@@ -10,7 +10,7 @@ from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.limits import COLUMNS_PER_ROW, MAX_QR_COLUMNS
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats
-from everyprobe.moments import BlockMoments, Dense, Form, Moments, pool
+from everyprobe.moments import BlockMoments, Dense, Factored, Form, Moments, pool
 from everyprobe.moments.comoments import by_fold, inverse_lengths, of_controls
 from everyprobe.probes.interface import Fitted, Passes, Probe, Tuning
 from everyprobe.probes.residuals import Residuals
@@ -91,7 +91,9 @@ class RidgeProbe(Probe):
             return replace(fit, moments_of=moments_of)
 
         if not rows.rereadable:
-            return fit_in("smallest")
+            fit = fit_in("smallest")
+            by_qr = isinstance(fit.whole, Factored) and fit.whole.qr
+            return replace(fit, diagnostics=replace(fit.diagnostics, resolved=by_qr))
         findings: tuple[Finding, ...] = ()
         if self.settings.precision == "fast" and not isinstance(features, OnDevice):
             fit = fit_in("single")
