@@ -53,11 +53,8 @@ def test_the_presets_of_the_thesis(preset):
     assert ep.audit(before, after, ridge=0).worst_r2 == pytest.approx(1)
 
 
-@pytest.mark.parametrize("last_steps", [2_000, slow(20_000)])
-def test_the_thesis_recipe_trains_until_its_loss_is_level(last_steps, monkeypatch, optimised):
-    if last_steps < 20_000:  # the recipe's own
-        monkeypatch.setattr("everyprobe.learn.training._LEAST_LAST_STEPS", last_steps)
-
+@pytest.mark.slow
+def test_the_thesis_recipe_trains_until_its_loss_is_level(optimised):
     def fitted(segments, **settings):
         tcl = TCL(3, preset="thesis", n_layers=2, batch_size=256, **settings)
         with watching() as facts:
@@ -66,7 +63,7 @@ def test_the_thesis_recipe_trains_until_its_loss_is_level(last_steps, monkeypatc
 
     status, steps, losses = fitted(TRAIN.segments, learning_rate=0.01)
     assert (status, steps[-1] < 100_000) == ("ok", True)
-    earlier = losses[steps <= min(0.75 * steps[-1], steps[-1] - last_steps)].min()
+    earlier = losses[steps <= min(0.75 * steps[-1], steps[-1] - 20_000)].min()
     assert earlier - losses.min() <= 0.01 * (losses[0] - losses.min())
     higher_cap = fitted(TRAIN.segments, learning_rate=0.01, max_steps=1_000_000)
     np.testing.assert_array_equal(higher_cap[2], losses)

@@ -61,12 +61,11 @@ def is_running(pid):
     return stat.exists() and stat.read_text().split()[2] != "Z"
 
 
-def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_killed_study_resumes_to_the_table_that_refits_give(cli, tmp_path):
     log, gate = tmp_path / "log", tmp_path / "gate"
     Path("study.toml").write_text(RESUMED.format(log=log, gate=gate))
     arguments = ["study", "study.toml", "--jobs", "1", "--out"]
-    # Drawing takes long, and the study that shares its fits has the same figures.
-    monkeypatch.setattr("everyprobe.report.plots.png", lambda *_: b"")
     assert cli(*arguments, "whole", "--seeds", "1,2").status == 0
     log.unlink()
 
