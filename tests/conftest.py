@@ -86,16 +86,6 @@ def two_threads(thread_pools):
 
 
 @pytest.fixture
-def optimised():
-    """For a fit of so many steps that optimising its program takes less time than it saves."""
-    jax = pytest.importorskip("jax")
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-
-
-@pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Run a command in an empty folder."""
     monkeypatch.chdir(tmp_path)

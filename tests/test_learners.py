@@ -54,7 +54,7 @@ def test_the_presets_of_the_thesis(preset):
 
 
 @pytest.mark.slow
-def test_the_thesis_recipe_trains_until_its_loss_is_level(optimised):
+def test_the_thesis_recipe_trains_until_its_loss_is_level():
     def fitted(segments, **settings):
         tcl = TCL(3, preset="thesis", n_layers=2, batch_size=256, **settings)
         with watching() as facts:

@@ -104,8 +104,7 @@ class Reference:
             candidates[name] = measure(name, made[name])
         if not given:
             self._shared_findings += reference_checks.of_rows(self._rows, self._prepared.plan)
-        for check in (reference_checks.dominant_rows, reference_checks.dominant_column):
-            self._shared_findings += check(self._rows, [*self._moments.values()])
+        self._shared_findings += reference_checks.of_variance(self._rows, [*self._moments.values()])
         for name, ends in zip(self._worst_tasks, self._ends(), strict=True):
             with_ends = replace(candidates[name].figures, worst_rows=ends)
             candidates[name] = replace(candidates[name], figures=with_ends)

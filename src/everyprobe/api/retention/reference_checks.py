@@ -8,6 +8,7 @@ from everyprobe.checks.codes import CODES
 from everyprobe.checks.outliers import dominant_among, worth_a_pass
 from everyprobe.checks.row_sample import RowSample
 from everyprobe.core.errors import Finding, counted, listing
+from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, pool
 from everyprobe.rows import FoldPlan, Rows
 from everyprobe.run.row_checks import RowChecks
@@ -28,9 +29,14 @@ def of_rows(rows: Rows, plan: FoldPlan) -> list[Finding]:
     return [finding for finding in findings if CODES[finding.code].about == "rows"]
 
 
-def dominant_column(rows: Rows, blocks: Sequence[Dense]) -> Iterator[Finding]:
+def of_variance(rows: Rows, blocks: Sequence[Dense]) -> list[Finding]:
+    """Whether a few rows, or one column, hold most of it."""
+    whole = pool(blocks)
+    return [*_dominant_rows(rows, blocks, whole.mean), *_dominant_column(rows, whole.scatter)]
+
+
+def _dominant_column(rows: Rows, scatter: Floats) -> Iterator[Finding]:
     """`kept` weighs each direction by its variance squared, so one large column can decide it."""
-    scatter = pool(blocks).scatter
     covariance = scatter / scatter.trace()
     at = int(covariance.diagonal().argmax())
     share = covariance[at, at] ** 2 / np.sum(covariance**2)
@@ -43,9 +49,8 @@ def dominant_column(rows: Rows, blocks: Sequence[Dense]) -> Iterator[Finding]:
         )
 
 
-def dominant_rows(rows: Rows, blocks: Sequence[Dense]) -> Iterator[Finding]:
+def _dominant_rows(rows: Rows, blocks: Sequence[Dense], mean: Floats) -> Iterator[Finding]:
     """A few spikes can hold most of the variance, and then every figure is about them."""
-    mean = pool(blocks).mean
     by_block = np.array([[block.products_about(mean).trace()] for block in blocks])
     masses = np.array([block.mass for block in blocks])
     if not worth_a_pass(rows.factors.matrix.size, by_block, masses).any():
