@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,12 @@ from rich.console import Console
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import Result, table_of, verdict_of
-from everyprobe.cli import summaries, terminal
+from everyprobe.cli import gates, summaries, terminal
 from everyprobe.core.errors import InputError
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
 
-FAILED = 1
 _STDOUT = Path("-")
 
 
@@ -64,17 +63,15 @@ class Outputs:
         """Write and print an audit or a comparison, and return the exit status."""
         if isinstance(result, Audit):
             self._deliver_audit(result)
-            audits = {"": result}
         else:
             if self.report:
                 with terminal.working("Writing the report"):
                     result.report(self.report)
             console = self.write_json(result.to_dict() if self.json_path else {})
             summaries.show_comparison(console, result)
-            audits = {f"{name}: ": audit for name, audit in result.audits.items()}
         self.announce()
         terminal.show_warnings(result.warnings)
-        return self._status(audits)
+        return gates.status(result, self.fail_below, self.fail_above)
 
     def _deliver_audit(self, audit: Audit) -> None:
         if self.report:
@@ -112,28 +109,6 @@ class Outputs:
     def announce(self) -> None:
         for path in self._files():
             terminal.aside("Wrote ", path)
-
-    def _status(self, audits: dict[str, Audit]) -> int:
-        failures = [
-            label + text for label, audit in audits.items() for text in self._failures(audit)
-        ]
-        for message in failures:
-            terminal.aside("Failed: ", message, "bold red")
-        return FAILED if failures else 0
-
-    def _failures(self, result: Audit) -> Iterator[str]:
-        if self.fail_below is not None and result.worst_r2 < self.fail_below:
-            yield f"the worst R², {result.worst_r2:.6g}, is below {self.fail_below:g}."
-        if self.fail_above is None:
-            return
-        limit = result.best_r2_limit
-        if limit is None:
-            yield f"there is no limit on the best R². {result.best_r2_limit_reason}"
-            return
-        if result.settings.probe != "linear":  # the limit holds for linear probes only
-            limit = max(limit, result.best_r2)
-        if limit > self.fail_above:
-            yield f"the best R² could be {limit:.6g}, which is above {self.fail_above:g}."
 
     def _files(self) -> list[Path]:
         paths = (self.json_path, self.report, self.predictions, self.saved)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import everyprobe as ep
-from everyprobe.cli import flags, terminal
+from everyprobe.cli import flags
 from everyprobe.cli.flags import flag, output
 from everyprobe.core.keywords import RetentionKeywords
 
@@ -31,8 +31,8 @@ def retention(
     **options: Any,
 ) -> int:
     """Say, with no labels, what a cheaper or newer embedding keeps of the one that you have."""
-    from everyprobe.cli import progress
-    from everyprobe.cli.outputs import FAILED, Outputs
+    from everyprobe.cli import gates, progress
+    from everyprobe.cli.outputs import Outputs
 
     files = candidates or []
     given = dict(zip(flags.names_of_files("candidates", files, names), files, strict=True))
@@ -48,7 +48,7 @@ def retention(
     short = [name for name, kept in result.kept.items() if kept < result.goal]
     if len(result.kept) - len(short) > len(given.keys() - short):  # one compression is enough
         short = [name for name in short if name in given]
-    for name in short if goal else ():
-        message = f"{name} keeps {result.kept[name]:.6g}, which is below {result.goal:g}."
-        terminal.aside("Failed: ", message, "bold red")
-    return FAILED if short and goal else 0
+    return gates.announced(
+        f"{name} keeps {result.kept[name]:.6g}, which is below {result.goal:g}."
+        for name in (short if goal else ())
+    )
