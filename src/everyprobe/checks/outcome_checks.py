@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from everyprobe.checks.copied_factors import on_copied_factors
 from everyprobe.checks.noise import on_noise
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.limits import MAX_OWN_PENALTIES
@@ -155,14 +156,7 @@ def _on_row_count(outcome: Outcome) -> Iterator[Finding]:
 
 def on_features(outcome: Outcome) -> Iterator[Finding]:
     diagnostics, names = outcome.diagnostics, outcome.features.names
-    if diagnostics.copies:
-        features = listing(names[feature] for feature, _ in diagnostics.copies)
-        factors = listing(outcome.factors.names[factor] for _, factor in diagnostics.copies)
-        yield Finding(
-            "copied_factor",
-            f"Factor {factors} is also among the features, up to its units, as {features}; "
-            "unless the representation really learned it, take that column out.",
-        )
+    yield from on_copied_factors(outcome)
     if constant := [names[at] for at in diagnostics.dead_features]:
         message = f"Left out {counted(len(constant), 'constant feature')} ({listing(constant)})."
         yield Finding("constant_features", message, "note")

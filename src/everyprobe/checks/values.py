@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from everyprobe.checks.rounding import rounding_variances
 from everyprobe.checks.serial_correlation import spread, standardized
 from everyprobe.core.errors import Finding, listing
-from everyprobe.core.types import AnyArray, Floats, Mask
+from everyprobe.core.types import AnyArray, Floats
 from everyprobe.rows import Batch, Schema
 
 _LEAST_ROWS = 30
@@ -37,7 +38,7 @@ def examine_values(rows: Batch, features: Schema, factors: Schema) -> Values:
         *_whole_numbers(z, names, some),
         *_packed_bits(some, every),
     ]
-    rounding = zip(names, _rounding(z).tolist(), strict=True)
+    rounding = zip(names, rounding_variances(z).tolist(), strict=True)
     return Values(
         tuple(findings), tuple((name, variance) for name, variance in rounding if variance)
     )
@@ -127,22 +128,3 @@ def _packed_bits(x: AnyArray, z: Floats) -> Iterator[Finding]:
             "The features are bytes whose last bits tell as much as their first, as numpy.packbits "
             "leaves them, and a probe cannot read those; pass unpack_bits=True (--unpack-bits).",
         )
-
-
-def _rounding(z: Floats) -> Floats:
-    """Rounding to a step adds step² / 12. A coarse step is a rating or a flag, and is exact."""
-    some, steps = z[:256], np.zeros(z.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        half = some.astype(np.float16)
-        in_half = (half == some).all(axis=0)
-        spacings = np.spacing(np.abs(half[:, in_half])).astype(float)
-        steps[in_half] = np.sqrt(np.mean(spacings**2, axis=0))
-    for decimals in range(6, -1, -1):
-        steps[_are_whole(some * 10**decimals)] = 10.0**-decimals
-    return np.where(steps < z.std(axis=0) / 3, steps**2 / 12, 0)
-
-
-def _are_whole(values: Floats) -> Mask:
-    """Up to the rounding of float32, where that can tell."""
-    slack = np.minimum(2e-7 * np.abs(values), 0.05)
-    return np.asarray((np.abs(values - values.round()) <= slack).all(axis=0))
