@@ -54,6 +54,11 @@ class Result(ABC):
     def warnings(self) -> tuple[Finding, ...]:
         """What to know before trusting the figures, each with a `code` and a `message`."""
 
+    @property
+    def settled(self) -> bool:
+        """Whether the figures stand: false while a warning is `ambiguous`, when no gate passes."""
+        return not any(finding.ambiguous for finding in self.warnings)
+
     @abstractmethod
     def _document(self) -> dict[str, Any]:
         """The result as JSON values."""

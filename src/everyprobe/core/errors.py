@@ -49,6 +49,7 @@ class Finding:
     code: str
     message: str
     rank: Literal["warning", "note"] = "warning"  # a note changes nothing about what to believe
+    ambiguous: bool = False  # two readings give different answers, and the user must choose
 
     def __str__(self) -> str:
         return self.message
