@@ -8,10 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from everyprobe.core.arguments import check_choice
 from everyprobe.core.errors import Finding, InputError, with_findings
+from everyprobe.core.files_read import FilesRead, files_read
 from everyprobe.io.paths import PathLike, write_text
 from everyprobe.io.saved import container
 from everyprobe.report.pages import render
@@ -43,6 +45,7 @@ def page_of(result: "Result", **sections: Any) -> str:
 class Result(ABC):
     _KIND: ClassVar[str]  # what a saved file calls it
     _frame_kind: FrameKind = field(default="pyarrow", kw_only=True)
+    _files_read: FilesRead = field(default_factory=files_read, kw_only=True)  # by its call
 
     @property
     def verdict(self) -> str:
@@ -126,7 +129,7 @@ class Result(ABC):
             >>> data = ep.simulate.segments(3, 8, 100)
             >>> ep.audit(data.x, data.sources).save("audit.safetensors")
         """
-        container.write(path, self._KIND, *self._pack())
+        container.write(self._destination(path), self._KIND, *self._pack())
 
     def report(self, path: PathLike) -> None:
         """Write the report: one HTML file that opens offline.
@@ -139,7 +142,12 @@ class Result(ABC):
             >>> x = ep.simulate.segments(8, 8, 100).x
             >>> ep.retention(x, compress="int8").report("report.html")
         """
-        write_text(path, page_of(self))
+        write_text(self._destination(path), page_of(self))
+
+    def _destination(self, path: PathLike) -> Path:
+        """The path to write, unless the result was made from that file."""
+        self._files_read.check(path)
+        return Path(path)
 
     def __str__(self) -> str:
         return with_findings(str(verdict_of(self)), self.warnings)

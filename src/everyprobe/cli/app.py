@@ -13,6 +13,7 @@ import typer
 from everyprobe._version import __version__
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, MissingExtra, TrainingError, on_command_line
+from everyprobe.core.files_read import noting_reads
 
 BAD_INPUT = 2
 
@@ -60,7 +61,9 @@ def run(arguments: Sequence[str]) -> int:
     command = _command()
     token = on_command_line.set(True)
     try:
-        return command.main(list(arguments) or ["--help"], "everyprobe", standalone_mode=False) or 0
+        with noting_reads():
+            status = command.main([*arguments] or ["--help"], "everyprobe", standalone_mode=False)
+        return status or 0
     except (InputError, MissingExtra, TrainingError) as error:
         message = str(error)
     except typer.TyperException as error:

@@ -14,6 +14,7 @@ from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import Result, table_of, verdict_of
 from everyprobe.cli import gates, summaries, terminal
 from everyprobe.core.errors import InputError
+from everyprobe.core.files_read import files_read
 from everyprobe.io import predictions
 from everyprobe.io.paths import check_writable, write_text
 from everyprobe.io.sources.files import Files
@@ -21,17 +22,16 @@ from everyprobe.io.sources.files import Files
 _STDOUT = Path("-")
 
 
-def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, what could not be written or would destroy something."""
-    read = [path for path in inputs if path and path.exists()]
-    taken: set[Path] = set()
+def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before any work, what could not be written or would destroy something.
+
+    An input that is found later, such as an image that a table names, is refused as it is opened.
+    """
     for path in filter(None, outputs):
         check_writable(path)
-        if path.exists() and any(path.samefile(other) for other in read):
-            raise InputError(f"{path} is an input and would be overwritten; write elsewhere.")
-        if path.resolve() in taken:
-            raise InputError(f"Two outputs would be written to {path}; give each its own path.")
-        taken.add(path.resolve())
+        files_read().reserve(path)
+    for path in filter(None, inputs):
+        Files.of(path)  # it notes each file that the path stands for
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,7 @@ class Outputs:
             raise InputError("--recovery adds its scores to the report; give --report too.")
         if self.report == _STDOUT:
             raise InputError("The report cannot go to standard output; give --report a file name.")
-        read = (file for path in inputs if path for file in Files.of(path).paths)
-        check_destinations(self._files(), read)
+        check_destinations(self._files(), inputs)
 
     def deliver(self, result: Audit | Comparison) -> int:
         """Write and print an audit or a comparison, and return the exit status."""

@@ -13,10 +13,11 @@ from everyprobe.api.separation.result import Separation, checked_numbers
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import check_destinations
 from everyprobe.core.errors import InputError, listing
+from everyprobe.core.limits import MAX_CHANNELS
 from everyprobe.io import cleaned
 from everyprobe.io.audio import write_audio
-from everyprobe.io.paths import check_folder, write_array
-from everyprobe.io.sources.files import Files
+from everyprobe.io.own_files import check_replaceable, remove_ours
+from everyprobe.io.paths import check_folder, replacing_together, write_array
 from everyprobe.io.sources.recordings import Recording
 from everyprobe.io.tables.table import listed
 from everyprobe.learn import SegmentFlow
@@ -62,12 +63,13 @@ class Destinations(NamedTuple):
                 raise InputError(f"{name} is {path}; end the name in .npy.")
         if any(removal) and not self.channels:
             raise InputError("Removing components gives new channels; name a file with --cleaned.")
-        read = [file for given in inputs if given for file in Files.of(given).paths]
         files = [self.components, self.linear, self.channels, self.report, self.model, checkpoint]
-        check_destinations(files, read)
+        check_destinations(files, inputs)
         if self.sounds:
             check_folder(self.sounds)
-            check_destinations(self.sounds.glob("component-*.wav"), read)
+
+    def sound_files(self, count: int) -> list[Path]:
+        return [self.sounds / f"component-{at}.wav" for at in range(count)] if self.sounds else []
 
 
 def run_separation(
@@ -78,6 +80,10 @@ def run_separation(
         cleaned.check_format(to.channels, recording)
     if to.sounds and not recording.sample_rate:
         raise InputError("The recording does not state a sample rate; give --sample-rate in hertz.")
+    if to.sounds and to.sounds.exists():
+        sounds = to.sound_files(flow.n_components or len(recording.channels.schema.names))
+        check_destinations(sounds)
+        check_replaceable(sounds)
     for note in recording.notes:
         terminal.aside("Note: ", note)
     with (
@@ -87,7 +93,10 @@ def run_separation(
     ):
         warnings.simplefilter("always", UserWarning)
         result = separate(recording, flow, segment_length=length)
-        _write_components(result, to)  # first, so that a wrong number does not lose the fit
+        with replacing_together():  # first, so that a wrong number does not lose the fit
+            _write_components(result, to)
+        if to.sounds:  # an earlier fit may have had more components
+            remove_ours(to.sound_files(MAX_CHANNELS)[result.components.shape[1] :])
         removed = sorted({*removal.numbers, *map(result.like, like)})
         if to.channels:
             result.clean(removed, path=to.channels)
@@ -119,6 +128,6 @@ def _write_components(result: Separation, to: Destinations) -> None:
     if to.sounds:
         to.sounds.mkdir(exist_ok=True)
         rate = round(result.sample_rate or 0)
-        for at, trace in enumerate(result.components.T * result._spikeless_rows):
-            samples = _PEAK * trace / np.abs(trace).max()
-            write_audio(to.sounds / f"component-{at}.wav", samples, rate)
+        traces = result.components.T * result._spikeless_rows
+        for path, trace in zip(to.sound_files(len(traces)), traces, strict=True):
+            write_audio(path, _PEAK * trace / np.abs(trace).max(), rate)

@@ -10,6 +10,7 @@ from joblib import cpu_count
 
 from everyprobe.cli import terminal
 from everyprobe.core.errors import InputError, counted
+from everyprobe.io.own_files import check_replaceable, writing_own_files
 from everyprobe.io.paths import check_folder
 from everyprobe.run.connection import check_address, connected
 from everyprobe.study import pretext, store
@@ -52,6 +53,8 @@ def run_study(
     fits: Sequence[Any] = (
         pretext.plan(study, study.pretext) if study.pretext else plan(study, sound.clips)
     )
+    # The other files are checked as they are written, when the fits are already kept.
+    check_replaceable([out / "results.csv", out / "report.html"])
     for folder in (out, fits_folder):
         folder.mkdir(parents=True, exist_ok=True)
     unique = {fit.key: fit for fit in fits}
@@ -80,7 +83,7 @@ def run_study(
         or store.Record({"status": "failed", "note": failures[fit.key]})
         for fit in fits
     }
-    with terminal.working("Writing the report"):
+    with terminal.working("Writing the report"), writing_own_files():
         if study.pretext:
             report = pretext.conclude(out, outcomes)
         else:

@@ -55,9 +55,13 @@ def write_audio(path: Path, samples: AnyArray, rate: int, exact: bool = False) -
 
     if not exact:
         samples = np.clip(samples, -1, 1)
+    n_channels = 1 if samples.ndim == 1 else samples.shape[1]
+    subtype = "FLOAT" if exact else "PCM_16"
     with replacing(path) as draft:
         try:
-            soundfile.write(draft, samples, rate, "FLOAT" if exact else "PCM_16", format="WAV")
+            with soundfile.SoundFile(draft, "w", rate, n_channels, subtype, format="WAV") as file:
+                file.software = "everyprobe"  # by which `is_ours` knows it
+                file.write(samples)
         except soundfile.SoundFileError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
 

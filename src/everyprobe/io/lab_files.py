@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import shutil
 import sys
 import warnings
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.errors import InputError, listing, require_extra
+from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import Floats
 from everyprobe.io.paths import check_readable, replacing
@@ -20,6 +22,8 @@ from everyprobe.io.paths import check_readable, replacing
 Raw = Any  # mne.io.BaseRaw
 
 SUFFIXES = (".edf", ".bdf", ".set", ".vhdr", ".fif", ".fif.gz")
+# EEGLAB and BrainVision keep a recording in several files of one stem.
+_COMPANIONS = (".set", ".fdt", ".vhdr", ".vmrk", ".eeg")
 PER_VOLT = {"µV": 1e6, "mV": 1e3}
 # The characters that EDF's header has for a channel's name, and for a number.
 _EDF_LABEL = 16
@@ -54,6 +58,19 @@ def read_raw(path: Path) -> tuple[Raw, list[str]]:
                 "with any files that belong to it beside it."
             ) from error
     return raw, [str(said.message) for said in caught if said.category is RuntimeWarning]
+
+
+def note_files(raw: Raw, opened: Path | None) -> None:
+    """Every file of the recording is an input. MNE lists only those that hold its samples."""
+    paths = [Path(name) for name in (opened, *raw.filenames) if name]
+    for path in paths.copy():
+        if path.suffix.lower() in _COMPANIONS:
+            paths += map(path.with_suffix, _COMPANIONS)
+    for header in {path for path in paths if path.suffix.lower() == ".vhdr" and path.is_file()}:
+        markers = re.findall(r"(?im)^MarkerFile=(.+)", header.read_text(errors="replace"))
+        paths += [header.parent / name.strip() for name in markers]
+    for path in filter(Path.is_file, paths):
+        files_read().add(path)
 
 
 def signal_channels(raw: Raw) -> list[int]:

@@ -5,12 +5,14 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from everyprobe.core.errors import InputError
+from everyprobe.core.files_read import files_read
 from everyprobe.core.types import AnyArray
 
 PathLike = str | os.PathLike[str]
@@ -19,8 +21,17 @@ PathLike = str | os.PathLike[str]
 _STRETCHES = 17
 _STRETCH_BYTES = 4_096
 
+# Within `replacing_together`: each finished draft, by the path whose place it will take.
+_waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting_drafts", default=None)
+
 
 def check_readable(path: Path) -> None:
+    """That an input can be read. From now on, no output of this call may take its place."""
+    check_has_content(path)
+    files_read().add(path)
+
+
+def check_has_content(path: Path) -> None:
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}; check the path.")
@@ -82,11 +93,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """A path to write to. It takes the place of `path` only once it is complete."""
     target = Path(path)
     check_writable(target)
+    files_read().check(target)
     if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
         yield target
         return
-    target = target.resolve()
-    draft = target.with_name(f".everyprobe-{secrets.token_hex(8)}.part")
+    draft = target.resolve().with_name(f".everyprobe-{secrets.token_hex(8)}.part")
     try:
         draft.touch()
         mode = (target if target.exists() else draft).stat().st_mode
@@ -94,9 +105,32 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         draft.chmod(mode)  # some writers swap in a private file of their own
-        draft.replace(target)
-    finally:
+        if (waiting := _waiting.get()) is None:
+            draft.replace(target.resolve())
+        else:
+            waiting[target] = draft
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def replacing_together() -> Iterator[dict[Path, Path]]:
+    """No file that is written within takes its place until all are complete.
+
+    It gives the drafts so far, by their paths. The last to be written is the first to arrive, so a
+    record of the others is never behind them.
+    """
+    drafts: dict[Path, Path] = {}
+    token = _waiting.set(drafts)
+    try:
+        yield drafts
+        for target, draft in reversed(drafts.items()):
+            draft.replace(target.resolve())
+    finally:
+        _waiting.reset(token)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -15,6 +15,7 @@ import torch
 
 from everyprobe.core.errors import InputError, require_extra
 from everyprobe.core.options import Embedding, spelled
+from everyprobe.models.model_files import note_model_files
 
 Kind = Literal["text", "image", "sound"]
 
@@ -40,8 +41,9 @@ class Network:
     @classmethod
     def of(cls, model: Any, options: Embedding) -> "Network":
         if isinstance(model, torch.nn.Module):
-            name = getattr(model, "name_or_path", "") or type(model).__name__
-            return cls(model, str(name), options)
+            if origin := str(getattr(model, "name_or_path", "") or ""):
+                note_model_files(origin)
+            return cls(model, origin or type(model).__name__, options)
         if not isinstance(model, str | os.PathLike):
             raise InputError(
                 f"The model is a {type(model).__name__}; give a Hugging Face name or folder, or a "
@@ -198,6 +200,7 @@ def _pretrained(loader: str, name: str, options: Embedding, **more: Any) -> Any:
     require_extra("models", "transformers")
     import transformers
 
+    note_model_files(name)
     bars = transformers.utils.logging
     shown = bars.is_progress_bar_enabled()
     if shown and not os.isatty(2):

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from queue import Empty, SimpleQueue
@@ -31,10 +32,13 @@ def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
     from distributed.comm import CommClosedError
     from joblib import cpu_count
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
+        log = logging.getLogger("distributed")
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         target = address.lower()
         if target == "local":
+            environment = dict(os.environ)
             local = distributed.LocalCluster(
                 n_workers=n_workers or cpu_count(),
                 threads_per_worker=1,
@@ -45,7 +49,12 @@ def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
             )
+            # Dask gives its workers settings such as OMP_NUM_THREADS by setting them here. It does
+            # so again whenever it restarts one.
+            changed = [name for name, _ in os.environ.items() - environment.items()]
+            stack.callback(_restore, environment, changed)
             target = stack.enter_context(local)
+            _restore(environment, changed)
         elif not _answers(target):
             raise InputError(
                 f"No Dask scheduler answers at {address}; check the address, or start one with "
@@ -62,6 +71,14 @@ def connected(address: str, n_workers: int | None = None) -> Iterator[Any]:
             ) from error
         except (CancelledError, CommClosedError) as error:
             raise _lost() from error
+
+
+def _restore(environment: Mapping[str, str], names: Iterable[str]) -> None:
+    for name in names:
+        if name in environment:
+            os.environ[name] = environment[name]
+        else:
+            os.environ.pop(name, None)
 
 
 def count_threads(client: Any) -> int:

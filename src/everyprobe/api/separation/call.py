@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from everyprobe.api.result import frame_kind_of
@@ -11,7 +12,7 @@ from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.keywords import TextKeywords
 from everyprobe.core.options import Names, Reading, accepts, spelled
 from everyprobe.core.types import Ints
-from everyprobe.io.paths import PathLike
+from everyprobe.io.paths import PathLike, check_readable
 from everyprobe.io.saved import container
 from everyprobe.io.sources.recordings import Recording, as_recording
 
@@ -96,6 +97,7 @@ def as_flow(given: "SegmentFlow | PathLike | None") -> "SegmentFlow":
         return given
     kind = type(given).__name__
     if isinstance(given, str | os.PathLike):
+        check_readable(Path(given))
         with container.reading(given) as (header, arrays):
             kind = header.get("class", header["kind"])
             if kind == "SegmentFlow":

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -144,7 +143,7 @@ class Separation(Result):
         changes = replace(channels, matrix=change, schema=self.flow._schema)
         values = channels.values + changes.aligned_to(channels.schema).values
         if path is not None:
-            cleaned.write(Path(path), recording, values)
+            cleaned.write(self._destination(path), recording, values)
         return values if recording.raw is None else cleaned.as_raw(recording, values)
 
     def _recording_for(self, need: str) -> Recording:

@@ -38,11 +38,11 @@ def compare(
     """Rank representations on the same folds, and show where each one wins."""
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
-    from everyprobe.io.sources.layer_folders import listed_layers
+    from everyprobe.io.sources.layer_folders import read_layers
 
     *features, factors = files
     test_features = test_features or []
-    if len(features) == 1 and not test_features and (layers := listed_layers(features[0])):
+    if len(features) == 1 and not test_features and (layers := read_layers(features[0])):
         features = list(layers.values())
         names = names or ",".join(layers)
     if len(features) < 2:

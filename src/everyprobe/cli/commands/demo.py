@@ -25,12 +25,16 @@ def demo(
 ) -> int:
     """Run an example, and write a report."""
     from everyprobe.cli.outputs import Outputs
+    from everyprobe.io.own_files import check_replaceable
 
+    if report is None:
+        report = Path("everyprobe-sources.html" if name == "sources" else "everyprobe-demo.html")
+        check_replaceable([report], "name the report with --report")
     if name == "sources":
         from everyprobe.cli.demo_sources import run_sources_demo
 
-        return run_sources_demo(Outputs(json_path, report or Path("everyprobe-sources.html")))
-    return _digits_demo(Outputs(json_path, report or Path("everyprobe-demo.html")))
+        return run_sources_demo(Outputs(json_path, report))
+    return _digits_demo(Outputs(json_path, report))
 
 
 def _digits_demo(outputs: "Outputs") -> int:

@@ -21,10 +21,12 @@ def embed(
     """Write the features of a model's layers to a folder that the other commands read."""
     from everyprobe.api.layers.call import embedded
     from everyprobe.cli import progress
+    from everyprobe.io.own_files import check_replaceable, remove_ours, writing_own_files
     from everyprobe.io.paths import check_folder, replacing
     from everyprobe.io.sources import layer_folders
 
     check_folder(out)
+    check_replaceable([out / layer_folders.MANIFEST])
     earlier = layer_folders.listed_layers(out)
     if not earlier and out.exists() and any(out.glob("*.npy")):
         raise InputError(f"{out} holds other arrays, which could be overwritten; write elsewhere.")
@@ -34,12 +36,12 @@ def embed(
         embedded(model, inputs, flags.with_cache(options) | {"progress": show}) as layers,
     ):
         out.mkdir(exist_ok=True)
-        for path in earlier.values():  # or a run that is cut short would leave a mix of two
-            path.unlink(missing_ok=True)
-        layer_folders.write_manifest(out, [*layers.files], about)
-        for name, path in layers.files.items():
-            with replacing(layer_folders.file_of(out, name)) as draft:
-                shutil.copyfile(path, draft)
+        with writing_own_files():
+            layer_folders.write_manifest(out, [*layers.files], about)
+            for name, path in layers.files.items():
+                with replacing(layer_folders.file_of(out, name)) as draft:
+                    shutil.copyfile(path, draft)
+    remove_ours(path for name, path in earlier.items() if name not in layers.files)
     terminal.show_warnings(layers.findings)
     terminal.aside(
         "Wrote ", f"{counted(len(layers.files), 'layer')} ({listing(layers.files)}) to {out}"

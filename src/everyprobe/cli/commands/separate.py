@@ -60,6 +60,7 @@ def separate(
     """Separate a multichannel recording into its sources, and clean its channels."""
     from everyprobe.api.separation.call import as_flow, opened
     from everyprobe.cli.separation import Destinations, Removal, run_separation
+    from everyprobe.io.own_files import check_replaceable
 
     flow = ep.learn.SegmentFlow(
         components,
@@ -75,7 +76,9 @@ def separate(
     )
     if apply and (segment_length or flow.get_params() != ep.learn.SegmentFlow().get_params()):
         raise ep.InputError("--apply fits nothing; leave out the flags that set up a fit.")
-    report = report or (out and out.with_suffix(".html"))
+    if out and not report:
+        report = out.with_suffix(".html")
+        check_replaceable([report], "name the report with --report")
     destinations = Destinations(
         components=out,
         linear=linear_out,

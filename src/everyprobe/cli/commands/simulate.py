@@ -37,6 +37,7 @@ def simulate(
     **options: Any,
 ) -> int:
     """Write known sources, and a mixture of them."""
+    from everyprobe.io.own_files import writing_own_files
     from everyprobe.io.paths import check_folder, write_array
 
     check_folder(folder)
@@ -60,11 +61,13 @@ def simulate(
     arrays = {folder / f"{name}.npy": getattr(made, name) for name in _ARRAYS}
     if stale := [path.name for path, array in arrays.items() if array is None and path.exists()]:
         raise InputError(
-            f"{folder} holds {stale[0]} from another kind of simulation; use a new folder."
+            f"{folder} holds {stale[0]}, which this kind of simulation lacks; use a new folder."
         )
     folder.mkdir(exist_ok=True)
-    for path, array in arrays.items():
-        if array is not None:
+    arrays = {path: array for path, array in arrays.items() if array is not None}
+    with writing_own_files():
+        for path, array in arrays.items():
             write_array(path, array)
-            terminal.aside("Wrote ", f"{path}: {' × '.join(f'{size:,}' for size in array.shape)}")
+    for path, array in arrays.items():
+        terminal.aside("Wrote ", f"{path}: {' × '.join(f'{size:,}' for size in array.shape)}")
     return 0

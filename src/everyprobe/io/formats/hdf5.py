@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.errors import InputError
+from everyprobe.core.files_read import files_read
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
 from everyprobe.io.formats import Format
@@ -26,6 +27,7 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
             kind = "S8" if h5py.check_string_dtype(item.dtype) else item.dtype.base
             kinds[str(name)] = item.shape + item.dtype.shape, kind
             seen.add(item.id)
+            homes.update(_files_of(item))
 
     def follow(name: str, link: Any) -> None:
         if not isinstance(link, h5py.HardLink) and (item := file.get(name)) and item.id not in seen:
@@ -33,6 +35,7 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
 
     kinds: dict[str, Any] = {}  # the shape and the type of each array
     seen: set[Any] = set()
+    homes: set[Path] = set()
     with _opened(path) as file:
         file.visititems(visit)
         file.visititems_links(follow)
@@ -40,12 +43,21 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
             if file.get(key, getlink=True) and file.get(key) is None:
                 raise InputError(f"{path}:{key} is a link that leads nowhere; restore its target.")
             visit(key.strip("/"), file.get(key))
+    for home in homes:
+        files_read().add(home)
     stamp = Stamp.of(path)
     arrays = {
         name: Stored(shape, np.dtype(kind), partial(_load, path, name), partial(_rows, stamp, name))
         for name, (shape, kind) in kinds.items()
     }
     return table_of_arrays(path, key, arrays)
+
+
+def _files_of(dataset: Any) -> list[Path]:
+    """A link, or a virtual dataset, has its values in other files."""
+    home = Path(dataset.file.filename)
+    sources = dataset.virtual_sources() if dataset.is_virtual else []
+    return [home, *(home.parent / source.file_name for source in sources)]
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray
-from everyprobe.io.paths import PathLike, check_readable, replacing
+from everyprobe.io.paths import PathLike, check_has_content, replacing
 
 FORMAT_VERSION = 3
 _HEADER_KEY = "everyprobe"
@@ -36,7 +36,7 @@ def write(path: PathLike, kind: str, header: Header, arrays: Mapping[str, AnyArr
 @contextmanager
 def reading(path: PathLike) -> Iterator[tuple[Header, Arrays]]:
     """The header and arrays. A missing or misshapen part, met within the block, means damage."""
-    check_readable(Path(path))
+    check_has_content(Path(path))  # it is no input: a checkpoint is read, and written again
     try:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata()

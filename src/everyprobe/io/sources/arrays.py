@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 
 from everyprobe.core.errors import InputError
+from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.real_numbers import as_numbers
@@ -107,6 +108,8 @@ def to_numpy(data: Any, role: str) -> AnyArray:
         from everyprobe.io.sources.whole_files import read_as_array  # Arrow is slow to import
 
         data = read_as_array(data, role)
+    elif isinstance(data, np.memmap) and data.filename:
+        files_read().add(data.filename)
     elif sparse := foreign_arrays.as_sparse(data, role):
         data = sparse if len(data.shape) == 2 else np.asarray(sparse)[:, 0]
     elif torch and isinstance(data, torch.Tensor):

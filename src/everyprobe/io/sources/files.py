@@ -12,11 +12,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from everyprobe.core.errors import InputError, listing
+from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format, by_suffix
 from everyprobe.io.paths import PathLike, check_readable
-from everyprobe.io.sources.layer_folders import listed_layers, one_layer
+from everyprobe.io.sources.layer_folders import one_layer, read_layers
 from everyprobe.io.tables.array_tables import ArrayTable, refuse_pickle
 from everyprobe.io.tables.shards import ShardedTable
 from everyprobe.io.tables.table import Table
@@ -41,11 +42,13 @@ class Files:
         for end in [len(text), *reversed(colons)]:
             path = Path(text[:end])
             key = text[end + 1 :] or None
-            if layers := listed_layers(path):
+            if layers := read_layers(path):
                 layer = one_layer(path, layers, key)
                 title = f"{path.name}:{key}" if key else path.name
                 return cls(layer, (layer,), key=None, title=title)
             if paths := _files(path):
+                for file in paths:
+                    files_read().add(file)
                 return cls(path, tuple(paths), key)
         problem = "matches no file" if glob.has_magic(text) else "does not exist"
         raise InputError(f"{given} {problem}; check the path.")
@@ -97,6 +100,7 @@ class Files:
 
 def _files(path: Path) -> list[Path]:
     if (path / "state.json").is_file() and (listed := _saved_to_disk(path)):
+        files_read().add(path / "state.json")
         return listed
     if path.is_dir():
         files = [file for file in _within(path) if _is_shard(file)]

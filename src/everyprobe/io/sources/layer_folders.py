@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from everyprobe.core.errors import InputError, listing, suggestion
+from everyprobe.core.files_read import files_read
 from everyprobe.io.paths import write_text
 
 MANIFEST = "layers.json"
@@ -31,6 +32,14 @@ def listed_layers(folder: Path) -> dict[str, Path]:
         return {name: file_of(folder, name) for name in names}
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{folder / MANIFEST} is damaged; embed the inputs again.") from None
+
+
+def read_layers(folder: Path) -> dict[str, Path]:
+    """The same, of a folder that is an input. All of it is one, whichever layers are audited."""
+    if layers := listed_layers(folder):
+        for path in (folder / MANIFEST, *layers.values()):
+            files_read().add(path)
+    return layers
 
 
 def one_layer(folder: Path, layers: Mapping[str, Path], key: str | None) -> Path:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.errors import InputError, listing
+from everyprobe.core.files_read import files_read
 from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import Ints
 from everyprobe.io import audio
 from everyprobe.io.formats import by_suffix
 from everyprobe.io.formats.npy import FORMAT as NPY
 from everyprobe.io.sources.files import Files
-from everyprobe.io.sources.layer_folders import listed_layers
+from everyprobe.io.sources.layer_folders import read_layers
 from everyprobe.io.sources.reader import Reader, is_path
 from everyprobe.io.tables.decoding import labels
 from everyprobe.io.tables.joining import join
@@ -39,6 +40,7 @@ def read_inputs(given: Any, reading: Reading, factors: Any = None) -> Any:
             return media
         if not path.exists():
             raise InputError(f"{given} does not exist; check the path, or pass a list of inputs.")
+        files_read().add(path)
         if path.suffix.lower() == ".npy":
             return _mapped(path)
         if path.suffix.lower() == ".txt":
@@ -73,7 +75,10 @@ def saved_layers(given: Any) -> dict[str, Any] | None:
         if path.is_dir() and not (path / "config.json").exists():
             files = sorted(path.iterdir(), key=lambda file: natural_key(file.name))
             by_stem = {file.stem: file for file in files if file.suffix.lower() in by_suffix()}
-            return listed_layers(path) or by_stem or None
+            layers = read_layers(path) or by_stem
+            for file in layers.values():
+                files_read().add(file)
+            return layers or None
         if path.suffix.lower() not in (".npy", ".npz"):
             return None
         Files.of(path)  # it refuses a path that names no file

@@ -102,8 +102,8 @@ def as_recording(
 def _opened(given: Any, reading: Reading) -> Recording:
     source = "the recording"
     notes: list[str] = []
-    if is_path(given):
-        files = Files.of(given)
+    files = Files.of(given) if is_path(given) else None
+    if files:
         source = str(files.path)
         if source.lower().endswith(audio.SUFFIXES):
             samples, rate = audio.read_audio(files.path)
@@ -113,6 +113,7 @@ def _opened(given: Any, reading: Reading) -> Recording:
         given, notes = lab_files.read_raw(files.path)
     if not lab_files.is_raw(given):
         return Recording(as_table(given, source), [])
+    lab_files.note_files(given, files.path if files else None)
     table = LoadedTable(source, given.ch_names, [*map(pa.array, given.get_data())])
     positions = lab_files.signal_channels(given)
     return Recording(table, positions, sample_rate=given.info["sfreq"], raw=given, notes=notes)
