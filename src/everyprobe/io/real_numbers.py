@@ -12,6 +12,16 @@ from everyprobe.rows.sparse import Sparse
 _USER_DEFINED = 2  # what `dtype.isbuiltin` is for bfloat16 and its kin
 
 
+def is_enum(dtype: np.dtype[Any]) -> bool:
+    """h5py gives an HDF5 enum as whole numbers, with the members' names in their dtype."""
+    return "enum" in (dtype.metadata or {})
+
+
+def holds_labels(dtype: np.dtype[Any]) -> bool:
+    """Whether the cells need decoding, as against being numbers already."""
+    return dtype.kind in "OUST" or is_enum(dtype)
+
+
 def as_numbers(values: AnyArray, role: str) -> AnyArray:
     """The array itself where its type is one of NumPy's own, and otherwise a copy in floats."""
     dtype = values.dtype

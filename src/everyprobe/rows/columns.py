@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.types import AnyArray, Ints
+from everyprobe.rows.coded import Coded, occurring
 from everyprobe.rows.lazy import Lazy
 from everyprobe.rows.matrices import Matrix, first_unusable, take
 from everyprobe.rows.schema import Schema
@@ -73,16 +74,26 @@ class Columns:
     def without_empty_levels(self) -> "Columns":
         if not self.schema.categories:
             return self
-        kept = self.schema.without_empty_levels(np.asarray((self.values > 0).any(axis=0)))
-        if len(kept) == len(self.schema.names):
-            return self
-        return replace(self, matrix=self.values[:, kept], schema=self.schema.select(kept))
+        kept = self.schema.without_empty_levels(occurring(self.matrix))
+        return self if len(kept) == len(self.schema.names) else self.select(kept)
+
+    def select(self, positions: list[int]) -> "Columns":
+        """Some of the columns. Categories that are held as codes stay so."""
+        if isinstance(self.matrix, Coded):
+            matrix: Matrix = self.matrix.select(positions)
+        else:
+            matrix = self.values[:, positions]
+        return replace(self, matrix=matrix, schema=self.schema.select(positions))
 
     def aligned_to(self, schema: Schema) -> "Columns":
         """These rows with their columns in the schema's order, by name where both have names."""
-        targets = self.schema.places_in(schema, self.role, lambda at: 1 in self.values[:, at])
+        occurs = cache(lambda: occurring(self.matrix))
+        targets = self.schema.places_in(schema, self.role, lambda at: bool(occurs()[at]))
         if targets is None:
             return self
+        if isinstance(self.matrix, Coded):
+            moved = self.matrix.moved(targets, len(schema.names), [*schema.members.values()])
+            return replace(self, matrix=moved, schema=schema)
         values = np.zeros((len(self), len(schema.names)), self.values.dtype, order="F")
         for at, target in targets.items():
             values[:, target] += self.values[:, at]

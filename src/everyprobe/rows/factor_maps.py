@@ -8,6 +8,7 @@ import numpy as np
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_factor_count, check_unpacked_size
 from everyprobe.core.options import FactorMap
+from everyprobe.rows.coded import Coded
 from everyprobe.rows.columns import DROP_REMEDY, Columns
 
 
@@ -22,16 +23,18 @@ def expanded(factors: Columns, kind: FactorMap, training: Columns, gaps: bool) -
         raise InputError("A factor map needs factors that are numbers; leave it out.")
     n_terms = len(plain) if kind == "squares" else len(plain) * (len(plain) + 1) // 2
     check_factor_count(len(schema.names) + n_terms)
-    check_unpacked_size("The mapped factors", 8 * len(factors) * (len(schema.names) + n_terms))
+    n_held = len(plain) if isinstance(factors.matrix, Coded) else len(schema.names)
+    check_unpacked_size("The mapped factors", 8 * len(factors) * (n_held + n_terms))
     if kind == "squares":
-        pairs = [(at, at) for at in plain]
+        pairs = [(at, at) for at in range(len(plain))]
     else:
-        pairs = [*combinations_with_replacement(plain, 2)]
-    centred = factors.values - np.nanmean(training.values, axis=0, dtype=np.float64)
-    names = [
-        f"{schema.names[a]}²" if a == b else f"{schema.names[a]}×{schema.names[b]}"
-        for a, b in pairs
-    ]
-    values = np.column_stack([factors.values, *(centred[:, a] * centred[:, b] for a, b in pairs)])
-    schema = replace(schema, names=(*schema.names, *names), named=True)
-    return replace(factors, matrix=values, schema=schema)
+        pairs = [*combinations_with_replacement(range(len(plain)), 2)]
+    numbers = factors.select(plain)
+    centred = numbers.values - np.nanmean(training.select(plain).values, axis=0, dtype=np.float64)
+    terms = np.column_stack([centred[:, a] * centred[:, b] for a, b in pairs])
+    names = numbers.schema.names
+    titles = [f"{names[a]}²" if a == b else f"{names[a]}×{names[b]}" for a, b in pairs]
+    schema = replace(schema, names=(*schema.names, *titles), named=True)
+    if isinstance(factors.matrix, Coded):
+        return replace(factors, matrix=factors.matrix.followed_by(terms), schema=schema)
+    return replace(factors, matrix=np.column_stack([factors.values, terms]), schema=schema)

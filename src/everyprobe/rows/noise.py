@@ -19,9 +19,13 @@ class StatedNoise(NamedTuple):
     names: tuple[str, ...]
     values: Floats  # a covariance matrix, or else a variance for each cell
     by_cell: bool
+    counts: Floats | None = None  # of the ratings in each cell. A lone one may have no variance
 
     def take(self, rows: Ints) -> "StatedNoise":
-        return self._replace(values=self.values[rows]) if self.by_cell else self
+        if not self.by_cell:
+            return self
+        counts = None if self.counts is None else self.counts[rows]
+        return self._replace(values=self.values[rows], counts=counts)
 
     def places_in(self, factors: Schema) -> tuple[list[int], list[int]]:
         """Its own columns that are among these factors, and their places there."""
@@ -46,6 +50,9 @@ class Noise:
     masses: Floats  # (n,): the rows that the stated ones are summed over
     items: tuple[Items, ...] = ()
     estimated: bool = False
+    # (3, n): the ratings' squares about their items' means, the degrees of freedom of those, and
+    # the rows of one rating. Such a row shows no spread, so it gets the pooled variance.
+    ratings: Floats | None = None
 
     @classmethod
     def constant(cls, given: StatedNoise, factors: Schema, mass: float = 1) -> "Noise":
@@ -65,14 +72,23 @@ class Noise:
         n = len(factors.schema.names)
         total, masses = np.zeros((n, n)), np.full(n, weights.sum())
         masses[places] = 0
-        step = _PIECE_VALUES // n + 1
+        ratings = np.zeros((3, n))
+        labels = factors.in_memory().matrix
+        step = _PIECE_VALUES // max(len(places), 1) + 1
         for start in range(0, len(factors), step):
             rows = slice(start, start + step)
             variances = given.values[rows][:, columns].astype(float)
-            known = np.isfinite(variances) & np.isfinite(factors.values[rows][:, places])
-            total[places, places] += weights[rows] @ np.where(known, variances, 0)
+            labelled = np.isfinite(labels[rows, places])
+            known = labelled & np.isfinite(variances)
+            variances[~known] = 0
+            total[places, places] += weights[rows] @ variances
             masses[places] += weights[rows] @ known
-        return cls(total, masses)
+            if given.counts is not None:
+                counts = np.nan_to_num(given.counts[rows][:, columns])
+                freedom = known * np.maximum(counts - 1, 0)
+                lone = labelled & ~known & (counts == 1)
+                ratings[:, places] += weights[rows] @ [freedom * counts * variances, freedom, lone]
+        return cls(total, masses, ratings=None if given.counts is None else ratings)
 
     @classmethod
     def of_repeats(cls, codes: Ints, factors: Columns, weights: Floats | None) -> "Noise":
@@ -87,11 +103,13 @@ class Noise:
         return cls(np.zeros((n, n)), np.zeros(n), (rows,), estimated=True).compact()
 
     def __add__(self, other: "Noise") -> "Noise":
+        ratings = [noise.ratings for noise in (self, other) if noise.ratings is not None]
         both = Noise(
             total=self.total + other.total,
             masses=self.masses + other.masses,
             items=self.items + other.items,
             estimated=self.estimated,
+            ratings=np.sum(ratings, axis=0) if ratings else None,
         )
         # Compacting only when the items have doubled keeps the cost of many batches linear.
         sizes = [len(items.codes) for items in both.items]
@@ -117,13 +135,28 @@ class Noise:
             masses=self.masses @ mapping / np.maximum(mapping.sum(axis=0), 1),
             items=tuple(items._replace(means=items.means @ mapping) for items in self.items),
             estimated=self.estimated,
+            ratings=None if self.ratings is None else self.ratings @ mapping,
         )
+
+    def _with_lone_ratings(self) -> tuple[Floats, Floats]:
+        """`total` and `masses`, with the pooled variance for each row of one rating."""
+        if self.ratings is None:
+            return self.total, self.masses
+        squares, freedom, lone = self.ratings
+        if ((lone > 0) & (freedom == 0)).any():
+            raise InputError(
+                "A label of one rating has no standard deviation, and no item has two ratings "
+                "from which to take one; state the variance of a rating as the noise."
+            )
+        pooled = squares / np.where(freedom > 0, freedom, 1)
+        return self.total + np.diag(lone * pooled), self.masses + lone
 
     @property
     def covariance(self) -> Floats:
         if not self.items:
-            roots = np.sqrt(np.where(self.masses > 0, self.masses, 1))
-            return np.asarray(self.total / roots / roots[:, None])
+            total, masses = self._with_lone_ratings()
+            roots = np.sqrt(np.where(masses > 0, masses, 1))
+            return np.asarray(total / roots / roots[:, None])
         merged = self.compact()
         masses, squares = merged.items[0].masses.T
         freedom = float(np.sum(masses - squares / masses))  # each item's mean uses up a row

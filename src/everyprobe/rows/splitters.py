@@ -8,6 +8,7 @@ import numpy as np
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.limits import check_fold_count
 from everyprobe.core.types import AnyArray, Ints
+from everyprobe.rows.coded import level_numbers
 from everyprobe.rows.columns import Columns
 
 _WHY = "An audit scores each row once, with a probe that was fitted on all the other folds"
@@ -69,11 +70,12 @@ def folds_of(pairs: Iterable[Any], n_rows: int, name: str = "cv") -> Ints:
 
 def _classes(factors: Columns) -> AnyArray:
     """What a stratified splitter balances: the categories, or else the factors as they are."""
-    values, schema = factors.values, factors.schema
+    schema = factors.schema
     categories = [schema.members[name] for name in dict.fromkeys(schema.categories.values())]
     if categories:
-        codes = np.column_stack([values[:, levels].argmax(axis=1) for levels in categories])
+        codes = np.column_stack([level_numbers(factors.matrix, levels) for levels in categories])
         return np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    values = factors.values
     if values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         return np.asarray(values.argmax(axis=1))
     return values[:, 0] if values.shape[1] == 1 else values

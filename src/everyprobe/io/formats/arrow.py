@@ -82,7 +82,19 @@ def flat(table: Any) -> Any:
             chunks = [chunk.storage for chunk in table.column(at).chunks]
             storage = pa.chunked_array(chunks, field.type.storage_type)
             table = table.set_column(at, field.name, storage)
+        elif (plain := _without_views(field.type)) != field.type:
+            table = table.set_column(at, field.name, table.column(at).cast(plain))
     return flat(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
+
+
+def _without_views(kind: Any) -> Any:
+    """Polars writes text as views, whose size pyarrow cannot tell before its release 24."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(kind.value_field.with_type(_without_views(kind.value_type)))
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return plain.get(kind, kind)
 
 
 # Names and metadata are decoded by Python, which fails in ways of its own.

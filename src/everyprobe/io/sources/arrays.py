@@ -14,7 +14,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.io.real_numbers import as_numbers
+from everyprobe.io.real_numbers import as_numbers, holds_labels
 from everyprobe.io.sources import foreign_arrays
 from everyprobe.rows import Columns, Indirect, Matrix, Schema
 from everyprobe.rows.hashing import label_codes
@@ -170,7 +170,7 @@ def _columns(
         matrix = frame.to_numpy() if plain else np.empty((len(frame), 0), object)
     if not len(matrix):
         return Columns(np.empty((0, len(schema.names))), schema, role, origin)
-    if matrix.dtype.kind not in "OUST" and not has_categories:
+    if not holds_labels(matrix.dtype) and not has_categories:
         matrix = matrix if isinstance(matrix, Indirect) else as_numbers(matrix, role)
         return Columns(matrix, schema, role, origin)
     from everyprobe.io.tables.decoding import Decoding, decode

@@ -7,7 +7,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError, counted, suggestion
 from everyprobe.core.options import spelled
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Mask
 from everyprobe.io.sources.arrays import as_columns, to_numpy
 from everyprobe.rows import DROP_REMEDY, Columns, Schema, check_same_rows, positions_in
 from everyprobe.rows.noise import StatedNoise
@@ -27,19 +27,22 @@ def as_weights(given: Columns, may_lack: bool) -> Floats:
 def noise_of_ratings(
     deviations: Columns, counts: Columns | None, factors: Columns, may_lack: bool
 ) -> StatedNoise:
-    """The variance of a mean of ratings."""
+    """The variance of a mean of ratings. One rating has no spread, be its cell empty or 0."""
     names = _names_for(len(deviations.schema.names), factors.schema, spelled("noise_sd"))
-    variances = _not_negative(deviations, "standard deviation", may_lack) ** 2
-    if counts is not None:
-        if len(counts.schema.names) > 1:
-            _names_for(len(counts.schema.names), factors.schema, spelled("noise_count"))
-        sizes = _not_negative(counts, "count", may_lack)
-        if ((sizes == 0) & ~np.isnan(factors.values[:, factors.schema.plain])).any():
-            raise InputError(
-                f"A label in {factors.role} is the mean of 0 ratings; leave its cell empty."
-            )
-        variances = variances / np.where(sizes > 0, sizes, np.nan)
-    return StatedNoise(names, variances, True)
+    if counts is None:
+        variances = _not_negative(deviations, "standard deviation", may_lack) ** 2
+        return StatedNoise(names, variances, by_cell=True)
+    if len(counts.schema.names) > 1:
+        _names_for(len(counts.schema.names), factors.schema, spelled("noise_count"))
+    sizes = np.broadcast_to(_not_negative(counts, "count", may_lack), deviations.matrix.shape)
+    variances = _not_negative(deviations, "standard deviation", may_lack | (sizes == 1)) ** 2
+    if ((sizes == 0) & ~np.isnan(factors.select(factors.schema.plain).values)).any():
+        raise InputError(
+            f"A label in {factors.role} is the mean of 0 ratings; leave its cell empty."
+        )
+    variances[(sizes == 1) & (variances == 0)] = np.nan
+    variances /= np.where(sizes > 0, sizes, np.nan)
+    return StatedNoise(names, variances, by_cell=True, counts=sizes)
 
 
 def as_noise(given: Any, factors: Schema, n_rows: int | None, may_lack: bool) -> StatedNoise:
@@ -113,9 +116,9 @@ def _names_for(count: int, factors: Schema, subject: str) -> tuple[str, ...]:
     return plain if count == len(plain) else factors.names
 
 
-def _not_negative(given: Columns, noun: str, may_lack: bool) -> Floats:
+def _not_negative(given: Columns, noun: str, may_lack: bool | Mask) -> Floats:
     values = given.values.astype(np.float64)
-    bad = np.isinf(values) | (values < 0) | (np.isnan(values) & (not may_lack))
+    bad = np.isinf(values) | (values < 0) | (np.isnan(values) & np.logical_not(may_lack))
     if bad.any():
         row, column = np.argwhere(bad)[0].tolist()
         value = values[row, column]

@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
-from everyprobe.io.real_numbers import as_numbers
+from everyprobe.io.real_numbers import as_numbers, holds_labels, is_enum
 from everyprobe.io.tables.table import Column, LoadedTable, Table, column_of
 from everyprobe.rows import Indirect, Matrix, positions_in
 from everyprobe.rows.lazy import Part, Parts
@@ -54,9 +55,19 @@ def array_column(values: AnyArray, role: str) -> Column:
     if values.ndim == 1 and values.dtype.kind in "OUST":
         return column_of([_decoded(cell) for cell in values.tolist()])
     shape = matrix_shape(values.shape, role)
+    if shape[1] == 1 and is_enum(values.dtype):
+        return _enum_column(values.ravel())
     values = as_numbers(values.reshape(shape if shape[1] > 1 else -1), role)
     flat = pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).ravel())
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def _enum_column(codes: AnyArray) -> Column:
+    """A category of its members' names. A number that is no member is missing."""
+    members = dict(codes.dtype.metadata or {})["enum"]
+    numbers = pa.array(codes.astype(codes.dtype.newbyteorder("=")))
+    places = pc.index_in(numbers, pa.array(members.values(), numbers.type))
+    return pa.DictionaryArray.from_arrays(places, pa.array(map(_decoded, members), pa.string()))
 
 
 def _decoded(cell: Any) -> Any:
@@ -113,7 +124,7 @@ class ArrayTable(Table):
         return False
 
     def _is_numeric(self, positions: Sequence[int]) -> bool:
-        return self._array.dtype.kind not in "OUST" and max(positions, default=0) < self._width
+        return not holds_labels(self._array.dtype) and max(positions, default=0) < self._width
 
     def _subset(self, positions: Sequence[int]) -> list[int] | None:
         return None if list(positions) == list(range(self._width)) else list(positions)

@@ -13,7 +13,13 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io.tables import numbers
-from everyprobe.io.tables.decoding import Decoding, check_no_total, decode, first_vector_length
+from everyprobe.io.tables.decoding import (
+    Decoding,
+    check_no_total,
+    decode,
+    first_vector_length,
+    is_text,
+)
 from everyprobe.io.tables.table import Column, LoadedTable, Table, chunks_of, is_list
 from everyprobe.rows.lazy import Part, Parts
 
@@ -123,7 +129,7 @@ class BatchedTable(Table):
             values = stream.decoded(first_piece, 0)
         except InputError:
             return None  # reading them whole finds categories, or gives the fitting remedy
-        if values.shape[1] != width:
+        if values.shape[1] != width or not self._gaps_lead_to_numbers(stream, values):
             return None
         texts = [first_piece.columns[at] for at in positions if self._types[at] == pa.string()]
         if not self.decimal and any(map(_has_decimal_marks, texts)):
@@ -132,11 +138,31 @@ class BatchedTable(Table):
         part = Part(partial(_rows, stream, width), 0, self.n_rows, (0,))
         return Parts([part], width, dtype, self.source)
 
+    def _gaps_lead_to_numbers(self, stream: _Stream, first_rows: AnyArray) -> bool:
+        """Text that starts with nothing but gaps, or marks such as '.', may yet be labels."""
+        if first_rows.shape[1] != len(stream.positions):  # there are vectors among the columns
+            return True
+        all_gaps = _only_gaps(stream.positions, first_rows)
+        undecided = [at for at in all_gaps if is_text(self._types[at])]
+        for piece in self._pieces() if undecided else ():
+            if piece.n_rows:
+                try:
+                    values = replace(stream, positions=undecided).decoded(piece, 0)
+                except InputError:
+                    return False
+                if not (undecided := _only_gaps(undecided, values)):
+                    break
+        return True
+
     def place(self, row: int) -> str:
         if not self._jumps:
             return super().place(row)
         first_row, line = max(jump for jump in self._jumps if jump[0] <= row)
         return f"on line {line + row - first_row}"
+
+
+def _only_gaps(positions: Sequence[int], values: AnyArray) -> list[int]:
+    return [at for at, column in zip(positions, values.T, strict=True) if np.isnan(column).all()]
 
 
 def _has_decimal_marks(text: Column) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_level_count
-from everyprobe.core.types import AnyArray, Ints
+from everyprobe.core.types import Ints
 from everyprobe.io.tables.table import Column
 from everyprobe.rows.levels import check_holds_classes, level_of
 from everyprobe.rows.natural_sort import natural_key
@@ -23,12 +23,6 @@ class Category:
     levels: list[str]
     codes: Ints  # (N,): -1 where the label is missing
     spellings: Mapping[str, int] | None = None  # how often each label was written, if it was text
-
-    def one_hot(self) -> AnyArray:
-        values = np.zeros((len(self.codes), len(self.levels)), np.float16)
-        values[np.arange(len(self.codes)), self.codes] = 1
-        values[self.codes < 0] = np.nan
-        return values
 
 
 def as_given(where: str, text: Column, listed: Sequence[str]) -> Category:

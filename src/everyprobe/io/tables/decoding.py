@@ -18,8 +18,11 @@ from everyprobe.io.tables import categories, numbers
 from everyprobe.io.tables.categories import Category
 from everyprobe.io.tables.table import Column, Table, chunks_of, is_absent, is_list
 from everyprobe.rows import Columns, Matrix, Schema
+from everyprobe.rows.coded import Coded, Codes, Numbers, held
 
-_MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-", "."])
+_MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!")
+# Among numbers these are missing too. Among words they are labels, such as the tag of a full stop.
+_MARKS = ("?", "-", ".")
 _LEAST_ROWS_OF_A_TOTAL = 6
 _SHOWN_CHARACTERS = 40  # of a cell, in an error
 
@@ -52,15 +55,34 @@ def decode(table: Table, positions: Sequence[int], how: Decoding) -> Columns:
     width = len(schema.names)
     check_column_count(table.source, width)
     numeric = [part for part in parts if not isinstance(part, Category)]
-    if len(parts) == len(numeric) == 1:
+    values: Matrix
+    if len(numeric) < len(parts):
+        values = held(_coded(table, parts))
+    elif len(numeric) == 1:
         values = numeric[0].reshape(table.n_rows, width)
     else:
         dtype = np.result_type(np.float16, *{part.dtype for part in numeric})
         check_unpacked_size(table.source, table.n_rows * width * dtype.itemsize)
-        matrices = [part.one_hot() if isinstance(part, Category) else part for part in parts]
-        values = np.column_stack(matrices or [np.empty((0, 0))])
+        values = np.column_stack(numeric or [np.empty((0, 0))])
     _check_spans(table, numeric)
     return _columns(table, values, schema)
+
+
+def _coded(table: Table, parts: Sequence[AnyArray | Category]) -> Coded:
+    numeric: list[Numbers] = []
+    codes: list[Codes] = []
+    width = 0
+    for part in parts:
+        if isinstance(part, Category):
+            columns = np.arange(width, width + len(part.levels))
+            codes.append(Codes(part.codes, columns))
+        else:
+            values = part.reshape(table.n_rows, -1)
+            columns = np.arange(width, width + values.shape[1])
+            numeric.append(Numbers(values, columns))
+        width += len(columns)
+    dtype = np.result_type(np.float16, *{part.values.dtype for part in numeric})
+    return Coded((table.n_rows, width), dtype, numeric, codes, table.source)
 
 
 def _as_stored(table: Table, positions: Sequence[int]) -> Columns | None:
@@ -122,7 +144,7 @@ class _RowNames:
 
 
 def _is_distinct_text(column: Column) -> bool:
-    if not _is_text(column.type):
+    if not is_text(column.type):
         return False
     return bool(pc.count_distinct(column.cast(pa.large_string())).as_py() == len(column))
 
@@ -136,7 +158,7 @@ def labels(table: Table, position: int) -> AnyArray:
 def is_mostly_numbers(table: Table, position: int) -> bool:
     """Whether over half of the cells are numbers. In a list of words, "true" is one."""
     column = table.column(position)
-    if _is_text(column.type):
+    if is_text(column.type):
         text = _as_text(table, position, column)
         return any(np.isfinite(numbers.parse(text, mark)).sum() > len(text) / 2 for mark in ".,")
     return is_list(column.type) or is_number(column.type)
@@ -201,7 +223,7 @@ class _Decoder:
         self._texts = {
             at: _as_text(table, at, column)
             for at, column in self._columns.items()
-            if _is_text(column.type) and not self._is_declared(at)
+            if is_text(column.type) and not self._is_declared(at)
         }
         try:
             texts = list(self._texts.values())
@@ -233,7 +255,7 @@ class _Decoder:
             return True
         if pa.types.is_dictionary(kind) and self._how.declare is not None:
             return True
-        return at in self._earlier_categories and not (_is_text(kind) and self._was_text(at))
+        return at in self._earlier_categories and not (is_text(kind) and self._was_text(at))
 
     def _was_text(self, at: int) -> bool:
         like = self._how.like
@@ -247,35 +269,58 @@ class _Decoder:
             codes = pc.index_in(text, pa.array([str(code) for code in range(len(names))]))
             text = pc.fill_null(pa.array(names).take(codes), "")
             return categories.as_given(self._where(at), text, names)
-        absent = _is_missing_word(text)
-        if np.isfinite(numbers.parse(text, self._decimal))[~absent].all():
-            text = pc.if_else(absent, "", text)  # among class numbers, NA is no class
         listed = []
         if pa.types.is_dictionary(column.type):
             for chunk in chunks_of(column):
                 listed += _trimmed(chunk.dictionary).to_pylist()
-        return categories.as_given(self._where(at), text, listed or self._earlier_level(at))
+        # A batch may show nothing but gaps, so the other labels that are known have a say too.
+        known = pa.array([*pc.unique(text).to_pylist(), *listed, *self._earlier_levels(at)])
+        telling = known.filter(~_is_among(known, _MISSING_WORDS + _MARKS))
+        if not len(telling):
+            text = _emptied(text, _MISSING_WORDS)
+        elif np.isfinite(numbers.parse(telling, self._decimal)).all():
+            self._check_marks_were_no_labels(at)
+            text = _emptied(text, _MISSING_WORDS + _MARKS)  # among class numbers, NA is no class
+        return categories.as_given(self._where(at), text, listed or self._earlier_levels(at)[:1])
 
-    def _earlier_level(self, at: int) -> list[str]:
-        """A batch with no label at all still needs a column in which they are missing."""
+    def _earlier_levels(self, at: int) -> list[str]:
+        """A batch with no label at all still needs one of them, in which to be missing."""
         like = self._how.like
         name = self._earlier_categories.get(at)
         if not (like and name):
             return []
-        first_title = like.names[like.members[name][0]]
-        return [first_title[len(f"{name}=") :]]
+        return [like.names[member][len(f"{name}=") :] for member in like.members[name]]
+
+    def _check_marks_were_no_labels(self, at: int) -> None:
+        """For a column that now shows numbers."""
+        earlier = self._earlier_levels(at)
+        if earlier and set(earlier) <= set(_MARKS):
+            raise InputError(
+                f"{self._where(at)} holds numbers, and in the earlier rows only {earlier[0]!r}, "
+                "which was taken as a label; start again, with None or NaN for a missing number."
+            )
+
+    def _may_be_labels(self) -> bool:
+        """Whether a column of marks alone is. It is not if earlier rows gave it numbers."""
+        like = self._how.like
+        return self._how.declare is not None and not (like and like.names)
 
     def _from_text(self, at: int) -> AnyArray | Category:
         text = self._texts[at]
         how = self._how
         where = self._where(at)
         if self._was_text(at):
-            text = pc.if_else(_is_missing_word(text), "", text)
-            return categories.inferred(where, text, self._earlier_level(at))
+            text = _emptied(text, _MISSING_WORDS)
+            telling = text.filter(~_is_among(text, ("", *_MARKS)))
+            if len(telling) and np.isfinite(numbers.parse(pc.unique(telling), self._decimal)).all():
+                self._check_marks_were_no_labels(at)
+            return categories.inferred(where, text, self._earlier_levels(at)[:1])
         values = numbers.parse(text, self._decimal)
         if not np.isnan(values).any():
             return values
-        absent = _is_missing_word(text)
+        absent = _is_among(text, _MISSING_WORDS + _MARKS)
+        if absent.all() and _is_among(text, _MARKS).any() and self._may_be_labels():
+            return categories.inferred(where, _emptied(text, _MISSING_WORDS))
         words = np.isnan(values) & ~absent
         if not words.any():
             return values
@@ -292,7 +337,7 @@ class _Decoder:
         if how.declare is None:
             raise InputError(f"{where} is not numeric (it holds {cell}); {how.leave_out}.")
         remedies = (how.leave_out, how.declare) if how.whole else None
-        return categories.inferred(where, pc.if_else(absent, "", text), remedies=remedies)
+        return categories.inferred(where, _emptied(text, _MISSING_WORDS), remedies=remedies)
 
     def _where(self, at: int) -> str:
         return f"Column {self._table.names[at]!r} of {self._table.source}"
@@ -308,13 +353,17 @@ def is_number(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     plain = (pa.string(), pa.large_string(), pa.string_view())
     return kind in plain or bool(pa.types.is_dictionary(kind))
 
 
-def _is_missing_word(text: Column) -> Mask:
-    return np.asarray(pc.is_in(pc.ascii_lower(text), _MISSING_WORDS))
+def _is_among(text: Column, words: Sequence[str]) -> Mask:
+    return np.asarray(pc.is_in(pc.ascii_lower(text), pa.array(words)))
+
+
+def _emptied(text: Column, words: Sequence[str]) -> Column:
+    return pc.if_else(_is_among(text, words), "", text)
 
 
 def _as_text(table: Table, position: int, column: Column) -> Column:
@@ -328,8 +377,6 @@ def _as_text(table: Table, position: int, column: Column) -> Column:
 
 
 def _trimmed(column: Column) -> Column:
-    if column.type == pa.string_view():  # as Polars writes text, and pyarrow 17 cannot cast
-        column = pa.array(column.to_pylist(), pa.large_string())
     if pa.types.is_dictionary(column.type):
         column = pc.cast(column, pa.dictionary(pa.int64(), pa.string()))
     if pa.types.is_floating(column.type):
