@@ -126,3 +126,15 @@ def test_the_commands(cli, tmp_path, monkeypatch):
     assert json.loads(cli("layers", "saved", *factors).out)["ranking"] == found["ranking"]
     assert json.loads(cli("compare", "saved", *factors).out)["best"] == found["best"]
     assert "holds several layers" in cli("audit", "saved", *factors).err
+
+
+def test_each_tower_of_clip_has_layers():
+    tower = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = tower | {"vocab_size": 50, "bos_token_id": 0, "eos_token_id": 2}
+    vision = tower | {"image_size": 8, "patch_size": 4}
+    model = transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=vision))
+    for inputs in (
+        {"pixel_values": torch.ones(3, 3, 8, 8)},
+        {"input_ids": torch.ones(3, 5).long()},
+    ):
+        assert [*ep.embed(model, inputs)] == ["0", "1", "2"]
