@@ -275,12 +275,11 @@ class _Decoder:
                 listed += _trimmed(chunk.dictionary).to_pylist()
         # A batch may show nothing but gaps, so the other labels that are known have a say too.
         known = pa.array([*pc.unique(text).to_pylist(), *listed, *self._earlier_levels(at)])
-        telling = known.filter(~_is_among(known, _MISSING_WORDS + _MARKS))
-        if not len(telling):
-            text = _emptied(text, _MISSING_WORDS)
-        elif np.isfinite(numbers.parse(telling, self._decimal)).all():
-            self._check_marks_were_no_labels(at)
+        self._check_marks_were_labels(at, text)
+        if self._are_numbers(known):
             text = _emptied(text, _MISSING_WORDS + _MARKS)  # among class numbers, NA is no class
+        elif _is_among(known, _MISSING_WORDS + _MARKS).all():
+            text = _emptied(text, _MISSING_WORDS)
         return categories.as_given(self._where(at), text, listed or self._earlier_levels(at)[:1])
 
     def _earlier_levels(self, at: int) -> list[str]:
@@ -291,10 +290,15 @@ class _Decoder:
             return []
         return [like.names[member][len(f"{name}=") :] for member in like.members[name]]
 
-    def _check_marks_were_no_labels(self, at: int) -> None:
-        """For a column that now shows numbers."""
+    def _are_numbers(self, text: Column) -> bool:
+        """Whether some cells are, and all the others are gaps or marks."""
+        cells = text.filter(~_is_among(text, _MISSING_WORDS + _MARKS))
+        return bool(len(cells) and np.isfinite(numbers.parse(cells, self._decimal)).all())
+
+    def _check_marks_were_labels(self, at: int, text: Column) -> None:
+        """Earlier rows of marks alone were taken as labels, which numbers would now disprove."""
         earlier = self._earlier_levels(at)
-        if earlier and set(earlier) <= set(_MARKS):
+        if earlier and set(earlier) <= set(_MARKS) and self._are_numbers(text):
             raise InputError(
                 f"{self._where(at)} holds numbers, and in the earlier rows only {earlier[0]!r}, "
                 "which was taken as a label; start again, with None or NaN for a missing number."
@@ -310,10 +314,8 @@ class _Decoder:
         how = self._how
         where = self._where(at)
         if self._was_text(at):
+            self._check_marks_were_labels(at, text)
             text = _emptied(text, _MISSING_WORDS)
-            telling = text.filter(~_is_among(text, ("", *_MARKS)))
-            if len(telling) and np.isfinite(numbers.parse(pc.unique(telling), self._decimal)).all():
-                self._check_marks_were_no_labels(at)
             return categories.inferred(where, text, self._earlier_levels(at)[:1])
         values = numbers.parse(text, self._decimal)
         if not np.isnan(values).any():
