@@ -10,7 +10,7 @@ import everyprobe as ep
 
 CODES = {
     *("faint_features", "rows_carry_score", "missing_code", "index_order", "respelled_groups"),
-    *("duplicate_rows", "rounded_direction", "id_factor", "class_codes", "absent_classes"),
+    *("duplicate_rows", "collinear_factors", "id_factor", "class_codes", "absent_classes"),
     "packed_bits",
 }
 

@@ -54,7 +54,7 @@ OPTIONS = {
     "defaults": Case(),
     "cv and random_state": Case({"cv": 3, "random_state": 4}),
     "in sample": Case({"cv": None}, warns="in_sample"),
-    "fold labels": Case({"cv": FOLDS}, warns="few_blocks"),
+    "fold labels": Case({"cv": FOLDS}, warns="few_rows"),
     "splitter": Case({"cv": KFold(4, shuffle=True, random_state=1)}),
     "splitter with groups": Case({"cv": GroupKFold(4), "groups": GROUPS}),
     "blocked": Case({"split": "blocked"}),
@@ -71,7 +71,7 @@ OPTIONS = {
         {"unpack_bits": True}, np.packbits(np.c_[X, X, X] > RNG.normal(size=(N, 18)), 1)
     ),
     "rounded shares": Case(
-        z=(abs(Z) / abs(Z).sum(1, keepdims=True)).round(2), warns="rounded_direction no_skill"
+        z=(abs(Z) / abs(Z).sum(1, keepdims=True)).round(2), warns="collinear_factors no_skill"
     ),
     "respelled groups": Case(
         {"groups": np.where(GROUPS % 2, "Pat", "pat").astype(object) + (GROUPS // 2).astype(str)},
@@ -83,7 +83,7 @@ OPTIONS = {
     "fast": Case({"precision": "fast", "ridge": 1.0}, tolerance=1e-4),
     "windows": Case(
         {"window": 4, "hop": 2, "pool_factors": "mean,max", "ridge": 9.0},
-        warns="few_rows_for_factors worst_loss_inflated unstable_worst_task",
+        warns="few_rows unstable_worst_task",
     ),
     "chosen columns": Case({"feature_columns": "0,2,3", "factor_columns": "2,0"}),
     "categorical": Case({"categorical": "2"}, z=column_changed(Z, 2, X[:, :3].argmax(1))),
@@ -124,14 +124,14 @@ WARNINGS = {
     "needless columns": Case(
         x=X[:, [0, 1, 0]],
         z=np.c_[Z, Z[:, 0], X[:, 3], np.ones(N)],
-        warns="collinear_features collinear_factors constant_factors fewer_features_than_factors",
+        warns="collinear_features collinear_factors constant_factors",
     ),
     "very many factors": Case(warns="shared_penalty", limits={"MAX_OWN_PENALTIES": 2}),
     "interpolation": Case(
         {"cv": None, "ridge": 1.0},
         NOISE[:16],
         Z[:16, :1],
-        warns="interpolation few_rows_for_features",
+        warns="in_sample few_rows",
     ),
     "a code on both sides": Case(
         x=changed(NOISE[:, :5], np.s_[:4, 0], 80),
@@ -163,7 +163,11 @@ WARNINGS = {
         tolerance=1e-6,
     ),
     "too wide for QR": Case(
-        {"ridge": 0}, CLOSE, warns="ill_conditioned", limits={"MAX_QR_COLUMNS": 2}, tolerance=1e-2
+        {"ridge": 0},
+        CLOSE,
+        warns="collinear_features",
+        limits={"MAX_QR_COLUMNS": 2},
+        tolerance=1e-2,
     ),
 }
 

@@ -31,7 +31,7 @@ def test_certified_values(real_data, name):
 def test_signal_in_a_direction_that_the_moments_lose(keywords):
     result = ep.audit(NEAR, LABELS, **keywords)
     assert_same_audit(result, ep.audit(APART, LABELS, **keywords | {"ridge": 0}), 1e-5)
-    assert not codes(result) & {"collinear_features", "ill_conditioned"}
+    assert "collinear_features" not in codes(result)
     assert_allclose(np.mean(result.predictions().worst_task_error ** 2), result.worst_loss, 1e-5)
 
 

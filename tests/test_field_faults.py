@@ -6,7 +6,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from oracles import assert_same_audit, codes, planted
+from oracles import assert_same_audit, planted
 
 import everyprobe as ep
 from everyprobe import metrics
@@ -64,7 +64,7 @@ def test_more_features_than_rows():
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(50, 200)), rng.normal(size=(50, 3))
     assert ep.audit(x, z).mean_r2 < 0.05
-    assert "interpolation" in codes(ep.audit(x, z, cv=None, ridge=0))
+    assert "can interpolate any label" in str(ep.audit(x, z, cv=None, ridge=0))
 
 
 def test_rows_out_of_step():

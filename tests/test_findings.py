@@ -89,10 +89,16 @@ def test_a_few_rows_dominate(n_rows):
     assert "400" in message(ep.audit(x[:1000], z[:1000], missing="drop"), "dominant_rows")
 
 
-def test_too_few_rows_or_features():
-    assert "few_rows_for_features" in codes(ep.audit(X[:45], Z[:45, 0]))
-    assert "few_rows_for_factors" in codes(ep.audit(X[:50, :3], Z[:50]))
-    assert "fewer_features_than_factors" in codes(ep.audit(X[:, :2], Z))
+def test_too_few_rows():
+    assert "20 features to 36 rows" in message(ep.audit(X[:45], Z[:45, 0]), "few_rows")
+    assert "50 rows for 3 independent" in message(ep.audit(X[:50, :3], Z[:50]), "few_rows")
+    assert "2 blocks" in message(ep.audit(X, Z, groups=np.arange(1000) % 2, cv=2), "few_rows")
+
+
+def test_uneven_weights_count_as_fewer_rows():
+    weights = np.where(np.arange(1000) < 40, 1, 1e-6)
+    assert "40 rows' worth" in message(ep.audit(X, Z, sample_weight=weights), "few_rows")
+    assert "few_rows" not in codes(ep.audit(X, Z, sample_weight=np.full(1000, 1e-6)))
 
 
 def test_an_unstable_worst_direction():
@@ -104,7 +110,7 @@ def test_an_unstable_worst_direction():
 
 def test_notes_share_one_closing_line(cli):
     done = cli("demo")
-    assert (done.err.count("Warning"), "collinear" in done.err) == (1, False)
+    assert (done.err.count("Warning"), "collinear" in done.err) == (0, False)
     assert done.err.splitlines()[-1].startswith("Notes: ")
     assert all(words in done.err.splitlines()[-1] for words in ("constant", "one-hot"))
 
@@ -116,9 +122,9 @@ def test_a_warning_fits_its_case():
     rng = np.random.default_rng(0)
     x, classes = rng.normal(size=(300, 4)), np.eye(3)[np.arange(300) % 3]
     assert found(x, classes)["collinear_factors"].rank == "note"
-    assert found(x, classes[:, [0, 0, 1]])["collinear_factors"].rank == "warning"
+    assert found(x, classes[:, [0, 0, 1]])["collinear_factors"].rank == "note"
     wide = x @ rng.normal(size=(4, 200)) + rng.normal(0, 0.1, (300, 200))
-    few = [found(wide, z)["few_rows_for_features"] for z in (x, x + rng.normal(size=x.shape))]
+    few = [found(wide, z)["few_rows"] for z in (x, x + rng.normal(size=x.shape))]
     assert [(each.rank, "poor" in each.message) for each in few] == [
         ("note", False),
         ("warning", True),

@@ -120,7 +120,7 @@ def test_shares_that_sum_to_1_but_for_rounding(rounded, tmp_path):
     shares /= shares.sum(axis=1, keepdims=True)
     result, exact = ep.audit(NOISE, rounded(shares)), ep.audit(NOISE, shares)
     assert result.worst_r2 == pytest.approx(exact.worst_r2, abs=0.01)
-    assert "rounded_direction" in codes(result)
+    assert "collinear_factors" in codes(result)
     ep.Accumulator().update(NOISE, rounded(shares)).save(tmp_path / "state")
     ep.load(tmp_path / "state").audit().save(tmp_path / "result")
     assert_same_audit(ep.load(tmp_path / "result"), result)

@@ -1,7 +1,9 @@
+import hard_intervals
 import interval_coverage as coverage
 import numpy as np
 import pytest
-from oracles import codes, planted, slow
+from oracles import codes, planted, refit, slow
+from scipy import stats
 
 import everyprobe as ep
 
@@ -35,6 +37,35 @@ def test_factor_intervals_hold_the_true_r2():
     assert 0.9 <= np.mean(held) <= 0.99
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("case", "least"),
+    [
+        ("30 groups of near copies", 0.9),
+        ("30 uneven groups", 0.9),
+        ("6 groups, in features and noise", 0.9),
+        ("Lognormal label, heavier", 0.85),
+        ("Lognormal signal", 0.85),
+    ],
+)
+def test_intervals_hold_with_few_groups_or_heavy_tails(case, least):
+    assert hard_intervals.of_r2(hard_intervals.CASES[case], trials=200, seed=3).share >= least
+
+
+@pytest.mark.parametrize(
+    ("case", "widening"), [("Gaussian rows", 1), ("Lognormal label, heavier", 1.9)]
+)
+def test_only_uneven_blocks_widen_the_interval_of_the_delta_method(case, widening):
+    x, y, _ = hard_intervals.CASES[case](np.random.default_rng(4))
+    blocks = np.arange(len(y)) % 20
+    errors = np.bincount(blocks, (y - refit(x, y, blocks, 1)) ** 2)
+    spreads = np.bincount(blocks, (y - y.mean()) ** 2)
+    pulls = errors - spreads * errors.sum() / spreads.sum()
+    plain = 2 * stats.t.ppf(0.975, 19) * stats.sem(pulls) / spreads.mean()
+    low, high = ep.audit(x, y, cv=blocks, ridge=1).r2_ci["0"]
+    assert high - low == pytest.approx(widening * plain)
+
+
 @pytest.mark.parametrize("cv", [5, None])
 @pytest.mark.parametrize("seed", range(5))
 def test_shuffled_features_have_no_skill(seed, cv):
@@ -45,9 +76,13 @@ def test_shuffled_features_have_no_skill(seed, cv):
     assert "no skill" not in ep.audit(x, z, cv=cv).verdict
 
 
-def test_with_many_factors_the_verdict_leads_with_the_confirmed_figure():
+def test_with_many_factors_the_verdict_leads_with_the_interval():
     (x,), z = coverage.sample(np.random.default_rng(0), [[0.5] * 60], 2000, 60)
     result = ep.audit(x, z, ridge=0)
     assert result.worst_loss > 0.65
     assert result.worst_loss_confirmed == pytest.approx(0.52, abs=0.05)
-    assert result.verdict.startswith("The worst task is uncertain")
+    low, high = result.worst_r2_ci
+    assert result.verdict.startswith(
+        f"The worst task is uncertain: its R² lies within {low:.2f} to {high:.2f}"
+    )
+    assert f"read {1 - result.worst_loss_confirmed:.2f}, which errs upward" in result.verdict

@@ -1,7 +1,7 @@
 """The residual matrix, block by block: the losses of all tasks, and how they vary."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from everyprobe.moments.comoments import sums_of
 from everyprobe.rows import Block
 
 _LEAST_CEILING, _SAFE_CEILING = 0.05, 0.3  # in R²
-_BY_BLOCK = ("counts", "errors", "spreads", "weights", "totals", "observed")
+_BY_BLOCK = ("counts", "errors", "spreads", "weights", "squared_weights", "totals", "observed")
 
 
 class FactorSums(NamedTuple):
@@ -38,6 +38,7 @@ class Residuals:
     spreads: Floats  # (B, n, n): the same for the reference
     rounding: Floats | None = None  # (n,): the variance that each factor has from being rounded
     weights: Floats | None = None  # (B,): their sums, where rows are weighted
+    squared_weights: Floats | None = None  # (B,): the sums of their squares, if those are known
     totals: Floats | None = None  # (B, n): beside controls, the squares about the overall mean
     observed: Floats | None = None  # (B, 3, n): the `FactorSums`, where labels have gaps
     inflation: Floats | None = None  # with gaps, by how much the blocks understate the uncertainty
@@ -51,17 +52,26 @@ class Residuals:
         factors = [block.of_factors() for block in blocks]
         mean = pool(factors).mean
         spreads = np.array([block.products_about(mean) for block in factors])
+        sums = np.array([block.weights for block in blocks]) if blocks[0].weights else None
         return cls(
             counts=np.array([block.count for block in blocks]),
             errors=np.array(errors),
             spreads=np.array(of_controls) if of_controls else spreads,
-            weights=np.array([block.mass for block in blocks]) if blocks[0].weights else None,
+            weights=None if sums is None else sums[:, 0].copy(),
+            squared_weights=None if sums is None else sums[:, 1].copy(),
             totals=np.einsum("bii->bi", spreads).copy() if of_controls else None,
         )
 
     @property
     def n_rows(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def effective_rows(self) -> float:
+        """As many rows of equal weight would tell as much."""
+        if self.squared_weights is None:
+            return self.n_rows
+        return float(self.masses.sum() ** 2 / self.squared_weights.sum())
 
     @property
     def masses(self) -> Floats:
@@ -120,12 +130,15 @@ class Residuals:
         present = [name for name in _BY_BLOCK if getattr(self, name) is not None]
         return replace(self, **{name: getattr(self, name)[blocks] for name in present})
 
-    def minus(self, other: "Residuals") -> "Residuals":
+    def minus(self, other: "Residuals") -> "PairedResiduals":
         """The paired difference from another representation on the same blocks."""
         errors = self.errors - other.errors
         if self.observed is not None:  # each fills the gaps in its own way, in R and C alike
             errors -= self.spreads - other.spreads
-        return replace(self, errors=errors, observed=None)
+        shared = {field.name: getattr(self, field.name) for field in fields(Residuals)}
+        return replace(
+            PairedResiduals(**shared, compared=(self, other)), errors=errors, observed=None
+        )
 
     def without_noise(self, noise: Floats) -> "Residuals":
         """R - S against C - S, for noise of covariance S."""
@@ -146,6 +159,13 @@ class Residuals:
             observed[:, :2] *= factors
         errors, spreads = self.errors * both, self.spreads * both
         return replace(self, errors=errors, spreads=spreads, observed=observed)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairedResiduals(Residuals):
+    """Its errors are those of one representation less those of another."""
+
+    compared: tuple[Residuals, Residuals]
 
 
 class ResidualSums:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from everyprobe.probes.residuals import Residuals
+from everyprobe.scores.rare_classes import RareClasses
 from everyprobe.scores.spectrum import spectrum_of, standardized
 
 Kind = Literal["missing", "partly nonlinear", "nonlinear"]
@@ -24,10 +25,10 @@ class BlindSpot:
 
 
 def blind_spots(
-    linear: Residuals, nonlinear: Residuals, names: Sequence[str]
+    linear: Residuals, nonlinear: Residuals, names: Sequence[str], rare: RareClasses | None
 ) -> tuple[BlindSpot, ...]:
     """The most missing first."""
-    spectrum = spectrum_of(linear, "whitened")
+    spectrum = spectrum_of(linear, "whitened", rare)
     count = max((spectrum.losses > 1 - _BLIND_BELOW).sum(), spectrum.losses[0] > 1 - _WEAK_BELOW)
     blind = spectrum.tasks[:, : int(count)]
     # Two equally blind directions can be any blend of a missing one and a nonlinear one. The

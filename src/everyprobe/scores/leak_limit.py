@@ -7,7 +7,8 @@ rare classes, weights and groups.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import Moments, of_controls
 from everyprobe.probes.ridge.solvers.cholesky import Cholesky, cholesky
 from everyprobe.probes.whitening import whitening
+from everyprobe.scores.f_test import chance_of_no_correlation
 
 _ROWS_PER_COLUMN, _SPARE_ROWS = 2, 20
 _LEAST_BLOCKS = 5
@@ -32,6 +34,7 @@ class Limit:
     value: float | None = None
     reason: str | None = "It was saved without one; audit the rows again."
     erased: bool = False  # whether some task has less to do with the features than chance allows
+    f_test: float | None = None  # the p-value of no correlation, were the rows independent
 
 
 ERASED = Limit(
@@ -78,8 +81,11 @@ def upper_limit(
     mapping: Callable[..., Iterable[tuple[float, Floats]]] = map,
 ) -> Limit:
     """With controls, it is a share of what those leave."""
+    lacking = None  # the answer, where the rows are too few for a limit
     if _too_few(whole.count, whole.n_features):
-        return ERASED if _uncorrelated(whole) else _few_rows(whole.n_features)
+        lacking = ERASED if _uncorrelated(whole) else _few_rows(whole.n_features)
+        if whole.count <= whole.n_features + 2:  # and for the F test as well
+            return lacking
     controls, d = of_controls(whole), whole.controls.start
     least = np.zeros_like(whole.mean)
     if not standardize:  # where sizes mean something, the faintest features are rounding error
@@ -88,16 +94,29 @@ def upper_limit(
     base = _LeastSquares.of(controls) if whole.n_controls else None
     errors = full.to_residuals(whole)
     reference = base.to_residuals(controls) if base else np.eye(errors.shape[1])
-    basis = whitening(controls.products_along(reference, controls.mean))
+    spread = controls.products_along(reference, controls.mean)
+    basis = whitening(spread)
     losses, mixes = np.linalg.eigh(whole.products_along(errors @ basis, whole.mean))
     k = len(base.kept) if base else 0  # k controls, p features and q tasks are independent
     p, q = len(full.kept) - k, len(losses)
     if not (p > 0 and q) or losses[0] < _ROUNDING:
-        return Limit(float(p > 0 and q > 0), None)
-    if _too_few(whole.count, p + q + k):
-        return ERASED if _uncorrelated(whole) else _few_rows(p + q + k)
-    if len(blocks) < _LEAST_BLOCKS:
-        return Limit(None, "The rows fall in too few blocks to tell; use more folds or groups.")
+        return lacking or Limit(float(p > 0 and q > 0), None)
+    loadings = (spread @ basis @ mixes)[spread.diagonal() > 0]
+    directions = np.vstack([np.zeros((d, q)), reference @ basis @ mixes])
+    f_test = chance_of_no_correlation(
+        losses,
+        loadings=loadings / np.linalg.norm(loadings, axis=1, keepdims=True),
+        n_features=p,
+        n_rows=whole.effective_count - k,
+        n_blocks=len(blocks),
+        chance_products=partial(_chance_products, whole, blocks, directions, full, base),
+    )
+    if not lacking and _too_few(whole.count, p + q + k):
+        lacking = ERASED if _uncorrelated(whole) else _few_rows(p + q + k)
+    if not lacking and len(blocks) < _LEAST_BLOCKS:
+        lacking = Limit(None, "The rows fall in too few blocks to tell; use more folds or groups.")
+    if lacking:
+        return replace(lacking, f_test=f_test)
 
     # From here on, each task's errors have a sum of squares of 1.
     errors = errors @ basis @ mixes / losses**0.5
@@ -106,11 +125,11 @@ def upper_limit(
     def influence(block: Moments) -> tuple[float, Floats]:
         """A block's pull on the sum of the odds, and what it adds to the bias of each."""
         gradients = _products(block, whole, errors)
-        spread = np.vdot(reference, _products(of_controls(block), controls, reference))
+        size = np.vdot(reference, _products(of_controls(block), controls, reference))
         bias = np.sum(full.whitened(gradients) ** 2, axis=0)
         if base:
             bias -= np.sum(base.whitened(gradients[whole.controls]) ** 2, axis=0)
-        return spread - np.sum(errors * gradients, axis=0) @ (1 / losses), bias
+        return size - np.sum(errors * gradients, axis=0) @ (1 / losses), bias
 
     pulls, block_biases = zip(*mapping(influence, blocks), strict=True)
     between_blocks = 1 - sum((block.mass / whole.mass) ** 2 for block in blocks)
@@ -119,9 +138,9 @@ def upper_limit(
     n_rows = min(whole.effective_count, p * q / bias) - k  # as if independent
     odds = np.maximum(1 / losses - 1, 0)[: min(p, q)]
     if chdtr(abs(p - q) + 1, p * odds[-1] * len(odds) / biases[len(odds) - 1]) < _IMPLAUSIBLE:
-        return ERASED
+        return replace(ERASED, f_test=f_test)
     if _too_few(n_rows + k, p + q + k):
-        return _few_rows(p + q + k, "independent ")
+        return replace(_few_rows(p + q + k, "independent "), f_test=f_test)
 
     freedom = n_rows - p - q - 1
     # Luck may lower the estimate by one standard error of pure noise, and no more.
@@ -130,7 +149,27 @@ def upper_limit(
     gaussian_variance = 4 * (bias + max(estimate, 0) * (1 + estimate)) / n_rows
     excess = max(1, seen_variance / gaussian_variance)
     reach = stdtrit(len(blocks) - 1, _LEVEL) ** 2 * excess / freedom
-    return Limit(_highest_r2(estimate, bias, float(reach)), None)
+    return Limit(_highest_r2(estimate, bias, float(reach)), None, f_test=f_test)
+
+
+def _chance_products(
+    whole: Moments,
+    blocks: Sequence[Moments],
+    directions: Floats,
+    full: _LeastSquares,
+    base: _LeastSquares | None,
+) -> Floats:
+    """The R² that the directions would have by chance, going by how the blocks differ."""
+    total, products = _products(whole, whole, directions), np.zeros(2 * directions.shape[1:])
+    shares = np.array([block.mass / whole.mass for block in blocks])
+    for block, share in zip(blocks, shares, strict=True):
+        departure = _products(block, whole, directions) - share * total
+        whitened = full.whitened(departure)
+        products += whitened.T @ whitened
+        if base:
+            whitened = base.whitened(departure[whole.controls])
+            products -= whitened.T @ whitened
+    return products / (1 - float(shares @ shares))
 
 
 def _highest_r2(estimate: float, bias: float, reach: float) -> float:

@@ -1,5 +1,6 @@
 """All that is left of an audit once its rows are gone. It is what a saved result holds."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
@@ -12,12 +13,16 @@ from everyprobe.core.types import Floats
 from everyprobe.probes.interface import Fitted, Tuning
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.probe import Diagnostics
+from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import FoldPlan, Schema
+from everyprobe.scores.evidence import Evidence
 from everyprobe.scores.leak_limit import Limit
+from everyprobe.scores.rare_classes import RareClasses, rare_classes
 from everyprobe.scores.scaled import Scores
-from everyprobe.scores.uncertainty import Estimate, factor_losses
+from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, factor_losses
 
 _DENOISED = Limit(None, "It is for the labels as they are; read it from the plain audit.")
+_RELATED_ROWS = {"dependent_rows", "duplicate_rows"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,7 @@ class ScoredProbe:
 
     @cached_property
     def scores(self) -> dict[Scale, Scores]:
+        """Of all tasks, with any rare classes."""
         return {scale: Scores(self.residuals, scale) for scale in get_args(Scale)}
 
 
@@ -51,15 +57,34 @@ class Outcome:
     def residuals(self) -> Residuals:
         return self.probe.residuals
 
-    @property
+    @cached_property
     def scores(self) -> Scores:
-        """In the scale of the settings."""
-        return self.probe.scores[self.settings.scale]
+        """In the scale of the settings, without any rare classes."""
+        scale = self.settings.scale
+        if scale == "whitened":
+            return self.whitened
+        return Scores(self.residuals, scale, self.rare) if self.rare else self.probe.scores[scale]
+
+    @cached_property
+    def whitened(self) -> Scores:
+        """The same in the scale in which a loss is 1 - R²."""
+        scores = replace(self.every_task, rare=self.rare) if self.rare else self.every_task
+        if self.settings.probe == "linear" and self.n_live_features < len(scores.losses):
+            return replace(scores, outnumbered=True)
+        return scores
 
     @property
-    def whitened(self) -> Scores:
-        """In the scale in which a loss is 1 - R²."""
+    def every_task(self) -> Scores:
+        """In the whitened scale, with the rare classes too, since those can leak."""
         return self.probe.scores["whitened"]
+
+    @cached_property
+    def rare(self) -> RareClasses | None:
+        """The classes that are too rare to be learned, if any are."""
+        model, means = (self.linear or self.probe).fitted.model, None
+        if self.settings.intercept and isinstance(model, LinearModel):
+            means = model.centre[-len(self.factors.names) :]
+        return rare_classes(self.residuals, self.factors, means, self.diagnostics.n_train)
 
     @property
     def tuning(self) -> Tuning:
@@ -80,6 +105,31 @@ class Outcome:
     def mean_r2(self) -> float:
         return float(np.nanmean([1 - loss.value for loss in self.factor_losses.values()]))
 
+    @property
+    def allowance(self) -> float:
+        """Folds that train and tune on each other vary together, the more so with few rows."""
+        if not (len(self.tuning.by_direction) and self.plan.cross_validated):
+            return 1.0
+        features_per_row = len(self.features.names) / self.residuals.n_rows
+        return min(math.sqrt(1 + features_per_row), CROSS_FIT_ALLOWANCE)
+
+    @property
+    def parts_related_rows(self) -> bool:
+        """Whether a check found related rows in different folds."""
+        return any(finding.code in _RELATED_ROWS for finding in self.row_findings)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Of any skill or leak. It rests on held-out rows, even where the audit is in sample."""
+        held_out = self.probe.held_out
+        independent = self.plan.kind == "shuffled" and not self.parts_related_rows
+        return Evidence.of(
+            held_out=Scores(held_out, "whitened") if held_out else self.every_task,
+            members=self.factors.members.values(),
+            allowance=self.allowance,
+            f_test=self.limit.f_test if independent else None,
+        )
+
     def of_linear_probe(self) -> "Outcome":
         if self.linear is None:
             return self
@@ -97,7 +147,7 @@ class Outcome:
             self,
             probe=denoised(self.probe),
             linear=denoised(self.linear) if self.linear else None,
-            limit=_DENOISED,
+            limit=replace(_DENOISED, f_test=self.limit.f_test),
             noise=None,
         )
         return outcome if len(outcome.whitened.losses) else None

@@ -9,6 +9,7 @@ from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
 from everyprobe.probes.residuals import Residuals
 from everyprobe.scores import uncertainty
+from everyprobe.scores.rare_classes import RareClasses
 from everyprobe.scores.spectrum import Spectrum, spectrum_of
 from everyprobe.scores.uncertainty import Estimate
 
@@ -19,10 +20,12 @@ class Scores:
 
     residuals: Residuals
     scale: Scale
+    rare: RareClasses | None = None  # the classes that take no part
+    outnumbered: bool = False  # whether a linear probe has fewer features than there are directions
 
     @cached_property
     def _spectrum(self) -> Spectrum:
-        return spectrum_of(self.residuals, self.scale)
+        return spectrum_of(self.residuals, self.scale, self.rare)
 
     @property
     def losses(self) -> Floats:
@@ -44,5 +47,18 @@ class Scores:
 
     @cached_property
     def confirmed(self) -> Estimate:
-        """The loss of the worst task, on rows that did not choose it."""
-        return uncertainty.confirmed_loss(self.residuals, self.scale)
+        """The loss of the worst tasks of each half of the rows, on the other half. It errs low."""
+        confirmed = uncertainty.confirmed_loss(self.residuals, self.scale, rare=self.rare)
+        if confirmed.value < self.least_worst_loss:
+            return Estimate(self.least_worst_loss, np.zeros_like(confirmed.influence))
+        return confirmed
+
+    @cached_property
+    def confirmed_best(self) -> Estimate:
+        """The same for the best tasks. It errs high."""
+        return uncertainty.confirmed_loss(self.residuals, self.scale, -1, self.rare)
+
+    @property
+    def least_worst_loss(self) -> float:
+        """Where the features are outnumbered, some task is uncorrelated with them all."""
+        return 1.0 if self.outnumbered and self.scale == "whitened" else 0.0

@@ -13,8 +13,10 @@ from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.whitening import whitening
+from everyprobe.scores.rare_classes import RareClasses
 
 _ONLY_ROUNDING = 0.4  # of a direction's variance. Where that is all, estimates scatter around 1
+_ONLY_RARE = 0.99  # of a direction's variance. Where that is all, it is 1 but for rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +25,9 @@ class Spectrum:
     tasks: Floats  # (n, k), in the factors' own units, each of size 1 in the scale
 
 
-def spectrum_of(residuals: Residuals, scale: Scale) -> Spectrum:
-    basis = _basis(residuals, scale)
+def spectrum_of(residuals: Residuals, scale: Scale, rare: RareClasses | None = None) -> Spectrum:
+    """Of all tasks, or of those in which the `rare` classes take no part."""
+    basis = _basis(residuals, scale, rare)
     losses, vectors = np.linalg.eigh(basis.T @ residuals.matrix @ basis)
     tasks = basis @ vectors[:, ::-1]
     if not len(losses):
@@ -41,13 +44,14 @@ def standardized(task: Floats, residuals: Residuals) -> Floats:
     return weights / np.linalg.norm(weights)
 
 
-def _basis(residuals: Residuals, scale: Scale) -> Floats:
+def _basis(residuals: Residuals, scale: Scale, rare: RareClasses | None) -> Floats:
     """Columns that span the tasks, orthonormal in the scale. Constant factors are left out."""
+    counted = residuals.varying if rare is None else residuals.varying & ~rare.columns
     if scale == "raw":
-        return np.eye(len(residuals.varying))[:, residuals.varying]
+        return np.eye(len(counted))[:, counted]
     if scale == "standardized":
-        return np.diag(residuals.unit_weights)[:, residuals.varying]
-    basis = _above_rounding(residuals)
+        return np.diag(residuals.unit_weights)[:, counted]
+    basis = _above_rounding(residuals, rare)
     if residuals.noise is None:
         return basis
     noise_shares, mixes = np.linalg.eigh(basis.T @ residuals.noise @ basis)
@@ -55,14 +59,24 @@ def _basis(residuals: Residuals, scale: Scale) -> Floats:
     return np.asarray(basis @ mixes[:, kept] / np.sqrt(1 - noise_shares[kept]))
 
 
-def _above_rounding(residuals: Residuals) -> Floats:
+def _above_rounding(residuals: Residuals, rare: RareClasses | None) -> Floats:
     """It whitens the labels with their noise, without the directions that only rounding moves."""
     covariance = residuals.covariance
     if residuals.noise is not None:
         covariance = (covariance + residuals.noise) * np.outer(residuals.varying, residuals.varying)
-    basis = whitening(covariance)
+    basis = whitening(covariance) if rare is None else _without_rare(covariance, rare)
     if residuals.rounding is None or not residuals.rounding.any():
         return basis
     rounding_shares, mixes = np.linalg.eigh((basis.T * residuals.rounding) @ basis)
     kept = rounding_shares < _ONLY_ROUNDING
+    return basis if kept.all() else basis @ mixes[:, kept]
+
+
+def _without_rare(covariance: Floats, rare: RareClasses) -> Floats:
+    """It whitens the contrasts. Where categories are nested, a mix of those can be a rare class."""
+    basis = rare.contrasts @ whitening(rare.contrasts.T @ covariance @ rare.contrasts)
+    of_rare = whitening(covariance * np.outer(rare.columns, rare.columns))
+    shared = basis.T @ covariance @ of_rare
+    rare_shares, mixes = np.linalg.eigh(shared @ shared.T)
+    kept = rare_shares < _ONLY_RARE
     return basis if kept.all() else basis @ mixes[:, kept]

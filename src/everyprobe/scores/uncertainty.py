@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import stdtr, stdtrit
 
 from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
-from everyprobe.probes.residuals import Residuals
+from everyprobe.probes.residuals import PairedResiduals, Residuals
+from everyprobe.probes.whitening import FACTOR_CUTOFF
+from everyprobe.scores.rare_classes import RareClasses
 from everyprobe.scores.spectrum import spectrum_of
 
 Interval = tuple[float, float]
@@ -17,6 +20,13 @@ Interval = tuple[float, float]
 # at worst, that doubles the variance which the blocks show.
 CROSS_FIT_ALLOWANCE = math.sqrt(2)
 
+# With few groups or heavy tails, the blocks' sums of squares scatter far more than those of
+# Gaussian rows, and the blocks then understate the uncertainty. These three were chosen on the
+# cases of benchmarks/hard_intervals.py, with the seed 1.
+_BY_CHANCE = 2  # times the variance of Gaussian rows, which 20 blocks pass under once in 100
+_UNEVEN = 0.08  # the relative standard error, beyond that, at which the widening is full
+_WIDENING = 0.9  # of the margin
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -24,6 +34,10 @@ class Estimate:
 
     value: float
     influence: Floats  # (B,), sums to 0
+    unevenness: float = 0.0  # from 0 for Gaussian rows to 1; it widens the interval
+    # The share of that widening which moves from the low end to the high one. For 1 - R² it is
+    # the R², since the rare rows that a sample lacks are seldom predicted as well as the rest.
+    lean: float = 0.0
 
     @classmethod
     def ratio(
@@ -38,7 +52,11 @@ class Estimate:
         return cls(float(value), influence if inflation is None else inflation * influence)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.influence - other.influence)
+        unevenness = max(self.unevenness, other.unevenness)
+        return Estimate(self.value - other.value, self.influence - other.influence, unevenness)
+
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.value, -self.influence, self.unevenness, -self.lean)
 
     @property
     def standard_error(self) -> float:
@@ -47,21 +65,39 @@ class Estimate:
             return math.nan
         return math.hypot(*self.influence) * math.sqrt(n_blocks / (n_blocks - 1))
 
-    @property
-    def margin(self) -> float:
-        """Half the width of a 95% interval."""
-        from scipy.special import stdtrit
+    def interval(self, allowance: float = 1.0, level: float = 0.95) -> Interval:
+        reach = allowance * float(stdtrit(len(self.influence) - 1, (1 + level) / 2))
+        return self.value - reach * self._error(-1), self.value + reach * self._error(1)
 
-        return float(stdtrit(len(self.influence) - 1, 0.975)) * self.standard_error
+    def chance_of(self, higher: float, allowance: float = 1.0) -> float:
+        """The p-value of a `higher` true value: under 0.05 just where `interval` ends below it."""
+        if not self.value < higher:
+            return 1.0
+        error = allowance * self._error(1)
+        if not error > 0:  # with one block, the figure is all that there is to go by
+            return 0.0
+        return 2 * float(stdtr(len(self.influence) - 1, (self.value - higher) / error))
 
-    def interval(self, allowance: float = 1.0) -> Interval:
-        reach = allowance * self.margin
-        return self.value - reach, self.value + reach
+    def _error(self, side: int) -> float:
+        """The widened standard error, towards the low end (-1) or the high one (1)."""
+        return self.standard_error * (1 + _WIDENING * self.unevenness * (1 + side * self.lean))
+
+
+def mean_of(estimates: Iterable[Estimate]) -> Estimate:
+    """Without those that are undefined."""
+    defined = [estimate for estimate in estimates if not math.isnan(estimate.value)]
+    return Estimate(
+        value=float(np.mean([estimate.value for estimate in defined])),
+        influence=np.mean([estimate.influence for estimate in defined], axis=0),
+        unevenness=float(np.mean([estimate.unevenness for estimate in defined])),
+        lean=float(np.mean([estimate.lean for estimate in defined])),
+    )
 
 
 def loss_of(residuals: Residuals, scale: Scale, tasks: Floats) -> Estimate:
     """The pooled loss of the tasks in the columns of `tasks`, per unit of their size."""
-    return Estimate.ratio(*_block_sums(residuals, scale, tasks), residuals.inflation)
+    loss = Estimate.ratio(*_block_sums(residuals, scale, tasks), residuals.inflation)
+    return _widened(loss, residuals, scale, [tasks])
 
 
 def factor_losses(
@@ -70,32 +106,45 @@ def factor_losses(
     """1 - R² of each column, or of each set of columns together."""
     sums, varying = residuals.by_factor, residuals.varying[:, None]
     errors, spreads = sums.errors * varying, sums.spreads * varying
+    noise = 0 if residuals.noise is None else residuals.noise.diagonal()[:, None] * sums.masses
+    squares = np.stack([errors + noise, spreads + noise])
+    rows_per_mass = residuals.effective_rows / residuals.masses.sum()
     losses = []
     for columns in ([at] for at in range(len(errors))) if members is None else members:
         loss = Estimate.ratio(errors[columns].sum(axis=0), spreads[columns].sum(axis=0))
-        losses.append(Estimate(float(np.maximum(loss.value, 0)), loss.influence))
+        rows = sums.masses[columns[0]] * rows_per_mass
+        unevenness = _unevenness(squares[:, columns].sum(axis=1), rows)
+        value = float(np.maximum(loss.value, 0))
+        losses.append(Estimate(value, loss.influence, unevenness, _lean(value)))
     return losses
 
 
-def confirmed_loss(residuals: Residuals, scale: Scale, place: int = 0) -> Estimate:
+def confirmed_loss(
+    residuals: Residuals, scale: Scale, place: int = 0, rare: RareClasses | None = None
+) -> Estimate:
     """Choose a task on alternate blocks and score it on the rest, both ways round.
 
     `place` is the task's place in the spectrum: 0 for the worst and -1 for the best.
     """
     errors, sizes = np.zeros((2, len(residuals.counts)))
-    even = np.arange(len(errors)) % 2 == 0
+    even, chosen = np.arange(len(errors)) % 2 == 0, []
     for choosing in (even, ~even) if len(errors) > 1 else ():
         half = residuals.select(choosing)
-        if half.varying.any() and (tasks := spectrum_of(half, scale).tasks).size:
+        if half.varying.any() and (tasks := spectrum_of(half, scale, rare).tasks).size:
             task = tasks[:, [place]]
+            chosen.append(task)
             task_errors, task_sizes = _block_sums(residuals, scale, task)
             errors[~choosing] = task_errors[~choosing] / task_sizes.sum()
             sizes[~choosing] = task_sizes[~choosing] / task_sizes.sum()
-    return Estimate.ratio(errors, sizes, residuals.inflation)
+    return _widened(Estimate.ratio(errors, sizes, residuals.inflation), residuals, scale, chosen)
 
 
 def worst_loss_bracket(
-    residuals: Residuals, scale: Scale, worst: Estimate, confirmed: Estimate
+    residuals: Residuals,
+    scale: Scale,
+    worst: Estimate,
+    confirmed: Estimate,
+    rare: RareClasses | None,
 ) -> Interval:
     """A 95% interval for the true worst loss.
 
@@ -104,10 +153,44 @@ def worst_loss_bracket(
     tighter where one task stands out, and the mean single factor where all tie.
     """
     weights = residuals.varying * 1.0 if scale == "raw" else residuals.unit_weights
-    typical = loss_of(residuals, scale, np.diag(weights))
+    singles: Floats = np.diag(weights.astype(np.float64))
+    if rare is not None:
+        singles = rare.contrasts * weights if scale == "whitened" else singles * ~rare.columns
+    typical = loss_of(residuals, scale, singles)
     low = np.fmax.reduce([loss.interval(CROSS_FIT_ALLOWANCE)[0] for loss in (confirmed, typical)])
     plain_low, high = worst.interval()
     return float(np.maximum(np.minimum(low, plain_low), 0)), float(np.maximum(high, 0))
+
+
+def _widened(loss: Estimate, residuals: Residuals, scale: Scale, tasks: list[Floats]) -> Estimate:
+    """The loss, with the unevenness of the most uneven of the sets of tasks behind it."""
+    rows = residuals.masses * residuals.effective_rows / residuals.masses.sum()
+    sources = residuals.compared if isinstance(residuals, PairedResiduals) else (residuals,)
+    unevenness = 0.0
+    for some in tasks:
+        for one in sources:
+            squares = np.array(_block_sums(one, scale, some))
+            if one.noise is not None:
+                squares += one.masses * np.vdot(some, one.noise @ some)
+            unevenness = max(unevenness, _unevenness(squares, rows))
+    is_share = scale != "raw" and len(sources) == 1
+    return replace(loss, unevenness=unevenness, lean=_lean(loss.value) if is_share else 0.0)
+
+
+def _unevenness(squares: Floats, rows: Floats) -> float:
+    """How far sums of squares, (kinds, B), are from what blocks of so many Gaussian rows give."""
+    n_blocks, totals = len(rows), squares.sum(axis=1)
+    # Errors that are only the rounding of the arithmetic say nothing of the rows.
+    counted = totals > FACTOR_CUTOFF * totals.max()
+    if n_blocks < 2 or not counted.any():
+        return 0.0
+    departures = squares[counted] / totals[counted, None] - rows / rows.sum()
+    variance = np.sum(departures**2, axis=1).max() * n_blocks / (n_blocks - 1)
+    return float(np.clip((variance - _BY_CHANCE * 2 / rows.sum()) / _UNEVEN**2, 0, 1))
+
+
+def _lean(loss: float) -> float:
+    return min(1 - loss, 1.0) if loss < 1 else 0.0
 
 
 def _block_sums(residuals: Residuals, scale: Scale, tasks: Floats) -> tuple[Floats, Floats]:

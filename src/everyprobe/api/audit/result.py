@@ -39,7 +39,6 @@ from everyprobe.scores.spectrum import standardized
 from everyprobe.scores.tasks import Task, Tasks, checked_moment, prior_moment, task_weights
 from everyprobe.scores.uncertainty import Interval
 
-_RELATED_ROWS = {"dependent_rows", "duplicate_rows"}
 _IN_JSON = (
     "verdict",
     "scale",
@@ -142,7 +141,7 @@ class Audit(Result):
         by_direction = self._outcome.tuning.by_direction
         if len(by_direction):
             return by_direction
-        return np.full(len(self._outcome.whitened.losses), self.ridge)
+        return np.full(len(self._outcome.every_task.losses), self.ridge)
 
     @property
     def bandwidth(self) -> float | None:
@@ -171,15 +170,17 @@ class Audit(Result):
         """A 95% interval for the worst loss."""
         scores = self._outcome.scores
         if len(scores.losses) == 1:  # no task was chosen, so there is no bias to allow for
-            low, high = scores.estimate(0).interval(self._allowance)
-            return float(np.maximum(low, 0)), float(np.maximum(high, 0))
-        return uncertainty.worst_loss_bracket(
-            self._residuals, self.scale, scores.estimate(0), scores.confirmed
-        )
+            low, high = scores.estimate(0).interval(self._outcome.allowance)
+        else:
+            low, high = uncertainty.worst_loss_bracket(
+                self._residuals, self.scale, scores.estimate(0), scores.confirmed, scores.rare
+            )
+        low, high = np.maximum([low, high], scores.least_worst_loss).tolist()
+        return self._as_evidence_allows((low, high)) if self.scale == "whitened" else (low, high)
 
     @property
     def worst_loss_confirmed(self) -> float:
-        """The worst task's loss on rows that did not choose it. Any gap to `worst_loss` is luck."""
+        """The loss of each half's worst task on the other half. As other tasks, they err low."""
         return float(np.maximum(self._outcome.scores.confirmed.value, 0))
 
     @property
@@ -221,12 +222,12 @@ class Audit(Result):
     @property
     def best_r2(self) -> float:
         """The highest R² of any task. It errs upward, since the task was chosen on these rows."""
-        return 1 - float(self._outcome.whitened.losses[-1])
+        return 1 - float(self._outcome.every_task.losses[-1])
 
     @property
     def best_task(self) -> dict[str, float]:
         """The task with the highest R², which the features leak most, in the factors' own units."""
-        return self._by_name(self._outcome.whitened.tasks[:, -1])
+        return self._by_name(self._outcome.every_task.tasks[:, -1])
 
     @property
     def best_r2_limit(self) -> float | None:
@@ -252,7 +253,7 @@ class Audit(Result):
         """A 95% interval for each factor's R²."""
         intervals = {}
         for name, loss in self._outcome.factor_losses.items():
-            low, high = loss.interval(self._allowance)
+            low, high = self._as_evidence_allows(loss.interval(self._outcome.allowance))
             intervals[name] = 1 - high, float(np.minimum(1 - low, 1))
         return intervals
 
@@ -308,7 +309,8 @@ class Audit(Result):
         """The linear probe's weakest tasks: each `task`, `linear_r2`, `nonlinear_r2` and `kind`."""
         if self._outcome.linear is None:
             raise InputError("Telling them apart takes a nonlinear probe; audit with probe='rbf'.")
-        return blind_spots(self._outcome.linear.residuals, self._residuals, self.factor_names)
+        linear, rare = self._outcome.linear.residuals, self._outcome.rare
+        return blind_spots(linear, self._residuals, self.factor_names, rare)
 
     def rescale(self, scale: Scale) -> Self:
         """The same audit in another scale. Nothing is fitted again.
@@ -755,23 +757,22 @@ class Audit(Result):
     def _residuals(self) -> Residuals:
         return self._outcome.residuals
 
-    @property
-    def _allowance(self) -> float:
-        """Folds that train and tune on each other vary together, the more so with few rows."""
-        if not (len(self._outcome.tuning.by_direction) and self._outcome.plan.cross_validated):
-            return 1.0
-        return min(math.sqrt(1 + self.n_features / self.n_rows), uncertainty.CROSS_FIT_ALLOWANCE)
+    def _as_evidence_allows(self, losses: Interval) -> Interval:
+        """An interval of 1 - R². Without skill, one that leaves out 1 is only the luckiest."""
+        low, high = losses
+        if high < 1 and not self._outcome.evidence.shows_skill():
+            return low, 1.0
+        return losses
 
     @property
     def _limit(self) -> Limit:
-        codes = {finding.code for finding in self._outcome.row_findings}
-        if self._outcome.limit.value is not None and codes & _RELATED_ROWS:
+        if self._outcome.limit.value is not None and self._outcome.parts_related_rows:
             return Limit(None, "Related rows lie in different folds; use groups or blocked folds.")
         return self._outcome.limit
 
     @property
     def _best_task_standardized(self) -> dict[str, float]:
-        return self._by_name(standardized(self._outcome.whitened.tasks[:, -1], self._residuals))
+        return self._by_name(standardized(self._outcome.every_task.tasks[:, -1], self._residuals))
 
     @property
     def _task_in_question(self) -> dict[str, float]:

@@ -8,17 +8,19 @@ import numpy as np
 from everyprobe.api.audit import tables
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.result import verdict_of
-from everyprobe.checks.outcome_checks import GOOD_R2, has_skill
+from everyprobe.checks.outcome_checks import GOOD_R2
 from everyprobe.core.errors import counted, listing
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 from everyprobe.report.verdict import Tone, Verdict, cautioned
-from everyprobe.scores.uncertainty import confirmed_loss
 
 _FAIR_R2 = 0.5
 _SMALL_LEAK = 0.05  # in R²
 _BLIND_SPOT_GAP = 0.2  # below the mean factor's R²
+_CHOOSING_MATTERS = 0.05  # in R², between the worst task and the confirmed figure
+_SOME_SKILL = 0.1  # in R²
+_SERVED: dict[Tone, str] = {"good": "well", "fair": "in part", "poor": "poorly"}
 
 
 @verdict_of.register
@@ -30,7 +32,7 @@ def verdict(audit: Audit) -> Verdict:
         points = leak_points(audit) | label_points(audit)
         return cautioned(Verdict(tone, headline, points), whitened.warnings, too="high")
     points = {"How good": _how_good(audit)}
-    if "no_skill" not in codes and len(whitened.spectrum) > 1:
+    if audit._outcome.evidence.shows_skill() and len(whitened.spectrum) > 1:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
     if probe := nonlinear_probe(audit.settings):
         points["Nonlinear"] = _nonlinear(audit, probe.noun)
@@ -42,52 +44,89 @@ def verdict(audit: Audit) -> Verdict:
             f"{phrases.task(audit.worst_task_standardized)}; its R² is "
             f"{fixed(audit.worst_task_r2)}."
         )
-    tone, headline = _headline(whitened, codes)
+    tone, headline = _headline(whitened)
     return cautioned(Verdict(tone, headline, points), whitened.warnings)
 
 
-def _headline(audit: Audit, codes: set[str]) -> tuple[Tone, str]:
-    worst, mean = audit.worst_r2, audit.mean_r2
-    if "no_skill" in codes:
-        return (
-            "poor",
-            "There is no skill: on new rows, no task is clearly predicted better than by its mean.",
+def _headline(audit: Audit) -> tuple[Tone, str]:
+    """It claims only what holds over the whole of the worst task's interval."""
+    outcome, worst = audit._outcome, audit.worst_r2
+    if not outcome.evidence.shows_skill():
+        return "poor", _no_skill(audit)
+    where = " in sample" if outcome.plan.in_sample else ""
+    average = f"the factors average R² {fixed(audit.mean_r2)}{where}"
+    if outcome.whitened.outnumbered:
+        return "poor", (
+            f"There is a blind spot: with {counted(outcome.n_live_features, 'usable feature')} for "
+            f"{len(audit.spectrum):,} independent factors, the worst task has R² 0 at best. Alone, "
+            f"{average}."
         )
-    if "worst_loss_inflated" in codes:
-        return "fair", (
-            f"The worst task is uncertain: it reads R² {fixed(worst)}, but "
-            f"{fixed(1 - audit.worst_loss_confirmed)} on rows that did not choose it."
-        )
-    where = " in sample" if audit._outcome.plan.in_sample else ""
-    if len(audit.spectrum) == 1:
-        only: Tone = "good" if worst >= GOOD_R2 else "fair" if worst >= _FAIR_R2 else "poor"
-        served = {"good": "well", "fair": "in part", "poor": "poorly"}[only]
-        return only, f"The only task is served {served}: it has R² {fixed(worst)}{where}."
-    if worst >= GOOD_R2:
-        return "good", f"Every linear task is served well: the worst has R² {fixed(worst)}{where}."
-    tone: Tone = "fair" if worst >= _FAIR_R2 else "poor"
-    if mean - worst >= _BLIND_SPOT_GAP:
+    low, high = audit.worst_r2_ci
+    if math.isnan(low):
+        low = high = worst
+    tone = _grade(low) if _grade(low) == _grade(high) else "fair"
+    within = f"lies within {span((low, high))}{where} (95% interval)"
+    only = len(audit.spectrum) == 1
+    choosing_matters = _choosing_matters(audit) and low < high
+    if not only and audit.mean_r2 - worst >= _BLIND_SPOT_GAP and audit.mean_r2 > high:
+        gets = f"'s R² {within}" if choosing_matters else f" gets {fixed(worst)}"
+        return tone, f"There is a blind spot: {average}, but the worst task{gets}."
+    task = "The only task" if only else "The worst task"
+    if choosing_matters or (_grade(low), _grade(high)) == ("poor", "good"):
+        return tone, f"{task} is uncertain: its R² {within}."
+    if _grade(low) != _grade(high):
         return tone, (
-            f"There is a blind spot: the factors average R² {fixed(mean)}{where}, but the worst "
-            f"task gets {fixed(worst)}."
+            f"{task} is served {_SERVED[_grade(high)]} or {_SERVED[_grade(low)]}: its R² reads "
+            f"{fixed(worst)}, and {within}."
         )
+    if only:
+        return tone, f"The only task is served {_SERVED[tone]}: it has R² {fixed(worst)}{where}."
+    if tone == "good":
+        return tone, f"Every linear task is served well: the worst has R² {fixed(worst)}{where}."
     quality = (
         "Every linear task is served in part" if tone == "fair" else "The representation is weak"
     )
-    return tone, (
-        f"{quality}: the factors average R² {fixed(mean)}{where}, and the worst task gets "
-        f"{fixed(worst)}."
+    return tone, f"{quality}: {average}, and the worst task gets {fixed(worst)}."
+
+
+def _grade(r2: float) -> Tone:
+    if r2 >= GOOD_R2:
+        return "good"
+    return "fair" if r2 >= _FAIR_R2 else "poor"
+
+
+def _choosing_matters(audit: Audit) -> bool:
+    """Whether the worst task owes much of its loss to having been picked on these rows."""
+    gap = audit.worst_loss - audit.worst_loss_confirmed
+    return len(audit.spectrum) > 1 and gap > _CHOOSING_MATTERS
+
+
+def _no_skill(audit: Audit) -> str:
+    highs = {name: high for name, (_, high) in audit.r2_ci.items() if high > _SOME_SKILL}
+    if not highs or audit._outcome.plan.in_sample:
+        return (
+            "There is no skill: on new rows, no task is clearly predicted better than by its mean."
+        )
+    name = max(highs, key=highs.__getitem__)
+    return (
+        f"These rows show no skill, but cannot rule it out: the R² of {factor_label(name)} lies "
+        f"within {span(audit.r2_ci[name])} (95% interval)."
     )
 
 
 def of_leak(audit: Audit) -> tuple[Tone, str]:
-    limit, best = audit.best_r2_limit, fixed(audit.best_r2, 3)
+    limit, best, evidence = audit.best_r2_limit, fixed(audit.best_r2, 3), audit._outcome.evidence
     beyond = " beyond the controls" if audit._outcome.controls.names else ""
-    if has_skill(audit._outcome):
+    if evidence.shows_leak():
         small = limit is not None and limit <= _SMALL_LEAK and audit.best_r2 <= _SMALL_LEAK
-        if small:
-            return "fair", f"The features leak a little{beyond}: the best task has R² {best}."
-        return "poor", f"The features leak{beyond}: the best task has R² {best}."
+        tone: Tone = "fair" if small else "poor"
+        opening = f"The features leak{' a little' if small else ''}{beyond}"
+        if evidence.shows_skill():
+            return tone, f"{opening}: the best task has R² {best}."
+        return tone, (
+            f"{opening}: an F test gives p = {evidence.f_test:.2g}, though a probe fitted on so "
+            f"few rows gains nothing certain (the best task has R² {best})."
+        )
     if limit is None:
         return "fair", f"No leak shows{beyond}, but these rows cannot rule one out."
     if limit > _SMALL_LEAK:
@@ -105,16 +144,17 @@ def _how_good(audit: Audit) -> str:
         return f"The only factor, {low}, has R² {fixed(r2[low])} over its levels."
     if len(r2) == 1:
         return f"The only task, {factor_label(low)}, has R² {fixed(r2[low])}."
+    but_rare = ", rare classes aside" if audit._outcome.rare else ""
     return (
         f"Single factors range from R² {fixed(r2[low])} ({factor_label(low)}) to "
         f"{fixed(r2[high])} ({factor_label(high)}). No mix of them falls below "
-        f"{fixed(audit.worst_r2)} on these rows."
+        f"{fixed(audit.worst_r2)} on these rows{but_rare}."
     )
 
 
 def _blind_spot(audit: Audit, unstable: bool) -> str:
     task = f"{phrases.task(audit.worst_task_standardized)} (on standardized factors)."
-    if audit.worst_r2 >= GOOD_R2:
+    if audit.worst_r2_ci[0] >= GOOD_R2:
         task = f"None to speak of. The weakest task is {task}"
     return f"{task} Other directions are about as weak." if unstable else task
 
@@ -137,11 +177,15 @@ def _how_sure(audit: Audit) -> str:
     caveat = " New rows will score lower." if audit._outcome.plan.in_sample else ""
     if len(audit.spectrum) == 1:
         return f"The R² lies within {span(interval)} (95% interval). {basis}{caveat}"
-    return (
-        f"The worst R² lies within {span(interval)} (95% interval), and reads "
-        f"{fixed(1 - audit.worst_loss_confirmed)} on rows that did not choose the task. "
-        f"{basis}{caveat}"
-    )
+    within = f"The worst R² lies within {span(interval)} (95% interval)."
+    if _choosing_matters(audit):
+        within += f" It reads {fixed(audit.worst_r2)}, which errs downward, as these rows chose it."
+        if not audit._outcome.whitened.outnumbered:
+            within += (
+                " Other tasks, each chosen on half of the rows and scored on the rest, read "
+                f"{fixed(1 - audit.worst_loss_confirmed)}, which errs upward."
+            )
+    return f"{within} {basis}{caveat}"
 
 
 def label_points(audit: Audit) -> dict[str, str]:
@@ -151,9 +195,12 @@ def label_points(audit: Audit) -> dict[str, str]:
 
 def leak_points(audit: Audit) -> dict[str, str]:
     points = {"Best task": f"{phrases.task(audit._best_task_standardized)}."}
-    if len(audit.rescale("whitened").spectrum) > 1:
-        confirmed = 1 - confirmed_loss(audit._residuals, "whitened", -1).value
-        points["Best task"] += f" It reads R² {fixed(confirmed, 3)} on rows that did not choose it."
+    if len(audit._outcome.every_task.losses) > 1:
+        confirmed = 1 - audit._outcome.every_task.confirmed_best.value
+        points["Best task"] += (
+            " Its R² errs upward, as these rows chose it. Other tasks, each chosen on half of the "
+            f"rows and scored on the rest, read {fixed(confirmed, 3)}, which errs downward."
+        )
     points["Upper limit"] = f"There is none. {audit.best_r2_limit_reason}"
     if audit.best_r2_limit is not None:
         points["Upper limit"] = (

@@ -14,7 +14,6 @@ from everyprobe.scores.scaled import Scores
 from everyprobe.scores.spectrum import spectrum_of, standardized
 from everyprobe.scores.uncertainty import (
     CROSS_FIT_ALLOWANCE,
-    Estimate,
     Interval,
     confirmed_loss,
     loss_of,
@@ -109,20 +108,21 @@ def _same_factors(ours: Residuals, theirs: Residuals) -> bool:
 
 
 def all_blind(audits: Iterable[Audit]) -> bool:
-    """Whether none has skill on its worst task, which then cannot tell them apart."""
-    return all(audit.worst_task_r2 < _BLIND_R2 for audit in audits)
+    """Whether none shows skill on its worst task, which then cannot tell them apart."""
+    return all(audit.worst_task_r2 < _BLIND_R2 and not audit.worst_r2_ci[0] > 0 for audit in audits)
 
 
 def difference(names: tuple[str, str], first: Audit, second: Audit) -> Difference:
     paired = first._residuals.minus(second._residuals)
-    whitened = spectrum_of(paired, "whitened")
+    rare = first._outcome.rare
+    whitened = spectrum_of(paired, "whitened", rare)
     gaps = np.where(np.abs(whitened.losses) > _TIE, whitened.losses, 0.0)
     advantages = {}
     for name, place, sign in ((names[0], -1, -1), (names[1], 0, 1)):
         if sign * gaps[place] > 0:
             task = whitened.tasks[:, place]
-            confirmed = confirmed_loss(paired, "whitened", place)
-            gain = Estimate(sign * confirmed.value, confirmed.influence)
+            confirmed = confirmed_loss(paired, "whitened", place, rare)
+            gain = confirmed if sign > 0 else -confirmed
             advantages[name] = Advantage(
                 task=first._by_name(task),
                 task_standardized=first._by_name(standardized(task, paired)),
@@ -162,6 +162,6 @@ def _most_excess(one: Scores, other: Scores) -> float:
     plain = one.estimate(0) - other.estimate(0)
     cautious = one.estimate(0) - other.confirmed
     paired = one.residuals.minus(other.residuals)
-    largest = loss_of(paired, one.scale, spectrum_of(paired, one.scale).tasks[:, :1])
+    largest = loss_of(paired, one.scale, spectrum_of(paired, one.scale, one.rare).tasks[:, :1])
     bound = np.fmin(cautious.interval()[1], largest.interval()[1])
     return float(np.maximum(bound, plain.value))

@@ -1,13 +1,9 @@
 """What representations can be ranked by: "worst", "mean", a factor or a level."""
 
-import math
-
-import numpy as np
-
 from everyprobe.api.audit.result import Audit
 from everyprobe.core.errors import InputError, suggestion
 from everyprobe.rows import Schema, positions_in
-from everyprobe.scores.uncertainty import Estimate, factor_losses
+from everyprobe.scores.uncertainty import Estimate, factor_losses, mean_of
 
 _GENERAL = ["worst", "mean"]
 
@@ -28,8 +24,7 @@ def loss_by(audit: Audit, by: str) -> Estimate:
     """1 - R² of the mean factor, of one factor or of one level."""
     losses = audit._outcome.factor_losses
     if by == "mean":
-        influences = [loss.influence for loss in losses.values() if not math.isnan(loss.value)]
-        return Estimate(1 - audit.mean_r2, np.mean(influences, axis=0))
+        return mean_of(losses.values())
     if by in losses:
         return losses[by]
     return factor_losses(audit._residuals, [[audit.factor_names.index(by)]])[0]

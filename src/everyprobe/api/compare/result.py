@@ -119,8 +119,7 @@ class Comparison(Result):
         """
         by = self._measure(by)
         best, *others = self._order(by)
-        close = [at for at, name in enumerate(others, 1) if not self._gap(best, name, by)[0] > _TIE]
-        return [best, *others[: max(close, default=0)]]  # with any that lie between
+        return [best, *(name for name in others if not self._gap(best, name, by)[0] > _TIE)]
 
     def difference(self, first: str, second: str) -> Difference:
         """The losses of one representation less those of another, with paired intervals.
@@ -226,15 +225,11 @@ class Comparison(Result):
 
     def _gap(self, first: str, second: str, by: str) -> Interval:
         """By how much the first is ahead. It allows for its having been picked from many."""
-        from scipy.special import stdtrit
-
         if by == "worst":
             low, high = self.difference(first, second).worst_loss_ci
             return -high, -low
         gap = loss_by(self.audits[second], by) - loss_by(self.audits[first], by)
-        level = 1 - 0.05 / max(len(self.audits) - 1, 2)
-        reach = float(stdtrit(len(gap.influence) - 1, level)) * gap.standard_error
-        return gap.value - reach, gap.value + reach
+        return gap.interval(level=1 - 0.1 / max(len(self.audits) - 1, 2))
 
 
 def pack_audits(audits: Mapping[str, Audit], prefix: str) -> tuple[list[Header], Arrays]:

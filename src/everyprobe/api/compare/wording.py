@@ -1,6 +1,8 @@
 """A comparison in words and as tables, the same in the terminal and on the page."""
 
 import math
+from collections.abc import Mapping
+from typing import Literal
 
 from everyprobe.api.audit import tables
 from everyprobe.api.audit.result import Audit
@@ -13,6 +15,8 @@ from everyprobe.core.errors import listing
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 from everyprobe.report.verdict import Tone, Verdict, cautioned
+from everyprobe.scores.evidence import Evidence
+from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE
 
 
 @verdict_of.register
@@ -20,17 +24,14 @@ def verdict(compared: Comparison) -> Verdict:
     ranked, lead = compared._ranked, compared._against_leader[0]
     first, second = ranked[lead.first], ranked[lead.second]
     if first.settings.leak:
-        least, other = sorted(ranked, key=lambda name: ranked[name].best_r2)[:2]
-        headline = (
-            f"{least} leaks least: its best task has R² {fixed(ranked[least].best_r2, 3)}, against "
-            f"{fixed(ranked[other].best_r2, 3)} for {other}."
-        )
         points = {name: of_leak(audit)[1] for name, audit in ranked.items()}
-        return Verdict(of_leak(ranked[least])[0], headline, points)
+        return cautioned(Verdict(*_least_leak(ranked), points), compared.warnings, too="high")
     worst = _against(first.scale, first.worst_loss, second.worst_loss)
     tone: Tone = "good"
     if has_no_skill(compared):
         tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
+    elif doubt := by_chance(ranked, "skill"):
+        tone, headline = "poor", doubt
     elif not lead.advantages:
         tone = "fair"
         headline = f"{lead.first} and {lead.second} score the same on every linear task."
@@ -38,10 +39,11 @@ def verdict(compared: Comparison) -> Verdict:
         tone, headline = _by_r2(compared, compared.rank_by, "ranks first")
     elif all_blind(ranked.values()):
         tone = "fair"
+        standing = "ahead of" if lead.expected_loss_ci[1] < 0 else "but not clearly ahead of"
         headline = (
-            f"{lead.first} ranks first, ahead of {lead.second} on the average task: "
+            f"{lead.first} ranks first, {standing} {lead.second} on the average task: "
             f"{_against(first.scale, first.expected_loss, second.expected_loss)}. None of these "
-            "has any skill on its worst task."
+            "shows any skill on its worst task."
         )
     elif lead.winner:
         headline = (
@@ -57,14 +59,44 @@ def verdict(compared: Comparison) -> Verdict:
     return cautioned(Verdict(tone, headline, points), compared.warnings)
 
 
+def _least_leak(audits: Mapping[str, Audit]) -> tuple[Tone, str]:
+    leaking = {name: audit._outcome.evidence.shows_leak() for name, audit in audits.items()}
+    least, other = sorted(audits, key=lambda name: (leaking[name], audits[name].best_r2))[:2]
+    tone = of_leak(audits[least])[0]
+    if not any(leaking.values()):
+        return tone, "No leak shows in any of these."
+    if doubt := by_chance(audits, "leak"):
+        return "fair", doubt
+    headline = (
+        f"{least} leaks least: its best task has R² {fixed(audits[least].best_r2, 3)}, against "
+        f"{fixed(audits[other].best_r2, 3)} for {other}."
+    )
+    ours, theirs = (audits[name]._outcome.every_task.confirmed_best for name in (least, other))
+    if not (ours - theirs).interval(CROSS_FIT_ALLOWANCE)[0] > 0:
+        headline += " That lead is within sampling noise."
+    return tone, headline
+
+
+def by_chance(audits: Mapping[str, Audit], sign: Literal["skill", "leak"], prefix: str = "") -> str:
+    """A headline where some show a sign, but none more clearly than one of so many may by luck."""
+    shows = Evidence.shows_skill if sign == "skill" else Evidence.shows_leak
+    evidence = {name: audit._outcome.evidence for name, audit in audits.items()}
+    showing = [name for name, of_one in evidence.items() if shows(of_one)]
+    if not showing or any(shows(of_one, len(audits)) for of_one in evidence.values()):
+        return ""
+    return (
+        f"These rows cannot tell: a faint {sign} shows in {prefix}{listing(showing, 6, str)}, as "
+        f"it can by chance among {len(audits)}."
+    )
+
+
 def holds(advantage: Advantage) -> bool:
     """Whether a win is clear on rows that did not choose its task."""
     return advantage.r2_gain_ci[0] > 0
 
 
 def has_no_skill(compared: Comparison) -> bool:
-    codes = ({finding.code for finding in audit.warnings} for audit in compared.audits.values())
-    return all("no_skill" in of_one for of_one in codes)
+    return not any(audit._outcome.evidence.shows_skill() for audit in compared.audits.values())
 
 
 def r2_by(audit: Audit, by: str) -> str:
@@ -76,9 +108,10 @@ def subject(by: str) -> str:
 
 
 def _by_r2(compared: Comparison, by: str, verb: str) -> tuple[Tone, str]:
-    first, second = compared._order(by)[:2]
+    first, *tied = compared.tied(by)
+    second = tied[0] if tied else compared._order(by)[1]
     figures = " against ".join(r2_by(compared.audits[name], by) for name in (first, second))
-    if second in compared.tied(by):
+    if tied:
         doubt = f"but its lead over {second} is within sampling noise"
         return "fair", f"{first} {verb} on {subject(by)}, {doubt}: R² {figures}."
     return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: R² {figures}."
@@ -173,8 +206,9 @@ def of_difference(pair: Difference, scale: str) -> dict[str, str]:
     for name, advantage in pair.advantages.items():
         points[f"Best for {name}"] = (
             f"{phrases.task(advantage.task_standardized)}. It gains {fixed(advantage.r2_gain, 3)} "
-            f"of R² there, and {fixed(advantage.r2_gain_confirmed, 3)} on rows that did not "
-            f"choose the task ({span(advantage.r2_gain_ci, 3)})."
+            "of R² there. Such tasks, chosen on half of the rows, gain "
+            f"{fixed(advantage.r2_gain_confirmed, 3)} on the rest "
+            f"({span(advantage.r2_gain_ci, 3)})."
             f"{'' if holds(advantage) else ' So this win may be only noise.'}"
         )
     return points

@@ -32,7 +32,7 @@ class _Line(NamedTuple):
             if by == "worst":
                 r2, (low, high) = audit.worst_r2, audit.worst_r2_ci
             else:
-                least_loss, most_loss = loss_by(audit, by).interval(audit._allowance)
+                least_loss, most_loss = loss_by(audit, by).interval(audit._outcome.allowance)
                 r2, low, high = audit.mean_r2, 1 - most_loss, 1 - least_loss
             line.r2.append(r2)
             line.low.append(low)

@@ -16,14 +16,13 @@ from everyprobe.report.verdict import Tone, Verdict, cautioned
 def verdict(layers: LayerComparison) -> Verdict:
     audits, by = layers.audits, layers.rank_by
     if layers._any.settings.leak:
-        closest = max(audits, key=lambda name: audits[name].best_r2)
-        leak_tone, leak = of_leak(audits[closest])
-        headline = f"Layer {closest} comes closest to the factors. {leak}"
-        return Verdict(leak_tone, headline, leak_points(audits[closest]))
+        return cautioned(_of_leak(layers), layers.warnings, too="high")
     if by == "worst" and len(layers.tied(by)) > 1:
         by = "mean"  # worst tasks that cannot be told apart would put a layer first by chance
     tone: Tone = "poor" if wording.has_no_skill(layers) else "good"
     headline = "There is no skill in any layer." if tone == "poor" else _best(layers, by)
+    if doubt := wording.by_chance(audits, "skill", "layer "):
+        tone, headline = "poor", doubt
     first, points = layers.best(by), {}
     if len(audits[first].spectrum) > 1:
         others = (measure for measure in ("mean", "worst") if measure != by)
@@ -45,6 +44,23 @@ def verdict(layers: LayerComparison) -> Verdict:
         )
     points |= wording.shared_points(layers)
     return cautioned(Verdict(tone, headline, points), layers.warnings)
+
+
+def _of_leak(layers: LayerComparison) -> Verdict:
+    """That of the layer which leaks most or, where none does, of the one that could hide most."""
+    audits = layers.audits
+
+    def leak(name: str) -> tuple[bool, bool, bool, float]:
+        evidence, unclear = audits[name]._outcome.evidence, of_leak(audits[name])[0] != "good"
+        clear = evidence.shows_leak(among=len(audits))
+        return clear, evidence.shows_leak(), unclear, audits[name].best_r2
+
+    closest = max(audits, key=leak)
+    tone, headline = of_leak(audits[closest])
+    headline = f"Layer {closest} comes closest to the factors. {headline}"
+    if doubt := wording.by_chance(audits, "leak", "layer "):
+        tone, headline = "fair", doubt
+    return Verdict(tone, headline, leak_points(audits[closest]))
 
 
 @table_of.register
