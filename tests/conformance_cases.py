@@ -88,6 +88,7 @@ OPTIONS = {
     "chosen columns": Case({"feature_columns": "0,2,3", "factor_columns": "2,0"}),
     "categorical": Case({"categorical": "2"}, z=column_changed(Z, 2, X[:, :3].argmax(1))),
     "text": Case(labels=COLOURS),
+    "a rare class": Case(labels=np.where(np.arange(N) < 2, "teal", COLOURS), warns="rare_classes"),
     "respelled text": Case(labels=RESPELLED, warns="respelled_labels"),
     "series": Case(x=SERIES[:, :6], z=SERIES[:, 6:], warns="dependent_rows"),
     "copied rows": Case(x=X[TWICE], z=Z[TWICE], warns="duplicate_rows"),
