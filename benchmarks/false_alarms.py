@@ -1,4 +1,4 @@
-"""How often each warning on the input is raised on clean audits of many kinds."""
+"""How often the checks disturb clean audits of many kinds."""
 
 from collections import Counter
 from typing import Any
@@ -8,11 +8,9 @@ from scipy.stats import zscore
 
 import everyprobe as ep
 
-CODES = {
-    *("faint_features", "rows_carry_score", "missing_code", "index_order", "respelled_groups"),
-    *("duplicate_rows", "collinear_factors", "id_factor", "class_codes", "absent_classes"),
-    "packed_bits",
-}
+# What the rows decide, beside the two things that no clean audit should meet.
+CODES = "class_codes", "id_column", "packed_bits", "dependent_rows", "duplicate_rows"
+COUNTED = "refused", "not settled", *CODES
 
 
 def clean_audit(seed: int) -> Any:
@@ -44,10 +42,19 @@ def clean_audit(seed: int) -> Any:
 
 
 def alarms(seeds: range) -> Counter[str]:
-    return Counter(w.code for seed in seeds for w in clean_audit(seed).warnings if w.code in CODES)
+    found = Counter[str]()
+    for seed in seeds:
+        try:
+            result = clean_audit(seed)
+        except ep.InputError:
+            found["refused"] += 1
+            continue
+        found["not settled"] += not result.settled
+        found.update(warning.code for warning in result.warnings if warning.code in CODES)
+    return found
 
 
 if __name__ == "__main__":
-    found = alarms(range(200))
-    for code in sorted(CODES):
-        print(f"{code}: {found[code]} of 200")
+    counts = alarms(range(200))
+    for name in COUNTED:
+        print(f"{name}: {counts[name]} of 200")

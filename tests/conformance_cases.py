@@ -65,7 +65,7 @@ OPTIONS = {
     "unscaled": Case({"standardize": False}),
     "a factor of noise": Case(z=column_changed(Z, 1, RNG.normal(size=N).round(6))),
     "a rare unit": Case(x=column_changed(X, 5, changed(np.zeros(N), [0, 1], [1, 0.01]))),
-    "missing code": Case(z=CODED, warns="missing_code"),
+    "as_is": Case({"as_is": "1"}, z=CODED),
     "missing_value": Case({"missing_value": -999, "missing": "drop"}, z=CODED),
     "unpack_bits": Case(
         {"unpack_bits": True}, np.packbits(np.c_[X, X, X] > RNG.normal(size=(N, 18)), 1)
@@ -112,6 +112,7 @@ BITS = RNG.normal(size=(N, 64)) > 0
 ERASED = X - (Z - Z.mean(axis=0)) @ np.linalg.lstsq(Z - Z.mean(axis=0), X)[0]
 BARELY_SHARED = changed(changed(Z, np.s_[20:130, 0], np.nan), np.s_[130:, 2], np.nan)
 CLOSE = column_changed(X, 1, X[:, 0] + 3e-6 * NOISE[:, 0])
+SHUFFLED = np.random.default_rng(1).permutation(N)
 WARNINGS = {
     "erased": Case({"leak": True}, ERASED, warns="erased_in_sample"),
     "a class in one group": Case(
@@ -120,7 +121,7 @@ WARNINGS = {
         warns="absent_classes",
     ),
     "an id and class numbers": Case(
-        z=np.c_[Z[:, 0], np.arange(N), NOISE[:, :3].argmax(axis=1)], warns="id_factor class_codes"
+        z=np.c_[Z[:, 0], np.arange(N), X[:, :3].argmax(axis=1)], warns="id_column class_codes"
     ),
     "needless columns": Case(
         x=X[:, [0, 1, 0]],
@@ -137,12 +138,28 @@ WARNINGS = {
     "a code on both sides": Case(
         x=changed(NOISE[:, :5], np.s_[:4, 0], 80),
         z=changed(NOISE[:, 5:6], np.s_[:4], 80),
-        warns="rows_carry_score",
+        warns="dominant_rows",
     ),
     "packed bits": Case(
         x=np.packbits(BITS, axis=1),
-        z=(BITS @ NOISE[:64, :2]).round(6),
+        z=(BITS @ NOISE[:64, :2] + NOISE[:, 2:4] * [1, 3]).round(6),
         warns="packed_bits",
+    ),
+    "hidden subjects": Case(
+        x=(NOISE[SHUFFLED // 8] + 0.7 * NOISE[::-1]).round(6),
+        z=NOISE[100 + SHUFFLED // 8, :1],
+        warns="hidden_groups",
+    ),
+    "random walks": Case(
+        x=NOISE[:, :6].cumsum(axis=0).round(6),
+        z=NOISE[:, 7:8].cumsum(axis=0).round(6),
+        warns="drifting_rows",
+    ),
+    "a leak in a series": Case(
+        {"leak": True}, SERIES[:, :6], SERIES[:, 6:], warns="dependent_rows"
+    ),
+    "a series in shuffled folds": Case(
+        {"split": "shuffled"}, SERIES[:, :6], SERIES[:, 6:], warns="dependent_rows"
     ),
     "a faint feature": Case(
         x=np.c_[NOISE[:, :3], 1e-17 * X[:, 0]], z=X[:, :1] + NOISE[:, 3:4], warns="faint_features"
@@ -199,7 +216,9 @@ SOLVERS = {
         {"ridge": "shared", "cv": 3}, *wide(60, 256), route="dual eigenvectors"
     ),
     "svd": Case(
-        {"ridge": 0, "cv": 3}, *(part[np.arange(30) % 27] for part in wide(30, 256)), route="svd"
+        {"ridge": 0, "cv": 3, "split": "shuffled"},
+        *(part[np.arange(30) % 27] for part in wide(30, 256)),
+        route="svd",
     ),
 }
 CASES = OPTIONS | WARNINGS | SOLVERS

@@ -17,6 +17,11 @@ from scipy.io import savemat
 import everyprobe as ep
 from everyprobe.core.options import COLUMNS, declared
 
+# A file keeps no rows, so these are settled only by an accumulator that was never saved.
+NEED_ROWS = {
+    *("dependent_rows", "duplicate_rows", "drifting_rows", "hidden_groups", "dominant_rows"),
+    *("copied_factor", "faint_features", "packed_bits", "id_column"),
+}
 BY_ROW = "groups", "controls", "sample_weight", "noise", "repeats"
 
 
@@ -115,7 +120,9 @@ def compared(case):
 def accumulated(case, **made):
     """Small batches into two states, of which one is saved and opened before they are merged."""
     options = dict(case.options)
-    made |= {name: options.pop(name) for name in ("random_state", "missing") if name in options}
+    made |= {
+        name: options.pop(name) for name in ("random_state", "missing", "split") if name in options
+    }
     labels = {name: options.pop(name, None) for name in BY_ROW}
     if isinstance(options.get("cv"), np.ndarray):
         labels["folds"] = options.pop("cv")
@@ -140,15 +147,16 @@ def accumulated(case, **made):
     stop = options["test"].start if "test" in options else n_rows
     if "test" in options:
         options["test"] = fed(stop, n_rows)
-    if case.warns in ("dependent_rows", "respelled_groups"):
-        # It looks at its first rows, and a file keeps no rows.
+    if case.warns == "respelled_groups":  # two states would each keep their first spelling
         fed(0, stop).save("state")
         return ep.load("state").audit(**options).to_dict()
     split = min(100, n_rows // 2)
     first = fed(0, split)
-    first.save("state")
     rest = fed(split, stop, first_row=first.n_rows)
-    return ep.load("state").merge(rest).audit(**options).to_dict()
+    if not NEED_ROWS & {*case.warns.split()} and made.get("split", "auto") == "auto":
+        first.save("state")
+        first = ep.load("state")
+    return first.merge(rest).audit(**options).to_dict()
 
 
 def command(case, cli):

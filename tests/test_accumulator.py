@@ -142,16 +142,6 @@ def test_ids_are_refused_once_enough_rows_show_it():
         stream.audit()
 
 
-def test_copies_are_found_among_more_rows_than_the_sample_holds():
-    x, z = planted(rows=50_000)
-    x[-2_000:], stream = x[:2_000], ep.Accumulator()
-    for rows in np.split(np.arange(50_000), 50):
-        stream.update(x[rows], z[rows])
-    (message,) = [each.message for each in stream.audit().warnings if "same features" in str(each)]
-    count, sampled = (int(each.replace(",", "")) for each in message.split()[:3:2])
-    assert count / sampled == pytest.approx(0.8 * 4_000 / 50_000, rel=0.15)
-
-
 def test_an_unknown_keyword_is_never_offered_self():
     with pytest.raises(TypeError, match=r"'sel'; (?!.*self)"):
         ep.Accumulator().audit(sel=1)

@@ -86,7 +86,7 @@ def test_the_penalty_for_wide_features_is_the_one_that_refits_choose(kind, inter
     elif kind == "low rank":
         x = x[:, :20] @ rng.normal(size=(20, 1030))
     result, folds = (
-        ep.audit(x, z, cv=3, intercept=intercept, ridge="shared"),
+        ep.audit(x, z, cv=3, intercept=intercept, ridge="shared", split="shuffled"),
         ep.assign_folds(60, cv=3),
     )
 

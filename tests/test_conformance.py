@@ -50,10 +50,9 @@ ONE_MACHINE = Refused(ep.InputError, "need one machine; leave out cluster=")
 NAMES_QR = "collinear_features", "give an Accumulator qr=True"
 NEARLY_COLLINEAR = CASES["nearly collinear"]
 OUTCOMES = {
-    # An accumulator keeps no rows, so it can neither count them first nor read them again.
+    # An accumulator keeps few rows, so it can neither count them first nor read them all again.
     ("accumulator", "splitter"): NO_SPLITTER,
     ("accumulator", "splitter with groups"): NO_SPLITTER,
-    ("accumulator", "blocked"): unknown_to_an_accumulator("split"),
     ("accumulator", "rbf"): unknown_to_an_accumulator("probe|bandwidth|n_landmarks"),
     ("accumulator", "factor_map"): unknown_to_an_accumulator("factor_map"),
     ("accumulator", "fast"): unknown_to_an_accumulator("precision"),
@@ -67,12 +66,6 @@ OUTCOMES = {
     ),
     ("accumulator", "needless columns"): Differs(lacks="collinear_features", gains=NAMES_QR),
     ("accumulator", "svd"): Differs(lacks="collinear_features", gains=NAMES_QR),
-    # The code is only in rows of the part that was saved, and a file keeps no rows.
-    ("accumulator", "a code on both sides"): Differs(lacks="missing_code"),
-    # A row's error is known only after the fit, and these do not pass over the rows again.
-    ("accumulator", "spike"): Differs(lacks="dominant_rows"),
-    ("cluster", "spike"): Differs(lacks="dominant_rows"),
-    ("dask", "spike"): Differs(lacks="dominant_rows"),
     # A device adds up in float64 from the start.
     ("device", "too collinear for float32"): Differs(lacks="float64_used"),
     ("command", "fold labels"): NOT_A_FLAG,

@@ -45,13 +45,13 @@ def test_the_probe_and_the_same_model_from_scratch_agree():
 def test_a_curve_warns_as_an_audit_does(cli):
     series = lfilter([1], [1, -0.99], np.random.default_rng(0).normal(size=(2000, 67)), axis=0)
     x, z = series[:, :64], series[:, 64:]
-    found = ep.learning_curve(x, z, sizes=[50, 1000], n_resamples=1)
-    assert found.warnings == ep.audit(x, z).warnings
+    found = ep.learning_curve(x, z, sizes=[50, 1000], n_resamples=1, split="shuffled")
+    assert found.warnings == ep.audit(x, z, split="shuffled").warnings
     assert "too good" in found.verdict
     assert "Neighbouring rows are alike" in str(found)
     np.save("x.npy", x), np.save("z.npy", z)
     flags = "--sizes", "50,1000", "--resamples", 1, "--report", "r.html", "--json", "-"
-    done = cli("curve", "x.npy", "z.npy", *flags)
+    done = cli("curve", "x.npy", "z.npy", *flags, "--split", "shuffled")
     for text in (done.err, done.out, Path("r.html").read_text()):
         assert "dependent_rows" in text
     assert "dependent_rows" not in cli("curve", "x.npy", "z.npy", *flags, "--split", "blocked").err
@@ -77,7 +77,8 @@ def test_groups_stay_out_of_the_test_rows():
     subjects = np.arange(600) // 20
     x, z = np.eye(30)[subjects], RNG.normal(size=30)[subjects]
     leaky, apart = (
-        ep.learning_curve(x, z, groups=g, sizes=[400], n_resamples=1) for g in (None, subjects)
+        ep.learning_curve(x, z, groups=g, sizes=[400], n_resamples=1, split="shuffled")
+        for g in (None, subjects)
     )
     assert leaky.probe.expected_loss < 0.05 < 0.9 < apart.probe.expected_loss
 

@@ -40,13 +40,13 @@ def test_an_audit_gives_what_refits_give(placed):
 
 def test_batches_are_not_copied_to_the_host(placed, copied, monkeypatch):
     monkeypatch.setattr("everyprobe.api.accumulator.batch_buffer._MOST_ROWS", 1_000)
-    x, z = (np.tile(each, (10, 1)) for each in (X, Z))
+    monkeypatch.setattr("everyprobe.rows.sample.MOST_ROWS", 128)
+    x, z = (each.astype(np.float32) for each in planted(rows=6_000))
     stream = ep.Accumulator()
     for start in range(0, 6_000, 100):
         stream.update(placed(x[start : start + 100]), placed(z[start : start + 100]))
-    assert not copied
-    assert_same_audit(stream.audit(), ep.audit(x, z), differing={"duplicate_rows"})
-    assert sum(copied) == 20 * (10 + 10**2) + 2_048 * 10  # the blocks' moments, and the first rows
+    assert sum(copied) < 4 * 128 * 10  # only the rows that join the sample
+    assert_same_audit(stream.audit(), ep.audit(x, z))
 
 
 def test_batches_may_change_their_place(placed, tmp_path):

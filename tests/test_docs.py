@@ -76,4 +76,5 @@ def test_the_tables_of_options_are_current():
 def test_warning_codes_are_listed():
     source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
     listed = re.findall(r"^\| `(\w+)` \|", TEXT["warnings.md"], re.M)
-    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) == set(listed) == set(CODES)
+    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) <= set(listed) == set(CODES)
+    assert [code for code in CODES if source.count(f'"{code}"') < 2] == []

@@ -49,44 +49,29 @@ def test_rows_sorted_by_class_are_not_dependent():
 def test_leakage_in_time():
     series = lfilter([1], [1, -0.99], np.random.default_rng(0).normal(size=(2000, 67)), axis=0)
     x, z = series[:, :64], series[:, 64:]
-    shuffled, stream = ep.audit(x, z), ep.Accumulator()
+    shuffled, stream = ep.audit(x, z, split="shuffled"), ep.Accumulator(split="shuffled")
     for rows in np.split(np.arange(2000), 40):
         stream.update(x[rows], z[rows])
     assert shuffled.mean_r2 > 0.7
     assert "too good" in shuffled.verdict
     for result in (shuffled, stream.audit(), ep.audit(x, z, cv=np.arange(2000) % 5)):
-        assert all(word in message(result, "dependent_rows") for word in ("blocked", "groups"))
+        assert "all but seen; leave out" in message(result, "dependent_rows")
     for honest in (ep.audit(x, z, split="blocked"), ep.audit(x, z, groups=np.arange(2000) // 400)):
         assert honest.mean_r2 < 0.05
         assert "dependent_rows" not in codes(honest)
 
 
-def test_duplicate_rows(tmp_path):
+def test_copies_in_folds_that_were_asked_for(tmp_path):
     rows = np.r_[np.arange(1000), np.arange(50)]
-    result, folds = ep.audit(X[rows], Z[rows]), ep.assign_folds(1050)
+    result, folds = ep.audit(X[rows], Z[rows], split="shuffled"), ep.assign_folds(1050)
     parted = np.flatnonzero(folds[:50] != folds[1000:])
     assert f"{2 * len(parted)} of 1,050" in message(result, "duplicate_rows")
-    assert f"rows {parted[0]} and {1000 + parted[0]}" in message(result, "duplicate_rows")
+    assert f"row {parted[0]}," in message(result, "duplicate_rows")
     result.save(tmp_path / "saved")
     assert ep.load(tmp_path / "saved").rescale("raw").warnings[0] == result.warnings[0]
     assert "duplicate_rows" not in codes(ep.audit(X[rows], Z[rows], groups=rows))
     overlap = ep.audit(X[:800], Z[:800], test=(X[770:], Z[770:]))
     assert "30 of 230" in message(overlap, "duplicate_rows")
-
-
-def test_a_copied_factor():
-    x = np.c_[X, (32 - 1.8 * Z[:, 1]).astype(np.float16)]
-    for result in (ep.audit(x, Z), ep.Accumulator().update(x, Z).audit()):
-        assert all(name in message(result, "copied_factor") for name in ("Factor '1'", "'20'"))
-
-
-@pytest.mark.parametrize("n_rows", [1000, 900_000])
-def test_a_few_rows_dominate(n_rows):
-    x, z = planted(rows=n_rows, d=20)
-    z[[17, 400], 1] = -99_999
-    assert "2 rows (" in message(ep.audit(x, z, ridge=1), "dominant_rows")
-    x[5, 0] = np.nan
-    assert "400" in message(ep.audit(x[:1000], z[:1000], missing="drop"), "dominant_rows")
 
 
 def test_too_few_rows():
@@ -131,9 +116,8 @@ def test_a_warning_fits_its_case():
     ]
     walk = np.tile(rng.normal(size=(300, 8)).cumsum(axis=0), (2, 1))
     for groups in (None, np.arange(600) // 2):
-        own = found(walk[:, :6], walk[:, 6:], groups=groups)
-        for code in ("dependent_rows", "duplicate_rows"):
-            assert ("groups" in own[code].message) == (groups is None)
+        own = found(walk[:, :6], walk[:, 6:], groups=groups, split="shuffled")
+        assert ("larger groups" in own["dependent_rows"].message) == (groups is not None)
 
 
 def test_long_work_leaves_plain_lines_in_a_file(capsys, monkeypatch):

@@ -122,11 +122,13 @@ def test_an_item_with_one_rater_gets_the_pooled_deviation(gap, missing):
     assert ep.audit(X, given, missing=missing, **NOISE).ceiling == pytest.approx(expected)
 
 
-def test_the_deviation_is_pooled_over_all_the_batches():
+def test_the_deviation_is_pooled_over_all_the_batches(tmp_path):
     given, filled = ratings(np.nan)
     stream = ep.Accumulator()
     for start in range(0, 400, 20):
         stream.update(X[start : start + 20], given[start : start + 20], **NOISE)
+        stream.save(tmp_path / "state")
+        stream = ep.load(tmp_path / "state")
     assert stream.audit().ceiling == pytest.approx(ep.audit(X, filled, **NOISE).ceiling)
 
 

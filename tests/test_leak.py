@@ -93,5 +93,7 @@ def test_a_comparison_puts_the_least_leak_first(tmp_path):
 def test_rounding_error_in_a_dead_unit_counts_only_where_features_are_standardized():
     x, z, _ = numbers(np.random.default_rng(0), 0)
     x[:, 0] = 1e-17 * (z[:, 0] + x[:, 0])
-    assert "faint_features" in ep.audit(x, z, leak=True).verdict
+    result = ep.audit(x, z, leak=True)
+    assert result.verdict.startswith("This is not settled. Some features are over a million times")
+    assert ep.audit(x, z, leak=True, as_is="0").best_r2 == result.best_r2 > 0.4
     assert ep.audit(x, z, standardize=False).best_r2_limit < 0.03

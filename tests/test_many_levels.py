@@ -40,6 +40,7 @@ def as_codes(monkeypatch):
         (FACTORS, {"factor_map": "quadratic"}),
         (FACTORS, {"precision": "fast", "noise": {"size": 0.1}}),
         (GAPS, {"missing": "drop"}),
+        (GAPS.fillna({"age": -999, "kind": "-999"}), {"missing": "drop", "missing_value": -999}),
         (GAPS, {"missing": "available"}),
         (GAPS, {"missing": "drop", "test": (X + 0.1, OTHER_LEVELS)}),
     ],

@@ -62,20 +62,20 @@ def test_indexes_in_different_orders_move_no_figure(way, cli):
 def test_a_reference_that_one_column_or_a_few_rows_decide(way, candidates):
     def warnings_on(reference):
         chosen = (
-            {"candidates": {"half": X[:, :3]}} if candidates == "given" else {"compress": "int8"}
+            {"candidates": {"half": X[:, :3]}} if candidates == "given" else {"compress": "pca:1"}
         )
         given = written(".npy", reference, "full") if way == "files" else reference
         return {warning.code: warning.message for warning in ep.retention(given, **chosen).warnings}
 
     assert not warnings_on(X).keys() & {"dominant_column", "dominant_rows"}
     numbered = np.c_[np.random.default_rng(0).permutation(len(X)), X]
-    assert "Column '0'" in warnings_on(numbered)["dominant_column"]
+    assert "Column '0'" in warnings_on(numbered)["id_column"]
+    assert "Column '0'" in warnings_on(numbered + 0.5)["dominant_column"]
     spiked = X.copy()
     spiked[[7, 90]] = [[300], [-200]]
-    assert "2 rows (7, 90," in warnings_on(spiked)["dominant_rows"]
+    assert "2 rows of the reference (7, 90," in warnings_on(spiked)["dominant_rows"]
 
 
-@meets("few_rows_for_columns")
 @pytest.mark.parametrize("way", ["arrays", "pandas", "files", "command"])
 def test_a_retention_of_few_rows(way, cli):
     def retention_codes(n_rows):
@@ -89,7 +89,14 @@ def test_a_retention_of_few_rows(way, cli):
         return codes(ep.retention(full, {"smaller": smaller}))
 
     enough = 5 * X.shape[1]
-    assert retention_codes(enough - 1) - retention_codes(enough) == {"few_rows_for_columns"}
+    assert retention_codes(enough - 1) - retention_codes(enough) == {"few_rows"}
+
+
+@meets("missing_code")
+def test_a_code_that_an_accumulator_can_no_longer_refuse():
+    z = np.where(np.arange(len(Z))[:, None] % 7, Z, -999)
+    result = ep.Accumulator().update(X, z).audit()
+    assert ("missing_code" in codes(result), result.settled) == (True, False)
 
 
 @meets("truncated_inputs")

@@ -142,6 +142,29 @@ def test_the_companions_of_a_recording_are_inputs(cli, companion):
     assert_refused(cli, "is an input", "separate", "renamed.vhdr", "--report", companion, *LINEAR)
 
 
+def test_a_result_is_never_written_over_what_it_was_made_from(arrays):
+    pd.DataFrame(DATA.sources).add_prefix("z").to_csv("z.csv", index=False)
+    before = contents()
+    audit = ep.audit(np.load("x.npy", "r"), "z.csv")
+    parts = ep.separate("x.npy", ep.learn.SegmentFlow(max_blocks=0))
+    others = [
+        ep.compare({"a": "x.npy", "b": "z.npy"}, "z.csv"),
+        ep.audit_layers({"0": "x.npy", "1": "z.npy"}, "z.csv"),
+        ep.retention("x.npy", compress="int8"),
+        ep.learning_curve("x.npy", "z.csv", sizes=[20, 40], n_resamples=2),
+    ]
+    writers = [
+        write for result in (audit, parts, *others) for write in (result.save, result.report)
+    ]
+    for write in (*writers, audit.without_rows().save, lambda path: parts.clean(path=path)):
+        with pytest.raises(ep.InputError, match="is an input"):
+            write("x.npy")
+    with pytest.raises(ep.InputError, match="is an input"):
+        audit.save_predictions("z.csv")
+    assert contents() == before
+    ep.audit(DATA.x, DATA.sources).save_predictions("z.csv")  # this one did not read it
+
+
 def test_a_report_beside_the_components_replaces_only_a_report_of_ours(cli, arrays):
     Path("rec.html").write_text("<!DOCTYPE html><title>Notes on everyprobe runs</title>")
     line = "separate", "x.npy", "--out", "rec.npy", *LINEAR

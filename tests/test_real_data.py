@@ -64,9 +64,11 @@ def test_e5_is_ahead_on_eight_directions(cli, real_data):
 
 
 def test_grouping_by_subject_removes_the_leak(audit):
-    assert min(audit("parkinsons.csv", "--ridge 100")["r2"].values()) > 0.07
+    assert min(audit("parkinsons.csv", "--ridge 100 --split shuffled")["r2"].values()) > 0.07
     assert max(audit("parkinsons.csv", "--ridge 100 --groups subject#")["r2"].values()) < 0
-    assert "dependent_rows" in str(audit("parkinsons.csv", "")["warnings"])
+    by_default = audit("parkinsons.csv", "")
+    assert (by_default["split"], by_default["settled"]) == ("blocked", True)
+    assert max(by_default["r2"].values()) < 0
     assert "dependent_rows" not in str(audit("parkinsons.csv", "--groups subject#")["warnings"])
 
 

@@ -168,9 +168,8 @@ def test_a_comparison_shows_its_caution_and_calls_a_chance_win_noise(open_page, 
     others = {
         name: x + np.random.default_rng(at).normal(0, 0.3, x.shape) for at, name in enumerate("ab")
     }
-    ep.compare({k: np.r_[own, own[:20]] for k, own in others.items()}, np.r_[z, z[:20]]).report(
-        tmp_path / "r.html"
-    )
+    with_copies = {name: np.r_[values, values[:20]] for name, values in others.items()}
+    ep.compare(with_copies, np.r_[z, z[:20]], split="shuffled").report(tmp_path / "r.html")
     shown = open_page(tmp_path / "r.html").inner_text("#verdict")
     assert all(own in shown for own in ("may be too good", "Behind the first by", "only noise"))
     assert "loss" not in shown

@@ -17,7 +17,7 @@ from everyprobe.core.options import GROUPS, declared
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
-# Each row is there twice, so that every result has a warning.
+# Each row is there twice, and shuffled folds part the copies, so that every result has a warning.
 X, Z = (np.tile(values, (2, 1)) for values in planted(rows=120))
 NAMES = ["<b>one</b>", "two", "three"]
 FRAMES = {
@@ -25,13 +25,14 @@ FRAMES = {
     "pandas": (lambda values: pd.DataFrame(values, columns=NAMES), pd.DataFrame),
     "polars": (lambda values: pl.DataFrame(values, schema=NAMES), pl.DataFrame),
 }
+SHUFFLED = {"split": "shuffled"}
 CALLS = {
-    "audit": lambda z: ep.audit(X, z),
-    "accumulator": lambda z: ep.Accumulator().update(X, z).audit(),
-    "compare": lambda z: ep.compare({NAMES[0]: X[:, :3], "all": X}, z),
-    "layers": lambda z: ep.audit_layers({NAMES[0]: X[:, :3], "all": X}, factors=z),
-    "curve": lambda z: ep.learning_curve(X, z, sizes=[10, 40], n_resamples=3),
-    "retention": lambda z: ep.retention(z, {NAMES[0]: X}, compress="int4"),
+    "audit": lambda z: ep.audit(X, z, **SHUFFLED),
+    "accumulator": lambda z: ep.Accumulator(**SHUFFLED).update(X, z).audit(),
+    "compare": lambda z: ep.compare({NAMES[0]: X[:, :3], "all": X}, z, **SHUFFLED),
+    "layers": lambda z: ep.audit_layers({NAMES[0]: X[:, :3], "all": X}, factors=z, **SHUFFLED),
+    "curve": lambda z: ep.learning_curve(X, z, sizes=[10, 40], n_resamples=3, **SHUFFLED),
+    "retention": lambda z: ep.retention(z, {NAMES[0]: X}, compress="int4", **SHUFFLED),
 }
 
 
@@ -126,7 +127,7 @@ def test_a_type_checker_sees_the_keywords(tmp_path):
         "ep.compare({}, 0, split='random')",
         "ep.learning_curve(0, 0, sample_weight=0).to_frame()",
         "ep.retention(0, controls=0)",
-        "ep.Accumulator().audit(leak='yes')",
+        "ep.Accumulator(**SHUFFLED).audit(leak='yes')",
     ]
     (tmp_path / "use.py").write_text("\n".join(["import everyprobe as ep", *calls]))
     flags = ["--follow-imports", "silent", "--cache-dir", str(tmp_path / "cache")]

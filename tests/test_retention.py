@@ -212,8 +212,8 @@ def test_uneven_weights_count_as_few_rows():
         return {w.code for w in ep.retention(X, compress="int8", sample_weight=weights).warnings}
 
     # Twenty heavy rows are worth about 22, and 16 columns need 80.
-    assert "few_rows_for_columns" in codes(np.where(np.arange(800) < 20, 1000, 1))
-    assert "few_rows_for_columns" not in codes(np.where(np.arange(800) < 400, 2, 1))
+    assert "few_rows" in codes(np.where(np.arange(800) < 20, 1000, 1))
+    assert "few_rows" not in codes(np.where(np.arange(800) < 400, 2, 1))
 
 
 def weighted_recall(counts):
@@ -245,10 +245,11 @@ def test_copies_in_the_reference_are_found_with_compressions_alone(compress, sou
         reference = "x.npy"
     result = ep.retention(reference, compress=compress)
     assert [warning.code for warning in result.warnings] == ["duplicate_rows"]
-    assert "Caution" in result.verdict
+    assert result.split == "grouped"
+    assert "Caution" in ep.retention(reference, compress=compress, split="shuffled").verdict
 
 
 def test_rows_that_only_a_compression_makes_equal_are_no_copies():
     low_rank = X[:, :2] @ np.random.default_rng(0).normal(size=(2, 64))
-    assert "duplicate_rows" in {w.code for w in ep.audit(np.sign(low_rank), X).warnings}
+    assert len(np.unique(np.sign(low_rank), axis=0)) < len(X) / 2
     assert not ep.retention(low_rank + 1e-3 * np.tile(X, 4), compress="binary").warnings

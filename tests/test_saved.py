@@ -134,8 +134,9 @@ def test_version_2_opens_with_a_kernel_and_keeps_its_shared_penalty():
     assert_allclose(kernel.predict(X), expected.predict(X), atol=1e-6)
     tuned = ep.load(FIXTURES / "audit-auto-2.safetensors")
     z = np.c_[X[:, 2] + 0.01 * np.cos(1.4 * np.arange(120)), Z[:, 1], np.cos(0.3 * np.arange(120))]
-    assert tuned.ridge == ep.audit(X, z, ridge="shared").ridge != ep.audit(X, z).ridge
-    assert_allclose(tuned.penalties, ep.audit(X, z).penalties)
+    expected = ep.audit(X, z, split="shuffled")
+    assert tuned.ridge == ep.audit(X, z, ridge="shared", split="shuffled").ridge != expected.ridge
+    assert_allclose(tuned.penalties, expected.penalties)
 
 
 def test_version_3_opens():

@@ -57,7 +57,7 @@ def test_stratified_folds_balance_the_classes(form):
             np.c_[np.eye(3)[CLASS], Z[:, 0]],
         ),
     }[form]
-    assert_refits(ep.audit(X, factors, cv=cv, ridge=2), list(cv.split(X, CLASS)), z)
+    assert_refits(ep.audit(X, factors, cv=cv, ridge=2, as_is="*"), list(cv.split(X, CLASS)), z)
 
 
 def test_pairs_count_the_rows_as_given_and_a_splitter_the_complete_ones():

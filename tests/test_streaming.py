@@ -36,7 +36,7 @@ def files(cli, streaming, monkeypatch):
         assert self.shape != X.shape, "the features were loaded whole"
         return whole(self, *arguments, **keywords)
 
-    monkeypatch.setattr("everyprobe.checks.row_sample.OPENING_ROWS", 256)
+    monkeypatch.setattr("everyprobe.rows.sample.MOST_ROWS", 256)
     monkeypatch.setattr(Lazy, "__array__", refuse_all_features)
 
 

@@ -9,20 +9,20 @@ EVERY_SUBJECT: tuple[Subject, ...] = get_args(Subject)
 
 class Code(NamedTuple):
     about: Subject
-    flatters: bool = False  # whether it makes the figures better than new rows would
+    flatters: bool = False  # whether, as a warning, it says that the folds asked for are too kind
 
 
 CODES = {
-    "copied_factor": Code("labels", flatters=True),
+    "copied_factor": Code("labels"),
     "duplicate_rows": Code("rows", flatters=True),
     "dependent_rows": Code("rows", flatters=True),
-    "rows_carry_score": Code("labels", flatters=True),
-    "faint_features": Code("labels", flatters=True),
+    "drifting_rows": Code("labels"),
+    "hidden_groups": Code("labels"),
+    "faint_features": Code("labels"),
     "index_order": Code("rows"),
     "respelled_groups": Code("rows"),
     "rows_dropped": Code("rows"),
     "few_rows": Code("rows"),
-    "few_rows_for_columns": Code("rows"),
     "truncated_inputs": Code("rows"),
     "spike_rows": Code("rows"),
     "recording_note": Code("rows"),
@@ -40,7 +40,7 @@ CODES = {
     "constant_factors": Code("labels"),
     "dominant_rows": Code("labels"),
     "few_shared_rows": Code("labels"),
-    "id_factor": Code("labels"),
+    "id_column": Code("rows"),
     "noise_direction": Code("labels"),
     "noise_overstated": Code("labels"),
     "respelled_labels": Code("labels"),

@@ -17,29 +17,27 @@ _HELD_OUT = 0.9  # of a class's rows
 _MANY_ROWS = 0.05  # of all the rows
 
 
-def faint_features(outcome: Outcome, moments: BlockMoments) -> Iterator[Finding]:
-    """Standardizing turns the rounding error that an eraser leaves in dead units into signal."""
-    blocks, names = list(moments.values()), outcome.features.names
+def faint_features(outcome: Outcome, moments: BlockMoments) -> list[int]:
+    """Those far smaller than the rest, if part of the skill rests on them. The weightiest is first.
+
+    Standardizing turns the rounding error that an eraser leaves in dead units into signal.
+    """
+    blocks, n_features = list(moments.values()), len(outcome.features.names)
     squares = np.sum([block.squares for block in blocks], axis=0)
-    sizes, factor_squares = np.sqrt(np.abs(squares[: len(names)])), squares[blocks[0].factors]
+    sizes, factor_squares = np.sqrt(np.abs(squares[:n_features])), squares[blocks[0].factors]
     if not sizes.any():
-        return
+        return []
     usual = np.quantile(sizes[sizes > 0], 0.5, method="higher")
     faint = np.flatnonzero((sizes > 0) & (sizes < max(_FAINT * usual, _FAINTEST * sizes.max())))
     if not len(faint):
-        return
+        return []
     cross = np.sum([block.cross()[faint] for block in blocks], axis=0)
     weights = LinearModel.of(outcome.probe.fitted.model).weights[faint]
     r2_parts = cross * weights / np.where(factor_squares > 0, factor_squares, np.inf)
     by_chance = 3 * len(faint) / sum(block.effective_count for block in blocks)
-    if r2_parts.sum(axis=0).max() > _LARGE_PART + by_chance:
-        worst = faint[np.argsort(-r2_parts.max(axis=1), kind="stable")[:3]]
-        yield Finding(
-            "faint_features",
-            "Part of the skill rests on features that are over a million times smaller than the "
-            f"rest ({listing(names[at] for at in worst)}); if those hold only "
-            "rounding error, and not small units, pass standardize=False (--no-standardize).",
-        )
+    if r2_parts.sum(axis=0).max() <= _LARGE_PART + by_chance:
+        return []
+    return [int(at) for at in faint[np.argsort(-r2_parts.max(axis=1), kind="stable")]]
 
 
 def absent_classes(

@@ -1,130 +1,65 @@
-"""What a sample of the values shows: ids, class codes, codes for "missing", and rounding."""
-
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Values that stand for something else: codes for "missing", and packed bits."""
 
 import numpy as np
 
-from everyprobe.checks.rounding import rounding_variances
-from everyprobe.checks.serial_correlation import spread, standardized
-from everyprobe.core.errors import Finding, listing
-from everyprobe.core.types import AnyArray, Floats
-from everyprobe.rows import Batch, Schema
+from everyprobe.checks.whole_numbers import whole_columns
+from everyprobe.core.types import AnyArray
+from everyprobe.rows.sample import spread, standardized
 
-_LEAST_ROWS = 30
-_SOME_FEATURES = 128
-_ID_NAME = re.compile(r"(?i)(^|[^a-z])(id|idx|index|uid)$|(?-i:[a-z]I[dD]$)|#$|^unnamed: 0$")
-_CLASS_NAME = re.compile(r"(?i)(^|[^a-z])(class|label|category|digit|cluster)(_?(id|idx|code))?$")
-_MOST_CLASSES = 100
 _NINES = [sign * (10**digits - 1) for digits in range(1, 10) for sign in (1, -1)]
-_CODES = np.array([-1, -99.9, -999.9, 999.9, -999.25, -32768, 32767, 65535, *_NINES])
+_CODES = np.array([-1, -99.9, -999.9, 999.9, -999.25, -32768, 32767, 65535, -1e6, *_NINES])
+_LONG_CODE = 99  # a shorter one is often a real value
+_SOME_BYTES = 256
+_SOME_FACTORS = 64
 
 
-class Values(NamedTuple):
-    findings: tuple[Finding, ...] = ()
-    rounding: tuple[tuple[str, float], ...] = ()  # a factor, and the variance that rounding adds
-
-
-def examine_values(rows: Batch, features: Schema, factors: Schema) -> Values:
-    if len(rows) < _LEAST_ROWS:
-        return Values()
-    x, every = np.asarray(rows.features), np.asarray(rows.factors, np.float64)
-    z, names = every[:, factors.plain], [factors.names[at] for at in factors.plain]
-    some = x[:, spread(x.shape[1], _SOME_FEATURES)]
-    findings = [
-        *_missing_code(z, names, "Factor", any_value=True),
-        *_missing_code(x, features.names, "Feature", any_value=False),
-        *_whole_numbers(z, names, some),
-        *_packed_bits(some, every),
-    ]
-    rounding = zip(names, rounding_variances(z).tolist(), strict=True)
-    return Values(
-        tuple(findings), tuple((name, variance) for name, variance in rounding if variance)
-    )
-
-
-def _missing_code(
-    values: AnyArray, names: list[str] | tuple[str, ...], role: str, any_value: bool
-) -> Iterator[Finding]:
-    """A column's least or greatest value, where it repeats and stands far from all the others."""
-    for ends in (values.min(axis=0), values.max(axis=0)):
-        usual = np.isclose(ends[:, None], _CODES, 1e-6, 0).any(axis=1)
-        for at in np.flatnonzero(usual | (any_value & (ends != 0))):
+def missing_code(values: AnyArray, free: list[int], short_too: bool) -> tuple[int, float] | None:
+    """A column whose least or greatest value is a usual code, repeats, and is far from the rest."""
+    codes = _CODES if short_too else _CODES[np.abs(_CODES) >= _LONG_CODE]
+    for ends in (np.fmin.reduce(values), np.fmax.reduce(values)):
+        usual = np.isclose(ends[:, None], codes, 1e-6, 0).any(axis=1)
+        for at in np.intersect1d(np.flatnonzero(usual), free).tolist():
             code, column = float(ends[at]), values[:, at].astype(np.float64)
-            if (column == code).sum() < 2:
-                continue
-            rest = np.unique(column[column != code])
-            if len(rest) < 5:
-                continue
-            if np.abs(rest - code).min() > (1 if usual[at] else 10) * np.ptp(rest):
-                yield Finding(
-                    "missing_code",
-                    f"{role} {names[at]!r} holds {code:.10g} in several rows, far from all its "
-                    'other values, which looks like a code for "missing"; if it is, pass '
-                    f'missing_value={code:.10g} and missing="drop" (--missing-value {code:.10g} '
-                    "--missing drop).",
-                )
-                return
+            rest = np.unique(column[(column != code) & np.isfinite(column)])
+            # A second code, such as 998 for "refused", must not hide the first.
+            rest = rest[np.abs(rest - code) > 0.025 * abs(code)]
+            enough = len(rest) >= (2 if abs(code) >= _LONG_CODE else 5)
+            repeats = np.count_nonzero(column == code) > 1
+            if enough and repeats and np.abs(rest - code).min() > np.ptp(rest):
+                return at, float(f"{code:.7g}" if code % 1 else code)
+    return None
 
 
-def _whole_numbers(z: Floats, names: list[str], x: AnyArray) -> Iterator[Finding]:
-    ids, classes = [], []
-    for at in np.flatnonzero((z == z.round()).all(axis=0)):
-        column, name = z[:, at], names[at]
-        levels, codes = np.unique(column, return_inverse=True)
-        counted_off = len(levels) == len(column) and np.ptp(levels) < 2 * len(column)
-        rising = (np.diff(column) > 0).all()
-        dense = 3 <= len(levels) <= min(_MOST_CLASSES, len(column) / 5) and levels[0] in (0, 1)
-        dense = dense and bool(np.ptp(levels) < len(levels))
-        if dense and (_CLASS_NAME.search(name) or _is_unordered(codes, x, levels[0] == 0)):
-            classes.append(name)
-        elif counted_off or rising or (len(levels) > 2 and _ID_NAME.search(name)):
-            ids.append(name)
-    if ids:
-        yield Finding(
-            "id_factor",
-            f"Factor {listing(ids)} looks like an id or a row number, which no features should "
-            "predict, so it will pose as the blind spot; leave it out with factor_columns= "
-            "(--factor-columns), or name it in ids= (--id) or groups= (--groups).",
-        )
-    if classes:
-        yield Finding(
-            "class_codes",
-            f"Factor {listing(classes)} looks like class numbers, but was regressed as a "
-            "quantity; if it holds classes, name it in categorical= (--categorical).",
-        )
+def are_packed_bits(values: AnyArray, factors: AnyArray, leak: bool) -> bool:
+    """In a number the last bits are noise. In packed bits they tell as much as the first.
+
+    `factors` are standardized. Under `leak`, bits that could hide one are enough.
+    """
+    every = list(range(values.shape[1]))
+    if len(whole_columns(values, every)) < len(every) or values.min() < -128 or values.max() > 255:
+        return False
+    octets = values[:, spread(len(every), _SOME_BYTES)].astype(np.int16).astype(np.uint8)
+    counts = np.bincount(octets.ravel(), minlength=256)
+    if _are_sparse_bits(counts):
+        return True
+    varied = octets[:, [np.bincount(column).max() < len(octets) / 4 for column in octets.T]]
+    if varied.shape[1] < octets.shape[1] / 2 or float(values.max()) - float(values.min()) < 200:
+        return False
+    by_range = counts.reshape(8, -1).sum(axis=1)
+    if leak and by_range.min() > by_range.max() / 2:  # numbers thin out towards their ends
+        return True
+    factors = factors[:, spread(factors.shape[1], _SOME_FACTORS)]
+    bits = standardized(np.unpackbits(varied, axis=1))
+    excess = ((bits.T @ factors) ** 2 / len(factors) - 1)[:, factors.any(axis=0)]
+    by_bit = excess.reshape(varied.shape[1], 8, -1)
+    first, last = by_bit[:, :4], by_bit[:, 4:]
+    if not last.size:
+        return False
+    clear = last.mean() > 8 * (2 / last.size) ** 0.5 or last.max() > 50
+    return bool(clear and last.mean() > first.mean() / 10)
 
 
-def _is_unordered(codes: AnyArray, x: AnyArray, from_zero: bool) -> bool:
-    """The features of a rating or a count move one way as it grows. Those of classes do not."""
-    counts, x = np.bincount(codes), standardized(x)
-    means = np.eye(len(counts))[codes].T @ x / counts[:, None]
-    chance = np.count_nonzero(x.any(axis=0))  # what noise adds for each degree of freedom
-    between = counts @ np.sum(means**2, axis=1) - chance * (len(counts) - 1)
-    along = np.sum((standardized(codes[:, None]).T @ x) ** 2) / len(x) - chance
-    noise = 5 * (2 * chance * (len(counts) - 1)) ** 0.5
-    # A rating starts at 1, and a count tails off.
-    likely = from_zero and counts.min() > counts.max() / 3
-    if between < noise:  # the features cannot tell
-        return bool(likely)
-    return bool(between - along > max(noise, (0.2 if likely else 0.45) * between))
-
-
-def _packed_bits(x: AnyArray, z: Floats) -> Iterator[Finding]:
-    """In a number the last bits are noise. In packed bits they tell as much as the first."""
-    if not (x == x.round()).all() or x.min() < -128 or x.max() > 255:
-        return
-    octets = x.astype(np.int64).astype(np.uint8)
-    octets = octets[:, [np.bincount(column).max() < len(octets) / 4 for column in octets.T]]
-    if octets.shape[1] < x.shape[1] / 2 or np.ptp(x.astype(np.int64)) < 200:
-        return
-    z, bits = standardized(z), standardized(np.unpackbits(octets, axis=1))
-    excess = ((bits.T @ z) ** 2 / len(z) - 1)[:, z.any(axis=0)].reshape(octets.shape[1], 8, -1)
-    first, last = excess[:, :4], excess[:, 4:]
-    if last.size and last.mean() > max(8 * (2 / last.size) ** 0.5, first.mean() / 10):
-        yield Finding(
-            "packed_bits",
-            "The features are bytes whose last bits tell as much as their first, as numpy.packbits "
-            "leaves them, and a probe cannot read those; pass unpack_bits=True (--unpack-bits).",
-        )
+def _are_sparse_bits(counts: AnyArray) -> bool:
+    """Fingerprints of molecules are such: nearly every byte is 0 or one of the powers of two."""
+    powers = counts[2 ** np.arange(8)]
+    return bool(powers.sum() > counts[1:].sum() / 2 and powers.min() > max(powers.max() / 10, 5))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.result import Comparison
+from everyprobe.api.result import Result
 from everyprobe.cli import terminal
 
 FAILED = 1
@@ -27,8 +28,16 @@ def announced(failures: Iterable[str]) -> int:
     return FAILED if messages else 0
 
 
+def unsettled(result: Result) -> Iterator[str]:
+    if not result.settled:
+        codes = dict.fromkeys(finding.code for finding in result.warnings if finding.ambiguous)
+        yield f"the answer is not settled; see the warning on {' and '.join(codes)}."
+
+
 def _failures(result: Audit, below: float | None, above: float | None) -> Iterator[str]:
-    if below is not None and result.worst_r2 < below:
+    if below is not None or above is not None:
+        yield from unsettled(result)
+    if below is not None and not result.worst_r2 >= below:
         yield f"the worst R², {result.worst_r2:.6g}, is below {below:g}."
     if above is None:
         return

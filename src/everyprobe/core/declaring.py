@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from everyprobe.core.arguments import check_choice, real_number, true_or_false, whole_number
 from everyprobe.core.errors import InputError, on_command_line, suggestion
+from everyprobe.core.files_read import noting_reads
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -108,7 +109,8 @@ def with_keywords(
                     f"{function.__qualname__}() got an unexpected keyword argument {name!r}; "
                     f"{suggestion(name, names)}"
                 )
-            return function(*arguments, **keywords)
+            with noting_reads():  # so that its result knows which files not to overwrite
+                return function(*arguments, **keywords)
 
         call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         lines = "".join(f"{option.name}: {option.help}\n" for option in added)

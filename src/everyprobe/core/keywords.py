@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypedDict
 
-from everyprobe.core.options import FactorMap, Missing, Names, Pooling, Scale
+from everyprobe.core.options import FactorMap, Missing, Names, Pooling, Scale, Split
 
 
 class TextKeywords(TypedDict, total=False):
@@ -39,6 +39,10 @@ class TableKeywords(JoinKeywords, total=False):
     categorical: Names
 
 
+class ValueKeywords(TypedDict, total=False):
+    as_is: Names
+
+
 class SeedKeywords(TypedDict, total=False):
     random_state: int
 
@@ -49,7 +53,7 @@ class SampleKeywords(SeedKeywords, total=False):
 
 class SplitKeywords(SeedKeywords, total=False):
     groups: Any
-    split: Literal["shuffled", "blocked"]
+    split: Split
 
 
 class FoldKeywords(SplitKeywords, total=False):
@@ -71,7 +75,7 @@ class WeightKeywords(TypedDict, total=False):
     sample_weight: Any
 
 
-class BatchKeywords(TableKeywords, WeightKeywords, total=False):
+class BatchKeywords(TableKeywords, ValueKeywords, WeightKeywords, total=False):
     """For one batch of an accumulator."""
 
     controls: Any
@@ -124,13 +128,18 @@ class LayerKeywords(AuditKeywords, ModelKeywords):
 
 class AccumulatorKeywords(SampleKeywords, total=False):
     cv: int | None
+    split: Split
 
 
-class CurveKeywords(TableKeywords, SplitKeywords, SampleKeywords, RidgeKeywords, WeightKeywords):
+class CurveKeywords(
+    TableKeywords, ValueKeywords, SplitKeywords, SampleKeywords, RidgeKeywords, WeightKeywords
+):
     pass
 
 
-class RetentionKeywords(JoinKeywords, FoldKeywords, SampleKeywords, WeightKeywords, RunKeywords):
+class RetentionKeywords(
+    JoinKeywords, ValueKeywords, FoldKeywords, SampleKeywords, WeightKeywords, RunKeywords
+):
     pass
 
 

@@ -4,6 +4,7 @@ The keywords, the flags, the saved settings and the docs' tables all follow from
 `everyprobe --help` imports this file, so it must not import NumPy.
 """
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -21,6 +22,7 @@ Scale = Literal["whitened", "standardized", "raw"]
 Missing = Literal["error", "drop", "available"]
 FactorMap = Literal["squares", "quadratic"]
 Pooling = Literal["mean", "last", "first", "max"]
+Split = Literal["auto", "shuffled", "blocked"]
 Names = str | Sequence[str] | None
 
 DEFAULT_FOLDS = 5
@@ -66,8 +68,11 @@ class Settings(_Checked):
         kinds=(int, NoneType),
         least=2,
     )
-    split: Literal["shuffled", "blocked"] = option(
-        FOLDS, "shuffled", "Blocked folds keep neighbouring rows together, as a time series needs."
+    split: Split = option(
+        FOLDS,
+        "auto",
+        "Blocked folds keep neighbouring rows together. Auto takes them where neighbours are alike,"
+        " and keeps copies in one fold.",
     )
     grouped: bool = False
     test_set: bool = False
@@ -156,6 +161,12 @@ class Reading(_Checked):
     )
     categorical: Names = option(
         COLUMNS, None, "Factors that are classes, even if they are numbers."
+    )
+    as_is: Names = option(
+        COLUMNS,
+        None,
+        "Columns whose numbers are just numbers, though they look like classes, ids, codes or"
+        " spikes. '*' is all.",
     )
     ids: object = option(
         COLUMNS,
@@ -361,8 +372,20 @@ class Options:
             declared("cv")[0].checked(cv)
         if cv is not None and not isinstance(cv, Number) and type(cv).__name__ != "bool":
             folds, settings["cv"] = cv, "labels"
+        split = settings.get("split", "auto")
+        if split != "auto" and folds is not None and not test_set:
+            raise _ignored_split("cv", split)
+        if split == "shuffled" and reading.window:
+            raise _ignored_split("window", split)
         execution = Execution(**_declared_among(Execution, given))
         return cls(Settings(**settings), reading, execution, folds)
+
+
+def _ignored_split(maker: str, split: str) -> InputError:
+    return InputError(
+        f"{spelled(maker)} makes the folds, so {spelled('split', split)} would be ignored; leave "
+        "one of the two out."
+    )
 
 
 def _declared_among(owner: type, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -393,5 +416,14 @@ def spelled(name: str, value: str | None = None) -> str:
     """An option as the caller would write it, for a remedy: `--id word`, or `ids='word'`."""
     if not on_command_line.get():
         return f"{name}=" if value is None else f"{name}={value!r}"
+    return _as_flag(name, value)
+
+
+def spelled_both_ways(name: str, value: str | None = None) -> str:
+    """The same for a warning, which is saved and may be read anywhere: `ids='word' (--id word)`."""
+    return f"{name}={'' if value is None else repr(value)} ({_as_flag(name, value)})"
+
+
+def _as_flag(name: str, value: str | None) -> str:
     flag = next((option.flag for option in declared(name)), f"--{name.replace('_', '-')}")
-    return f"{flag} {value or ''}".strip()
+    return f"{flag} {shlex.quote(value)}" if value else str(flag)

@@ -18,6 +18,8 @@ from everyprobe.probes.residuals import Residuals, ResidualSums
 from everyprobe.rows import Batch, FoldPlan, Matrix, Rows
 from everyprobe.rows.matrices import FeatureMap
 
+_PREDICTED_VALUES = 2**22  # at a time. A whole chunk of 1,000 factors would take 262 MB an array
+
 _PREDICT_ROWS = 4_096  # at a time, which bounds the float64 copy of the features
 
 
@@ -102,7 +104,10 @@ class Fitted:
     def predictions(self, rows: Rows) -> Iterator[tuple[Batch, Floats]]:
         """Each chunk of the rows, with what is predicted for it."""
         for chunk in rows.batch.chunks():
-            yield chunk, self.predict(chunk)
+            step = _PREDICTED_VALUES // chunk.factors.shape[1] + 1
+            for start in range(0, len(chunk), step):
+                part = chunk.take(slice(start, start + step))
+                yield part, self.predict(part)
 
     def residuals(self, rows: Rows) -> Residuals:
         """R and C by block. A probe that has them in closed form overrides this."""

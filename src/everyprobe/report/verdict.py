@@ -21,8 +21,14 @@ class Verdict:
 
 
 def cautioned(verdict: Verdict, warnings: Iterable[Finding], too: str = "good") -> Verdict:
-    """It opens with a caution where a warning says that the figures flatter."""
-    codes = {finding.code for finding in warnings}
+    """It opens with any ambiguity, or with a caution if the folds that were asked for flatter."""
+    warnings = list(warnings)
+    if doubts := [finding.message for finding in warnings if finding.ambiguous]:
+        first, *others = dict.fromkeys(doubts)
+        points = {"Also": " ".join(others)} if others else {}
+        points["As it was read"] = verdict.headline
+        return Verdict("fair", f"This is not settled. {first}", points | verdict.points)
+    codes = {finding.code for finding in warnings if finding.rank == "warning"}
     flattering = [code for code in FLATTERING if code in codes]
     if not flattering:
         return verdict

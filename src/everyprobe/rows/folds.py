@@ -21,6 +21,7 @@ from everyprobe.rows.matrices import Selection
 Block = tuple[int, int]  # fold, and part of that fold
 
 TARGET_BLOCKS = 20
+LONG_RUN = 8  # rows with the same labels, from which they may be one subject
 _PARTS_OF_LABELLED_FOLD = 4
 _BUCKETS_PER_FOLD = 4
 _LONGEST_RUN = 64  # rows per fold
@@ -135,6 +136,39 @@ def blocked(n_rows: int, n_folds: int) -> Layout:
     return _ByPlace(_even_grid(n_folds), partial(_stretches, np.cumsum(sizes)), range(n_rows))
 
 
+def within_classes(classes: Ints, n_folds: int) -> Layout:
+    """Stretches of each class's own rows, so that every fold has its share of every class.
+
+    A class that comes in several runs is cut only between them, since a run may be one subject.
+    """
+    classes = np.unique(classes, return_inverse=True)[1]
+    sizes, n_blocks = np.bincount(classes), len(_even_grid(n_folds))
+    rank = _ranks(classes).astype(np.float64)
+    starts = np.flatnonzero(np.diff(classes, prepend=-1))
+    lengths = np.diff(starts, append=len(classes))
+    longest = np.zeros_like(sizes)
+    np.maximum.at(longest, classes[starts], lengths)
+    in_runs = (2 * longest <= sizes)[classes]
+    middle_of_run = np.repeat(rank[starts] + (lengths - 1) / 2, lengths)
+    # Without an offset of its own, every small class would fill the same few folds.
+    offsets = (scramble(np.arange(len(sizes)), 0, "class") >> np.uint64(11)) / 2**53
+    offsets = np.where(sizes < n_blocks, offsets, 0.5)
+    share = (np.where(in_runs, middle_of_run, rank) + offsets[classes]) / sizes[classes]
+    return Layout(_even_grid(n_folds), (share * n_blocks).astype(np.int16))
+
+
+def with_runs_whole(layout: Layout, runs: Ints) -> Layout:
+    """Each long run goes where its middle row goes, unless it is a large part of all the rows.
+
+    `runs` has a number for each row, which changes where a new run starts.
+    """
+    starts = np.flatnonzero(np.diff(runs, prepend=-1))
+    lengths = np.diff(starts, append=len(runs))
+    kept_whole = (lengths >= LONG_RUN) & (3 * lengths <= len(runs))
+    of_middles = np.repeat(layout.index[starts + lengths // 2], lengths)
+    return Layout(layout.blocks, np.where(np.repeat(kept_whole, lengths), of_middles, layout.index))
+
+
 def labelled(given: Ints, groups: Ints | None, seed: int) -> Layout:
     """The caller's folds. Only groups can tell how to cut one without parting related rows."""
     codes, fold = np.unique(given, return_inverse=True)
@@ -144,6 +178,16 @@ def labelled(given: Ints, groups: Ints | None, seed: int) -> Layout:
     n_parts = _PARTS_OF_LABELLED_FOLD
     part = _group_keys(groups, seed) % n_parts
     return Layout(_grid(codes.tolist(), n_parts), fold * n_parts + part)
+
+
+def as_blocked(given: Ints) -> Layout | None:
+    """The caller's folds with the blocks of `blocked`, if they are its very folds."""
+    codes, fold = np.unique(given, return_inverse=True)
+    check_fold_count(len(codes))
+    layout = blocked(len(given), len(codes))
+    if not np.array_equal(layout.folds, fold):
+        return None
+    return layout.renamed(lambda block: (int(codes[block[0]]), block[1]))
 
 
 def blocked_groups(index: GroupIndex, n_folds: int) -> Layout:
@@ -198,6 +242,13 @@ def check_groups_whole(given: Ints, groups: Ints) -> None:
 def _places(names: Sequence[Block], blocks: Sequence[Block]) -> Ints:
     place = {block: at for at, block in enumerate(blocks)}
     return np.array([place[name] for name in names], np.int16)
+
+
+def _ranks(codes: Ints) -> Ints:
+    """How many earlier rows have the same code."""
+    sizes, ranks = np.bincount(codes), np.empty_like(codes)
+    ranks[np.argsort(codes, kind="stable")] = np.arange(len(codes))
+    return np.asarray(ranks - (np.cumsum(sizes) - sizes)[codes])
 
 
 def _group_keys(groups: Ints, seed: int) -> Ints:

@@ -14,6 +14,7 @@ from everyprobe.rows.matrices import Indirect, Matrix, Selection, take
 
 # Each chunk costs a few passes over every block's moments, which this many rows repay.
 CHUNK_ROWS = 32_768
+_SKIPPED_BYTES = 2**21  # a shorter gap is quicker to read through than to start again after
 
 
 class Lazy(Indirect):
@@ -32,6 +33,16 @@ class Lazy(Indirect):
     def seams(self) -> Ints | None:
         """The rows at which reading starts at no cost, unless all do."""
         return None
+
+    def gather(self, rows: Ints) -> AnyArray:
+        """A few rows, in their stored order, with as little as possible read between them."""
+        seams = self.seams()
+        if seams is None:
+            starts_again = np.diff(rows) * self.shape[1] * self.dtype.itemsize > _SKIPPED_BYTES
+        else:
+            starts_again = np.diff(np.searchsorted(seams, rows, side="right")) > 0
+        stretches = np.split(rows, np.flatnonzero(starts_again) + 1)
+        return np.concatenate([np.asarray(self.take(stretch)) for stretch in stretches])
 
     def load(self) -> AnyArray:
         return next(_refilled(self, len(self)), np.empty(self.shape, self.dtype))
@@ -118,12 +129,25 @@ class Taken(Lazy):
         seams = self._base.seams()
         return None if seams is None else np.searchsorted(self.rows, seams)
 
+    def gather(self, rows: Ints) -> AnyArray:
+        wanted, place = np.unique(self.rows[rows], return_inverse=True)
+        if len(wanted) and wanted[0] < 0:
+            return np.asarray(self.take(rows))
+        return np.asarray(self._base.gather(wanted)[place])
+
     def incomplete(self) -> Mask:
         return np.asarray(self._base.incomplete()[self.rows] | (self.rows < 0))
 
     def stored_order(self) -> Ints | None:
         """The order in which the rows can be streamed, where it is not their own."""
         return np.argsort(self.rows, kind="stable") if (np.diff(self.rows) < 0).any() else None
+
+
+def gathered(matrix: Matrix, rows: Ints) -> AnyArray:
+    """Different rows, in rising order. All those of an array are not copied."""
+    if isinstance(matrix, Lazy):
+        return matrix.gather(rows)
+    return np.asarray(matrix if len(rows) == len(matrix) else matrix[rows])
 
 
 def chunks(*matrices: Matrix) -> Iterator[tuple[Matrix, ...]]:

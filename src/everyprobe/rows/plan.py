@@ -25,12 +25,17 @@ class FoldPlan:
     grouped: bool
     seed: int
     reason: str
+    # What `split="auto"` found, beside `split` itself.
+    related: bool = False  # whether neighbouring rows are alike
+    by_class: bool = False  # whether the stretches are cut within each class
+    copies: bool = False  # whether copies were made to share a fold
 
     @classmethod
     def of(cls, settings: Settings) -> "FoldPlan":
+        """The plan before any row is seen, in which "auto" stands for shuffled folds."""
         plan = cls(
             scored_on="folds",
-            split=settings.split,
+            split="blocked" if settings.split == "blocked" else "shuffled",
             n_folds=settings.cv if isinstance(settings.cv, int) else DEFAULT_FOLDS,
             given=settings.cv == "labels",
             grouped=settings.grouped,
@@ -61,19 +66,34 @@ class FoldPlan:
         """What to call the folds."""
         if self.given:
             return "given"
-        if self.grouped:
+        if self.grouped or self.copies:
             return "grouped" if self.split == "shuffled" else "blocked, grouped"
-        return self.split
+        return "blocked, stratified" if self.by_class else self.split
 
     def deal(self, rows: Rows) -> Rows:
         """The training rows, each with its fold and its block."""
-        layout = self.lay_out(len(rows), rows.columns.codes("cv"), rows.columns.groups)
+        columns = rows.columns
+        groups = columns.codes("copies") if self.copies else columns.groups
+        if self.by_class:
+            return rows.with_layout(self._within_classes(columns.labels["classes"], groups))
+        layout = self.lay_out(len(rows), columns.codes("cv"), groups)
+        if self.split == "blocked" and groups is None and "runs" in columns.labels:
+            layout = folds.with_runs_whole(layout, columns.labels["runs"])
         return rows.with_layout(layout)
+
+    def _within_classes(self, classes: Ints, copies: Ints | None) -> Layout:
+        """Copies go where the first of them goes."""
+        if copies is None:
+            return folds.within_classes(classes, self.n_folds)
+        index = folds.GroupIndex.of(copies)
+        order = index.first_rows.argsort()
+        layout = folds.within_classes(classes[index.first_rows[order]], self.n_folds)
+        return layout.take(order.argsort()[index.group_of_row])
 
     def deal_test(self, rows: Rows) -> Rows:
         """A test set has blocks only, which are stretches wherever neighbours may be related."""
         check_row_count(len(rows), "test row")
-        if self.split == "blocked" or self.grouped:
+        if self.split == "blocked" or self.grouped or self.related:
             return rows.with_layout(folds.blocked(len(rows), folds.TARGET_BLOCKS))
         return rows.with_layout(folds.shuffled(range(len(rows)), DEFAULT_FOLDS, self.seed))
 
@@ -84,6 +104,8 @@ class FoldPlan:
         if given is not None:
             if groups is not None:
                 folds.check_groups_whole(given, groups)
+            elif stretches := folds.as_blocked(given):
+                return stretches
             return folds.labelled(given, groups, self.seed)
         if groups is not None:
             index = folds.GroupIndex.of(groups)
@@ -113,4 +135,6 @@ def _reason(settings: Settings) -> str:
         return "The rows of a group share a fold."
     if settings.split == "blocked":
         return "Neighbouring rows share a fold, as was asked."
-    return "The rows are taken to be independent."
+    if settings.split == "shuffled":
+        return "The rows are dealt at random, as was asked."
+    return "Nothing shows that the rows are related, so they are dealt at random."

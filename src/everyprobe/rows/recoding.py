@@ -1,4 +1,4 @@
-"""Values that stand for something else: codes for "missing", and packed bits."""
+"""Columns whose values stand for something else: "missing", packed bits, ids or classes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from everyprobe.core.errors import InputError
-from everyprobe.core.limits import check_column_count, check_unpacked_size
+from everyprobe.core.limits import check_column_count, check_level_count, check_unpacked_size
 from everyprobe.core.types import AnyArray, Ints
+from everyprobe.rows.coded import Coded, Codes, Numbers, held
 from everyprobe.rows.columns import Columns
 from everyprobe.rows.lazy import Lazy
-from everyprobe.rows.matrices import Matrix
+from everyprobe.rows.matrices import Indirect, Matrix, pieces
+from everyprobe.rows.natural_sort import natural_key
 from everyprobe.rows.schema import Schema
 from everyprobe.rows.sparse import Sparse
 
@@ -42,17 +44,31 @@ def with_missing(columns: Columns, codes: Sequence[float]) -> Columns:
         array = matrix.array.astype(np.result_type(matrix.dtype, np.float32))
         array.data = _blanked(codes, True, array.data)
         return replace(columns, matrix=Sparse(array, matrix.source))
-    plain = np.array([name not in schema.categories for name in schema.names])
-    columns = replace(columns, matrix=_changed(matrix, partial(_blanked, codes, plain)))
     categories = set(schema.categories.values())
     code_levels = {f"{column}={code:.15g}" for column in categories for code in codes}
     coded = [at for at, name in enumerate(schema.names) if name in code_levels]
+    kept = [at for at in range(len(schema.names)) if at not in coded]
+    if isinstance(matrix, Coded):
+        return replace(columns, matrix=_blanked_codes(matrix, codes, coded)).select(kept)
+    plain = np.array([name not in schema.categories for name in schema.names])
+    columns = replace(columns, matrix=_changed(matrix, partial(_blanked, codes, plain)))
     if not coded:
         return columns
-    kept = [at for at in range(len(plain)) if at not in coded]
     is_missing = columns.values[:, coded].any(axis=1, keepdims=True)
     values = np.where(is_missing, np.nan, columns.values[:, kept])
     return replace(columns, matrix=values, schema=schema.select(kept))
+
+
+def _blanked_codes(matrix: Coded, codes: Sequence[float], levels: list[int]) -> Coded:
+    is_missing = np.asarray(matrix[:, levels].any(axis=1))
+    numbers = [
+        Numbers(np.where(is_missing[:, None], np.nan, _blanked(codes, True, values)), columns)
+        for values, columns in matrix.numbers
+    ]
+    labels = [
+        Codes(np.where(is_missing, -1, values), columns) for values, columns in matrix.categories
+    ]
+    return replace(matrix, numbers=numbers, categories=labels)
 
 
 def with_bits_unpacked(columns: Columns) -> Columns:
@@ -64,6 +80,68 @@ def with_bits_unpacked(columns: Columns) -> Columns:
     return replace(
         columns, matrix=matrix, schema=Schema(names, columns.schema.named), unpacked=True
     )
+
+
+def without_columns(columns: Columns, names: Sequence[str]) -> Columns:
+    schema, matrix = columns.schema, columns.matrix
+    kept = [at for at, name in enumerate(schema.names) if name not in names]
+    if isinstance(matrix, Indirect) and type(matrix).select is not Indirect.select:
+        matrix = matrix.select(kept)
+    else:
+        matrix = _changed(matrix, partial(np.take, indices=kept, axis=1))
+    schema = replace(schema.select(kept), left_out=tuple(names))
+    return replace(columns, matrix=matrix, schema=schema)
+
+
+def with_classes(columns: Columns, names: Sequence[str]) -> Columns:
+    """These columns of numbers as categories, just as if they had been declared so."""
+    schema, matrix = columns.schema, columns.matrix
+    titles, categories, targets, coded = list[str](), dict(schema.categories), {}, []
+    for at, name in enumerate(schema.names):
+        if name not in names:
+            targets[at] = len(titles)
+            titles.append(name)
+            continue
+        values, codes = np.unique(column_of(matrix, at), return_inverse=True)
+        levels = [f"{name}={value:.15g}" for value in values[~np.isnan(values)].tolist()]
+        check_level_count(f"Column {name!r} of {columns.role}", len(levels), len(codes))
+        places = {level: len(titles) + n for n, level in enumerate(sorted(levels, key=natural_key))}
+        codes = np.where(codes < len(levels), codes, -1)
+        coded.append(Codes(codes, np.array([places[level] for level in levels], np.int64)))
+        titles += places
+        categories |= dict.fromkeys(levels, name)
+    if not isinstance(matrix, Coded):
+        numbers = Numbers(np.asarray(matrix), np.arange(matrix.shape[1]))
+        matrix = Coded(
+            matrix.shape, np.result_type(matrix.dtype, np.float16), [numbers], [], columns.role
+        )
+    matrix = matrix.moved(targets, len(titles))
+    dtype = matrix.dtype if targets else np.dtype(np.float16)
+    matrix = replace(matrix, dtype=dtype, categories=[*matrix.categories, *coded])
+    schema = replace(schema, names=tuple(titles), named=True, categories=categories)
+    return replace(columns, matrix=held(matrix), schema=schema)
+
+
+def column_of(matrix: Matrix, at: int) -> AnyArray:
+    """One column of all the rows, wherever they are."""
+    if isinstance(matrix, Lazy):
+        return np.concatenate([piece[:, at].copy() for piece in pieces(matrix)])
+    return np.asarray(matrix[:, [at]])[:, 0]
+
+
+def value_codes(columns: Columns, name: str) -> Ints:
+    """For each row, the rank of its value in one column among the different ones."""
+    values = column_of(columns.matrix, columns.schema.names.index(name))
+    return np.unique(values, return_inverse=True)[1]
+
+
+def like_earlier(columns: Columns, schema: Schema) -> Columns:
+    """Later rows, with what was done unasked to the earlier ones, unless the user has done it."""
+    if schema.packed and 8 * len(columns.schema.names) == len(schema.names):
+        return with_bits_unpacked(columns)
+    if schema.left_out and len(columns.schema.members) > len(schema.members):
+        return without_columns(columns, schema.left_out)
+    return columns
 
 
 def _changed(matrix: Matrix, change: Callable[[AnyArray], AnyArray]) -> Matrix:

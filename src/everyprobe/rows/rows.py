@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class RowColumns:
     noise: StatedNoise | None = None
     numbers: Ints | None = None  # each row's number in the input, where some were left out
     layout: Layout | None = None  # each row's fold and block, once a `FoldPlan` has dealt them
+    # By name, the codes of columns that play no part in the call, but might name groups.
+    spare: Mapping[str, Ints] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> "RowColumns":
         return RowColumns(
@@ -38,6 +41,7 @@ class RowColumns:
             noise=None if self.noise is None else self.noise.take(rows),
             numbers=rows if self.numbers is None else self.numbers[rows],
             layout=None if self.layout is None else self.layout.take(rows),
+            spare={name: codes[rows] for name, codes in self.spare.items()},
         )
 
     def codes(self, keyword: str) -> Ints | None:
@@ -61,6 +65,13 @@ class RowColumns:
         return groups
 
 
+class OtherOrders(NamedTuple):
+    """For each input whose index has the same labels in another order, its row for each label."""
+
+    features: Mapping[str, Ints]  # by representation
+    beside: Mapping[str, Ints]  # by keyword
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """They are checked to be in step. A probe gets those of `only` one representation."""
@@ -70,7 +81,8 @@ class Rows:
     columns: RowColumns = field(default_factory=RowColumns)
     n_dropped: int = 0
     has_gaps: bool = False  # whether rows that lack some of their factors were kept
-    findings: tuple[Finding, ...] = ()  # those of the reader
+    findings: tuple[Finding, ...] = ()  # what reading them has shown
+    other_orders: OtherOrders | None = None
 
     def __post_init__(self) -> None:
         for features in self.features.values():
@@ -150,8 +162,9 @@ class Rows:
         if order is None:
             return batch
         # In another order than their own, the factors and the controls cannot be streamed.
-        control_values = None if controls is None else controls.values
-        return replace(batch, factors=self.factors.values, controls=control_values).take(order)
+        factors = self.factors.in_memory().matrix
+        held_controls = None if controls is None else controls.in_memory().matrix
+        return replace(batch, factors=factors, controls=held_controls).take(order)
 
     @cached_property
     def noise(self) -> Noise | None:
@@ -174,7 +187,7 @@ class Rows:
         draws = (scramble(np.arange(len(values)), 0, "gap") >> np.uint64(1)).astype(np.int64)
         for factor in values.T:
             lacking = np.isnan(factor)
-            known = factor[~lacking]
+            known = np.zeros(1) if lacking.all() else factor[~lacking]
             factor[lacking] = known[draws[lacking] % len(known)]
         return replace(self, factors=replace(self.factors, matrix=values), has_gaps=False)
 
@@ -237,6 +250,7 @@ class Rows:
             "respelled_groups",
             f"Took labels of {keyword} that differ only in letter case or spacing for the same, "
             f"such as {example!r} for {taken_for!r}; to keep them apart, number them.",
+            "note",
         )
         respelled = np.array([changes.get(label, label) for label in labels], object)
         return replace(self.with_labels(keyword, respelled), findings=(*self.findings, finding))

@@ -19,6 +19,9 @@ class Schema:
     categories: Mapping[str, str] = field(default_factory=dict)  # "colour=red" -> "colour"
     # For each category that came as plain text, how often each label was written.
     spellings: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    # What was done to the columns unasked, and so must be done to those of later rows.
+    left_out: Sequence[str] = ()
+    packed: bool = False
 
     @cached_property
     def members(self) -> dict[str, list[int]]:

@@ -60,7 +60,6 @@ class Checkpoints:
             features=empty.features,  # names are not in the key
             factors=empty.factors,
             controls=empty.controls,
-            sample=state.sample if empty.sample else None,
         )
 
     def offer(self, whole: Batch, state: State) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from dask import delayed
 
-from everyprobe.checks.row_sample import RowSample
 from everyprobe.core.types import Floats, Ints
 from everyprobe.io.sources.foreign_arrays import DaskRows
 from everyprobe.moments import Form
@@ -35,7 +34,7 @@ def spread(
     spans = _spans(whole.features, done.n_rows, threads)
     step = _TASKS_PER_LEG * threads or len(spans)
     for leg in (spans[at : at + step] for at in range(0, len(spans), step or 1)):
-        leaves = [_task(whole.take(slice(*span)), done, len(whole)) for span in leg]
+        leaves = [_task(whole.take(slice(*span)), done.form) for span in leg]
         roots = _tree(leaves)
         if client is None:
             states = delayed(list)(roots).compute()
@@ -68,7 +67,7 @@ def _spans(features: Lazy, start: int, threads: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique(bounds).tolist()))
 
 
-def _task(batch: Batch, like: State, n_rows: int) -> Any:
+def _task(batch: Batch, form: Form) -> Any:
     """Dask must see its own arrays, to compute them, and must not search the rest."""
     matrices = [one.array if isinstance(one, DaskRows) else one for one in batch.matrices]
     job = partial(
@@ -76,9 +75,7 @@ def _task(batch: Batch, like: State, n_rows: int) -> Any:
         layout=batch.layout,
         positions=batch.positions,
         weights=batch.weights,
-        form=like.form,
-        sample_size=len(like.sample.table) if like.sample else 0,
-        n_rows=n_rows,
+        form=form,
     )
     return delayed(operator.call)(delayed(job, traverse=False), *matrices)
 
@@ -92,10 +89,8 @@ def _state(
     positions: range | Ints,
     weights: Floats | None,
     form: Form,
-    sample_size: int,
-    n_rows: int,
 ) -> State:
-    state = State(form, sample=RowSample.empty(sample_size, n_rows))
+    state = State(form)
     for _ in state.fed(Batch(features, factors, layout, positions, controls, weights)):
         pass
     return state

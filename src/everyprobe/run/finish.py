@@ -1,12 +1,17 @@
-"""From rows and a plan to an outcome with its warnings. Every way in ends here."""
+"""From prepared rows to an outcome with its warnings. Every way in ends here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from everyprobe.checks.codes import EVERY_SUBJECT, Subject
+from everyprobe.checks.moment_checks import absent_classes
 from everyprobe.checks.noise import checked_noise, left_by_controls
-from everyprobe.checks.outliers import dominant_rows
-from everyprobe.core.errors import first_of_each
+from everyprobe.checks.outcome_checks import respelled_labels
+from everyprobe.checks.rounding import rounding_variances
+from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.options import Settings
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats
@@ -15,7 +20,10 @@ from everyprobe.probes.choice import linear_probe, nonlinear_probe
 from everyprobe.probes.interface import Fitted
 from everyprobe.probes.ridge.probe import LinearFit, RidgeFit
 from everyprobe.rows import FoldPlan, Rows
-from everyprobe.run.row_checks import RowChecks
+from everyprobe.rows.sample import LEAST_ROWS, Sample
+from everyprobe.run import doubts
+from everyprobe.run.far_rows import on_far_rows
+from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner
 from everyprobe.run.state import State
 from everyprobe.scores.leak_limit import Limit, upper_limit
@@ -23,63 +31,112 @@ from everyprobe.scores.outcome import Outcome, ScoredProbe
 
 _WITH_GAPS = Limit(None, "The labels have gaps; audit one factor at a time, or complete rows.")
 _NOT_ASKED = Limit(None, "It was not asked for.")
+_IN_STRETCHES = Limit(
+    None, "Stretches of related rows can hide a leak; ask about leaks (--leak), or name the groups."
+)
 
 
 def finish(
-    train: Rows,
-    test: Rows | None,
-    plan: FoldPlan,
-    settings: Settings,
+    prepared: Prepared,
     runner: Runner,
     about: Collection[Subject] = EVERY_SUBJECT,
+    shuffled: Outcome | None = None,
 ) -> Outcome:
-    """Fit the probes of one representation, score them, and check the rows.
+    """Fit the probes of one representation, score them, and try the other readings of its rows.
 
-    The linear probe always runs, since the checks rest on it. Rows that cannot be read again get a
-    warning where another pass would have been needed. A caller saves the work of some checks by
-    naming only those subjects that it wants warnings `about`.
+    A caller saves the work of some checks by naming only those subjects that it wants warnings
+    `about`. One whose rows are gone passes what `shuffled` folds gave, if it chose stretches.
     """
-    sets = [train] if test is None else [train, test]
-    scored = sets[-1]
+    if prepared.rounding is None and "labels" in about and prepared.samples:
+        prepared = replace(prepared, rounding=rounding_of(prepared.samples[-1]))
+    outcome = fitted(prepared, runner, with_limit="tasks" in about)
+    states = [runner.state(rows) for rows in prepared.sets]
+    if noise := prepared.noise or states[-1].noise or states[0].noise:
+        outcome = replace(outcome, noise=checked_noise(noise, outcome.residuals, outcome.factors))
+    findings = [*outcome.row_findings, *(one for state in states for one in state.findings)]
+    audited = doubts.Audited(prepared, outcome, lambda other: fitted(other, runner.fresh()))
+    if "labels" in about:
+        findings += _on_labels(audited, states)
+    plan, settings = prepared.plan, prepared.settings
+    if "tasks" in about and plan.related and plan.cross_validated:
+        limit = _IN_STRETCHES
+        if settings.leak:
+            shuffled = shuffled or _in_shuffled_folds(prepared, runner)
+            findings.insert(0, doubts.leak_either_way(outcome, shuffled))
+            limits = (outcome.limit, shuffled.limit)
+            limit = max(limits, key=lambda limit: np.inf if limit.value is None else limit.value)
+        outcome = replace(outcome, limit=limit)
+    findings.sort(key=lambda finding: not finding.ambiguous)  # only the first of a code is kept
+    return replace(outcome, row_findings=first_of_each(findings))
+
+
+def fitted(prepared: Prepared, runner: Runner, with_limit: bool = False) -> Outcome:
+    """The scores alone. The linear probe always runs, since the checks rest on it."""
+    settings, plan, sets = prepared.settings, prepared.plan, prepared.sets
     has_gaps = any(rows.has_gaps for rows in sets)
-    linear = linear_probe(settings, has_gaps).fit(train, plan, runner, test)
+    linear = linear_probe(settings, has_gaps).fit(prepared.train, plan, runner, prepared.test)
     states = [runner.state(rows) for rows in sets]
-    checks = RowChecks(sets, states)
-    rounding = checks.rounding() if "labels" in about else None
     outcome = Outcome(
         settings=settings.as_linear(),
         plan=plan,
         features=states[0].features,
         factors=states[0].factors,
         controls=states[0].controls,
-        probe=_score(linear, scored, plan, rounding),
+        probe=_score(linear, sets[-1], plan, prepared.rounding),
         linear=None,
         diagnostics=linear.diagnostics,
-        limit=_limit(linear, states[-1], plan, settings) if "tasks" in about else _NOT_ASKED,
+        limit=_limit(linear, states[-1], plan, settings) if with_limit else _NOT_ASKED,
         n_dropped=sum(state.n_dropped for state in states),
         fingerprint=states[-1].fingerprint,
+        row_findings=linear.findings,
     )
-    findings = [*linear.findings, *checks.findings(outcome, about)]
-    if "labels" in about and scored.rereadable and not runner.is_remote(scored):
-        findings += dominant_rows(outcome, scored)
-
     if probe := nonlinear_probe(settings):
-        fitted = probe.fit(train, plan, runner, test)
-        fitted = replace(fitted, of_controls=fitted.of_controls or linear.of_controls)
-        nonlinear = _score(fitted, scored, plan, rounding)
+        fit = probe.fit(prepared.train, plan, runner, prepared.test)
+        fit = replace(fit, of_controls=fit.of_controls or linear.of_controls)
+        nonlinear = _score(fit, sets[-1], plan, prepared.rounding)
         outcome = replace(outcome, settings=settings, probe=nonlinear, linear=outcome.probe)
-    if noise := states[-1].noise or states[0].noise:
-        outcome = replace(outcome, noise=checked_noise(noise, outcome.residuals, outcome.factors))
-    return replace(outcome, row_findings=first_of_each(findings))
+    return outcome
 
 
-def _score(fitted: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats | None) -> ScoredProbe:
+def rounding_of(sample: Sample) -> Floats:
+    """The variance that each factor has from being rounded."""
+    schema, rounding = sample.source.factors.schema, np.zeros(sample.factors.shape[1])
+    numbers = sample.factors[:, schema.plain].astype(np.float64)
+    numbers = numbers[~np.isnan(numbers).any(axis=1)]
+    if len(numbers) >= LEAST_ROWS:
+        rounding[schema.plain] = rounding_variances(numbers)
+    return rounding
+
+
+def _on_labels(audited: doubts.Audited, states: Sequence[State]) -> Iterator[Finding]:
+    outcome, moments = audited.outcome, [state.moments for state in states]
+    linear = outcome.of_linear_probe()
+    yield from respelled_labels(states[0].factors)
+    if not outcome.plan.in_sample:
+        yield from absent_classes(linear, moments[0], moments[1] if len(moments) > 1 else None)
+    readings = [doubts.on_copied_factors(audited), doubts.on_faint_features(audited, moments[0])]
+    if audited.prepared.samples:
+        readings.append(on_far_rows(audited, moments))
+        readings += [doubts.on_hidden_groups(audited), doubts.on_drift(audited)]
+        readings.append(doubts.on_parted_copies(audited))
+    for findings in readings:
+        with suppress(InputError):  # a reading that leaves nothing to score is no rival
+            yield from findings
+
+
+def _in_shuffled_folds(prepared: Prepared, runner: Runner) -> Outcome:
+    plan = replace(prepared.plan, split="shuffled", by_class=False)
+    other = replace(prepared, plan=plan, sets=[plan.deal(prepared.train)])
+    return fitted(other, runner.fresh(), with_limit=True)
+
+
+def _score(fit: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats | None) -> ScoredProbe:
     held_out = None
     if plan.in_sample:
-        held_out = fitted.residuals(rows) if fitted.fold_models else None
-        fitted = fitted.without_folds()
-    residuals = left_by_controls(fitted.residuals(rows), rows.factors.schema)
-    return ScoredProbe(fitted.plain(), replace(residuals, rounding=rounding), held_out)
+        held_out = fit.residuals(rows) if fit.fold_models else None
+        fit = fit.without_folds()
+    residuals = left_by_controls(fit.residuals(rows), rows.factors.schema)
+    return ScoredProbe(fit.plain(), replace(residuals, rounding=rounding), held_out)
 
 
 def _limit(linear: LinearFit, scored: State, plan: FoldPlan, settings: Settings) -> Limit:

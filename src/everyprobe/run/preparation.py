@@ -13,12 +13,23 @@ from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.reader import Reader
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.probes.ridge.probe import NO_WEIGHT
-from everyprobe.rows import Columns, FoldPlan, RowColumns, Rows
+from everyprobe.rows import Columns, RowColumns, Rows
 from everyprobe.rows.factor_maps import expanded
 from everyprobe.rows.levels import with_test_levels
+from everyprobe.rows.plan import check_row_count
+from everyprobe.rows.sample import Sample
 from everyprobe.rows.schema import NO_COLUMNS
 from everyprobe.rows.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.rows.windows import STATISTICS, Windows
+from everyprobe.run.pairing import paired
+from everyprobe.run.planning import check_new_groups, is_open, planned
+from everyprobe.run.prepared import Prepared, Stated
+from everyprobe.run.settling import (
+    Recoding,
+    missing_codes,
+    recoding_of_factors,
+    recoding_of_features,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,43 +41,75 @@ class Inputs:
     beside: Mapping[str, Any] | None = None  # of a test set: its own controls, weights and so on
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    settings: Settings
-    plan: FoldPlan
-    train: Rows
-    test: Rows | None
-
-
 def prepare(
     train: Inputs, test: Inputs | None, options: Options, in_memory: bool = False
 ) -> Prepared:
     """Read the rows, leave out those that lack a value, and deal the rest into folds."""
-    settings = options.settings
+    settings, stated = options.settings, Stated.of(options.reading, options.settings)
     in_memory = in_memory or options.reading.window is not None
     _check_options(options, in_memory)
-    sets = _read(train, test, options, in_memory)
+    sets = [*map(paired, _read(train, test, options, in_memory))]
+    stated.check_names(sets[0])
     if options.reading.window:
+        for rows in sets:  # pooling would blur them
+            _refuse_missing_codes(Sample.of(rows), stated)
         sets = [_pooled(rows, options, is_test=at > 0) for at, rows in enumerate(sets)]
         # Overlapping test windows must not be dealt into blocks at random.
         settings = replace(settings, cv="labels", split="blocked")
-    sets = [_cleaned(rows, settings) for rows in sets]
-    sets = _with_same_columns(sets)
+        stated = replace(stated, as_is=("*",))
+    spellings: dict[str, str] = {}
+    sets = with_same_columns([_cleaned(rows, settings, spellings) for rows in sets])
+    for rows, noun in zip(sets, ("row", "test row"), strict=False):
+        check_row_count(len(rows), noun)
+    if test:
+        check_new_groups(*sets)
+    samples = [Sample.of(_in_memory(rows) if in_memory else rows) for rows in sets]
+    for sample in samples:
+        _refuse_missing_codes(sample, stated)
+    # A retention's reference is both the factors and one of the representations.
+    reference = next((n for n, given in train.features.items() if given is train.factors), None)
+    samples = settled(samples, stated, settings.leak, reference)
     if is_splitter(options.folds):  # it gets the rows that are left
-        labels = sets[0].columns.labels
+        rows, labels = samples[0].source, samples[0].source.columns.labels
         groups = labels.get("groups", labels.get("repeats"))
-        folds = split_by(options.folds, len(sets[0]), sets[0].factors, groups)
-        sets[0] = sets[0].with_labels("cv", folds)
-    plan = FoldPlan.of(settings)
-    sets = [plan.deal(sets[0]), *map(plan.deal_test, sets[1:])]
-    if in_memory:
-        sets = [_in_memory(rows) for rows in sets]
+        folds = split_by(options.folds, len(rows), rows.factors, groups)
+        samples[0] = samples[0].following(rows.with_labels("cv", folds))
+    names = [name for name in train.features if name != reference] or [*train.features]
+    plan, sets = planned(settings, samples, names)
     if kind := settings.factor_map:
         training, gaps = sets[0].factors, settings.missing == "available"
         sets = [
             replace(rows, factors=expanded(rows.factors, kind, training, gaps)) for rows in sets
         ]
-    return Prepared(settings, plan, sets[0], sets[1] if test else None)
+    samples = [sample.following(rows) for sample, rows in zip(samples, sets, strict=True)]
+    return Prepared(settings, plan, sets, samples, stated)
+
+
+def settled(
+    samples: list[Sample], stated: Stated, leak: bool, reference: str | None = None
+) -> list[Sample]:
+    """The samples, of sources whose columns are read as the training rows show them to be meant."""
+    of_features = recoding_of_features(samples[0], stated, leak)
+    if reference is not None:
+        of_features = replace(
+            of_features,
+            packed=[name for name in of_features.packed if name != reference],
+            factor_ids=of_features.feature_ids.get(reference, ()),
+        )
+    given = samples[0].source
+    if of_features:
+        samples = [sample.following(of_features(sample.source)) for sample in samples]
+    of_factors = recoding_of_factors(samples[0], stated, leak) if reference is None else Recoding()
+    if not (of_features or of_factors):
+        return samples
+    sets = with_same_columns([of_factors(sample.source) for sample in samples])
+    sets[0] = replace(sets[0], findings=(*given.findings, *(of_features | of_factors).notes()))
+    return [sample.following(rows) for sample, rows in zip(samples, sets, strict=True)]
+
+
+def _refuse_missing_codes(sample: Sample, stated: Stated) -> None:
+    for finding in missing_codes(sample, stated):
+        raise InputError(finding.message)
 
 
 def _check_options(options: Options, in_memory: bool) -> None:
@@ -96,19 +139,26 @@ def _read(train: Inputs, test: Inputs | None, options: Options, in_memory: bool)
         cv=None if pairs or is_splitter(options.folds) else options.folds,
         groups=reading.groups,
         ids=None if test else reading.ids,
+        spare=is_open(options.settings) and not isinstance(train.factors, Given),
     )
     if pairs:  # they count the rows as given
         rows = rows.with_labels("cv", folds_of(pairs, len(rows)))
     if test is None:
         return [rows]
     controls = rows.columns.controls
-    test_rows = source.for_test(test.beside or {}).rows(
+    beside, groups = test.beside or {}, None
+    if reading.groups is not None:
+        groups, tables = beside.get("groups"), [*test.features.values(), Given(test.factors)]
+        if isinstance(reading.groups, str) and source.has_column(reading.groups, *tables):
+            groups = reading.groups
+    test_rows = source.for_test(beside).rows(
         test.features,
         test.factors,
         role="the test factors",
         like=rows.factors.schema,
         like_controls=None if controls is None else controls.schema,
         ids=reading.ids,
+        groups=groups,
     )
     return [rows, test_rows]
 
@@ -133,8 +183,8 @@ def _pooled(rows: Rows, options: Options, is_test: bool) -> Rows:
     )
 
 
-def _cleaned(rows: Rows, settings: Settings) -> Rows:
-    rows = rows.cleaned(settings.missing, spellings={})
+def _cleaned(rows: Rows, settings: Settings, spellings: dict[str, str]) -> Rows:
+    rows = rows.cleaned(settings.missing, spellings)
     if rows.n_dropped and not len(rows):
         raise InputError(
             f"All {rows.n_dropped:,} rows lack a value, so none is left; leave out the columns "
@@ -145,7 +195,7 @@ def _cleaned(rows: Rows, settings: Settings) -> Rows:
     return rows
 
 
-def _with_same_columns(sets: list[Rows]) -> list[Rows]:
+def with_same_columns(sets: list[Rows]) -> list[Rows]:
     """The columns of the training rows, with the levels that occur in either set."""
     train, test = sets[0], sets[-1]
     factors = _with_all_levels(train.factors, test.factors)

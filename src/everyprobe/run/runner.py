@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from everyprobe.checks.row_sample import HASHED_ROWS, RowSample
 from everyprobe.core.options import Execution
 from everyprobe.io.sources import reader
 from everyprobe.io.sources.foreign_arrays import DaskRows
@@ -17,7 +16,6 @@ from everyprobe.run.checkpoints import Checkpoints, checkpointing
 from everyprobe.run.state import State, UnusableValue
 
 GAP_REMEDY = f'{DROP_REMEDY}, or keep their other factors with missing="available"'
-_MOST_SAMPLES = 16  # a bound on the training rows that are hashed beside a small test set
 
 
 def no_progress(done: int, total: int) -> None:
@@ -31,16 +29,12 @@ class Runner:
     client: Any = None  # of dask.distributed
     checkpoints: Checkpoints | None = None
     progress: Callable[[int, int], None] = no_progress  # in rows
-    _sets: tuple[Rows, ...] = ()
     _known: Mapping[Rows, State] = field(default_factory=dict)
     _latest: dict[Rows, State] = field(default_factory=dict)
 
-    def fresh(self, *sets: Rows, known: Mapping[Rows, State] | None = None) -> "Runner":
-        """One for the training rows and any test rows of an audit.
-
-        The `known` states serve whichever form is asked for, and their rows are never read.
-        """
-        return replace(self, _sets=sets, _known=known or {}, _latest={})
+    def fresh(self, known: Mapping[Rows, State] | None = None) -> "Runner":
+        """The `known` states serve whichever form is asked for, and their rows are never read."""
+        return replace(self, _known=known or {}, _latest={})
 
     def state(self, rows: Rows) -> State:
         """That of the last pass over these rows."""
@@ -65,7 +59,7 @@ class Runner:
         return on_cluster or isinstance(features, DaskRows)
 
     def _first_pass(self, rows: Rows, form: Form) -> State:
-        state = replace(State.of(rows, form), sample=self._empty_sample(rows))
+        state = State.of(rows, form)
         state.check_room(len(rows), len(rows.layout.blocks))
         noise, batch = rows.noise, rows.filled.batch
         try:
@@ -79,14 +73,6 @@ class Runner:
             remedy = GAP_REMEDY if name == "factors" else DROP_REMEDY
             raise part.refusal(row, column, value, remedy) from None
         return replace(state, n_dropped=rows.n_dropped, findings=rows.findings, noise=noise)
-
-    def _empty_sample(self, rows: Rows) -> RowSample | None:
-        """The sets are sampled at the same rate, so that copies between them are found."""
-        sets = self._sets or (rows,)
-        if not any(other.streamed for other in sets):
-            return None
-        times = min(len(rows) / min(map(len, sets)), _MOST_SAMPLES)
-        return RowSample.empty(int(HASHED_ROWS * times), len(rows))
 
     def _in_steps(self, batch: Batch, empty: State, remote: bool) -> State:
         state = (self.checkpoints and self.checkpoints.resume(batch, empty)) or empty

@@ -5,9 +5,6 @@ from dataclasses import asdict
 
 import numpy as np
 
-from everyprobe.checks.row_sample import Opening, RowSample, lowest_lots
-from everyprobe.checks.serial_correlation import Correlations
-from everyprobe.checks.values import Values
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
 from everyprobe.io.saved.records import unpack_findings, unpack_schema
 from everyprobe.moments import Dense, Factored, Moments
@@ -36,21 +33,18 @@ def pack_state(state: State) -> tuple[Header, Arrays]:
     if state.noise:
         noise = state.noise.compact()
         arrays |= prefixed("noise", {"total": noise.total, "masses": noise.masses})
+        if noise.ratings is not None:
+            arrays["noise/ratings"] = noise.ratings
         arrays |= prefixed("items", noise.items[0]._asdict() if noise.items else {})
     if state.position_sums is not None:
         header["position_sums"] = [state.position_sums[block] for block in state.moments]
-    if state.sample:
-        header["sample"] = {"size": len(state.sample.table), "limit": state.sample.limit}
-        header["opening"] = asdict(state.sample.opening(state.features, state.factors))
-        arrays["sample"] = state.sample.lines
     return header, arrays
 
 
 def unpack_state(header: Header, arrays: Arrays) -> State:
-    """Version 1 has no form, sample or sums of positions."""
+    """Version 1 has no form or sums of positions."""
     state = State(
         form=header.get("form", "qr" if header.get("qr") else "smallest"),
-        sample=_unpack_sample(header, arrays) if "sample" in header else RowSample.empty(),
         n_rows=header["n_rows"],
         n_dropped=header.get("n_dropped", 0),
         findings=unpack_findings(header.get("findings", ())),
@@ -60,7 +54,7 @@ def unpack_state(header: Header, arrays: Arrays) -> State:
         state.features, state.factors = map(unpack_schema, header["schemas"])
     if noise := under("noise", arrays):
         items = (Items(**under("items", arrays)),) if "items/codes" in arrays else ()
-        state.noise = Noise(noise["total"], noise["masses"], items, estimated=bool(items))
+        state.noise = Noise(**noise, items=items, estimated=bool(items))
     for place, (fold, part, count) in enumerate(arrays["blocks"].tolist()):
         weights = header["weights"][place] if "weights" in header else None
         state.moments[fold, part] = _unpack_moments(
@@ -88,15 +82,3 @@ def _unpack_moments(
     if "root" in arrays:
         return Factored(root=arrays["root"], qr=state.form == "qr", **roles)
     return Dense(scatter=arrays["scatter"], **roles)
-
-
-def _unpack_sample(header: Header, arrays: Arrays) -> RowSample:
-    stored = header["opening"]
-    findings, rounding = stored["values"]
-    opening = Opening(
-        n_rows=stored["n_rows"],
-        correlations=stored["correlations"] and Correlations(*stored["correlations"]),
-        twin_chance=stored["twin_chance"],
-        values=Values(unpack_findings(findings), tuple(map(tuple, rounding))),
-    )
-    return RowSample(lowest_lots(arrays["sample"], **header["sample"]), saved_opening=opening)

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from everyprobe.checks.row_sample import RowSample
 from everyprobe.core.errors import Finding, first_of_each
 from everyprobe.core.types import Mask
 from everyprobe.moments.accumulate import (
@@ -42,7 +41,6 @@ class State:
     form: Form
     features: Schema = NO_COLUMNS
     factors: Schema = NO_COLUMNS
-    sample: RowSample | None = None  # for the checks on rows that are not all at hand
     n_rows: int = 0
     n_dropped: int = 0
     findings: tuple[Finding, ...] = ()  # those of the reader
@@ -106,8 +104,6 @@ class State:
             sums = map(int, np.bincount(batch.layout.index, hashes))
             added = Counter(dict(zip(batch.layout.blocks, sums, strict=False)))
             self.position_sums = self.position_sums + added
-        if self.sample:
-            self.sample = self.sample.with_batch(batch)
         self.n_rows += len(batch)
 
     def _multiply(self, batch: Batch, in_place: bool) -> bool:
@@ -134,7 +130,6 @@ class State:
             both.findings = first_of_each([*both.findings, *other.findings])
             both.n_dropped += other.n_dropped
             both.add_noise(other.noise)
-            both.sample = both.sample and other.sample and both.sample.merged(other.sample)
             ours, theirs = both.position_sums, other.position_sums
             both.position_sums = None if ours is None or theirs is None else ours + theirs
         return both
@@ -163,16 +158,8 @@ class State:
             block: replace(mapped(part, of_all), n_features=d + k, n_controls=k)
             for block, part in self.moments.items()
         }
-        sample = self.sample
-        if sample:
-            first = [
-                replace(b, factors=np.asarray(b.factors, float) @ of_factors) for b in sample.first
-            ]
-            sample = replace(sample, first=tuple(first))
         noise = self.noise.mapped(of_factors) if self.noise else None
-        return replace(
-            self, factors=factors, controls=controls, sample=sample, noise=noise, _moments=moments
-        )
+        return replace(self, factors=factors, controls=controls, noise=noise, _moments=moments)
 
     def _moves(self, part: Part, schema: Schema, whose: str) -> dict[int, int] | None:
         ours: Schema = getattr(self, part)
@@ -186,7 +173,6 @@ class State:
             sums[rename(block)] += (self.position_sums or Counter())[block]
         return replace(
             self,
-            sample=self.sample.renamed(rename) if self.sample else None,
             position_sums=None if self.position_sums is None else sums,
             _moments=moments,
         )

@@ -116,13 +116,16 @@ class Outcome:
     @property
     def parts_related_rows(self) -> bool:
         """Whether a check found related rows in different folds."""
-        return any(finding.code in _RELATED_ROWS for finding in self.row_findings)
+        unmended = (finding for finding in self.row_findings if finding.rank != "note")
+        return any(finding.code in _RELATED_ROWS for finding in unmended)
 
     @cached_property
     def evidence(self) -> Evidence:
         """Of any skill or leak. It rests on held-out rows, even where the audit is in sample."""
         held_out = self.probe.held_out
-        independent = self.plan.kind == "shuffled" and not self.parts_related_rows
+        independent = self.plan.kind == "shuffled" and not (
+            self.plan.related or self.parts_related_rows
+        )
         return Evidence.of(
             held_out=Scores(held_out, "whitened") if held_out else self.every_task,
             members=self.factors.members.values(),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import bdtr, stdtr, stdtrit
 
 from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
@@ -26,6 +26,8 @@ CROSS_FIT_ALLOWANCE = math.sqrt(2)
 _BY_CHANCE = 2  # times the variance of Gaussian rows, which 20 blocks pass under once in 100
 _UNEVEN = 0.08  # the relative standard error, beyond that, at which the widening is full
 _WIDENING = 0.9  # of the margin
+_SIGN_LEVEL = 1e-4  # which 19 blocks of 20 reach
+_JUST_BELOW_1 = 1 - 2e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,7 @@ class Estimate:
     # The share of that widening which moves from the low end to the high one. For 1 - R² it is
     # the R², since the rare rows that a sample lacks are seldom predicted as well as the rest.
     lean: float = 0.0
+    below_1: bool = False  # whether a sign test shows that, however far the blocks scatter
 
     @classmethod
     def ratio(
@@ -67,7 +70,8 @@ class Estimate:
 
     def interval(self, allowance: float = 1.0, level: float = 0.95) -> Interval:
         reach = allowance * float(stdtrit(len(self.influence) - 1, (1 + level) / 2))
-        return self.value - reach * self._error(-1), self.value + reach * self._error(1)
+        low, high = self.value - reach * self._error(-1), self.value + reach * self._error(1)
+        return low, min(high, _JUST_BELOW_1) if self.below_1 else high
 
     def chance_of(self, higher: float, allowance: float = 1.0) -> float:
         """The p-value of a `higher` true value: under 0.05 just where `interval` ends below it."""
@@ -76,7 +80,14 @@ class Estimate:
         error = allowance * self._error(1)
         if not error > 0:  # with one block, the figure is all that there is to go by
             return 0.0
-        return 2 * float(stdtr(len(self.influence) - 1, (self.value - higher) / error))
+        chance = 2 * float(stdtr(len(self.influence) - 1, (self.value - higher) / error))
+        return min(chance, _SIGN_LEVEL) if self.below_1 and higher > _JUST_BELOW_1 else chance
+
+    def with_sign_test(self, errors: Floats, spreads: Floats) -> "Estimate":
+        """For 1 - R². One far row widens the interval, but cannot make a probe win every block."""
+        n_losses = int(np.count_nonzero(errors >= spreads))
+        clear = self.value < _JUST_BELOW_1 and bdtr(n_losses, len(errors), 0.5) < _SIGN_LEVEL
+        return replace(self, below_1=bool(clear))
 
     def _error(self, side: int) -> float:
         """The widened standard error, towards the low end (-1) or the high one (1)."""
@@ -96,8 +107,9 @@ def mean_of(estimates: Iterable[Estimate]) -> Estimate:
 
 def loss_of(residuals: Residuals, scale: Scale, tasks: Floats) -> Estimate:
     """The pooled loss of the tasks in the columns of `tasks`, per unit of their size."""
-    loss = Estimate.ratio(*_block_sums(residuals, scale, tasks), residuals.inflation)
-    return _widened(loss, residuals, scale, [tasks])
+    sums = _block_sums(residuals, scale, tasks)
+    loss = _widened(Estimate.ratio(*sums, residuals.inflation), residuals, scale, [tasks])
+    return loss.with_sign_test(*sums) if scale == "whitened" else loss
 
 
 def factor_losses(
@@ -111,11 +123,13 @@ def factor_losses(
     rows_per_mass = residuals.effective_rows / residuals.masses.sum()
     losses = []
     for columns in ([at] for at in range(len(errors))) if members is None else members:
-        loss = Estimate.ratio(errors[columns].sum(axis=0), spreads[columns].sum(axis=0))
+        by_block = errors[columns].sum(axis=0), spreads[columns].sum(axis=0)
+        loss = Estimate.ratio(*by_block)
         rows = sums.masses[columns[0]] * rows_per_mass
         unevenness = _unevenness(squares[:, columns].sum(axis=1), rows)
         value = float(np.maximum(loss.value, 0))
-        losses.append(Estimate(value, loss.influence, unevenness, _lean(value)))
+        loss = Estimate(value, loss.influence, unevenness, _lean(value))
+        losses.append(loss.with_sign_test(*by_block))
     return losses
 
 

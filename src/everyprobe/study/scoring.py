@@ -79,11 +79,11 @@ def score(
 
 
 def _held_out(train: Pair, test: Pair) -> Audit:
-    return audit(*train, test=test, ridge=0, scale="raw")
+    return audit(*train, test=test, ridge=0, scale="raw", split="shuffled", as_is="*")
 
 
 def _in_sample(test: Pair) -> Audit:
-    return audit(*test, cv=None, ridge=0, intercept=False, scale="raw")
+    return audit(*test, cv=None, ridge=0, intercept=False, scale="raw", as_is="*")
 
 
 def _figures(result: Audit, pattern: str = "{}") -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """`Accumulator`."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any, Self, Unpack
 
+from everyprobe.api.accumulator.auditing import Held, outcome_of, seen_of
 from everyprobe.api.accumulator.batch_buffer import BatchBuffer
+from everyprobe.api.accumulator.memory import RowMemory
 from everyprobe.api.accumulator.running_folds import RunningFolds, with_some_batches
+from everyprobe.api.accumulator.seen import Seen
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.result import FrameKind, frame_kind_of
-from everyprobe.checks.row_sample import RowSample
 from everyprobe.core.arguments import true_or_false, whole_number
 from everyprobe.core.errors import InputError, first_of_each
 from everyprobe.core.keywords import AccumulatorKeywords, BatchKeywords, ScoreKeywords
@@ -21,12 +25,13 @@ from everyprobe.io.sources.beside_labels import as_noise
 from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.reader import Reader
 from everyprobe.probes.choice import linear_probe
-from everyprobe.rows import DROP_REMEDY, FoldPlan, Rows, Schema
+from everyprobe.rows import DROP_REMEDY, Batch, Block, FoldPlan, Rows, Schema
 from everyprobe.rows.levels import as_if_text, check_holds_classes, grown, settled, with_test_levels
 from everyprobe.rows.noise import Noise
 from everyprobe.rows.plan import check_row_count
-from everyprobe.run.finish import finish
-from everyprobe.run.runner import Runner
+from everyprobe.run.pairing import paired
+from everyprobe.run.planning import groups_in_both
+from everyprobe.run.prepared import Stated
 from everyprobe.run.saved_state import pack_state, unpack_state
 from everyprobe.run.state import Part, State
 
@@ -34,6 +39,7 @@ _AS_GIVEN = Reading()
 _SAME_AS = {"noise_sd": "noise", "noise_count": "noise"}
 _NOISE = {"noise", "repeats"}
 _MOST_SPELLINGS = 100_000
+_NEED_ROWS = {"dominant_rows", "hidden_groups", "drifting_rows"}
 
 
 class Accumulator:
@@ -44,6 +50,8 @@ class Accumulator:
             share out one input merge to the very folds that `audit` would use.
         qr: Whether to keep QR factors, which are slower but carry nearly collinear features.
         cv: As in `audit`, but only a count or None. Fold labels go with each batch.
+        split: As in `audit`. Past some 30,000 rows, related rows take twice the time, since the
+            moments of both kinds of folds are then kept.
         random_state: As in `audit`.
         missing: As in `audit`. A row that is left out takes no position in the input.
 
@@ -60,6 +68,8 @@ class Accumulator:
     _folds: RunningFolds
     _next_row: int
     _buffer: BatchBuffer
+    _memory: RowMemory
+    _stated: Stated
     _spellings: dict[str, str]  # of the groups
     _beside: set[str]  # the keywords of what comes beside the labels
     _frame_kind: FrameKind
@@ -127,11 +137,16 @@ class Accumulator:
             folds=folds,
             groups=groups,
         )
-        rows = rows.cleaned(missing, self._spellings)
+        rows = paired(rows).cleaned(missing, self._spellings)
         if len(rows):
-            if not self.n_rows:
-                self._frame_kind = frame_kind_of([factors, features])
+            is_first, stated = not self.n_rows, self._stated
+            if is_first or reading.as_is:
+                stated = Stated.of(reading, self._settings)
+                stated.check_names(rows)
             self._add(rows, {_SAME_AS.get(name, name) for name in reading.beside})
+            self._stated = stated
+            if is_first:
+                self._frame_kind = frame_kind_of([factors, features])
         self._state.n_dropped += rows.n_dropped
         self._state.findings = first_of_each([*self._state.findings, *rows.findings])
         while len(self._spellings) > _MOST_SPELLINGS:
@@ -152,14 +167,20 @@ class Accumulator:
         positions = range(self._next_row, self._next_row + len(rows))
         columns = rows.columns
         folds, layout = self._folds.lay_out(positions, columns.codes("folds"), columns.groups)
+        if self._settings.split == "blocked" and (folds.grouped or folds.labelled):
+            raise InputError(
+                "The batches come with groups or folds, so split='blocked' would be ignored; leave "
+                "one of the two out."
+            )
         for part in rows.parts.values():
             part.check_finite(DROP_REMEDY)
         noise = rows.noise if beside else None
         self._admit(folds, more)
         batch = rows.as_batch(layout, positions)
         for chunk in batch.chunks() if batch.streamed else [batch]:
-            self._buffer.add(chunk, self._state.update)
+            self._buffer.add(chunk, self._multiply)
         self._state.add_noise(noise)
+        self._memory.add_groups(columns.codes("groups"))
         self._next_row, self._beside = positions.stop, beside
 
     def merge(self, other: "Accumulator") -> Self:
@@ -182,10 +203,10 @@ class Accumulator:
         theirs = _checked(other, "merge")._flushed()
         if other is self:
             raise InputError("Merging a state with itself counts each row twice; pass another.")
-        for name, ours in self._shared().items():
-            if ours != other._shared()[name]:
+        for name, value in self._shared().items():
+            if value != other._shared()[name]:
                 raise InputError(
-                    f"These states differ in {name} ({ours} and {other._shared()[name]}); create "
+                    f"These states differ in {name} ({value} and {other._shared()[name]}); create "
                     "both with the same settings."
                 )
         for key in self._spellings.keys() & other._spellings.keys():
@@ -202,10 +223,13 @@ class Accumulator:
                 theirs = theirs.with_levels(*_grown(self._state, theirs))
             self._admit(self._folds.joined(other._folds), theirs)
             self._beside = other._beside
+            self._stated = self._stated if self._state.n_rows else other._stated
             theirs = theirs.renamed(self._folds.bucket) if self._folds.bucketed else theirs
             # Whichever half came first, rows that follow the two continue after the later one.
             self._next_row = max(self._next_row, other._next_row)
-        self._state = self._flushed().merged(theirs)
+        ours = self._flushed()
+        self._memory.merge(ours, other._memory, theirs, self._folds)
+        self._state = ours.merged(theirs)
         self._spellings |= other._spellings
         return self
 
@@ -235,57 +259,51 @@ class Accumulator:
         """
         if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
-        states = self._states_beside(test)
+        held, stated = self._held_beside(test), self._stated
+        state = held[0].state
         if noise is not None:
-            if any(state.noise for state in states):
+            if any(one.state.noise for one in held):
                 raise InputError("The batches came with their noise; leave noise= out here.")
-            factors = states[0].factors
-            states[0].noise = Noise.constant(as_noise(noise, factors, None, False), factors)
-        folds, cv = self._folds, self._settings.cv
-        settings = replace(
-            self._settings,
-            cv="labels" if folds.labelled and cv else cv,
-            grouped=folds.grouped,
-            test_set=test is not None,
-            **options,
-        )
+            state.noise = Noise.constant(as_noise(noise, state.factors, None, False), state.factors)
+            stated = replace(stated, factors_are_quantities=True)
+        settings, folds = self._settings_now(test_set=test is not None, **options), self._folds
         plan = FoldPlan.of(settings)
         check_row_count(self.n_rows, "row")
         plan.check_filled(self.n_rows, "row")
         if folds.undealt and not folds.bucketed:
             plan.check_filled(len(folds.blocks), "group")
-        known = {
-            Rows.forgotten(state.n_rows, state.features, state.factors, state.controls): state
-            for state in states
+        outcome = outcome_of(held, settings, stated, lambda: self._memory.in_stretches(state))
+        parts = {
+            "features": outcome.features,
+            "factors": outcome.factors,
+            "controls": outcome.controls,
         }
-        train, *tested = known
-        outcome = finish(
-            train, tested[0] if tested else None, plan, settings, Runner().fresh(known=known)
-        )
         inputs = {
-            role: f"batches: {self.n_rows:,} × {len(part.schema.names):,}"
-            for role, part in train.parts.items()
+            role: f"batches: {self.n_rows:,} × {len(schema.names):,}"
+            for role, schema in parts.items()
+            if schema.names
         }
         if test is not None:
             inputs["test rows"] = f"batches: {test.n_rows:,}"
         return Audit(outcome, inputs, _frame_kind=self._frame_kind)
 
-    def _states_beside(self, test: "Accumulator | None") -> list[State]:
+    def _held_beside(self, test: "Accumulator | None") -> list[Held]:
         """Copies of this state and of any test set's, with the levels that occur in either."""
-        train, held_out = self._dealt(), None
+        dealing, held_out = self._dealing(), None
+        train = self._state.renamed(dealing)
         if test is not None:
             check_row_count(_checked(test, "test").n_rows, "test row")
             held_out = test._flushed()
             self._check_same_features(held_out)
             self._check_same_keywords(test._beside - _NOISE | self._beside & _NOISE)
-        factors, controls = (
-            _levels("factors", train, held_out),
-            _levels("controls", train, held_out),
-        )
-        states = [train.with_levels(factors, controls)]
-        if held_out is not None:
-            states.append(held_out.with_levels(factors, controls, "the test"))
-        return states
+            if self._memory.shares_groups(test._memory):
+                raise groups_in_both()
+        factors = _levels("factors", train, held_out)
+        controls = _levels("controls", train, held_out)
+        held = [self._memory.held(train.with_levels(factors, controls), dealing)]
+        if test is not None and held_out is not None:
+            held.append(test._memory.held(held_out.with_levels(factors, controls, "the test")))
+        return held
 
     def reset(self) -> Self:
         """Forget every row and column, and keep the settings, as at the start of an epoch.
@@ -302,7 +320,8 @@ class Accumulator:
         """
         plan = FoldPlan.of(self._settings)
         self._folds = RunningFolds(plan.n_folds, plan.seed)
-        self._state = State(self._state.form, sample=RowSample.empty())
+        self._state = State(self._state.form)
+        self._memory, self._stated = RowMemory(self._settings, self._first_row), Stated()
         self._buffer = BatchBuffer()
         self._next_row = self._first_row
         self._spellings, self._beside, self._frame_kind = {}, set(), "pyarrow"
@@ -323,8 +342,8 @@ class Accumulator:
             800
         """
         header, arrays = pack_state(self._flushed())
-        if sample := self._dealt().sample:  # whether neighbours are parted depends on the folds
-            header["opening"] = asdict(sample.opening(self._state.features, self._state.factors))
+        more_header, more_arrays = self._memory.pack(self._state, self._seen(), self._folds)
+        header, arrays = header | more_header, arrays | more_arrays
         header |= {
             "settings": asdict(replace(self._settings, grouped=self._folds.grouped)),
             "labelled": self._folds.labelled,
@@ -333,13 +352,24 @@ class Accumulator:
             "next_row": self._next_row,
             "spellings": self._spellings,
             "parts": sorted(self._beside),
+            "stated": asdict(self._stated),
         }
         container.write(path, "accumulator", header, arrays)
+
+    def _seen(self) -> Seen:
+        """What the kept rows show, since a file holds none."""
+        with suppress(InputError):  # the rows so far cannot be audited
+            doubts = [one for one in self.audit().warnings if one.code in _NEED_ROWS]
+            seen = seen_of(self._held_beside(None), self._settings_now(), self._stated)
+            return replace(seen, findings=first_of_each([*seen.findings, *doubts]))
+        return self._memory.saved
 
     @classmethod
     def _unpack(cls, header: container.Header, arrays: container.Arrays) -> Self:
         stream = cls(first_row=header.get("first_row", 0))
         stream._settings = Settings(**header["settings"])
+        if "seen" not in header:  # there was no choice of split then
+            stream._settings = replace(stream._settings, split="auto")
         stream.reset()
         stream._state = state = unpack_state(header, arrays)
         if header["format_version"] == 1:  # it took any spelling of a level, and counted none
@@ -354,6 +384,9 @@ class Accumulator:
         stream._next_row = header["next_row"]
         stream._spellings = header.get("spellings", {})
         stream._beside = set(header.get("parts", ()))
+        stated = header.get("stated", {})
+        stream._stated = Stated(**stated | {"as_is": tuple(stated.get("as_is", ()))})
+        stream._memory.unpack(header, arrays, state)
         return stream
 
     def _admit(self, folds: RunningFolds, more: State) -> None:
@@ -367,20 +400,30 @@ class Accumulator:
         self._state.factors, self._state.controls = more.factors, more.controls
         if folds.bucketed and not self._folds.bucketed:
             self._state = self._flushed().renamed(folds.bucket)
+            self._memory.rename(folds.bucket)
         self._folds = folds
 
     def _flushed(self) -> State:
-        self._buffer.flush(self._state.update)
+        self._buffer.flush(self._multiply)
         return self._state
 
-    def _dealt(self) -> State:
+    def _multiply(self, batch: Batch) -> None:
+        self._memory.add(batch, self._state, self._folds)
+        self._state.update(batch)
+
+    def _dealing(self) -> Callable[[Block], Block]:
         sizes = {block: part.count for block, part in self._flushed().moments.items()}
         dealt = self._folds.dealt(sizes)
-        return self._state.renamed(lambda block: dealt.get(block, block))
+        return lambda block: dealt.get(block, block)
+
+    def _settings_now(self, **options: Any) -> Settings:
+        cv = "labels" if self._folds.labelled and self._settings.cv else self._settings.cv
+        return replace(self._settings, cv=cv, grouped=self._folds.grouped, **options)
 
     def _shared(self) -> dict[str, object]:
         settings, qr = self._settings, self._state.form == "qr"
-        return {"cv": settings.cv, "random_state": settings.random_state, "qr": qr}
+        shared = {name: getattr(settings, name) for name in ("cv", "split", "random_state")}
+        return shared | {"qr": qr}
 
     def _check_same_keywords(self, beside: set[str]) -> None:
         if differing := beside ^ self._beside:

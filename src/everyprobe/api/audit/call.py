@@ -17,7 +17,8 @@ from everyprobe.io.sources.given import Given
 from everyprobe.rows import FoldPlan, Schema
 from everyprobe.rows.splitters import as_pairs, folds_of, is_splitter, split_by
 from everyprobe.run.finish import finish
-from everyprobe.run.preparation import Inputs, Prepared, prepare
+from everyprobe.run.preparation import Inputs, prepare
+from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner, loaded, running
 
 
@@ -62,6 +63,8 @@ def audit(
 @accepts
 def assign_folds(n_rows: int, **options: Unpack[FoldKeywords]) -> Ints:
     """The fold of each row, as `audit` assigns it for the same keywords.
+
+    It sees no rows, so `split="auto"` gives the folds of independent ones.
 
     Args:
         n_rows: How many rows there are.
@@ -130,17 +133,16 @@ class AuditCall:
             return {name: self._audit(name, runner) for name in features}
 
     def _audit(self, name: str, runner: Runner) -> Audit:
-        prepared = self.prepared
-        held = [rows.only(name) for rows in (prepared.train, prepared.test) if rows is not None]
+        prepared = self.prepared.only(name)
+        held = prepared.sets
         inputs = {
             prefix + role: part.describe()
             for prefix, rows in zip(("", "test "), held, strict=False)
             for role, part in rows.parts.items()
         }
-        one_of_many = len(prepared.train.features) > 1 and not runner.is_remote(held[0])
-        sets = [*map(loaded, held)] if one_of_many else held
-        test = None if prepared.test is None else sets[1]
-        outcome = finish(sets[0], test, prepared.plan, prepared.settings, runner.fresh(*sets))
-        on_cluster = runner.client is not None and runner.is_remote(sets[-1])
+        if len(self.prepared.train.features) > 1 and not runner.is_remote(held[0]):
+            prepared = prepared.with_sets([*map(loaded, held)], name)
+        outcome = finish(prepared, runner.fresh())
+        on_cluster = runner.client is not None and runner.is_remote(prepared.sets[-1])
         rows = HeldRows(training=held[0], scored=held[-1], on_cluster=on_cluster)
         return Audit(outcome, inputs, rows, _frame_kind=self.frame_kind)

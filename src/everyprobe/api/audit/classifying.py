@@ -12,11 +12,16 @@ from everyprobe.api.audit.classes import (
     threshold_errors,
 )
 from everyprobe.api.audit.predictions import HeldRows
+from everyprobe.checks.whole_numbers import whole_columns
 from everyprobe.core.errors import InputError, suggestion
-from everyprobe.core.types import Floats, Mask
+from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.probes.interface import Fitted
 from everyprobe.probes.logistic import LogisticModel, LogisticProbe
-from everyprobe.rows import Rows
+from everyprobe.rows import Rows, Schema
+from everyprobe.rows.recoding import column_of, with_classes
+from everyprobe.run.finish import fitted
+from everyprobe.run.preparation import with_same_columns
+from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner
 from everyprobe.scores.outcome import Outcome
 
@@ -64,12 +69,38 @@ def thresholds(rows: Rows, predicted: Floats, tasks: Floats) -> ThresholdErrors:
     return threshold_errors(rows.factors.values[known], predicted[known], tasks, weights)
 
 
+def with_numbers_as_classes(
+    outcome: Outcome, rows: HeldRows, factor: str | None
+) -> tuple[Outcome, HeldRows] | None:
+    """The audit of one factor as a category on the same folds, if it holds whole numbers."""
+    schema = outcome.factors
+    if factor is None and len(schema.names) == 1:
+        factor = schema.names[0]
+    if factor is None or factor not in [schema.names[at] for at in schema.plain]:
+        return None
+    at = schema.names.index(factor)
+    sets = [rows.training, rows.scored] if outcome.plan.on_test_set else [rows.training]
+    numbers = [column_of(one.factors.matrix, at)[:, None] for one in sets]
+    if not all(whole_columns(column, [0]) for column in numbers):
+        return None
+
+    def recoded(one: Rows, column: AnyArray) -> Rows:
+        alone = replace(one.factors, matrix=column, schema=Schema((factor,), True))
+        columns = replace(one.columns, noise=None)
+        one = replace(one, factors=with_classes(alone, [factor]), columns=columns, has_gaps=False)
+        lacking = np.isnan(column[:, 0])
+        return one.take(np.flatnonzero(~lacking)) if lacking.any() else one
+
+    sets = with_same_columns([*map(recoded, sets, numbers)])
+    again = fitted(Prepared(outcome.settings, outcome.plan, sets, samples=[]), Runner())
+    return again, replace(rows, training=sets[0], scored=sets[-1])
+
+
 def chosen_category(outcome: Outcome, factor: str | None) -> str:
     names = _categories(outcome)
     if not names:
         raise InputError(
-            "No factor is a category; give the classes as words, or with a categorical dtype "
-            "(--categorical)."
+            "No factor is a category; name one of whole numbers, or give the classes as words."
         )
     if factor is None and len(names) == 1:
         return names[0]
@@ -104,13 +135,13 @@ def _logistic(outcome: Outcome, rows: HeldRows, levels: list[int]) -> tuple[Floa
     training, probe = _of_category(rows.training, levels), LogisticProbe(outcome.settings)
     if outcome.plan.cross_validated:
         models = probe.fit_folds(training)
-        fitted = Fitted(models[min(models)], models)  # no row needs a model of all the rows
+        fit = Fitted(models[min(models)], models)  # no row needs a model of all the rows
     else:
-        fitted = probe.fit(training, outcome.plan.for_test_set(), Runner())
+        fit = probe.fit(training, outcome.plan.for_test_set(), Runner())
     probabilities = np.empty((len(rows.scored), len(levels)))
-    for batch, predicted in fitted.predictions(_of_category(rows.scored, levels)):
+    for batch, predicted in fit.predictions(_of_category(rows.scored, levels)):
         probabilities[batch.position_array] = predicted
-    used = (fitted.model, *fitted.fold_models.values())
+    used = (fit.model, *fit.fold_models.values())
     return probabilities, all(isinstance(m, LogisticModel) and m.converged for m in used)
 
 

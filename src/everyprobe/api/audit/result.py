@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, Unpack, get_args, overload
 
 import numpy as np
@@ -30,6 +29,7 @@ from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.whitening import FACTOR_CUTOFF
 from everyprobe.report import export
 from everyprobe.rows import check_same_rows
+from everyprobe.rows.recoding import like_earlier
 from everyprobe.scores import distribution, uncertainty
 from everyprobe.scores.blind_spots import BlindSpot, blind_spots
 from everyprobe.scores.distribution import IntervalMethod
@@ -41,6 +41,7 @@ from everyprobe.scores.uncertainty import Interval
 
 _IN_JSON = (
     "verdict",
+    "settled",
     "scale",
     "worst_loss",
     "worst_loss_ci",
@@ -64,6 +65,8 @@ _IN_JSON = (
     "controls_r2",
     "ridge",
     "penalties",
+    "split",
+    "split_reason",
     "n_rows",
     "n_dropped",
     "n_features",
@@ -109,6 +112,16 @@ class Audit(Result):
     def scale(self) -> Scale:
         """Which tasks count as having unit size: "whitened", "standardized" or "raw"."""
         return self.settings.scale
+
+    @property
+    def split(self) -> str:
+        """The kind of folds that it took, such as "shuffled", "blocked" or "grouped"."""
+        return self._outcome.plan.kind
+
+    @property
+    def split_reason(self) -> str:
+        """Why it took those folds."""
+        return self._outcome.plan.reason
 
     @property
     def n_rows(self) -> int:
@@ -539,7 +552,7 @@ class Audit(Result):
             raise InputError("This result does not hold its rows; pass the factors as well.")
         given = self._held_rows().scored.factors if factors is None else factors
         schema = self._outcome.factors
-        z = as_factors(given, "the factors", schema).aligned_to(schema)
+        z = like_earlier(as_factors(given, "the factors", schema), schema).aligned_to(schema)
         y = as_columns(labels, "the labels")
         check_same_rows(y, z)
         y.check_finite()
@@ -580,7 +593,7 @@ class Audit(Result):
             given = given.aligned_to(outcome.controls)
             given.check_finite()
             control_matrix = given.matrix
-        x = x.aligned_to(outcome.features)
+        x = like_earlier(x, outcome.features).aligned_to(outcome.features)
         x.check_finite()
         return outcome.probe.fitted.model.predict(x.matrix, control_matrix)
 
@@ -615,13 +628,15 @@ class Audit(Result):
         from everyprobe.io.predictions import write_predictions  # Arrow is slow to import
 
         chunks = predict_chunks(self._outcome, self._held_rows().scored)
-        write_predictions(Path(path), (chunk.columns(self.factor_names) for chunk in chunks))
+        tables = (chunk.columns(self.factor_names) for chunk in chunks)
+        write_predictions(self._destination(path), tables)
 
     def classify(self, factor: str | None = None, probe: Classifier = "ridge") -> ClassScores:
         """Score a categorical factor as a classification.
 
         Args:
-            factor: The category's name. It is needed only where there are several.
+            factor: The category's name. It is needed only where there are several. A factor of
+                whole numbers is taken for classes here, whatever the audit took it for.
             probe: "ridge" takes the level that this audit's probe predicts highest. "logistic" fits
                 a logistic regression on the same folds.
 
@@ -637,6 +652,8 @@ class Audit(Result):
             ('versicolor', 'virginica')
         """
         check_choice("probe", probe, get_args(Classifier))
+        if recoded := classifying.with_numbers_as_classes(self._outcome, self._held_rows(), factor):
+            return replace(self, _outcome=recoded[0], _rows=recoded[1]).classify(factor, probe)
         category = classifying.chosen_category(self._outcome, factor)
         predicted = self.predictions().values
         return classifying.class_scores(
@@ -705,7 +722,8 @@ class Audit(Result):
             >>> result = ep.audit(data.x, data.sources)
             >>> result.report("report.html")
         """
-        write_text(path, page_of(self, recovery=recovery, classification=classification))
+        page = page_of(self, recovery=recovery, classification=classification)
+        write_text(self._destination(path), page)
 
     def __repr__(self) -> str:
         return (

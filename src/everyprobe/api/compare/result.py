@@ -74,6 +74,16 @@ class Comparison(Result):
         }
 
     @property
+    def split(self) -> str:
+        """The kind of folds that all the representations share, as for an `Audit`."""
+        return self._any.split
+
+    @property
+    def split_reason(self) -> str:
+        """Why they have those folds."""
+        return self._any.split_reason
+
+    @property
     def warnings(self) -> tuple[Finding, ...]:
         """Those of the audits. One that all have comes once, and the others say whose they are."""
         shared = set.intersection(*({*audit.warnings} for audit in self.audits.values()))
@@ -159,6 +169,9 @@ class Comparison(Result):
         derived, measures = ("winner", "dominant", "directions_won"), ("mean", "worst")
         return export.document(
             verdict=self.verdict,
+            settled=self.settled,
+            split=self.split,
+            split_reason=self.split_reason,
             rank_by=self.rank_by,
             ranking=self.ranking,
             best={by: self.best(by) for by in measures},

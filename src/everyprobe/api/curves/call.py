@@ -14,7 +14,7 @@ from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import CurveKeywords
 from everyprobe.core.options import DEFAULT_FOLDS, Names, Options, accepts, spelled
-from everyprobe.core.types import Floats, Ints
+from everyprobe.core.types import Ints
 from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.reader import is_path
 from everyprobe.probes.interface import Fitted
@@ -22,6 +22,7 @@ from everyprobe.rows import DROP_REMEDY, Layout, Rows
 from everyprobe.run.finish import finish
 from everyprobe.run.preparation import Inputs, prepare
 from everyprobe.run.runner import Runner
+from everyprobe.scores.outcome import Outcome
 from everyprobe.scores.scaled import Scores
 
 _LEAST_LABELS = 10
@@ -86,14 +87,14 @@ def learning_curve(
     if not np.ptp(test.factors.values.astype(np.float64), axis=0).any():
         raise InputError("Every factor is constant on the test rows; give one that varies.")
     draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(n_resamples)]
-    outcome = finish(rows.only("features"), None, prepared.plan, settings, Runner())
+    outcome = finish(prepared.only("features"), Runner())
 
     def curve_of(name: str, learner: Learner) -> Curve:
-        all_rows, scored, rounding = rows.only(name), test.only(name), outcome.residuals.rounding
+        all_rows, scored = rows.only(name), test.only(name)
         losses = np.empty((2, len(counts), n_resamples))
         for at, resample in np.ndindex(len(counts), n_resamples):
             labelled = all_rows.take(np.sort(draws[resample][: counts[at]]))
-            losses[:, at, resample] = _losses(learner, labelled, scored, rounding)
+            losses[:, at, resample] = _losses(learner, labelled, scored, outcome)
         return Curve(counts, worst_loss=losses[0], expected_loss=losses[1])
 
     probe = curve_of("features", ridge_probe(settings, prepared.plan, test.only("features")))
@@ -116,6 +117,8 @@ def learning_curve(
         inputs=inputs,
         _warnings=Audit(outcome, inputs).warnings,
         _goal_was_given=r2 is not None,
+        split=prepared.plan.kind,
+        split_reason=prepared.plan.reason,
         _frame_kind=frame_kind_of([factors, features]),
     )
 
@@ -147,14 +150,12 @@ def _set_aside(rows: Rows, rng: np.random.Generator) -> tuple[Ints, Rows]:
     return pool, rows.take(test).with_layout(Layout.one_block(len(test)))
 
 
-def _losses(
-    learner: Learner, labelled: Rows, test: Rows, rounding: Floats | None
-) -> tuple[float, float]:
-    """The worst and the expected loss, in the whitened scale."""
+def _losses(learner: Learner, labelled: Rows, test: Rows, of_all: Outcome) -> tuple[float, float]:
+    """The worst and the expected loss, in the whitened scale, over the tasks of all the rows."""
     labels = labelled.factors.values
     model = learner(labelled) if (labels != labels[0]).any() else constant(labelled)
-    residuals = replace(Fitted(model).residuals(test), rounding=rounding)
-    losses = Scores(residuals, "whitened").losses
+    residuals = replace(Fitted(model).residuals(test), rounding=of_all.residuals.rounding)
+    losses = Scores(residuals, "whitened", of_all.rare).losses
     return float(losses[0]), float(losses.mean())
 
 

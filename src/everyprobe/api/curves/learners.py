@@ -29,10 +29,9 @@ def ridge_probe(settings: Settings, plan: FoldPlan, test: Rows) -> Learner:
     known = {test: runner.state(test)}  # so that the test rows are multiplied only once
 
     def learner(labelled: Rows) -> Model:
-        groups = labelled.columns.groups
-        if groups is not None and (groups == groups[0]).all():
-            groups = None  # one group cannot fill folds
-        labelled = labelled.with_layout(plan.lay_out(len(labelled), None, groups))
+        labelled = plan.deal(labelled)
+        if not np.ptp(labelled.layout.folds):  # as when they are all of one group
+            labelled = labelled.with_layout(plan.lay_out(len(labelled), None, None))
         return RidgeProbe(settings).fit(labelled, plan, runner.fresh(known=known), test).model
 
     return learner

@@ -87,6 +87,8 @@ class LearningCurve(Result):
         r2: The goal that the verdict speaks of.
         n_test: How many rows were scored.
         inputs: A description of each input.
+        split: The kind of folds, as for an `Audit`.
+        split_reason: Why it has those folds.
 
     Example:
         >>> import everyprobe as ep
@@ -104,6 +106,8 @@ class LearningCurve(Result):
     inputs: Mapping[str, str]
     _warnings: tuple[Finding, ...]
     _goal_was_given: bool
+    split: str
+    split_reason: str
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
@@ -121,9 +125,8 @@ class LearningCurve(Result):
         return {"probe": self.probe, "supervised": self.supervised}
 
     def _document(self) -> dict[str, Any]:
-        fields = {
-            name: getattr(self, name) for name in ("verdict", "r2", "n_test", "inputs", "warnings")
-        }
+        names = "verdict", "settled", "r2", "n_test", "split", "split_reason", "inputs", "warnings"
+        fields = {name: getattr(self, name) for name in names}
         fields |= {"weighted": "weights" in self.inputs, "supervised": None}
         for name, curve in self._curves.items():
             needed = {task: curve.labels_for(self.r2, task) for task in get_args(Which)}
@@ -150,6 +153,8 @@ class LearningCurve(Result):
             "inputs": dict(self.inputs),
             "warnings": [*map(asdict, self.warnings)],
             "goal_was_given": self._goal_was_given,
+            "split": self.split,
+            "split_reason": self.split_reason,
         }
         arrays = Arrays()
         for name, curve in self._curves.items():
@@ -165,6 +170,8 @@ class LearningCurve(Result):
             r2=header["r2"],
             n_test=header["n_test"],
             inputs=header["inputs"],
+            split=header.get("split", "unknown"),
+            split_reason=header.get("split_reason", "It was saved without them."),
             _warnings=unpack_findings(header["warnings"]),
             _goal_was_given=header["goal_was_given"],
         )

@@ -179,12 +179,19 @@ def audit_layers(
         del untrained
     del jobs  # the audits can use the networks' memory
 
-    def audits_of(run: list["Embedded"]) -> dict[str, Audit]:
+    # The untrained layers join the same call, so that they get the same folds.
+    prefixes = ("", "untrained ")
+    layers: list[dict[str, Path]] = [{} for _ in runs[0]]
+    for prefix, run in zip(prefixes, runs, strict=False):
+        for of_set, part in zip(layers, run, strict=True):
+            of_set |= {prefix + name: file for name, file in part.files.items()}
+    audits, by_run = call_of(layers).audits(), []
+    for prefix, run in zip(prefixes, runs, strict=False):
         findings = tuple(finding for part in run for finding in part.findings)
-        audits = call_of([part.files for part in run]).audits()
-        return {name: _noted(audit, about, findings, folder) for name, audit in audits.items()}
-
-    return LayerComparison(audits_of(runs[0]), rank_by, audits_of(runs[1]) if baseline else None)
+        by_run.append(
+            {name: _noted(audits[prefix + name], about, findings, folder) for name in run[0].files}
+        )
+    return LayerComparison(by_run[0], rank_by, by_run[1] if baseline else None)
 
 
 def _blank(job: "Job") -> Given:

@@ -34,10 +34,11 @@ class LayerComparison(Comparison):
     @property
     def warnings(self) -> tuple[Finding, ...]:
         """Each kind that the layers have, once, with the layers that have it."""
-        by_kind: dict[tuple[str, str], dict[str, Finding]] = {}
+        by_kind: dict[tuple[str, str, bool], dict[str, Finding]] = {}
         for layer, audit in self.audits.items():
             for finding in audit.warnings:
-                by_kind.setdefault((finding.code, finding.rank), {})[layer] = finding
+                kind = finding.code, finding.rank, finding.ambiguous
+                by_kind.setdefault(kind, {})[layer] = finding
         return tuple(map(self._as_one, by_kind.values()))
 
     def _as_one(self, by_layer: Mapping[str, Finding]) -> Finding:

@@ -1,5 +1,6 @@
 """`Adapter`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -11,6 +12,7 @@ from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container
 from everyprobe.io.sources.reader import read_features
 from everyprobe.rows import Schema
+from everyprobe.rows.recoding import like_earlier
 
 
 class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -63,7 +65,7 @@ class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             >>> bool(abs(adapter.transform(2 * x) - x).max() < 1e-6)
             True
         """
-        rows = _read(x, "the candidate", self.candidate.columns, self.n_features_in_)
+        rows = self._read(x, "the candidate", self.candidate.columns, self.n_features_in_)
         compression = self.candidate.compression
         if compression and compression.kind == "binary":
             rows = compression(rows)  # bits of 0 and 1 serve too
@@ -89,7 +91,7 @@ class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "This candidate was given, and not made here; pass its rows to transform."
             )
         width = self.candidate.model.weights.shape[1]
-        return self.candidate.compression(_read(reference, "the reference", None, width))
+        return self.candidate.compression(self._read(reference, "the reference", None, width))
 
     def save(self, path: PathLike) -> None:
         """Write the adapter to a file that `ep.load` opens.
@@ -119,9 +121,9 @@ class Adapter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __repr__(self) -> str:
         return "Adapter({} columns to {})".format(*self.candidate.model.weights.shape)
 
-
-def _read(given: Any, role: str, names: tuple[str, ...] | None, width: int) -> AnyArray:
-    schema = Schema(tuple(names or map(str, range(width))), bool(names))
-    rows = read_features(given, role).aligned_to(schema)
-    rows.check_finite()
-    return rows.values
+    def _read(self, given: Any, role: str, names: tuple[str, ...] | None, width: int) -> AnyArray:
+        schema = Schema(tuple(names or map(str, range(width))), bool(names))
+        schema = replace(schema, left_out=self.candidate.left_out, packed=self.candidate.packed)
+        rows = like_earlier(read_features(given, role), schema).aligned_to(schema)
+        rows.check_finite()
+        return rows.values

@@ -6,7 +6,9 @@ from typing import Any, Unpack
 
 from everyprobe.api.result import frame_kind_of
 from everyprobe.api.retention.compressions import Compression
+from everyprobe.api.retention.figures import Candidate
 from everyprobe.api.retention.measuring import Reference
+from everyprobe.api.retention.reference_checks import on_reference
 from everyprobe.api.retention.result import Retention
 from everyprobe.core.arguments import real_number
 from everyprobe.core.errors import InputError
@@ -14,6 +16,7 @@ from everyprobe.core.keywords import RetentionKeywords
 from everyprobe.core.options import Names, Options, accepts, spelled
 from everyprobe.io.sources.given import Given
 from everyprobe.run.preparation import Inputs, prepare
+from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import running
 
 GOAL = 0.95
@@ -70,6 +73,11 @@ def retention(
     with running(given.execution, rows.features.values()) as runner:
         measurer = Reference(prepared, runner)
         measured = measurer.measure([*map(str, candidates)], made)
+
+        def again(other: Prepared) -> dict[str, Candidate]:
+            return Reference(other, runner).measure([*map(str, candidates)], made)
+
+        doubts = on_reference(prepared, measurer.blocks, measured, again)
     inputs = {"reference": rows.factors.describe()}
     inputs |= {f"candidate {name}": rows.features[str(name)].describe() for name in candidates}
     if rows.columns.weights is not None:
@@ -80,7 +88,9 @@ def retention(
         n_rows=measurer.n_rows,
         goal=goal,
         inputs=inputs,
-        _warnings=measurer.warnings,
+        _warnings=(*measurer.warnings, *doubts),
+        split=prepared.plan.kind,
+        split_reason=prepared.plan.reason,
         _frame_kind=frame_kind_of([reference, *candidates.values()]),
     )
 

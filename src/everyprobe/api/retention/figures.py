@@ -32,9 +32,13 @@ class Candidate:
     model: LinearModel  # from the candidate to the reference
     columns: tuple[str, ...] | None  # their names, if they have any
     compression: Compression | None
+    # What was done unasked to its columns or, if it is a compression, to the reference's.
+    left_out: tuple[str, ...] = ()
+    packed: bool = False
 
     def pack(self) -> tuple[Header, Arrays]:
         header: Header = {"figures": asdict(self.figures), "columns": self.columns}
+        header |= {"left_out": self.left_out, "packed": self.packed}
         arrays = self.model.arrays()
         if self.compression:
             header["compression"] = self.compression.kind, self.compression.width
@@ -52,6 +56,8 @@ class Candidate:
             model=LinearModel(arrays["weights"], arrays["centre"]),
             columns=tuple(header["columns"]) if header["columns"] else None,
             compression=compression,
+            left_out=tuple(header.get("left_out", ())),
+            packed=header.get("packed", False),
         )
 
 

@@ -7,12 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from everyprobe.api.retention import figures, reference_checks
+from everyprobe.api.retention import figures
 from everyprobe.api.retention.compressions import Compressed, Compression
 from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
 from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
-from everyprobe.checks.serial_correlation import spread
 from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.moments import BlockMoments, Dense, Form, pool
@@ -23,8 +22,9 @@ from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import DROP_REMEDY, Block, Columns, Rows, Schema
 from everyprobe.rows.lazy import chunks
 from everyprobe.rows.matrices import FeatureMap
+from everyprobe.rows.sample import spread
 from everyprobe.run.finish import finish
-from everyprobe.run.preparation import Prepared
+from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner, loaded
 
 _SAMPLE, _QUERIES = 5_000, 1_000  # rows
@@ -87,12 +87,17 @@ class Reference:
         self._neighbours = figures.neighbours(self._sampled_reference, self._queries)
         self._moments: dict[Block, Dense] = {}  # of the reference alone
         self._worst_tasks: dict[str, Floats] = {}
-        self._shared_findings: list[Finding] = []
+        self._shared_findings = [*rows.findings]
         self._candidate_findings: list[Finding] = []
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
         return (*first_of_each(self._shared_findings), *self._candidate_findings)
+
+    @property
+    def blocks(self) -> list[Dense]:
+        """The reference's own moments, once something has been measured."""
+        return [*self._moments.values()]
 
     def measure(
         self, given: Sequence[str], made: Mapping[str, Compression]
@@ -102,12 +107,15 @@ class Reference:
         for name in sorted(made, key=lambda name: made[name].kind == "pca"):
             measure = self._principal_components if made[name].kind == "pca" else self._compressed
             candidates[name] = measure(name, made[name])
-        if not given:
-            self._shared_findings += reference_checks.of_rows(self._rows, self._prepared.plan)
-        self._shared_findings += reference_checks.of_variance(self._rows, [*self._moments.values()])
         for name, ends in zip(self._worst_tasks, self._ends(), strict=True):
             with_ends = replace(candidates[name].figures, worst_rows=ends)
-            candidates[name] = replace(candidates[name], figures=with_ends)
+            schema = self._rows.features[name if name in given else ""].schema
+            candidates[name] = replace(
+                candidates[name],
+                figures=with_ends,
+                left_out=tuple(schema.left_out),
+                packed=schema.packed,
+            )
         return {name: candidates[name] for name in (*given, *made)}
 
     def _given(self, name: str) -> Candidate:
@@ -172,10 +180,10 @@ class Reference:
 
     def _audit(self, name: str, features: Columns, about: Collection[Subject]) -> _Map:
         plan, settings = self._prepared.plan, self._prepared.settings
-        rows = replace(self._rows, features={"": features})
+        rows = replace(self._rows, features={"": features}, findings=())
         rows = rows if self._runner.is_remote(rows) else loaded(rows)
-        runner = self._runner.fresh(rows)
-        outcome = finish(rows, None, plan, settings, runner, about)
+        runner = self._runner.fresh()
+        outcome = finish(Prepared(settings, plan, [rows], samples=[]), runner, about)
         for finding in (*outcome.row_findings, *on_rows(outcome), *on_features(outcome)):
             if CODES[finding.code].about == "rows":
                 self._shared_findings.append(finding)
@@ -203,7 +211,7 @@ class Reference:
         if n_rows < n_needed:
             self._shared_findings.append(
                 Finding(
-                    "few_rows_for_columns",
+                    "few_rows",
                     f"{there_are} {n_rows:,} rows and these columns need {n_needed:,}, so "
                     "the maps fit poorly and less seems to be kept; add rows.",
                 )

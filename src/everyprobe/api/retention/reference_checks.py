@@ -1,69 +1,93 @@
-"""Warnings about a retention's reference, which hold whatever the candidates are."""
+"""Whether a few rows, or one column, of a retention's reference decide what is kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from everyprobe.checks.codes import CODES
-from everyprobe.checks.outliers import dominant_among, worth_a_pass
-from everyprobe.checks.row_sample import RowSample
+from everyprobe.api.retention.figures import Candidate
+from everyprobe.checks.far_rows import far_among
 from everyprobe.core.errors import Finding, counted, listing
+from everyprobe.core.options import spelled_both_ways
 from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, pool
-from everyprobe.rows import FoldPlan, Rows
-from everyprobe.run.row_checks import RowChecks
-from everyprobe.run.state import State
+from everyprobe.rows.sample import LEAST_ROWS
+from everyprobe.run.prepared import Prepared
 
 _MOST_OF_KEPT = 0.9  # from here, the usual goal of 0.95 is met with half of the rest lost
+_LARGE_SHARE = 0.05  # of the variance. Along one direction, it can outweigh all the others
+_UNEVEN = 1.5  # a block's variance against the mean, which a far row that the sample lacks causes
+_CLEAR_CHANGE = 0.03  # in what is kept, whose usual goal leaves 0.05
+
+Measured = Mapping[str, Candidate]
 
 
-def of_rows(rows: Rows, plan: FoldPlan) -> list[Finding]:
-    """What the audit of a candidate that was given would have shown of the rows."""
-    rows = rows.only("")
-    state = State.of(rows, "smallest")
-    if rows.streamed:
-        state.sample = RowSample.empty(n_rows=len(rows))
-        for chunk in rows.batch.chunks():
-            state.sample = state.sample.with_batch(chunk)
-    findings = RowChecks([rows], [state]).of_rows_alone(plan)
-    return [finding for finding in findings if CODES[finding.code].about == "rows"]
-
-
-def of_variance(rows: Rows, blocks: Sequence[Dense]) -> list[Finding]:
-    """Whether a few rows, or one column, hold most of it."""
+def on_reference(
+    prepared: Prepared,
+    blocks: Sequence[Dense],
+    measured: Measured,
+    again: Callable[[Prepared], Measured],
+) -> list[Finding]:
+    """`blocks` are the reference's moments, and `again` measures other rows."""
+    if not prepared.stated.free(prepared.train.factors.schema):
+        return []
     whole = pool(blocks)
-    return [*_dominant_rows(rows, blocks, whole.mean), *_dominant_column(rows, whole.scatter)]
+    far = [*_far_rows(prepared, blocks, whole.mean, measured, again)]
+    return far or [*_dominant_column(prepared, whole.scatter)]
 
 
-def _dominant_column(rows: Rows, scatter: Floats) -> Iterator[Finding]:
+def _dominant_column(prepared: Prepared, scatter: Floats) -> Iterator[Finding]:
     """`kept` weighs each direction by its variance squared, so one large column can decide it."""
-    covariance = scatter / scatter.trace()
+    covariance, schema = scatter / scatter.trace(), prepared.train.factors.schema
     at = int(covariance.diagonal().argmax())
     share = covariance[at, at] ** 2 / np.sum(covariance**2)
-    if share > _MOST_OF_KEPT and len(covariance) > 1:
+    if share > _MOST_OF_KEPT and len(covariance) > 1 and at in prepared.stated.free(schema):
         yield Finding(
             "dominant_column",
-            f"Column {rows.factors.schema.names[at]!r} of the reference is so large that it "
-            f"decides {share:.0%} of what is kept; leave it out if it is no feature, or else "
-            "scale the columns.",
+            f"Column {schema.names[at]!r} of the reference is so large that it decides "
+            f"{share:.0%} of what is kept; scale the columns, or pass "
+            f"{spelled_both_ways('as_is', schema.names[at])} if it matters that much.",
+            ambiguous=True,
         )
 
 
-def _dominant_rows(rows: Rows, blocks: Sequence[Dense], mean: Floats) -> Iterator[Finding]:
+def _far_rows(
+    prepared: Prepared,
+    blocks: Sequence[Dense],
+    mean: Floats,
+    measured: Measured,
+    again: Callable[[Prepared], Measured],
+) -> Iterator[Finding]:
     """A few spikes can hold most of the variance, and then every figure is about them."""
-    by_block = np.array([[block.products_about(mean).trace()] for block in blocks])
-    masses = np.array([block.mass for block in blocks])
-    if not worth_a_pass(rows.factors.matrix.size, by_block, masses).any():
+    rows, sample = prepared.train, prepared.samples[0]
+    if len(sample) < LEAST_ROWS:
+        return
+    centre = np.median(sample.factors[:: len(sample) // 256 + 1], axis=0).astype(np.float64)
+    sampled = np.linalg.norm(sample.factors - centre, axis=1)[None]
+    by_block = np.array([b.squares.sum() / b.mass + np.sum((b.mean - mean) ** 2) for b in blocks])
+    even = by_block.max() < _UNEVEN * np.median(by_block)
+    if even and not len(far_among([(sampled, sample.places)], _LARGE_SHARE)):
         return
     distances = (
-        (chunk, np.square(np.asarray(chunk.factors) - mean).sum(axis=1)[None])
+        (
+            np.linalg.norm(np.asarray(chunk.factors) - centre, axis=1)[None]
+            * (1 if chunk.weights is None else chunk.weights > 0),
+            chunk.position_array,
+        )
         for chunk in rows.only("").batch.chunks()
     )
-    if dominant := dominant_among(distances, by_block.sum(axis=0), len(rows)):
-        numbers = rows.numbers(dominant.positions).tolist()
+    if not len(far := far_among(distances, _LARGE_SHARE)):
+        return
+    others = again(replace(prepared, sets=[rows.take(np.setdiff1d(np.arange(len(rows)), far))]))
+    both = {name: (one.figures.kept, others[name].figures.kept) for name, one in measured.items()}
+    name = max(both, key=lambda name: abs(both[name][0] - both[name][1]))
+    if abs(both[name][0] - both[name][1]) > _CLEAR_CHANGE:
         yield Finding(
             "dominant_rows",
-            f"{dominant.share:.0%} of the reference's variance lies in "
-            f"{counted(len(numbers), 'row')} ({listing(numbers)}, counting from 0), so the figures "
-            "are mostly about those; look there for a spike, a large weight or a typing error.",
+            f"The answer turns on {counted(len(far), 'row')} of the reference "
+            f"({listing(rows.numbers(far).tolist())}, counting from 0), far from all the others: "
+            f"{name} keeps {both[name][0]:,.3f} with them, and {both[name][1]:,.3f} without them; "
+            f"mend or remove them if they are errors, or keep them with "
+            f"{spelled_both_ways('as_is', '*')}.",
+            ambiguous=True,
         )

@@ -24,6 +24,8 @@ class Retention(Result):
         n_rows: How many rows were scored.
         goal: The share that a candidate should keep.
         inputs: A description of each input.
+        split: The kind of folds, as for an `Audit`.
+        split_reason: Why it has those folds.
 
     Example:
         >>> import everyprobe as ep
@@ -40,6 +42,8 @@ class Retention(Result):
     goal: float
     inputs: dict[str, str]
     _warnings: tuple[Finding, ...]
+    split: str
+    split_reason: str
 
     @property
     def kept(self) -> dict[str, float]:
@@ -120,8 +124,16 @@ class Retention(Result):
         return {name: candidate.figures for name, candidate in self._candidates.items()}
 
     def _document(self) -> dict[str, Any]:
-        names = ["verdict", "smallest", *(figure.name for figure in fields(Figures))]
-        names += ["reference_bytes", "n_rows", "goal", "warnings", "inputs"]
+        names = ["verdict", "settled", "smallest", *(figure.name for figure in fields(Figures))]
+        names += [
+            "reference_bytes",
+            "n_rows",
+            "goal",
+            "split",
+            "split_reason",
+            "warnings",
+            "inputs",
+        ]
         values = {name: getattr(self, name) for name in names}
         return export.document(**values, weighted="weights" in self.inputs)
 
@@ -138,9 +150,8 @@ class Retention(Result):
         }
 
     def _pack(self) -> tuple[Header, Arrays]:
-        header = {
-            name: getattr(self, name) for name in ("reference_bytes", "n_rows", "goal", "inputs")
-        }
+        names = "reference_bytes", "n_rows", "goal", "inputs", "split", "split_reason"
+        header = {name: getattr(self, name) for name in names}
         header |= {"warnings": [*map(asdict, self.warnings)], "candidates": {}}
         arrays = Arrays()
         for place, (name, candidate) in enumerate(self._candidates.items()):
@@ -159,5 +170,7 @@ class Retention(Result):
             n_rows=header["n_rows"],
             goal=header["goal"],
             inputs=header["inputs"],
+            split=header.get("split", "unknown"),
+            split_reason=header.get("split_reason", "It was saved without them."),
             _warnings=unpack_findings(header["warnings"]),
         )

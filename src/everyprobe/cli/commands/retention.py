@@ -48,7 +48,7 @@ def retention(
     short = [name for name, kept in result.kept.items() if kept < result.goal]
     if len(result.kept) - len(short) > len(given.keys() - short):  # one compression is enough
         short = [name for name in short if name in given]
-    return gates.announced(
-        f"{name} keeps {result.kept[name]:.6g}, which is below {result.goal:g}."
-        for name in (short if goal else ())
-    )
+    failures = [
+        f"{name} keeps {result.kept[name]:.6g}, which is below {result.goal:g}." for name in short
+    ]
+    return gates.announced([*gates.unsettled(result), *failures] if goal else [])

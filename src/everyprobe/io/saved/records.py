@@ -14,4 +14,7 @@ def unpack_findings(stored: Iterable[Header]) -> tuple[Finding, ...]:
 
 
 def unpack_schema(stored: Header | None) -> Schema:
-    return replace(Schema(**stored), names=tuple(stored["names"])) if stored else NO_COLUMNS
+    if not stored:
+        return NO_COLUMNS
+    schema = Schema(**stored)
+    return replace(schema, names=tuple(schema.names), left_out=tuple(schema.left_out))

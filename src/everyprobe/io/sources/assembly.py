@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.core.errors import Finding, InputError, listing, suggestion
+from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.sources.given import Given
-from everyprobe.io.sources.index_order import same_labels
+from everyprobe.io.sources.spare_columns import repeating_columns
 from everyprobe.io.tables.decoding import Decoding, decode, labels
 from everyprobe.io.tables.joining import check_in_step, join
 from everyprobe.io.tables.table import Table, listed
@@ -35,6 +35,7 @@ class Wanted:
     drop: bool = False  # whether rows with a missing value will be left out
     whole: bool = True  # False for a batch
     embedding: Given | None = None  # where one stands in for the factors
+    spare: bool = False  # whether the columns that are left over are wanted too
 
 
 class Assembled(NamedTuple):
@@ -44,7 +45,7 @@ class Assembled(NamedTuple):
     factors: Columns
     labels: dict[str, AnyArray]
     beside: dict[str, Columns]  # the `columns` and the `tables` that were wanted
-    findings: tuple[Finding, ...]
+    spare: dict[str, Ints]
 
 
 def assemble(
@@ -60,7 +61,7 @@ def assemble(
     beside = {keyword: assembly.named_columns(keyword) for keyword in wanted.columns}
     beside |= {keyword: assembly.separate_table(keyword) for keyword in wanted.tables}
     labels = {keyword: assembly.labels(keyword) for keyword in wanted.labels}
-    return Assembled(x, z, labels, beside, assembly.findings())
+    return Assembled(x, z, labels, beside, assembly.spare_columns() if wanted.spare else {})
 
 
 class _Assembly:
@@ -91,6 +92,7 @@ class _Assembly:
         categories = of_factors.split_names(reading.categorical or [])
         self._categories = [(_home([name], holders), name) for name in categories]
         self._factor_positions: list[int] = []
+        self._decoded: dict[Table, list[int]] = {}  # the positions of other columns that were read
         # Each table that was read, with its row for each of the factors'. None is in step.
         self._orders: list[tuple[Table, Ints | None]] = [(of_factors, None)]
 
@@ -141,12 +143,16 @@ class _Assembly:
             values = values.astype(np.int64)  # a splitter then orders them as numbers
         return values if order is None else values[order]
 
-    def findings(self) -> tuple[Finding, ...]:
-        for table, order in self._orders:
-            by_position = order is None and table is not self._leader
-            if by_position and (findings := _index_order(table, self._leader)):
-                return findings
-        return ()
+    def spare_columns(self) -> dict[str, Ints]:
+        """The codes of the columns that nothing has taken, in the factors' order."""
+        spare: dict[str, Ints] = {}
+        for table, order in dict(self._orders).items():
+            taken = {*self._decoded.get(table, ()), *self._taken(table)}
+            if table is self._leader:
+                taken.update(self._factor_positions)
+            for name, codes in repeating_columns(table, taken).items():
+                spare[name] = codes if order is None else codes[order]
+        return spare
 
     def _lined_up(
         self,
@@ -159,6 +165,7 @@ class _Assembly:
         drop = self._wanted.drop
         columns, order = _in_order(table, positions, how, self._leader, reading, drop, others)
         self._orders.append((table, order))
+        self._decoded.setdefault(table, []).extend(positions)
         return columns
 
     def _taken(self, table: Table) -> list[int]:
@@ -201,14 +208,6 @@ def _home(names: Names, tables: Sequence[Table]) -> Table:
             return table
     tables[0].select(names)
     return tables[0]
-
-
-def _index_order(table: Table, leader: Table) -> tuple[Finding, ...]:
-    index = None if table.streaming else table.row_labels()
-    leading = None if index is None else leader.row_labels()
-    if index is None or leading is None or (type(index) is type(leading) and index.equals(leading)):
-        return ()
-    return same_labels([*map(str, index.to_pylist())], [*map(str, leading.to_pylist())])
 
 
 def line_up(tables: Sequence[tuple[Table, Given]], reading: Reading, drop: bool) -> list[Columns]:

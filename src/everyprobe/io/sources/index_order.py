@@ -1,37 +1,54 @@
-"""Whether tables that are paired by position label their rows in different orders."""
+"""Inputs that are paired by position, though their indexes have the same labels in other orders."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
-from everyprobe.core.errors import Finding
+from everyprobe.core.types import Ints
 from everyprobe.io.tables.row_order import is_reordered
+from everyprobe.rows.rows import OtherOrders
 
 
-def index_order(*given: Any) -> tuple[Finding, ...]:
-    """Of the pandas frames and series among these."""
-    indexes = [data.index for data in given if _is_pandas(data)]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]) and (findings := same_labels([*indexes[0]], [*index])):
-            return findings
-    return ()
+def other_orders(
+    factors: Any, features: Mapping[str, Any], beside: Mapping[str, Any]
+) -> OtherOrders | None:
+    """Each input is a table, or is as the user gave it. The first with an index sets the order."""
+    leading = next((i for i in map(_index, (factors, *features.values())) if i is not None), None)
+
+    def orders(inputs: Mapping[str, Any]) -> dict[str, Ints]:
+        found = {name: _order(_index(data), leading) for name, data in inputs.items()}
+        return {name: order for name, order in found.items() if order is not None}
+
+    if leading is None:
+        return None
+    both = OtherOrders(orders(features), orders(beside))
+    return both if both.features or both.beside else None
 
 
-def _is_pandas(data: Any) -> bool:
+def is_pandas(data: Any) -> bool:
     if not hasattr(data, "iloc"):
         return False
     return nw.dependencies.is_pandas_dataframe(data) or nw.dependencies.is_pandas_series(data)
 
 
-def same_labels(first: Sequence[Any], second: Sequence[Any]) -> tuple[Finding, ...]:
-    """Either order may be the right one, so this warns and moves nothing."""
-    if not is_reordered(first, second):
-        return ()
-    return (
-        Finding(
-            "index_order",
-            "The inputs have the same index labels in different orders, and their rows were "
-            'paired by position; to pair them by label, pass ids="index" (--id index).',
-        ),
-    )
+def _index(data: Any) -> Any:
+    if is_pandas(data):
+        return data.index
+    is_table = hasattr(type(data), "row_labels")
+    return data.row_labels() if is_table and not data.streaming else None
+
+
+def _order(index: Any, leading: Any) -> Ints | None:
+    if index is None or (type(index) is type(leading) and index.equals(leading)):
+        return None
+    labels, wanted = _texts(index), _texts(leading)
+    if not is_reordered(labels, wanted) or len(labels) != len(wanted):
+        return None
+    place = {label: at for at, label in enumerate(labels)}
+    return np.array([place[label] for label in wanted])
+
+
+def _texts(index: Any) -> list[str]:
+    return [*map(str, index.to_pylist() if hasattr(index, "to_pylist") else index)]

@@ -20,7 +20,8 @@ from everyprobe.io.sources.arrays import (
 )
 from everyprobe.io.sources.beside_labels import read_beside
 from everyprobe.io.sources.given import Given
-from everyprobe.io.sources.index_order import index_order
+from everyprobe.io.sources.index_order import other_orders
+from everyprobe.io.sources.spare_columns import repeating_index
 from everyprobe.rows import Columns, RowColumns, Rows, Schema
 from everyprobe.rows.recoding import with_bits_unpacked, with_missing
 
@@ -81,6 +82,8 @@ class Reader:
     def for_test(self, given: Mapping[str, Any]) -> "Reader":
         """Names of columns serve for the test rows too. Values for each row must come again."""
         ours, unset = self._reading.beside, dict[str, Any]()
+        if self._reading.groups is not None:  # they are labels, and so are read apart
+            given = {name: values for name, values in given.items() if name != "groups"}
         if extra := given.keys() - ours.keys():
             name = min(extra)
             raise InputError(
@@ -107,12 +110,14 @@ class Reader:
         like: Schema | None = None,
         whole: bool = True,
         like_controls: Schema | None = None,
+        spare: bool = False,
         **labels: Any,
     ) -> Rows:
         """The factors default to the table of the features. Categories are those of `like`.
 
         Factors that are `Given` are read as features are. A batch is not `whole`.
-        Each of the `labels` is None, a value for each row, or a column's name.
+        Each of the `labels` is None, a value for each row, or a column's name. With `spare`, the
+        columns that are left over are read too.
         """
         reading, beside = self._reading, self._reading.beside
         noise = beside.pop("noise", None)
@@ -129,6 +134,8 @@ class Reader:
         }
         listed = {name: given for name, given in beside.items() if name not in separate}
         inputs = [*features.values(), *separate.values()]
+        by_row = {name: given for name, given in labels.items() if not is_path(given)}
+        by_row |= {name: given.data for name, given in separate.items()}
         chooses_columns = bool(label_columns or listed) or any(
             names is not None for names in (reading.factor_columns, reading.categorical)
         )
@@ -141,21 +148,28 @@ class Reader:
             )
             others = {name: self._with_table(given) for name, given in separate.items()}
             wanted = Wanted(
-                label_columns, listed, others, like, like_controls, self._drop, whole, embedding
+                label_columns,
+                listed,
+                others,
+                like,
+                like_controls,
+                self._drop,
+                whole,
+                embedding,
+                spare,
             )
-            x, z, read_labels, parts, findings = assemble(tables, of_factors, reading, wanted)
+            x, z, read_labels, parts, spare_columns = assemble(tables, of_factors, reading, wanted)
             labels |= read_labels
             self._tell_notes()
         else:
             x = {name: as_features(given.data, given.role) for name, given in features.items()}
             z = as_features(factors, role) if embedding else as_factors(factors, role, like, whole)
-            parts = {}
+            parts, spare_columns = {}, {}
             for name, given in separate.items():
                 if name == "controls":
                     parts[name] = as_factors(given.data, given.role, like_controls, whole)
                 else:
                     parts[name] = as_features(given.data, given.role)
-            findings = index_order(factors, *(given.data for given in inputs), *labels.values())
         for name, given in features.items():
             if given is not embedding:
                 x[name] = self._recoded(x[name], given.option)
@@ -163,8 +177,29 @@ class Reader:
         parts = {name: self._recoded(part) for name, part in parts.items()}
         labels = {name: as_labels(one, name) for name, one in labels.items() if one is not None}
         weights, stated_noise = read_beside(parts, noise, z, self._drop)
-        columns = RowColumns(labels, parts.get("controls"), weights=weights, noise=stated_noise)
-        return Rows(features=x, factors=z, columns=columns, findings=findings)
+        if spare and not isinstance(reading.ids, str):  # a join would have moved the rows
+            for data in (factors, *(given.data for given in features.values())):
+                spare_columns |= repeating_index(data)
+        columns = RowColumns(
+            labels, parts.get("controls"), weights=weights, noise=stated_noise, spare=spare_columns
+        )
+        orders = None
+        if reading.ids is None:  # or else the user has said how the rows pair up
+            orders = other_orders(
+                self._indexed(factors),
+                {name: self._indexed(given.data) for name, given in features.items()},
+                {name: self._indexed(data) for name, data in by_row.items()},
+            )
+        return Rows(features=x, factors=z, columns=columns, other_orders=orders)
+
+    def _indexed(self, data: Any) -> Any:
+        """Its table, if one was made of it."""
+        return self._tables.get(_key(data), data) if self._tables else data
+
+    def has_column(self, name: str, *inputs: Given) -> bool:
+        """Whether any of these inputs has it."""
+        tables = (self.table(one.data, one.role) for one in inputs if one.data is not None)
+        return any(table.named and table.find(name) is not None for table in tables)
 
     def in_step(self, *features: Given) -> list[Columns]:
         """Sets of features with no factors, in the order of the first one's rows."""
@@ -190,18 +225,26 @@ class Reader:
     def table(self, data: Any, role: str) -> "Table":
         from everyprobe.io.sources.files import Files
 
-        files = Files.of(data) if is_path(data) else None
-        key = (tuple(path.resolve() for path in files.paths), files.key) if files else id(data)
-        if key not in self._tables:
-            reading = self._reading
-            self._tables[key] = (
-                files.read(reading, self._stream_above) if files else as_table(data, role)
-            )
+        key = _key(data)
+        if key not in self._tables and is_path(data):
+            self._tables[key] = Files.of(data).read(self._reading, self._stream_above)
+        elif key not in self._tables:
+            self._tables[key] = as_table(data, role)
         return self._tables[key]
 
     def _tell_notes(self) -> None:
         for table in self._tables.values():
             table.tell_notes()
+
+
+def _key(data: Any) -> object:
+    """It is the same for inputs that are one table."""
+    if not is_path(data):
+        return id(data)
+    from everyprobe.io.sources.files import Files
+
+    files = Files.of(data)
+    return tuple(path.resolve() for path in files.paths), files.key
 
 
 def _names_columns(given: Any) -> bool:

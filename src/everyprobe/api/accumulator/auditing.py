@@ -1,0 +1,142 @@
+"""An accumulator's outcome: from its rows if it has them all, and else from its moments."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from everyprobe.api.accumulator.seen import Seen
+from everyprobe.core.errors import Finding, InputError
+from everyprobe.core.options import Settings
+from everyprobe.rows import FoldPlan, Rows
+from everyprobe.rows.sample import Sample
+from everyprobe.run.finish import finish, fitted
+from everyprobe.run.planning import chosen_plan, in_stretches, is_open, with_faults_of_folds
+from everyprobe.run.preparation import settled
+from everyprobe.run.prepared import Prepared, Stated
+from everyprobe.run.runner import Runner
+from everyprobe.run.settling import missing_codes
+from everyprobe.run.state import State
+from everyprobe.scores.outcome import Outcome
+
+_STILL_TELLS = 4  # what a file said of its rows counts until there are this many times as many
+
+
+class Held(NamedTuple):
+    """What is left of the training rows, or of a test set."""
+
+    state: State
+    rows: Rows | None  # all of them, or some
+    saved: Seen
+
+    @property
+    def sample(self) -> Sample | None:
+        if self.rows is None:
+            return None
+        return Sample.of(self.rows, self.rows.columns.numbers, self.state.n_rows)
+
+
+def outcome_of(
+    held: Sequence[Held], settings: Settings, stated: Stated, stretches: Callable[[], State | None]
+) -> Outcome:
+    samples = _samples(held)
+    if samples and all(sample.source_is_whole for sample in samples):
+        return _of_all_rows(held, samples, settings, stated)
+    plan, seen = FoldPlan.of(settings), seen_of(held, settings, stated)
+    states, findings = [one.state for one in held], [*seen.findings]
+    rounding = np.array([seen.rounding.get(name, 0.0) for name in states[0].factors.names])
+    prepared = Prepared(settings, plan, [], samples, stated, rounding)
+    chosen = seen.alike and is_open(settings)
+    in_turn = stretches() if chosen or _asks_for_stretches(plan) else None
+    if _asks_for_stretches(plan) and in_turn is None:
+        raise InputError("There are too few rows for stretches; add rows, or leave out split=.")
+    shuffled = None
+    if chosen and (in_turn is None or seen.uneven):
+        findings.append(_cannot_cut(seen))
+    elif in_turn is not None:
+        if seen.alike and chosen:
+            if settings.leak:
+                related = replace(prepared, plan=replace(plan, related=True))
+                shuffled = fitted(*_of_moments(related, states, []), with_limit=True)
+            plan, note = in_stretches(plan, seen.alike)
+            plan, findings = replace(plan, reason=note.message), [*findings, note]
+        first = states[0]
+        states[0] = replace(
+            in_turn, n_dropped=first.n_dropped, findings=first.findings, noise=first.noise
+        )
+        dealt = [replace(one, source=plan.deal(one.source)) for one in samples[:1]]
+        prepared = replace(prepared, plan=plan, samples=[*dealt, *samples[1:]])
+    return finish(*_of_moments(prepared, states, findings), shuffled=shuffled)
+
+
+def seen_of(held: Sequence[Held], settings: Settings, stated: Stated) -> Seen:
+    samples, seen = _samples(held), Seen()
+    if samples:
+        seen = Seen.of(samples, settings, stated)
+        n_saved = held[0].saved.n_rows
+        seen = replace(seen, n_rows=seen.n_rows - n_saved)
+    for one in held:
+        if _STILL_TELLS * one.saved.n_rows >= one.state.n_rows:
+            seen |= one.saved
+    return replace(seen, n_rows=held[0].state.n_rows)
+
+
+def _of_all_rows(
+    held: Sequence[Held], samples: list[Sample], settings: Settings, stated: Stated
+) -> Outcome:
+    """It decides as an audit does, and multiplies the rows again only if that changes anything."""
+    states, plan = [one.state for one in held], FoldPlan.of(settings)
+    findings = [one for sample in samples for one in missing_codes(sample, stated)]
+    recoded = settled(samples, stated, settings.leak)
+    rows, changed = recoded[0].source, recoded is not samples
+    if is_open(settings):
+        plan, rows = chosen_plan(settings, recoded[0], [""])
+    if plan.copies or plan.related or _asks_for_stretches(plan):
+        rows, changed = plan.deal(rows), True
+    samples = [replace(recoded[0], source=rows), *recoded[1:]]
+    if not is_open(settings):
+        samples = with_faults_of_folds(settings, samples, [""])
+        rows = samples[0].source
+    prepared = Prepared(settings, plan, [sample.source for sample in samples], samples, stated)
+    if not changed:
+        return finish(*_of_moments(prepared, states, [*rows.findings, *findings]))
+    rows = replace(
+        rows,
+        n_dropped=sum(state.n_dropped for state in states),
+        findings=(*(one for state in states for one in state.findings), *rows.findings, *findings),
+    )
+    noise = states[-1].noise or states[0].noise
+    return finish(replace(prepared, sets=[rows, *prepared.sets[1:]], noise=noise), Runner())
+
+
+def _of_moments(
+    prepared: Prepared, states: Sequence[State], findings: Sequence[Finding]
+) -> tuple[Prepared, Runner]:
+    first = replace(states[0], findings=(*states[0].findings, *findings))
+    known = {
+        Rows.forgotten(state.n_rows, state.features, state.factors, state.controls): state
+        for state in (first, *states[1:])
+    }
+    return replace(prepared, sets=[*known]), Runner().fresh(known)
+
+
+def _samples(held: Sequence[Held]) -> list[Sample]:
+    """None at all, unless each set has one."""
+    samples = [sample for one in held if (sample := one.sample) is not None]
+    return samples if len(samples) == len(held) else []
+
+
+def _asks_for_stretches(plan: FoldPlan) -> bool:
+    return plan.split == "blocked" and not plan.related
+
+
+def _cannot_cut(seen: Seen) -> Finding:
+    why = "hold the classes unevenly" if seen.uneven else "need rows that are gone"
+    return Finding(
+        "dependent_rows",
+        f"{seen.alike}, so these shuffled folds may flatter the probe, and stretches would {why}; "
+        "give update() groups= or folds=, use ep.audit, or give the accumulator split='shuffled' "
+        "to accept that.",
+        ambiguous=True,
+    )
