@@ -1,5 +1,7 @@
 """Where two readings give clearly different answers, both are given and no gate passes."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,6 +77,24 @@ def test_random_walks_cannot_tell(seed, n_drifting):
     assert not result.settled or result.mean_r2 < 0.05
     if n_drifting > 1:
         assert "cannot tell" in doubt(result, "drifting_rows")
+
+
+@pytest.mark.parametrize("cause", ["drift", "two subjects each"])
+def test_classes_that_each_come_in_one_block(cause):
+    shown = np.repeat(list("abcdef"), 200)
+    slow = RNG.normal(size=(1200, 16)).cumsum(axis=0) / 5
+    if cause != "drift":
+        slow = np.repeat(RNG.normal(size=(12, 16)), 100, axis=0)
+    result = ep.audit(slow + 0.7 * RNG.normal(size=(1200, 16)), shown)
+    assert "only when each came" in doubt(result, "drifting_rows")
+
+
+def test_an_unused_column_that_cannot_be_read_stops_nothing(cli):
+    Path("shards").mkdir()
+    for at, note in enumerate([[b"\xff"] * 750, [pd.Timestamp(0)] * 750]):
+        table = pd.DataFrame({"y": LABEL[750 * at : 750 * (at + 1)], "note": note})
+        table.to_parquet(f"shards/{at}.parquet")
+    assert ep.audit(PLAIN, "shards", factor_columns="y").mean_r2 == ep.audit(PLAIN, LABEL).mean_r2
 
 
 def test_a_walk_whose_steps_are_predicted_is_settled():

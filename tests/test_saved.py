@@ -163,6 +163,32 @@ def test_version_3_opens():
     assert_allclose(1 - curve.probe.band()[1, -1], (0.92 + 0.5) / 2, atol=0.1)
 
 
+def in_runs():
+    """Thirty subjects in turn, whose label the features do not hold."""
+    at = np.arange(600)
+    x = np.sin(np.outer(1 + at // 20, np.arange(1, 13) ** 1.5))
+    return x + 0.7 * np.sin(np.outer(at, np.arange(1, 13) ** 1.7 + 0.3)), np.cos(at // 20 * 7.77)
+
+
+def test_version_3_opens_with_what_the_rows_decided():
+    x, y = in_runs()
+    numbered = np.c_[x, np.arange(600)]
+    result, expected = ep.load(FIXTURES / "audit-decided-3.safetensors"), ep.audit(x, y, ridge=1)
+    assert_same_audit(result, expected, differing={"id_column"})
+    assert (result.split, result.split_reason) == ("blocked", expected.split_reason)
+    assert_allclose(result.predict(numbered), expected.predict(x), atol=1e-9)
+    stream = ep.load(FIXTURES / "accumulator-stretches-3.safetensors")
+    found = stream.update(x[400:], y[400:]).audit(ridge=1)
+    assert found.split == "blocked"
+    assert found.mean_r2 == pytest.approx(expected.mean_r2, abs=0.1)
+
+
+def test_version_2_opens_with_related_rows():
+    found = ep.load(FIXTURES / "accumulator-related-2.safetensors").audit(ridge=1)
+    assert found.mean_r2 == pytest.approx(ep.audit(*in_runs(), ridge=1, split="shuffled").mean_r2)
+    assert not found.settled
+
+
 def test_a_flow_of_version_1_cleans_and_reports(tmp_path):
     x = np.load(FIXTURES / "learner-rows-1.npz")["x"]
     parts = ep.separate(x, FIXTURES / "SegmentFlow-1.safetensors")

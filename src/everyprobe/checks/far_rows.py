@@ -7,6 +7,7 @@ import numpy as np
 
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.moments import Moments
+from everyprobe.rows import Batch
 from everyprobe.rows.sample import SampledFeatures
 
 _GAP = 3  # times the next largest deviation
@@ -74,6 +75,12 @@ def far_among(chunks: Iterable[tuple[AnyArray, Ints]], least_share: Floats | flo
         if len(gaps) and np.square(top[: gaps[-1] + 1]).sum() > least:
             found.append(positions[at, order[: gaps[-1] + 1]])
     return np.unique(np.concatenate(found))
+
+
+def deviations_of(chunk: Batch, values: Floats) -> tuple[Floats, Ints]:
+    """One value for each row, as `far_among` takes them. A row of weight 0 is never far."""
+    counted = values if chunk.weights is None else np.where(chunk.weights > 0, values, 0)
+    return np.abs(counted)[None], chunk.position_array
 
 
 def _gaps(logs: Floats, most: int) -> Ints:

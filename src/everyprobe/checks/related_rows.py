@@ -146,6 +146,25 @@ def drifting(
     return (at, float(n_stretches[at])) if n_stretches[at] < _FEW_STRETCHES else None
 
 
+def likeness_across_cuts(sample: Sample, classes: Ints, folds: Ints) -> float:
+    """The features' correlation over half of a stretch, where stretches cut runs of one class.
+
+    If it is high, a probe can tell a row's class by when it came, as in a recording that shows
+    each class in one block. It is 0 where that is not clear.
+    """
+    new_class, new_fold = np.diff(classes) != 0, np.diff(folds) != 0
+    n_cuts = np.count_nonzero(new_fold & ~new_class)
+    if n_cuts < np.count_nonzero(new_class) or len(sample) < LEAST_ROWS:
+        return 0.0
+    step = max(len(sample) // (2 * int((new_fold | new_class).sum())), 1)
+    earlier = np.flatnonzero(classes[sample.places[step:]] == classes[sample.places[:-step]])
+    if len(earlier) < LEAST_ROWS:
+        return 0.0
+    left = _left(_calmed(sample.representation.sketch), _basis(_explaining(sample)))
+    correlation = _clear_correlation(left, _Lag(earlier, earlier + step, span=0))
+    return correlation if correlation > _LARGE_PRODUCT else 0.0
+
+
 def _lags(sample: Sample) -> Iterator[_Lag]:
     """Rows that lie 1, 2, 4 and so on apart in the sample, which past a run is much further."""
     positions, pairs = sample.positions, []

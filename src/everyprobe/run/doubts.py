@@ -7,7 +7,7 @@ import numpy as np
 
 from everyprobe.checks import hidden_groups
 from everyprobe.checks.moment_checks import faint_features
-from everyprobe.checks.related_rows import drifting
+from everyprobe.checks.related_rows import drifting, likeness_across_cuts
 from everyprobe.core.errors import Finding, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.moments import BlockMoments
@@ -43,18 +43,16 @@ class Change:
             if factors is None or name in factors
         ]
         if factors is None and len(first.whitened.losses) > 1:
-            changes.append(
-                cls("the worst task", *(1 - o.whitened.worst_loss for o in (first, second)))
-            )
+            worst_r2 = 1 - first.whitened.worst_loss, 1 - second.whitened.worst_loss
+            changes.append(cls("the worst task", *worst_r2))
         if factors is None and first.settings.leak:
             changes = [cls.of_best_task(first, second)]
         return max(changes, key=lambda change: np.nan_to_num(abs(change.first - change.second)))
 
     @classmethod
     def of_best_task(cls, first: Outcome, second: Outcome) -> "Change":
-        return cls(
-            "the best task", *(1 - float(one.every_task.losses[-1]) for one in (first, second))
-        )
+        best_r2 = (1 - float(outcome.every_task.losses[-1]) for outcome in (first, second))
+        return cls("the best task", *best_r2)
 
     @property
     def is_large(self) -> bool:
@@ -245,6 +243,23 @@ def on_drift(audited: Audited) -> Iterator[Finding]:
             f"drift so slowly that they hold only about {found[1]:.0f} independent stretches, and "
             "such series often agree by chance; audit their changes from row to row, or pass "
             f"{spelled_both_ways('groups')} or a test set from another recording.",
+            ambiguous=True,
+        )
+
+
+def on_classes_in_blocks(audited: Audited) -> Iterator[Finding]:
+    rows = audited.sample.source
+    if not audited.prepared.plan.by_class or not audited.outcome.evidence.shows_skill():
+        return
+    classes = rows.columns.labels["classes"]
+    if correlation := likeness_across_cuts(audited.sample, classes, rows.layout.folds):
+        yield Finding(
+            "drifting_rows",
+            "These rows cannot tell whether the probe knows the classes, or only when each came: "
+            "a class comes in one block, and its rows are alike for longer than a fold "
+            f"(correlation {correlation:.2f}); pass {spelled_both_ways('groups')} with the "
+            f"subjects or recordings, or {spelled_both_ways('split', 'shuffled')} to score new "
+            "rows of known ones.",
             ambiguous=True,
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.checks.classes import class_columns
-from everyprobe.checks.far_rows import Suspect, column_variances, far_among, suspects
+from everyprobe.checks.far_rows import Suspect, column_variances, deviations_of, far_among, suspects
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.core.types import AnyArray, Ints
@@ -20,7 +20,7 @@ from everyprobe.run.prepared import Stated
 from everyprobe.scores.outcome import Outcome
 
 # Of a column's sum of squares: what far rows must hold before they can move an R² much.
-SHARE_OF_A_FEATURE, SHARE_OF_A_FACTOR = 0.5, 0.1
+_SHARE_OF_A_FEATURE, _SHARE_OF_A_FACTOR = 0.5, 0.1
 _UNEVEN = 1.5  # a block's loss against the mean, which a far row that the sample lacks causes
 
 
@@ -58,7 +58,7 @@ def on_far_rows(audited: Audited, moments: Sequence[BlockMoments]) -> Iterator[F
     far_in = f" in column {listing(columns, 3)}" if columns else ""
     at = next((at for at, far in enumerate(found) if len(far.places)), 0)
     numbers = listing(audited.sources[at].numbers(found[at].places).tolist())
-    which = f"{counted(n_far, 'row')} ({'test ' * at}{numbers}, counting from 0)"
+    which = f"{counted(n_far, 'test row' if at else 'row')} ({numbers}, counting from 0)"
     figures = change.said("with them", "without them" if n_far else "on a sample without them")
     keep = spelled_both_ways("as_is", ",".join(columns) if 0 < len(columns) <= 3 else "*")
     yield Finding(
@@ -70,7 +70,7 @@ def on_far_rows(audited: Audited, moments: Sequence[BlockMoments]) -> Iterator[F
     )
 
 
-def far_in_matrix(
+def _in_matrix(
     matrix: Matrix, found: Sequence[Suspect], least_share: float, counts: AnyArray | None
 ) -> Ints:
     """It reads all the rows. Those that `counts` gives a weight of 0 are never far."""
@@ -81,7 +81,8 @@ def far_in_matrix(
     def deviations() -> Iterator[tuple[AnyArray, Ints]]:
         start = 0
         for piece in pieces(matrix):
-            places = np.arange(start, start := start + len(piece))
+            places = np.arange(start, start + len(piece))
+            start += len(piece)
             distances = np.nan_to_num(np.abs(piece[:, columns] - medians)).T
             yield distances if counts is None else distances * (counts[places] > 0), places
 
@@ -93,18 +94,18 @@ def _in_columns(sample: Sample, blocks: BlockMoments, stated: Stated) -> FarRows
     first = next(iter(blocks.values()))
     factors = SampledFeatures(_without_gaps(sample.factors))
     parts = [
-        (rows.representation, sample.representation, variances, SHARE_OF_A_FEATURE),
-        (rows.factors, factors, variances[first.factors], SHARE_OF_A_FACTOR),
+        (rows.representation, sample.representation, variances, _SHARE_OF_A_FEATURE),
+        (rows.factors, factors, variances[first.factors], _SHARE_OF_A_FACTOR),
     ]
     if rows.columns.controls is not None:
         controls = SampledFeatures(sample.controls)
         parts.append(
-            (rows.columns.controls, controls, variances[first.controls], SHARE_OF_A_FEATURE)
+            (rows.columns.controls, controls, variances[first.controls], _SHARE_OF_A_FEATURE)
         )
     places, names = [], []
     for columns, sampled, of_part, least_share in parts:
         found = suspects(sampled, of_part, stated.free(columns.schema), least_share)
-        far = far_in_matrix(columns.matrix, found, least_share, rows.columns.weights)
+        far = _in_matrix(columns.matrix, found, least_share, rows.columns.weights)
         places.append(far)
         if len(far):
             values = gathered(columns.matrix, far)
@@ -140,11 +141,7 @@ def _in_worst_task(sample: Sample, outcome: Outcome) -> Ints:
     if loss < CLEAR_CHANGE or by_block.max() <= _UNEVEN * by_block.mean():
         return np.empty(0, np.int64)
     errors = (
-        (
-            np.abs(np.nan_to_num(predicted - np.asarray(chunk.factors)) @ task)[None]
-            * (1 if chunk.weights is None else chunk.weights > 0),
-            chunk.position_array,
-        )
+        deviations_of(chunk, np.nan_to_num(predicted - np.asarray(chunk.factors)) @ task)
         for chunk, predicted in outcome.probe.fitted.predictions(rows)
     )
     return far_among(errors, min(CLEAR_CHANGE / loss, 0.5))

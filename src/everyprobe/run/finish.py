@@ -118,7 +118,7 @@ def _on_labels(audited: doubts.Audited, states: Sequence[State]) -> Iterator[Fin
     if audited.prepared.samples:
         readings.append(on_far_rows(audited, moments))
         readings += [doubts.on_hidden_groups(audited), doubts.on_drift(audited)]
-        readings.append(doubts.on_parted_copies(audited))
+        readings += [doubts.on_classes_in_blocks(audited), doubts.on_parted_copies(audited)]
     for findings in readings:
         with suppress(InputError):  # a reading that leaves nothing to score is no rival
             yield from findings

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from everyprobe.api.retention.figures import Candidate
-from everyprobe.checks.far_rows import far_among
+from everyprobe.checks.far_rows import deviations_of, far_among
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.core.types import Floats
@@ -69,11 +69,7 @@ def _far_rows(
     if even and not len(far_among([(sampled, sample.places)], _LARGE_SHARE)):
         return
     distances = (
-        (
-            np.linalg.norm(np.asarray(chunk.factors) - centre, axis=1)[None]
-            * (1 if chunk.weights is None else chunk.weights > 0),
-            chunk.position_array,
-        )
+        deviations_of(chunk, np.linalg.norm(np.asarray(chunk.factors) - centre, axis=1))
         for chunk in rows.only("").batch.chunks()
     )
     if not len(far := far_among(distances, _LARGE_SHARE)):

@@ -59,6 +59,9 @@ class ParquetTable(Table):
                 raise pa.ArrowInvalid("the footer counts other rows")
             return list(map(flat(table).column, names or positions))
 
+    def bytes_of(self, position: int) -> int:
+        return self._sizes[self.names[position]]
+
     def holds_vectors(self, position: int) -> bool:
         return position not in self._added and is_list(self._schema.field(position).type)
 

@@ -7,34 +7,43 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from everyprobe.checks.hidden_groups import LEAST_GROUPS
+from everyprobe.core.errors import InputError
 from everyprobe.core.types import Ints
 from everyprobe.io.sources.index_order import is_pandas
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table
 
-# So many cells are read, but never fewer or more columns than these.
-_MOST_CELLS, _COLUMN_RANGE = 2**24, (4, 128)
+# The columns that are read may take so much memory or, with many rows, so much for each.
+_MOST_BYTES, _BYTES_PER_ROW = 2**26, 48
+_MOST_COLUMNS = 128
 
 
 def repeating_columns(table: "Table", taken: Collection[int]) -> dict[str, Ints]:
-    """By name, a code for each row. Of too many columns, the first and the last are read."""
+    """By name, a code for each row."""
     import pyarrow as pa  # slow to import
     import pyarrow.compute as pc
 
-    free = [at for at in range(len(table.names)) if at not in taken] if table.named else []
-    most = int(np.clip(_MOST_CELLS // max(table.n_rows, 1), *_COLUMN_RANGE))
-    if len(free) > most:
-        free = free[: most // 2] + free[-most // 2 :]
-    free = [at for at in free if not table.holds_vectors(at)]
-    found = {}
-    for at, column in zip(free, table.columns(free), strict=True):
-        with suppress(pa.ArrowException):  # such cells cannot label rows
-            if pa.types.is_dictionary(column.type):
-                column = column.cast(column.type.value_type)
-            codes = pc.index_in(column, pc.unique(column))
-            found[table.names[at]] = np.asarray(codes, np.int32)
+    found, chosen = {}, _affordable(table, taken)
+    with suppress(InputError):  # a fault in a column that nobody asked for stops nothing
+        for at, column in zip(chosen, table.columns(chosen), strict=True):
+            with suppress(pa.ArrowException):  # such cells cannot label rows
+                if pa.types.is_dictionary(column.type):
+                    column = column.cast(column.type.value_type)
+                found[table.names[at]] = np.asarray(
+                    pc.index_in(column, pc.unique(column)), np.int32
+                )
     return {name: codes for name, codes in found.items() if _repeat(codes)}
+
+
+def _affordable(table: "Table", taken: Collection[int]) -> list[int]:
+    """Of very many columns the first and the last count, and of large ones the smallest."""
+    free = [at for at in range(len(table.names)) if at not in taken] if table.named else []
+    if len(free) > _MOST_COLUMNS:
+        free = free[: _MOST_COLUMNS // 2] + free[-_MOST_COLUMNS // 2 :]
+    free = sorted((at for at in free if not table.holds_vectors(at)), key=table.bytes_of)
+    spent = np.cumsum([table.bytes_of(at) + 4 * table.n_rows for at in free])
+    return free[: np.count_nonzero(spent <= max(_MOST_BYTES, _BYTES_PER_ROW * table.n_rows))]
 
 
 def repeating_index(data: Any) -> dict[str, Ints]:

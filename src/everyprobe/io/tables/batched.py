@@ -1,5 +1,6 @@
 """A file that can only be read from its start, a batch of rows at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,6 +70,7 @@ class BatchedTable(Table):
     ) -> None:
         self._pieces = pieces
         self._types: list[pa.DataType] = []
+        self._sizes = Counter[int]()  # in bytes, by position
         self._kept: list[Piece] = []
         self._jumps: list[tuple[int, int]] = []  # a row and its line, wherever lines were skipped
         n_rows = 0
@@ -78,7 +80,9 @@ class BatchedTable(Table):
                 for at in np.flatnonzero(np.diff(piece.lines, prepend=-1) != 1).tolist():
                     self._jumps.append((n_rows + at, int(piece.lines[at])))
             n_rows += piece.n_rows
-            piece_bytes = sum(column.nbytes for column in piece.columns)
+            sizes = [column.nbytes for column in piece.columns]
+            self._sizes.update(dict(enumerate(sizes)))
+            piece_bytes = sum(sizes)
             check_unpacked_size(source, piece_bytes)
             self.n_bytes += piece_bytes
             self._kept = [*self._kept, piece] if self.n_bytes <= KEPT_BYTES else []
@@ -99,6 +103,9 @@ class BatchedTable(Table):
 
     def forget(self) -> None:
         self._kept = []
+
+    def bytes_of(self, position: int) -> int:
+        return self._sizes[position]
 
     def holds_vectors(self, position: int) -> bool:
         return position not in self._added and is_list(self._types[position])

@@ -81,6 +81,11 @@ class ShardedTable(Table):
         parts = [part for stream in streams for part in stream.parts]
         return Parts(parts, streams[0].shape[1], dtype, self.source)
 
+    def bytes_of(self, position: int) -> int:
+        if position in self._added:
+            return 0
+        return sum(shard.bytes_of(at) for shard, (at,) in self._located([position]))
+
     def vector_length(self, position: int) -> int:
         lengths = (shard.vector_length(at) for shard, (at,) in self._located([position]))
         return next(filter(None, lengths), 0)

@@ -71,6 +71,10 @@ class Table(ABC):
         """
         return None
 
+    def bytes_of(self, position: int) -> int:
+        """The memory that reading one column would take, where that is known and not yet spent."""
+        return 0
+
     def vector_length(self, position: int) -> int:
         """Of the first vector in a column that can be streamed, and otherwise 0."""
         return 0
