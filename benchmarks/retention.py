@@ -19,9 +19,10 @@ FACTORS = "Arousal,Valence,Dominance,Concreteness,Imageability,Familiarity,AOA,S
 
 def foretold_and_real(x, z):
     """For each compression: kept, the real share of the mean R², worst drop, and the real fall."""
-    result, whole = ep.retention(x, compress=TRIED), ep.audit(x, z)
+    # Left to choose, the whole embedding would take blocked folds, and a narrow one shuffled folds.
+    result, whole = ep.retention(x, compress=TRIED), ep.audit(x, z, split="blocked")
     for name in TRIED:
-        own = ep.audit(result.adapter(name).compress(x), z)
+        own = ep.audit(result.adapter(name).compress(x), z, split="blocked")
         fall = max(whole.r2[each] - own.r2[each] for each in own.r2)
         yield result.kept[name], own.mean_r2 / whole.mean_r2, result.worst_drop[name], fall
 
