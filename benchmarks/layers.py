@@ -41,20 +41,21 @@ def forward(keep=False):
 
 def script():
     probe = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-1, 5, 13)))
-    folds = KFold(5, shuffle=True, random_state=0)
+    folds = KFold(5)  # the folds that the default takes on the words
     print(
         "script",
         np.round([r2_score(z, cross_val_predict(probe, x, z, cv=folds)) for x in forward(True)], 3),
     )
 
 
-def ours(times=1):
-    result = ep.audit_layers(model, words * times, pd.concat([z] * times), processor=tokenizer)
+def ours(times=1, split="auto"):
+    factors = pd.concat([z] * times)
+    result = ep.audit_layers(model, words * times, factors, processor=tokenizer, split=split)
     print("ours  ", np.round([each.mean_r2 for each in result.audits.values()], 3), file=sys.stderr)
 
 
 if sys.argv[2:]:
-    ours(int(sys.argv[2]))
+    ours(int(sys.argv[2]), "shuffled")  # repeated words stand for more rows, and not for copies
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 else:
     seconds = median_seconds({"forward": forward, "script": script, "ours": ours}, 1)
