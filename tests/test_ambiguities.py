@@ -216,3 +216,23 @@ def test_no_gate_passes_until_a_reading_is_chosen(command, cli):
     assert done.out.startswith("This is not settled.")
     assert cli(*line, "--as-is", "*").status == 0
     assert cli(command, *files).status == 0
+
+
+def test_rows_that_may_only_be_sorted_get_both_figures():
+    rng = np.random.default_rng(0)
+    species = np.repeat([0, 1, 2], [150, 150, 60])
+    x = np.array([[0, 0, 0], [3, 1, 0], [1, 4, 3]])[species] + rng.normal(size=(360, 3))
+    mass = np.array([0, 0, 9])[species] + 2 * x[:, 0] + rng.normal(size=360)
+    result, shuffled = ep.audit(x, mass), ep.audit(x, mass, split="shuffled")
+    message = doubt(result, "drifting_rows")
+    assert f"{figure(result.mean_r2)}in stretches" in message
+    assert f"{figure(shuffled.mean_r2)}in shuffled" in message
+
+
+@pytest.mark.parametrize(("name", "count"), [("state", 40), ("speaker", 8)])
+def test_the_figure_for_new_subjects_is_the_one_that_the_remedy_gives(name, count):
+    rows = ORDER[WHO[ORDER] < count]
+    table = pd.DataFrame({name: [f"no. {who}" for who in WHO[rows]], "label": Y[rows]})
+    message = doubt(ep.audit(X[rows], table, factor_columns="label"), "hidden_groups")
+    grouped = ep.audit(X[rows], table, factor_columns="label", groups=name)
+    assert f"{figure(grouped.mean_r2)}on new ones" in message

@@ -233,3 +233,46 @@ def test_a_test_set_of_known_groups_is_refused():
         train.audit(test=test)
     apart = ep.audit(X[early], table[early], test=(X[~early], table[~early]), groups="who")
     assert "no_skill" in codes(apart)
+
+
+def test_rows_that_are_sorted_by_a_feature_keep_their_folds():
+    rng = np.random.default_rng(0)
+    weight = np.sort(rng.uniform(1, 3, 600))
+    x = np.column_stack([weight, weight[:, None] + 0.3 * rng.normal(size=(600, 4))])
+    result = ep.audit(x, 1 / weight**2 + 0.1 * rng.normal(size=600))
+    assert (result.split, result.settled) == ("shuffled", True)
+
+
+@pytest.mark.parametrize("change", ["noise on blank columns", "brightness"])
+def test_augmented_images_share_a_fold(change):
+    rng = np.random.default_rng(0)
+    images = np.hstack([rng.exponential(size=(150, 80)), np.zeros((150, 160))])
+    image = rng.permutation(np.tile(np.arange(150), 5))
+    if change == "brightness":
+        x = images[image] * rng.uniform(0.6, 1.4, (750, 1))
+    else:
+        x = images[image] + 0.01 * rng.normal(size=(750, 240))
+    label = rng.normal(size=150)[image]
+    assert ep.audit(x, label, split="shuffled").mean_r2 > 0.2
+    result = ep.audit(x, label)
+    assert result.split == "grouped"
+    assert result.mean_r2 < 0.05
+
+
+def resumed(parts, path):
+    stream = ep.Accumulator()
+    for x, z in parts:
+        stream.update(x, z).save(path)
+        stream = ep.load(path)
+    return stream.audit()
+
+
+def test_rows_that_were_saved_apart_are_compared(tmp_path):
+    path, (x, z) = tmp_path / "state", planted(rows=400, d=40)
+    assert resumed(zip(np.split(x, 8), np.split(z, 8), strict=True), path).settled
+    for parts, code in [
+        ([(X[one == WHO], Y[one == WHO]) for one in range(20)], "dependent_rows"),
+        ([(x, z)] * 3, "duplicate_rows"),
+    ]:
+        doubts = [finding.code for finding in resumed(parts, path).warnings if finding.ambiguous]
+        assert code in doubts

@@ -59,12 +59,24 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch, method):
         raise OSError("No space left on device")
 
     path = tmp_path / "file"
-    path.write_text("old")
+    getattr(ep.audit(X[:50], Z[:50]), method)(path)
+    old = path.read_bytes()
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
         getattr(ep.audit(X, Z), method)(path)
-    assert path.read_text() == "old"
+    assert path.read_bytes() == old
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_nothing_is_saved_over_data(tmp_path):
+    path = tmp_path / "x.npy"
+    np.save(path, X)
+    pair = ep.Comparison({name: ep.audit(path, Z) for name in "ab"})
+    adapter = ep.retention(path, compress="int8").adapter("int8")
+    for write in (ep.Accumulator().update(path, Z).save, adapter.save, pair.save, pair.report):
+        with pytest.raises(ep.InputError, match="would be overwritten"):
+            write(path)
+    assert np.array_equal(np.load(path), X)
 
 
 def test_a_saved_file_has_the_usual_permissions_and_keeps_changed_ones(tmp_path):

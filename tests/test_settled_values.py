@@ -205,3 +205,42 @@ def test_many_zeros_are_no_code():
 def test_as_is_must_name_a_column():
     with pytest.raises(ep.InputError, match="did you mean 'age'"):
         ep.audit(X, {"age": Z[:, 0]}, as_is="agee")
+
+
+@pytest.mark.parametrize("marks", [[-99, -88], [-9, -8, -7], [99, 98, 97], [888], [999999.375]])
+def test_every_missing_code_is_named_as_it_must_be_typed(marks):
+    label = 6 + X[:, 0] / X[:, 0].std() / 2
+    label[:60] = np.resize(marks, 60)
+    with pytest.raises(ep.InputError, match="missing_value=") as refusal:
+        ep.audit(X, label, leak=True)
+    typed = json.loads(str(refusal.value).split("missing_value=")[1].split(" and ")[0])
+    assert np.ravel(typed).tolist() == marks
+    assert ep.audit(X, label, missing_value=typed, missing="drop").mean_r2 > 0.99
+
+
+def test_a_year_that_looks_like_a_code_is_taken():
+    assert ep.audit(np.column_stack([X, np.resize([92, 95, 99], 600)]), Z).settled
+
+
+def test_packed_masks_are_unpacked_and_grey_images_are_not():
+    place = np.arange(96) - RNG.uniform(10, 86, (600, 1))
+    grey = (400 * np.exp(-((place / 3) ** 2))).clip(0, 253).astype(np.uint8)
+    assert "packed_bits" not in codes(ep.audit(grey, place[:, 0]))
+    assert "packed_bits" in codes(ep.audit(np.packbits(grey > 127, axis=1), place[:, 0]))
+
+
+def test_a_subset_of_the_classes_is_still_classes():
+    kind = RNG.integers(7, size=600)
+    x = 2 * RNG.normal(size=(7, 12))[kind] + NOISE
+    assert "class_codes" in codes(ep.audit(x, np.array([0, 2, 3, 5, 6, 8, 9])[kind]))
+
+
+def test_tables_that_are_out_of_step_are_refused_though_no_columns_are_named():
+    x, z = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(Z).add_prefix("z")
+    ids = np.arange(600) + 1000
+    with pytest.raises(ep.InputError, match="join them with ids='id'"):
+        ep.audit(x.assign(id=ids), z.assign(id=ids).iloc[SHUFFLED].reset_index(drop=True))
+    with pytest.raises(ep.InputError, match="out of step"):
+        ep.audit(x.drop(5), z.drop(400))
+    assert ep.audit(x.drop(5), z.drop(400), ids="index", missing="drop").n_rows == 598
+    assert ep.audit(x.iloc[1:-1], z.iloc[2:]).n_rows == 598  # a forecast

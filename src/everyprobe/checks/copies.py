@@ -22,6 +22,7 @@ _LEAST_PAIRS = 12
 _RADII = 0.25 / 2 ** (np.arange(24) / 2)
 _LOOSE = 0.16  # from here on, they may as well be subjects
 _EMPTY_MOAT = 0.1  # pairs within twice the radius, for each pair within it
+_NEIGHBOURS, _TIMES_NEARER, _LEAST_WIDTH = 32, 4, 64
 _WINDOW = 2_048  # rows that are all compared with each other
 _MOST_ROUNDS = 24
 _MISSED = 0.005  # of the pairs
@@ -72,6 +73,11 @@ def find_copies(samples: Sequence[Sample], names: list[str], least_width: int = 
     return Copies(codes, False, gain) if n_copies >= LEAST_SHARE * len(codes) else None
 
 
+def fingerprints(features: SampledFeatures) -> Ints:
+    """A hash of each sampled row, or none at all if rows may be equal by chance."""
+    return _hashes(features.values[: 0 if _chance_of_a_twin(features) > _COARSE else None])
+
+
 def _share_differing(sample: Sample, codes: Ints) -> float:
     """Of the rows that repeat another's code, those with other labels, as no copy would have."""
     _, first, kind = np.unique(codes, return_index=True, return_inverse=True)
@@ -89,9 +95,8 @@ def _search(samples: Sequence[Sample], name: str, least_width: int) -> _Search |
     always = n_rows <= _ALWAYS_SEARCHED
     if not always and gain_per_copy < _NO_GAIN:
         return None
-    sketch = np.vstack(
-        [features[0].sketch, *(features[0].sketch_of(f.values) for f in features[1:])]
-    )
+    others = (features[0].muted_sketch_of(one.values) for one in features[1:])
+    sketch = np.vstack([features[0].muted_sketch, *others])
     keys = np.concatenate([_hashes(one.values) for one in features])
     # Sampled runs of a smooth series would pass for copies. Neighbours are another check's job.
     runs = np.concatenate(
@@ -122,6 +127,8 @@ def _search(samples: Sequence[Sample], name: str, least_width: int) -> _Search |
 def _near(sketch: AnyArray, keys: Ints, runs: Ints) -> tuple[float, float, float] | None:
     """Copies lie within a radius that has an empty moat around it. Mere neighbours have none.
 
+    Copies that are changed by varying amounts have no one moat, and `_far_nearer` finds those.
+
     Returns:
         The radius, the copies' distance in the unit of `_RADII`, and a row's sampled copies.
     """
@@ -138,7 +145,27 @@ def _near(sketch: AnyArray, keys: Ints, runs: Ints) -> tuple[float, float, float
             break
         if len(close) - len(inner) <= _EMPTY_MOAT * len(inner):
             return radius * typical, float(np.median(inner)), len(inner) / len(queries)
-    return None
+    if len(np.unique(asking[other])) < len(queries) / 2:
+        return None
+    distances[(keys[queries, None] == keys) | (runs[queries, None] == runs)] = np.inf
+    return _far_nearer(distances, typical) if sketch.shape[1] >= _LEAST_WIDTH else None
+
+
+def _far_nearer(distances: AnyArray, typical: float) -> tuple[float, float, float] | None:
+    """Most rows have a few others far nearer than their next neighbours, who are far away."""
+    if distances.shape[1] <= 4 * _NEIGHBOURS:
+        return None
+    nearest = np.partition(distances, _NEIGHBOURS, axis=1)[:, : _NEIGHBOURS + 1] / typical
+    crowd = nearest[:, -1:]
+    is_copy = (nearest < crowd / _TIMES_NEARER) & (crowd > _RADII[0])
+    if is_copy.any(axis=1).mean() < 0.5:
+        return None
+    close = nearest[is_copy]
+    return (
+        float(np.quantile(close, 0.9)) * typical,
+        float(np.median(close)),
+        len(close) / len(crowd),
+    )
 
 
 def _codes(samples: Sequence[Sample], name: str, search: _Search) -> Ints:
@@ -148,7 +175,7 @@ def _codes(samples: Sequence[Sample], name: str, search: _Search) -> Ints:
         return np.unique(np.concatenate([*map(_hashes, chunks)]), return_inverse=True)[1]
     from scipy.sparse import coo_array, csgraph  # slow to import
 
-    sketch = np.vstack([*map(samples[0].features[name].sketch_of, chunks)])
+    sketch = np.vstack([*map(samples[0].features[name].muted_sketch_of, chunks)])
     n_planes = max(math.ceil(math.log2(2 * len(sketch) / _WINDOW)), 0)
     together = 0.9 * search.agreement**n_planes  # the rest fall on a window's edge
     n_rounds = min(math.ceil(math.log(_MISSED) / math.log(1 - together)), _MOST_ROUNDS)

@@ -18,6 +18,7 @@ from everyprobe.scores.uncertainty import factor_losses
 GOOD_R2 = 0.9
 NEGLIGIBLE_LOSS = 1e-6  # in R²
 _CLEAR_ERRORS = 3  # standard errors that make a difference clear
+_SOME_SKILL = 0.1  # in R²
 _FEW_BLOCKS = 5
 _ROWS_PER_FEATURE = 2
 _ROWS_PER_FACTOR = 20
@@ -55,10 +56,17 @@ def respelled_labels(factors: Schema) -> Iterator[Finding]:
 def _on_evidence(outcome: Outcome) -> Iterator[Finding]:
     if not outcome.evidence.shows_skill():
         beyond = " beyond the controls" if outcome.controls.names else ""
+        remedy = (
+            "both inputs list the same samples in the same order, and that there are enough rows"
+        )
+        if outcome.plan.related or outcome.plan.grouped:
+            remedy = "there are enough independent groups or stretches, as those are what counts"
+        elif outcome.mean_r2 > _SOME_SKILL:
+            remedy = "there are enough rows"
         yield Finding(
             "no_skill",
-            f"On held-out rows the features show no skill{beyond} on any task; check that both "
-            "inputs list the same samples in the same order, and that there are enough rows.",
+            f"On held-out rows the features show no clear skill{beyond} on any task; check that "
+            f"{remedy}.",
         )
         return
     scores, worst = outcome.scores, outcome.whitened.worst_loss

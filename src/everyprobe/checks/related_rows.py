@@ -8,7 +8,7 @@ import numpy as np
 
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.rows.matrices import pieces
-from everyprobe.rows.sample import LEAST_ROWS, RUN, Sample, spread, standardized
+from everyprobe.rows.sample import LEAST_ROWS, RUN, Sample, SampledFeatures, spread, standardized
 
 _CLEAR_ERRORS = 4
 _LEAST_LIKENESS = 0.03  # of the features. Rows that are only sorted stay under it
@@ -17,6 +17,8 @@ _LARGE_PRODUCT = 0.25  # of the two correlations: it makes the intervals a quart
 _MOST_PAIRS = 2_048  # more, from the same runs, tell little more
 _MOST_NUMBERS = 512  # factors, of those that are taken out of the features
 _KNOTS = 8
+_LEAST_KEY_VALUES = 20  # a sorted feature with fewer may number the subjects
+_FEW_LEVELS = 10  # that a label takes in turn
 _SLOW_FACTORS = 4
 _TELLS = 0.1  # a correlation
 _SPIKE = 3  # times the length that 99% of the rows stay under
@@ -72,9 +74,10 @@ def likeness(sample: Sample, names: list[str], least_width: int = 0) -> Likeness
     if not lags:
         return None
     # Rows that are merely sorted by a factor are alike only in what that factor explains.
-    explained = _basis(_explaining(sample))
+    by_factors = _explaining(sample)
     for name in names:
         features = sample.features[name]
+        explained = _basis(np.hstack([by_factors, _sort_key(features, factors, lags[0][0], clear)]))
         left = _left(_calmed(features.sketch), explained)
         first, total = 0.0, 0.0
         for lag, of_factors in lags:
@@ -128,8 +131,6 @@ def drifting(
     Returns:
         The label's column, and how many independent stretches the rows hold of it.
     """
-    if len(sample) < LEAST_ROWS:
-        return None
     labels, fitted, lags = standardized(labels), standardized(fitted), [*_lags(sample)]
     total = np.zeros(labels.shape[1])
     for lag in lags:
@@ -144,6 +145,16 @@ def drifting(
         n_stretches[agreement > least] = np.inf
     at = int(n_stretches.argmin())
     return (at, float(n_stretches[at])) if n_stretches[at] < _FEW_STRETCHES else None
+
+
+def change_seldom(sample: Sample, labels: AnyArray) -> Mask:
+    """Whether each label, apart from its noise, takes only a few levels in turn."""
+    labels, lags = standardized(labels), [*_lags(sample)]
+    of_neighbours = _correlations(labels, lags[0])
+    length = sum(2 * _correlations(labels, lag).clip(0) * lag.span for lag in lags)
+    return np.asarray(
+        (of_neighbours > _TELLS) & (_FEW_LEVELS * length > of_neighbours * sample.n_rows)
+    )
 
 
 def likeness_across_cuts(sample: Sample, classes: Ints, folds: Ints) -> float:
@@ -219,15 +230,30 @@ def _explaining(sample: Sample) -> AnyArray:
     numbers = plain[spread(len(plain), min(_MOST_NUMBERS, len(sample) // 4))]
     levels = np.setdiff1d(np.arange(factors.shape[1]), plain)
     columns = [factors[:, numbers], factors[:, levels], standardized(sample.controls)]
-    steps = np.diff(factors[:, numbers], axis=0)
+    return np.hstack([*columns, *_bends_of_sorted(factors[:, numbers])])
+
+
+def _sort_key(features: SampledFeatures, factors: AnyArray, lag: _Lag, clear: float) -> AnyArray:
+    """Bent functions of a feature by which the rows are sorted, if only they make labels alike."""
+    none = np.empty((len(factors), 0), np.float32)
+    keys = _bends_of_sorted(features.standard[:, :_MOST_NUMBERS], _LEAST_KEY_VALUES)
+    bends = np.hstack([none, *keys])
+    if not bends.size:
+        return none
+    left = standardized(_left(factors, _basis(bends)))
+    return bends if _correlations(left, lag).max() < clear else none
+
+
+def _bends_of_sorted(standard: AnyArray, least_values: int = 0) -> Iterator[AnyArray]:
+    steps = np.diff(standard, axis=0)
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     # A few steps back allow for rows in several sorted parts.
-    for at in numbers[np.minimum(rises, falls) < np.maximum(rises, falls) / 20][:2]:
-        values, rank = np.unique(factors[:, at], return_inverse=True)
+    for at in np.flatnonzero(np.minimum(rises, falls) < np.maximum(rises, falls) / 20)[:2]:
+        values, rank = np.unique(standard[:, at], return_inverse=True)
         few = len(values) <= 2 * _KNOTS
         knots = np.arange(len(values)) if few else np.quantile(rank, np.arange(_KNOTS) / _KNOTS)
-        columns.append(standardized(np.maximum(rank[:, None] - knots, 0)))
-    return np.hstack(columns)
+        if len(values) >= least_values:
+            yield standardized(np.maximum(rank[:, None] - knots, 0))
 
 
 def _basis(columns: AnyArray) -> AnyArray:

@@ -6,28 +6,48 @@ from everyprobe.checks.whole_numbers import whole_columns
 from everyprobe.core.types import AnyArray
 from everyprobe.rows.sample import spread, standardized
 
-_NINES = [sign * (10**digits - 1) for digits in range(1, 10) for sign in (1, -1)]
-_CODES = np.array([-1, -99.9, -999.9, 999.9, -999.25, -32768, 32767, 65535, -1e6, *_NINES])
-_LONG_CODE = 99  # a shorter one is often a real value
+_REPEATED = [digit * (10**length - 1) // 9 for length in range(2, 10) for digit in (6, 7, 8, 9)]
+_NEAR_NINES = [10**length - less for length in range(2, 10) for less in (2, 3, 4)]
+_OF_INSTRUMENTS = [-99.9, -999.9, 999.9, -999.25, -32768, 32767, 65535, -1e6]
+_LONG_CODES = np.array(
+    [sign * code for code in _REPEATED + _NEAR_NINES for sign in (1, -1)] + _OF_INSTRUMENTS
+)
+_SHORT_CODES = np.array([*range(-9, 0), 8, 9])  # which are often real values
+_MOST_CODES = 5  # in one column, as for "refused" and "does not know"
 _SOME_BYTES = 256
 _SOME_FACTORS = 64
 
 
-def missing_code(values: AnyArray, free: list[int], short_too: bool) -> tuple[int, float] | None:
-    """A column whose least or greatest value is a usual code, repeats, and is far from the rest."""
-    codes = _CODES if short_too else _CODES[np.abs(_CODES) >= _LONG_CODE]
-    for ends in (np.fmin.reduce(values), np.fmax.reduce(values)):
-        usual = np.isclose(ends[:, None], codes, 1e-6, 0).any(axis=1)
-        for at in np.intersect1d(np.flatnonzero(usual), free).tolist():
-            code, column = float(ends[at]), values[:, at].astype(np.float64)
-            rest = np.unique(column[(column != code) & np.isfinite(column)])
-            # A second code, such as 998 for "refused", must not hide the first.
-            rest = rest[np.abs(rest - code) > 0.025 * abs(code)]
-            enough = len(rest) >= (2 if abs(code) >= _LONG_CODE else 5)
-            repeats = np.count_nonzero(column == code) > 1
-            if enough and repeats and np.abs(rest - code).min() > np.ptp(rest):
-                return at, float(f"{code:.7g}" if code % 1 else code)
+def missing_codes_of(
+    values: AnyArray, free: list[int], short_too: bool
+) -> tuple[int, AnyArray] | None:
+    """A column whose outermost values are usual codes, repeat, and are far from the rest."""
+    usual = np.concatenate([_LONG_CODES, _SHORT_CODES]) if short_too else _LONG_CODES
+    for sign, ends in ((1, np.fmin.reduce(values)), (-1, np.fmax.reduce(values))):
+        for at in np.intersect1d(np.flatnonzero(_among(ends, usual)), free).tolist():
+            column = values[np.isfinite(values[:, at]), at]
+            outermost = np.unique(column)[::sign][:_MOST_CODES]
+            n_usual = int(np.cumprod(_among(outermost, usual)).sum())
+            for count in range(n_usual, 0, -1):
+                if _stand_apart(outermost[:count], column):
+                    return at, outermost[:count]
     return None
+
+
+def _among(values: AnyArray, codes: AnyArray) -> AnyArray:
+    return np.asarray(np.isclose(values[:, None], codes, 1e-6, 0).any(axis=1))
+
+
+def _stand_apart(codes: AnyArray, column: AnyArray) -> bool:
+    """The last code is the nearest to the other values."""
+    rest, code = column[~np.isin(column, codes)].astype(np.float64), float(codes[-1])
+    n_values, is_short = len(np.unique(rest)), abs(code) < 10
+    if len(rest) > len(column) - 2 or n_values < (5 if is_short else 2):
+        return False
+    gap, width = np.abs(rest - code).min(), np.ptp(np.quantile(rest, [0.01, 0.99]))
+    if not width or (is_short and code > 0):
+        width = np.ptp(rest)
+    return bool(gap > max(width, abs(code) / 4))
 
 
 def are_packed_bits(values: AnyArray, factors: AnyArray, leak: bool) -> bool:
@@ -40,7 +60,7 @@ def are_packed_bits(values: AnyArray, factors: AnyArray, leak: bool) -> bool:
         return False
     octets = values[:, spread(len(every), _SOME_BYTES)].astype(np.int16).astype(np.uint8)
     counts = np.bincount(octets.ravel(), minlength=256)
-    if _are_sparse_bits(counts):
+    if _are_mirrored(counts):
         return True
     varied = octets[:, [np.bincount(column).max() < len(octets) / 4 for column in octets.T]]
     if varied.shape[1] < octets.shape[1] / 2 or float(values.max()) - float(values.min()) < 200:
@@ -59,7 +79,14 @@ def are_packed_bits(values: AnyArray, factors: AnyArray, leak: bool) -> bool:
     return bool(clear and last.mean() > first.mean() / 10)
 
 
-def _are_sparse_bits(counts: AnyArray) -> bool:
-    """Fingerprints of molecules are such: nearly every byte is 0 or one of the powers of two."""
-    powers = counts[2 ** np.arange(8)]
-    return bool(powers.sum() > counts[1:].sum() / 2 and powers.min() > max(powers.max() / 10, 5))
+def _are_mirrored(counts: AnyArray) -> bool:
+    """In fingerprints and masks, a byte is as common as its mirror image, not its neighbours."""
+    every = np.arange(256, dtype=np.uint8)
+    mirror = np.packbits(np.unpackbits(every[:, None], axis=1), axis=1, bitorder="little")[:, 0]
+    inner = np.setdiff1d(every[mirror != every], [1, 128, 254, 127])  # 0 and 255 are always common
+    from_mirror, from_neighbours = (
+        np.abs(counts[inner] - other).sum()
+        for other in (counts[mirror[inner]], (counts[inner - 1] + counts[inner + 1]) / 2)
+    )
+    total = counts[inner].sum()
+    return bool(min(counts[1], counts[128]) > 5 and from_mirror < min(from_neighbours, total) / 2)

@@ -51,8 +51,11 @@ def id_columns(values: AnyArray, schema: Schema, free: list[int], n_rows: int) -
 
 
 def is_called_id(name: str, column: AnyArray) -> bool:
-    named = _ID_NAME.search(name) and not _CLASS_NAME.search(name)
-    return bool(named) and len(np.unique(column)) >= _MANY_VALUES
+    return names_ids(name) and len(np.unique(column)) >= _MANY_VALUES
+
+
+def names_ids(name: str) -> bool:
+    return bool(_ID_NAME.search(name) and not _CLASS_NAME.search(name))
 
 
 def is_in_order(column: AnyArray) -> bool:
@@ -146,6 +149,7 @@ def _are_codes(sample: Sample, at: int) -> bool:
     if len(values) > MAX_LEVELS or (values != values.round()).any():
         return False
     steps = np.diff(values)
-    even = np.mean(steps == steps.min()) > 0.8
+    # A subset of the classes leaves gaps, but stays within a short range.
+    even = np.mean(steps == steps.min()) > 0.8 or (len(values) <= 10 and np.abs(values).max() <= 20)
     from_the_start = abs(values[0]) <= steps.min() or values[0] % 100 <= 1
     return len(values) <= _ANY_SPACING or bool(even and (from_the_start or len(values) <= 20))

@@ -30,6 +30,9 @@ class FilesRead:
     def __contains__(self, path: str | os.PathLike[str]) -> bool:
         return Path(path).is_file() and any(_same_file(path, other) for other in self._inputs)
 
+    def update(self, other: "FilesRead") -> None:
+        self._inputs |= other._inputs
+
     def check(self, output: str | os.PathLike[str]) -> None:
         if output in self:
             raise _overwrites(output)

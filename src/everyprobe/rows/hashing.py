@@ -38,6 +38,11 @@ def label_codes(labels: AnyArray, name: str, n_rows: int) -> Ints:
     return np.array(codes, dtype=np.int64)
 
 
+def group_codes(labels: list[object]) -> Ints:
+    """Those of `label_codes`, and so the same folds, though a missing label gets one too."""
+    return np.array([-(2**63) if code is None else code for code in map(_code, labels)], np.int64)
+
+
 def unlabelled(labels: AnyArray) -> Mask:
     return np.array([code is None for code in _codes(labels)], dtype=bool)
 

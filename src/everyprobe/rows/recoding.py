@@ -12,6 +12,7 @@ from everyprobe.core.limits import check_column_count, check_level_count, check_
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.rows.coded import Coded, Codes, Numbers, held
 from everyprobe.rows.columns import Columns
+from everyprobe.rows.hashing import group_codes
 from everyprobe.rows.lazy import Lazy
 from everyprobe.rows.matrices import Indirect, Matrix, pieces
 from everyprobe.rows.natural_sort import natural_key
@@ -130,9 +131,10 @@ def column_of(matrix: Matrix, at: int) -> AnyArray:
 
 
 def value_codes(columns: Columns, name: str) -> Ints:
-    """For each row, the rank of its value in one column among the different ones."""
+    """For each row, the code that its value in one column would have as a group."""
     values = column_of(columns.matrix, columns.schema.names.index(name))
-    return np.unique(values, return_inverse=True)[1]
+    distinct, places = np.unique(values, return_inverse=True)
+    return group_codes(distinct.tolist())[places]
 
 
 def like_earlier(columns: Columns, schema: Schema) -> Columns:

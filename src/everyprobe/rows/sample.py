@@ -19,6 +19,7 @@ LEAST_ROWS = 30  # fewer decide nothing
 _ROWS_IF_WIDE = 1_024
 _MOST_VALUES = 2**25
 _SKETCH_WIDTH = 128
+_LEAST_MUTED = 64  # columns. Among fewer, a small deviation is only a matter of units
 # A file that can only be entered at its seams is read after this many of them, for this many rows.
 _SEAMS, _ROWS_AFTER_A_SEAM = 16, 4_096
 _LEAST_SEAMS = 8  # with fewer, it is read through
@@ -44,13 +45,28 @@ class SampledFeatures:
         """At most 128 columns, which keep the distances between the standardized rows."""
         return _folded(self.standard)
 
-    def sketch_of(self, rows: AnyArray) -> AnyArray:
+    @cached_property
+    def muted_sketch(self) -> AnyArray:
+        """The same with faint columns kept faint, or the noise on blank pixels would drown it."""
+        return self.sketch if self._loudness is None else _folded(self.standard * self._loudness)
+
+    def muted_sketch_of(self, rows: AnyArray) -> AnyArray:
         """The same for other rows."""
         deviation = np.where(self.deviation > 0, self.deviation, np.inf)
         standard = np.subtract(rows, self.values[0], dtype=np.float64) / deviation
         standard += self.standard[0]
+        if self._loudness is not None:
+            standard *= self._loudness
         # A spike that the sample lacks must not overflow.
         return _folded(np.nan_to_num(standard).clip(-1e6, 1e6).astype(np.float32))
+
+    @cached_property
+    def _loudness(self) -> AnyArray | None:
+        """Each column's deviation as a share of a large one. None if there is nothing to mute."""
+        small, large = np.quantile(self.deviation, [0.25, 0.75])
+        if len(self.deviation) < _LEAST_MUTED or small >= large / 2:
+            return None
+        return np.asarray(np.minimum(self.deviation / large, 1), np.float32)
 
     @cached_property
     def _standardized(self) -> tuple[AnyArray, AnyArray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from everyprobe.checks import hidden_groups
 from everyprobe.checks.moment_checks import faint_features
-from everyprobe.checks.related_rows import drifting, likeness_across_cuts
+from everyprobe.checks.related_rows import change_seldom, drifting, likeness_across_cuts
 from everyprobe.core.errors import Finding, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.moments import BlockMoments
@@ -235,14 +235,35 @@ def on_drift(audited: Audited) -> Iterator[Finding]:
     fit = (audited.outcome.linear or audited.outcome.probe).fitted
     batch = sample.as_batch()
     fitted, held_out = fit.model.predict(batch.features, batch.controls), fit.predict(batch)
+    names = np.array(sample.source.factors.schema.names)[numbers]
+    if plan.related and not audited.outcome.settings.leak:  # which always gives both figures
+        slow = names[change_seldom(sample, sample.factors[:, numbers])]
+        yield from _on_extrapolation(audited, slow.tolist())
     if found := drifting(sample, *(one[:, numbers] for one in (sample.factors, fitted, held_out))):
-        name = sample.source.factors.schema.names[numbers[found[0]]]
         yield Finding(
             "drifting_rows",
-            f"These rows cannot tell whether factor {name!r} is predicted: it and the features "
-            f"drift so slowly that they hold only about {found[1]:.0f} independent stretches, and "
-            "such series often agree by chance; audit their changes from row to row, or pass "
-            f"{spelled_both_ways('groups')} or a test set from another recording.",
+            f"These rows cannot tell whether factor {str(names[found[0]])!r} is predicted: it and "
+            f"the features drift so slowly that they hold only about {found[1]:.0f} independent "
+            "stretches, and such series often agree by chance; audit their changes from row to "
+            f"row, or pass {spelled_both_ways('groups')} or a test set from another recording.",
+            ambiguous=True,
+        )
+
+
+def _on_extrapolation(audited: Audited, slow_factors: list[str]) -> Iterator[Finding]:
+    """A few long stretches ask the probe about ranges that it has never seen."""
+    if not slow_factors or not audited.is_whole:
+        return
+    plan = replace(audited.prepared.plan, split="shuffled", by_class=False)
+    shuffled = audited.again([plan.deal(audited.sources[0])], plan)
+    change = Change.largest(audited.outcome, shuffled, slow_factors)
+    if change.is_large and change.first < change.second:
+        yield Finding(
+            "drifting_rows",
+            "These rows cannot tell whether they are only sorted, or drift: "
+            f"{change.said('in stretches of consecutive rows', 'in shuffled folds')}; pass "
+            f"{spelled_both_ways('split', 'shuffled')} if each row is an independent sample, or "
+            f"else {spelled_both_ways('groups')} or a test set from another recording.",
             ambiguous=True,
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from everyprobe.checks import whole_numbers
 from everyprobe.checks.quick_fit import by_chance, random_half, skill
-from everyprobe.checks.values import are_packed_bits, missing_code
+from everyprobe.checks.values import are_packed_bits, missing_codes_of
 from everyprobe.core.errors import Finding, listing, on_command_line
 from everyprobe.core.limits import MAX_FEATURES
 from everyprobe.core.options import spelled, spelled_both_ways
@@ -128,19 +128,22 @@ def missing_codes(sample: Sample, stated: Stated) -> Iterator[Finding]:
     parts += [(one.values, source.features[name]) for name, one in sample.features.items()]
     for values, part in parts:
         if part is None or not (
-            found := missing_code(values, stated.free(part.schema), part is source.factors)
+            found := missing_codes_of(values, stated.free(part.schema), part is source.factors)
         ):
             continue
-        name, code = part.schema.names[found[0]], f"{found[1]:.10g}"
+        name = part.schema.names[found[0]]
+        codes = [np.format_float_positional(code, trim="-") for code in found[1]]
+        code = ",".join(codes)
         if on_command_line.get():
             declare = f"--missing-value {code} --missing drop"
         else:
-            declare = f"missing_value={code} and missing='drop'"
+            value = f"[{', '.join(codes)}]" if len(codes) > 1 else code
+            declare = f"missing_value={value} and missing='drop'"
         yield Finding(
             "missing_code",
-            f"Column {name!r} of {part.role} holds {code} in several rows, far from all its other "
-            f'values; pass {declare} if that stands for "missing", or {spelled("as_is", name)} if '
-            "it is a real value.",
+            f"Column {name!r} of {part.role} holds {' and '.join(codes)} in several rows, far from "
+            f'all its other values; pass {declare} if that stands for "missing", or '
+            f"{spelled('as_is', name)} if it is a real value.",
             ambiguous=True,
         )
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.api.accumulator.seen import Seen
+from everyprobe.api.accumulator.saved_parts import SavedParts
+from everyprobe.api.accumulator.seen import COPIES, LARGE_GAIN, Seen
 from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.options import Settings
 from everyprobe.rows import FoldPlan, Rows
@@ -29,6 +30,7 @@ class Held(NamedTuple):
     state: State
     rows: Rows | None  # all of them, or some
     saved: Seen
+    parts: SavedParts | None  # of the rows that came from files
 
     @property
     def sample(self) -> Sample | None:
@@ -45,6 +47,11 @@ def outcome_of(
         return _of_all_rows(held, samples, settings, stated)
     plan, seen = FoldPlan.of(settings), seen_of(held, settings, stated)
     states, findings = [one.state for one in held], [*seen.findings]
+    if held[0].parts and is_open(settings) and not seen.alike:
+        parts = SavedParts.up_to_now(held[0].parts, states[0], held[0].sample)
+        findings += parts.doubts(states[0])
+        if parts.gain_from_copies(states[0]) > LARGE_GAIN:
+            findings.append(COPIES)
     rounding = np.array([seen.rounding.get(name, 0.0) for name in states[0].factors.names])
     prepared = Prepared(settings, plan, [], samples, stated, rounding)
     chosen = seen.alike and is_open(settings)

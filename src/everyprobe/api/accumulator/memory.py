@@ -9,6 +9,7 @@ from everyprobe.api.accumulator.auditing import Held
 from everyprobe.api.accumulator.kept_rows import KeptRows
 from everyprobe.api.accumulator.running_folds import RunningFolds
 from everyprobe.api.accumulator.running_stretches import RunningStretches
+from everyprobe.api.accumulator.saved_parts import SavedParts
 from everyprobe.api.accumulator.seen import Seen
 from everyprobe.checks.related_rows import neighbours_alike
 from everyprobe.core.options import Settings
@@ -38,6 +39,7 @@ class RowMemory:
         self._next_look = 0.0  # in rows
         self._groups = np.empty(0, np.uint64)  # the lowest hashes of their codes
         self.saved = Seen()  # what files have told of rows that are gone
+        self._parts: SavedParts | None = None  # of those rows
 
     def add(self, batch: Batch, before: State, folds: RunningFolds) -> None:
         kept, n_rows = self._kept.plus(batch, before), before.n_rows + len(batch)
@@ -69,13 +71,15 @@ class RowMemory:
             self._stretches = self._so_far(ours).merged(other._so_far(theirs))
         self._kept = kept
         self._groups = np.union1d(self._groups, other._groups)[:_MOST_GROUPS]
+        if other._parts:
+            self._parts = self._parts + other._parts if self._parts else other._parts
         self.saved = replace(
             self.saved | other.saved, n_rows=self.saved.n_rows + other.saved.n_rows
         )
 
     def held(self, state: State, dealing: Callable[[Block], Block] | None = None) -> Held:
         kept = self._kept.renamed(dealing) if dealing else self._kept
-        return Held(state, kept.as_rows(state), self.saved)
+        return Held(state, kept.as_rows(state), self.saved, self._parts)
 
     def in_stretches(self, state: State) -> State | None:
         return self._so_far(state).dealt()
@@ -83,6 +87,10 @@ class RowMemory:
     def pack(self, state: State, seen: Seen, folds: RunningFolds) -> tuple[Header, Arrays]:
         header: Header = {"seen": asdict(seen)}
         arrays: Arrays = {"groups": self._groups} if len(self._groups) else {}
+        if state.moments:
+            parts = SavedParts.up_to_now(self._parts, state, self.held(state).sample)
+            header["saved_parts"], of_parts = parts.pack()
+            arrays |= prefixed("saved_parts", of_parts)
         if self._stretches or self._wants_stretches(self._kept, state, folds):
             stretches = self._so_far(state)
             stored, moments = pack_state(stretches.state)
@@ -94,6 +102,9 @@ class RowMemory:
         self._kept = KeptRows(whole=not state.n_rows)
         self._groups = arrays.get("groups", self._groups)
         self.saved = Seen.unpack(header, arrays, len(state.features.names))
+        if state.moments:
+            of_parts = under("saved_parts", arrays)
+            self._parts = SavedParts.unpack(header.get("saved_parts"), of_parts, state)
         if stored := header.get("stretches"):
             moments = unpack_state(stored, under("stretches", arrays))
             self._stretches = RunningStretches(

@@ -18,8 +18,8 @@ from everyprobe.run.planning import is_open, with_faults_of_folds
 from everyprobe.run.prepared import Stated
 from everyprobe.run.settling import missing_codes, recoding_of_factors, recoding_of_features
 
-_LARGE_GAIN = 0.01  # in R²
-_COPIES = Finding(
+LARGE_GAIN = 0.01  # in R²
+COPIES = Finding(
     "duplicate_rows",
     "Many rows have a copy in another fold, and an accumulator cannot go back to its rows to put "
     "them together; give update() groups= that are equal for copies, or give the accumulator "
@@ -49,8 +49,8 @@ class Seen:
             findings += with_faults_of_folds(settings, samples, [""])[0].source.findings
         elif len(sample) >= LEAST_ROWS:
             copies, alike = find_copies([sample], [""]), likeness(sample, [""])
-            if copies and not copies.recurring and copies.gain > _LARGE_GAIN and not alike:
-                findings.append(_COPIES)
+            if copies and not copies.recurring and copies.gain > LARGE_GAIN and not alike:
+                findings.append(COPIES)
             if alike:
                 uneven = uneven_classes(sample, FoldPlan.of(settings).n_folds) is not None
         variances = zip(sample.source.factors.schema.names, rounding_of(samples[-1]), strict=True)
@@ -88,5 +88,5 @@ def _of_opening(header: Header, arrays: Arrays, n_features: int) -> Seen:
     share = 1 - len(np.unique(hashes)) / len(hashes) if len(hashes) else 0
     was_open = not (header["settings"].get("grouped") or header["labelled"])
     if was_open and share > max(LEAST_SHARE, 10 * n_rows * opening["twin_chance"]):
-        findings.append(replace(_COPIES, ambiguous=share * n_features > _LARGE_GAIN * n_rows))
+        findings.append(replace(COPIES, ambiguous=share * n_features > LARGE_GAIN * n_rows))
     return Seen(n_rows, alike, findings=tuple(findings), rounding=dict(rounding))

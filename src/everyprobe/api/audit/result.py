@@ -785,7 +785,7 @@ class Audit(Result):
     @property
     def _limit(self) -> Limit:
         if self._outcome.limit.value is not None and self._outcome.parts_related_rows:
-            return Limit(None, "Related rows lie in different folds; use groups or blocked folds.")
+            return Limit(None, "The rows are related; name their groups with groups=.")
         return self._outcome.limit
 
     @property

@@ -109,8 +109,9 @@ def _no_skill(audit: Audit) -> str:
         )
     name = max(highs, key=highs.__getitem__)
     return (
-        f"These rows show no skill, but cannot rule it out: the R² of {factor_label(name)} lies "
-        f"within {span(audit.r2_ci[name])} (95% interval)."
+        f"These rows show no skill for certain, though there may be some: the R² of "
+        f"{factor_label(name)} reads {fixed(audit.r2[name])}, and lies within "
+        f"{span(audit.r2_ci[name])} (95% interval)."
     )
 
 
@@ -213,7 +214,11 @@ def leak_points(audit: Audit) -> dict[str, str]:
 def _noise(audit: Audit) -> str:
     if audit._residuals.noise is not None:
         return "It is taken out: every R² is a share of what the labels' noise allows."
+    outcome = audit._outcome
+    may_be_noise = outcome.factors.plain and outcome.evidence.shows_skill()
     if audit.ceiling is None and (audit.settings.leak or audit.worst_r2 >= GOOD_R2):
+        return ""
+    if audit.ceiling is None and not may_be_noise:
         return ""
     if audit.ceiling is None:
         return "A worst task may be mostly label noise; noise= (--noise-sd) or repeats tell."

@@ -47,6 +47,8 @@ class Comparison(Result):
     def __post_init__(self) -> None:
         for first, second in combinations(self.audits, 2):
             check_paired((first, second), self.audits[first], self.audits[second])
+        for audit in self.audits.values():
+            self._files_read.update(audit._files_read)
         if self.audits:
             object.__setattr__(self, "rank_by", self._measure(self.rank_by))
             object.__setattr__(self, "_frame_kind", self._any._frame_kind)

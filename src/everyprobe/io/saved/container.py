@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ Arrays = dict[str, AnyArray]
 
 
 def write(path: PathLike, kind: str, header: Header, arrays: Mapping[str, AnyArray]) -> None:
+    _check_replaceable(Path(path))
     text = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **header})
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {_HEADER_KEY: text, "crc32": _checksum(text, contiguous)}
@@ -31,6 +32,19 @@ def write(path: PathLike, kind: str, header: Header, arrays: Mapping[str, AnyArr
             save_file(contiguous, draft, metadata=metadata)
         except SafetensorError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
+
+
+def _check_replaceable(path: Path) -> None:
+    """A file that holds anything else may be the very data that the result was made from."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with suppress(SafetensorError), safe_open(path, framework="numpy") as file:
+        if _HEADER_KEY in (file.metadata() or {}):
+            return
+    raise InputError(
+        f"{path} holds something that everyprobe did not save, and would be overwritten; write "
+        "elsewhere, or delete it first."
+    )
 
 
 @contextmanager

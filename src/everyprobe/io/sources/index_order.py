@@ -6,6 +6,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from everyprobe.core.errors import InputError
+from everyprobe.core.options import spelled
 from everyprobe.core.types import Ints
 from everyprobe.io.tables.row_order import is_reordered
 from everyprobe.rows.rows import OtherOrders
@@ -44,10 +46,28 @@ def _order(index: Any, leading: Any) -> Ints | None:
     if index is None or (type(index) is type(leading) and index.equals(leading)):
         return None
     labels, wanted = _texts(index), _texts(leading)
-    if not is_reordered(labels, wanted) or len(labels) != len(wanted):
+    if len(labels) != len(wanted):
+        return None
+    if not is_reordered(labels, wanted):
+        _check_same_rows(labels, wanted)
         return None
     place = {label: at for at, label in enumerate(labels)}
     return np.array([place[label] for label in wanted])
+
+
+def _check_same_rows(labels: list[str], wanted: list[str]) -> None:
+    """Tables that each lost other rows are out of step. A fresh index or a lag may be meant."""
+    distinct, shared = set(labels), set(labels) & set(wanted)
+    if not len(labels) / 2 < len(shared) < len(labels) == len(distinct) == len(set(wanted)):
+        return
+    fresh, lag = [*map(str, range(len(labels)))], len(labels) - len(shared)
+    if fresh in (labels, wanted) or labels[lag:] == wanted[:-lag] or labels[:-lag] == wanted[lag:]:
+        return
+    raise InputError(
+        "The inputs' indexes share most labels, but each lacks some of the other's (such as "
+        f"{min(distinct - shared)!r}), so their rows are out of step; to pair them by label, "
+        f"pass {spelled('ids', 'index')} and {spelled('missing', 'drop')}, or else drop one index."
+    )
 
 
 def _texts(index: Any) -> list[str]:

@@ -9,6 +9,7 @@ from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from everyprobe.checks.whole_numbers import names_ids
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import Reading, spelled
 from everyprobe.io.sources.arrays import (
@@ -139,6 +140,8 @@ class Reader:
         chooses_columns = bool(label_columns or listed) or any(
             names is not None for names in (reading.factor_columns, reading.categorical)
         )
+        may_hold_ids = any(_share_ids(given.data, factors) for given in features.values())
+        chooses_columns = chooses_columns or (may_hold_ids and not embedding)
         if factors is None or chooses_columns or _needs_tables([*inputs, Given(factors)]):
             from everyprobe.io.sources.assembly import Wanted, assemble  # Arrow imports slowly
 
@@ -255,6 +258,16 @@ def _names_columns(given: Any) -> bool:
         return not Files.are_named_by(given)
     texts = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
     return texts and len(set(given)) == len(given)
+
+
+def _share_ids(features: Any, factors: Any) -> bool:
+    """Whether two frames both have a column that may name their rows, whose order then matters."""
+    ours, theirs = (
+        [*getattr(frame, "column_names", getattr(frame, "columns", ()))]
+        for frame in (features, factors)
+    )
+    shared = {name for name in {*ours} & {*theirs} if isinstance(name, str)}
+    return features is not factors and any(name == ours[0] or names_ids(name) for name in shared)
 
 
 def _needs_tables(inputs: Iterable[Given]) -> bool:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from everyprobe.checks.hidden_groups import LEAST_GROUPS
+from everyprobe.checks.hidden_groups import may_name_groups
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import Ints
 from everyprobe.io.sources.index_order import is_pandas
+from everyprobe.rows.hashing import group_codes
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table
@@ -30,10 +31,11 @@ def repeating_columns(table: "Table", taken: Collection[int]) -> dict[str, Ints]
             with suppress(pa.ArrowException):  # such cells cannot label rows
                 if pa.types.is_dictionary(column.type):
                     column = column.cast(column.type.value_type)
-                found[table.names[at]] = np.asarray(
-                    pc.index_in(column, pc.unique(column)), np.int32
-                )
-    return {name: codes for name, codes in found.items() if _repeat(codes)}
+                values = pc.unique(column)
+                if may_name_groups(table.names[at], len(values), len(column)):
+                    codes = group_codes(values.to_pylist())
+                    found[table.names[at]] = codes[np.asarray(pc.index_in(column, values))]
+    return found
 
 
 def _affordable(table: "Table", taken: Collection[int]) -> list[int]:
@@ -42,7 +44,7 @@ def _affordable(table: "Table", taken: Collection[int]) -> list[int]:
     if len(free) > _MOST_COLUMNS:
         free = free[: _MOST_COLUMNS // 2] + free[-_MOST_COLUMNS // 2 :]
     free = sorted((at for at in free if not table.holds_vectors(at)), key=table.bytes_of)
-    spent = np.cumsum([table.bytes_of(at) + 4 * table.n_rows for at in free])
+    spent = np.cumsum([table.bytes_of(at) + 8 * table.n_rows for at in free])
     return free[: np.count_nonzero(spent <= max(_MOST_BYTES, _BYTES_PER_ROW * table.n_rows))]
 
 
@@ -50,9 +52,8 @@ def repeating_index(data: Any) -> dict[str, Ints]:
     """The same for the index of a pandas frame or series."""
     if not is_pandas(data) or data.index.nlevels > 1 or data.index.is_unique:
         return {}
-    codes = data.index.factorize(use_na_sentinel=False)[0]
-    return {str(data.index.name or "index"): codes} if _repeat(codes) else {}
-
-
-def _repeat(codes: Ints) -> bool:
-    return bool(LEAST_GROUPS <= codes.max(initial=0) + 1 <= 0.8 * len(codes))
+    places, values = data.index.factorize(use_na_sentinel=False)
+    name = str(data.index.name or "index")
+    if not may_name_groups(name, len(values), len(places)):
+        return {}
+    return {name: group_codes(values.tolist())[places]}

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from everyprobe.checks.whole_numbers import names_ids
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.options import spelled
 from everyprobe.core.types import AnyArray, Ints
@@ -54,7 +55,9 @@ def check_in_step(features: Table, factors: Table, in_use: Collection[int]) -> N
     if features.n_rows != factors.n_rows:
         raise _unequal_lengths(*sorted((features, factors), key=lambda table: table.n_rows))
     spare = sorted(set(range(len(features.names))) - set(in_use))
-    for at in spare[:_MOST_SHARED_COLUMNS]:
+    # Ids that count as a feature because no columns were named stand first, or are called so.
+    likely = [at for at in in_use if at == 0 or names_ids(features.names[at])]
+    for at in [*likely, *spare][:_MOST_SHARED_COLUMNS]:
         name = features.names[at]
         if name.isdigit() or name in UNNAMED_INDEX or (other := factors.find(name)) is None:
             continue

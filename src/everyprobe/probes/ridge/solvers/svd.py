@@ -9,9 +9,14 @@ from everyprobe.probes.ridge.solvers.interface import Eigenbasis
 
 def by_svd(equations: Equations, penalties: Floats) -> Eigenbasis:
     """For QR factors, and for rows that are far fewer than the features."""
+    from scipy import linalg  # slow to import
+
     train = equations.train
     features, factors = equations.rows
-    vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
+    try:
+        vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
+    except np.linalg.LinAlgError:  # the quick method can fail where many rows are equal
+        vectors, sizes, left = linalg.svd(features.T, full_matrices=False, lapack_driver="gesvd")
     # A mean is rounded in proportion to its size, which can pose as a direction.
     offsets = train.mass**0.5 * train.mean[equations.live] / equations.unit
     blur = 8 * EPSILON * np.sqrt(offsets**2 @ vectors**2)
