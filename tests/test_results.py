@@ -127,7 +127,7 @@ def test_a_type_checker_sees_the_keywords(tmp_path):
         "ep.compare({}, 0, split='random')",
         "ep.learning_curve(0, 0, sample_weight=0).to_frame()",
         "ep.retention(0, controls=0)",
-        "ep.Accumulator(**SHUFFLED).audit(leak='yes')",
+        "ep.Accumulator().audit(leak='yes')",
     ]
     (tmp_path / "use.py").write_text("\n".join(["import everyprobe as ep", *calls]))
     flags = ["--follow-imports", "silent", "--cache-dir", str(tmp_path / "cache")]

@@ -25,6 +25,7 @@ class Recoding:
     feature_ids: dict[str, list[str]] = field(default_factory=dict)  # by representation
     factor_ids: Sequence[str] = ()
     classes: Sequence[str] = ()
+    all_packed: bool = False  # whether there is no need to say which are
 
     def __bool__(self) -> bool:
         return bool(self.packed or self.feature_ids or self.factor_ids or self.classes)
@@ -70,8 +71,8 @@ class Recoding:
     def _parts(self) -> Iterator[tuple[str, str, str, str, Sequence[str]]]:
         """A code, what was seen, what is done, how the user would ask for it, and the columns."""
         if self.packed:
-            named = listing(filter(None, self.packed), 3)
-            seen = f"The bytes of {named or 'the features'} hold packed bits"
+            named = "the features" if self.all_packed else listing(self.packed, 3)
+            seen = f"The bytes of {named} hold packed bits"
             yield "packed_bits", seen, "they were unpacked", "unpack_bits=True", ["*"]
         of_features = [name for ids in self.feature_ids.values() for name in ids]
         if ids := [*dict.fromkeys([*of_features, *self.factor_ids])]:
@@ -95,7 +96,7 @@ def recoding_of_features(sample: Sample, stated: Stated, leak: bool) -> Recoding
             found := whole_numbers.id_columns(features.values, schema, free, sample.n_rows)
         ):
             ids[name] = [schema.names[at] for at in found]
-    return Recoding(packed, ids)
+    return Recoding(packed, ids, all_packed=len(packed) == len(sample.features))
 
 
 def recoding_of_factors(sample: Sample, stated: Stated, leak: bool) -> Recoding:
