@@ -1,4 +1,4 @@
-"""The nonlinear probe, learning curves and classes, on the words and the digits."""
+"""The nonlinear probe, learning curves and thresholds, on the words and the digits."""
 
 import argparse
 import time
@@ -34,12 +34,6 @@ def words(folder: Path) -> None:
 def digits(report: Path | None) -> None:
     pixels, digit = load_digits(return_X_y=True)
     classes = pd.Categorical(digit)
-    for kind in ("linear", "rbf"):
-        result = ep.audit(pixels, classes, probe=kind)
-        print(f"Digits, {kind}: worst R² {result.worst_r2:.2f}")
-        for probe in ("ridge", "logistic") if kind == "linear" else ("ridge",):
-            own = result.classify(probe=probe)
-            print(f"  {probe}: {own}, {own.balanced_accuracy:.3f}, {own.hardest_pair_error:.3f}")
     # Neither embedding sees a label.
     isomap = Isomap(n_neighbors=10, n_components=20).fit_transform(pixels)
     print("Isomap:", repr(ep.learning_curve(isomap, classes, r2=0.6)))

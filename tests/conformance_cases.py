@@ -79,6 +79,7 @@ OPTIONS = {
     ),
     "missing": Case({"missing": "drop"}, changed(X, ([3, 90], 2), np.nan), warns="rows_dropped"),
     "rbf": Case({"probe": "rbf", "bandwidth": 3.0, "n_landmarks": 20}, tolerance=1e-7),
+    "knn": Case({"probe": "knn"}),
     "factor_map": Case({"factor_map": "quadratic"}),
     "fast": Case({"precision": "fast", "ridge": 1.0}, tolerance=1e-4),
     "windows": Case(
@@ -87,7 +88,11 @@ OPTIONS = {
     ),
     "chosen columns": Case({"feature_columns": "0,2,3", "factor_columns": "2,0"}),
     "categorical": Case({"categorical": "2"}, z=column_changed(Z, 2, X[:, :3].argmax(1))),
+    "ordered numbers": Case(
+        z=np.digitize(X[:, :1], np.quantile(X[:, 0], [0.3, 0.7])), warns="few_values"
+    ),
     "text": Case(labels=COLOURS),
+    "softmax": Case(labels=COLOURS, limits={"classifying._FEW_ROWS": 10}, tolerance=1e-4),
     "a rare class": Case(labels=np.where(np.arange(N) < 2, "teal", COLOURS), warns="rare_classes"),
     "respelled text": Case(labels=RESPELLED, warns="respelled_labels"),
     "series": Case(x=SERIES[:, :6], z=SERIES[:, 6:], warns="dependent_rows"),

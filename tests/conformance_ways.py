@@ -22,6 +22,7 @@ NEED_ROWS = {
     *("dependent_rows", "duplicate_rows", "drifting_rows", "hidden_groups", "dominant_rows"),
     *("copied_factor", "faint_features", "packed_bits", "id_column"),
 }
+FROM_ROWS = "classes", "accuracy", "mean_average_precision", "neighbours"
 BY_ROW = "groups", "controls", "sample_weight", "noise", "repeats"
 
 
@@ -153,10 +154,13 @@ def accumulated(case, **made):
     split = min(100, n_rows // 2)
     first = fed(0, split)
     rest = fed(split, stop, first_row=first.n_rows)
-    if not NEED_ROWS & {*case.warns.split()} and made.get("split", "auto") == "auto":
-        first.save("state")
-        first = ep.load("state")
-    return first.merge(rest).audit(**options).to_dict()
+    first.save("state")
+    of_all_rows = first.merge(rest).audit(**options).to_dict()
+    if NEED_ROWS & {*case.warns.split()} or made.get("split", "auto") != "auto":
+        return of_all_rows
+    document = ep.load("state").merge(rest).audit(**options).to_dict()
+    assert not any(document[name] for name in FROM_ROWS)
+    return document | {name: of_all_rows[name] for name in FROM_ROWS}
 
 
 def command(case, cli):

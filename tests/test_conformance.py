@@ -54,6 +54,7 @@ OUTCOMES = {
     ("accumulator", "splitter"): NO_SPLITTER,
     ("accumulator", "splitter with groups"): NO_SPLITTER,
     ("accumulator", "rbf"): unknown_to_an_accumulator("probe|bandwidth|n_landmarks"),
+    ("accumulator", "knn"): unknown_to_an_accumulator("probe"),
     ("accumulator", "factor_map"): unknown_to_an_accumulator("factor_map"),
     ("accumulator", "fast"): unknown_to_an_accumulator("precision"),
     ("accumulator", "too collinear for float32"): unknown_to_an_accumulator("precision"),
@@ -72,6 +73,7 @@ OUTCOMES = {
     ("command", "splitter"): NOT_A_FLAG,
     ("command", "splitter with groups"): NOT_A_FLAG,
     ("cluster", "rbf"): ONE_MACHINE,
+    ("cluster", "knn"): ONE_MACHINE,
     ("cluster", "windows"): ONE_MACHINE,
 }
 

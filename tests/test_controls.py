@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_same_audit, codes, planted
 from scipy.linalg import eigh, lstsq
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
 import everyprobe as ep
@@ -148,19 +148,6 @@ def test_controls_in_a_file_are_joined_by_id_and_may_be_declared_classes(cli):
     assert_same_audit(found, ep.audit(X, Z, controls=CONTROLS))
     done = cli("audit", "x.npy", "z.csv", "--controls", "k.csv", "--id", "id", "--json", "k.csv")
     assert "would be overwritten" in done.err
-
-
-def test_classes_are_weighted():
-    result = ep.audit(X, {"site": SITE}, sample_weight=W)
-    guesses = np.empty_like(SITE)
-    for train in (fold != FOLDS for fold in range(5)):
-        x = StandardScaler().fit(X[train], sample_weight=W[train]).transform(X)
-        guesses[~train] = (
-            LogisticRegression().fit(x[train], SITE[train], W[train]).predict(x[~train])
-        )
-    assert_allclose(
-        result.classify(probe="logistic").accuracy, accuracy_score(SITE, guesses, sample_weight=W)
-    )
 
 
 @pytest.mark.parametrize(

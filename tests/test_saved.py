@@ -207,3 +207,12 @@ def test_a_flow_of_version_1_cleans_and_reports(tmp_path):
     assert_allclose(parts.flow.transform(parts.clean(0)), parts.components * [0, 1], atol=1e-3)
     parts.report(tmp_path / "page.html")
     assert ", kept" in (tmp_path / "page.html").read_text()
+
+
+def test_the_classes_of_version_3_open():
+    loaded = ep.load(FIXTURES / "audit-classes-3.safetensors")
+    scores = loaded.classify()
+    assert (loaded.settings.probe, scores.probe, scores.levels) == ("knn", "knn", ("down", "up"))
+    assert scores.confusion.sum(axis=1).tolist() == np.bincount(X[:, 0] > 0).tolist()
+    assert f"accuracy of {scores.confusion.trace() / len(X):.3f}" in loaded.verdict
+    assert np.mean(loaded.predict(X).argmax(axis=1) == (X[:, 0] > 0)) > 0.8

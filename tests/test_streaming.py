@@ -36,7 +36,12 @@ def files(cli, streaming, monkeypatch):
         assert self.shape != X.shape, "the features were loaded whole"
         return whole(self, *arguments, **keywords)
 
-    monkeypatch.setattr("everyprobe.rows.sample.MOST_ROWS", 256)
+    for limit in (
+        "rows.sample.MOST_ROWS",
+        "run.classifying._MOST_ROWS",
+        "run.neighbours._MOST_ROWS",
+    ):
+        monkeypatch.setattr(f"everyprobe.{limit}", 256)
     monkeypatch.setattr(Lazy, "__array__", refuse_all_features)
 
 

@@ -1,5 +1,7 @@
 """A verdict never disagrees with its own intervals, and seldom speaks of noise."""
 
+import re
+
 import numpy as np
 import pytest
 from oracles import codes, slow
@@ -37,7 +39,7 @@ def test_an_audits_verdict_agrees_with_its_intervals(trials):
     for x, z, options in map(drawn, range(trials)):
         result, leak = ep.audit(x, z, **options), ep.audit(x, z, leak=True, **options)
         verdict, (low, high) = verdict_of(result), result.worst_r2_ci
-        no_skill = "no skill" in verdict.headline
+        no_skill = bool(re.search("no (clear )?skill", verdict.headline))
         assert no_skill == ("no_skill" in codes(result))
         assert not (no_skill and above_0(result))
         assert not ("No leak" in leak.verdict and above_0(leak))

@@ -119,7 +119,9 @@ class Result(ABC):
             raise InputError(f"{kind} is not installed; install it, or leave out kind.") from error
 
     def save(self, path: PathLike) -> None:
-        """Write the result, without the input's rows, to a file that `ep.load` opens.
+        """Write the result to a file that `ep.load` opens.
+
+        It holds no rows of the input, except those that a nonlinear probe predicts from.
 
         Args:
             path: The file to write.

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, get_args
 
 # What a warning is about. A retention has no labels and no worst task, so it asks for fewer.
-Subject = Literal["rows", "features", "fit", "labels", "tasks"]
+Subject = Literal["rows", "features", "fit", "labels", "tasks", "accuracy"]
 EVERY_SUBJECT: tuple[Subject, ...] = get_args(Subject)
 
 
@@ -39,6 +39,7 @@ CODES = {
     "collinear_factors": Code("labels"),
     "constant_factors": Code("labels"),
     "dominant_rows": Code("labels"),
+    "few_values": Code("labels"),
     "few_shared_rows": Code("labels"),
     "id_column": Code("rows"),
     "noise_direction": Code("labels"),

@@ -55,6 +55,8 @@ def respelled_labels(factors: Schema) -> Iterator[Finding]:
 
 def _on_evidence(outcome: Outcome) -> Iterator[Finding]:
     if not outcome.evidence.shows_skill():
+        if outcome.shows_skill and not outcome.has_quantities:
+            return
         beyond = " beyond the controls" if outcome.controls.names else ""
         remedy = (
             "both inputs list the same samples in the same order, and that there are enough rows"

@@ -35,7 +35,14 @@ FailAbove = Annotated[
     float | None,
     output("--fail-above", "R2", "Exit with status 1 unless the limit on the best R² is this low."),
 ]
-RankBy = Annotated[str, flag("What to rank by.", "worst|mean|FACTOR", rich_help_panel="Scores")]
+RankBy = Annotated[
+    str | None,
+    flag(
+        "What to rank by. For one factor of classes, accuracy is the default.",
+        "worst|mean|accuracy|auroc|FACTOR",
+        rich_help_panel="Scores",
+    ),
+]
 TestFactors = Annotated[
     Path | None, flag("The factors of the test rows.", "FILE", rich_help_panel=FOLDS)
 ]

@@ -2,12 +2,12 @@
 
 from rich.console import Console
 
-from everyprobe.api.audit import tables
+from everyprobe.api.audit import class_wording, tables
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare import wording
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.layers.result import LayerComparison
-from everyprobe.api.result import table_of, verdict_of
+from everyprobe.api.result import Table, table_of, verdict_of
 from everyprobe.cli import terminal
 from everyprobe.core.errors import counted
 from everyprobe.report import phrases
@@ -18,12 +18,11 @@ _MOST_FACTORS, _MOST_COLUMNS = 12, 6
 
 def show_audit(console: Console, result: Audit, classification: bool) -> None:
     terminal.show_verdict(console, verdict_of(result))
-    header, rows = table_of(result)
-    console.print(terminal.table(header, rows[:_MOST_FACTORS]))
-    if len(rows) > _MOST_FACTORS:
-        rest = counted(len(rows) - _MOST_FACTORS, "more factor")
-        console.print(terminal.text(f"... and {rest}; --report and --json list them all."))
-    console.print()
+    if result._is_of_classes and len(result.classes) == 1:
+        _show_first_rows(console, class_wording.level_table(*result.classes.values()), "level")
+    elif result.classes:
+        _show_first_rows(console, class_wording.score_table(result.classes), "factor")
+    _show_first_rows(console, table_of(result), "factor")
     if result.settings.probe != "linear" and result.blind_spots:
         header, spots = tables.blind_spot_table(result)
         console.print(terminal.table(header, spots[:_MOST_FACTORS]), "")
@@ -41,10 +40,19 @@ def show_audit(console: Console, result: Audit, classification: bool) -> None:
     )
 
 
+def _show_first_rows(console: Console, table: Table, noun: str) -> None:
+    header, rows = table
+    console.print(terminal.table(header, rows[:_MOST_FACTORS]))
+    if len(rows) > _MOST_FACTORS:
+        rest = counted(len(rows) - _MOST_FACTORS, f"more {noun}")
+        console.print(terminal.text(f"... and {rest}; --report and --json list them all."))
+    console.print()
+
+
 def show_comparison(console: Console, result: Comparison) -> None:
     terminal.show_verdict(console, verdict_of(result))
     console.print(terminal.table(*table_of(result)), "")
-    if not isinstance(result, LayerComparison):
+    if not (isinstance(result, LayerComparison) or result._ranks_classes):
         header, rows = wording.factor_table(result, result.ranking[:_MOST_COLUMNS])
         console.print(terminal.table(header, rows[:_MOST_FACTORS]), "")
     console.print(terminal.text(f"Scored on {tables.evaluation(result._any)}."))

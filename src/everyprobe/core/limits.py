@@ -21,6 +21,9 @@ MAX_LAGS = 32
 MAX_PRETEXT_ROWS = 200_000
 MAX_TARGET_COLUMNS = 4_096
 MAX_FITS = 5_000
+# Up to this many features, neighbours are found with a tree. Past it, every pair is compared.
+TREE_FEATURES = 8
+MAX_TREE_ROWS, MAX_COMPARED_ROWS = 2_000_000, 100_000
 
 # With this many columns to a row or more, the probes are solved among the rows.
 COLUMNS_PER_ROW = 3
@@ -109,6 +112,15 @@ def check_simulation_size(n_rows: int, n_columns: int) -> None:
         raise InputError(
             f"A simulation of {n_rows:,} × {n_columns:,} needs {needed:,.1f} GiB an array, and the "
             f"limits are {MAX_SIMULATED_GIB} GiB and {MAX_CHANNELS:,} columns; ask for less."
+        )
+
+
+def check_neighbour_rows(n_rows: int, n_features: int) -> None:
+    limit = MAX_TREE_ROWS if n_features <= TREE_FEATURES else MAX_COMPARED_ROWS
+    if n_rows > limit:
+        raise InputError(
+            f"Found {n_rows:,} rows, and with {n_features:,} features the limit for nearest "
+            f"neighbours is {limit:,}; use a sample of the rows."
         )
 
 

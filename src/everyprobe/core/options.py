@@ -95,7 +95,7 @@ class Settings(_Checked):
     probe: str = option(
         NONLINEAR,
         "linear",
-        "An rbf probe tells what is missing from what is only not linear.",
+        "An rbf or a knn probe tells what is missing from what is only not linear.",
         kinds=(Literal[("linear", *_NONLINEAR_PROBES)],),
     )
     bandwidth: float | Literal["auto"] = option(

@@ -34,7 +34,7 @@ def spread(
     spans = _spans(whole.features, done.n_rows, threads)
     step = _TASKS_PER_LEG * threads or len(spans)
     for leg in (spans[at : at + step] for at in range(0, len(spans), step or 1)):
-        leaves = [_task(whole.take(slice(*span)), done.form) for span in leg]
+        leaves = [_task(whole.take(slice(*span)), partial(_state, done.form)) for span in leg]
         roots = _tree(leaves)
         if client is None:
             states = delayed(list)(roots).compute()
@@ -52,6 +52,22 @@ def spread(
         yield done
 
 
+def in_parts(whole: Batch, work: Callable[[Batch], Any], client: Any) -> Iterator[Any]:
+    """What the work makes of each task's rows, in their order. Few results are held at a time."""
+    threads = count_threads(client) if client else 0
+    assert isinstance(whole.features, Lazy)
+    spans, step = _spans(whole.features, 0, threads), 2 * threads or _TASKS_PER_LEG
+    for start in range(0, len(spans), step):
+        tasks = [_task(whole.take(slice(*span)), work) for span in spans[start : start + step]]
+        if client is None:
+            yield from delayed(list)(tasks).compute()
+            continue
+        futures = client.compute(tasks)
+        for _ in completed(client, futures):
+            pass
+        yield from client.gather(futures)
+
+
 def _spans(features: Lazy, start: int, threads: int) -> list[tuple[int, int]]:
     """As many for each thread, where the files allow it. Dask's own chunks are kept."""
     stop, seams = len(features), features.seams()
@@ -67,31 +83,28 @@ def _spans(features: Lazy, start: int, threads: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique(bounds).tolist()))
 
 
-def _task(batch: Batch, form: Form) -> Any:
+def _task(batch: Batch, work: Callable[[Batch], Any]) -> Any:
     """Dask must see its own arrays, to compute them, and must not search the rest."""
     matrices = [one.array if isinstance(one, DaskRows) else one for one in batch.matrices]
-    job = partial(
-        _state,
-        layout=batch.layout,
-        positions=batch.positions,
-        weights=batch.weights,
-        form=form,
-    )
+    job = partial(_done, work, batch.layout, batch.positions, batch.weights)
     return delayed(operator.call)(delayed(job, traverse=False), *matrices)
 
 
-def _state(
-    features: Matrix,
-    factors: Matrix,
-    controls: Matrix | None = None,
-    *,
+def _done(
+    work: Callable[[Batch], Any],
     layout: Layout,
     positions: range | Ints,
     weights: Floats | None,
-    form: Form,
-) -> State:
+    features: Matrix,
+    factors: Matrix,
+    controls: Matrix | None = None,
+) -> Any:
+    return work(Batch(features, factors, layout, positions, controls, weights))
+
+
+def _state(form: Form, batch: Batch) -> State:
     state = State(form)
-    for _ in state.fed(Batch(features, factors, layout, positions, controls, weights)):
+    for _ in state.fed(batch):
         pass
     return state
 

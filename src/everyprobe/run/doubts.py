@@ -114,11 +114,16 @@ def on_hidden_groups(audited: Audited) -> Iterator[Finding]:
     rows, schema = sample.source, sample.source.factors.schema
     repeating = hidden_groups.repeating_factors(sample, prepared.stated.free(schema))
     of_factors = {schema.names[at]: codes for at, codes in repeating}
-    spare = {name: codes[sample.places] for name, codes in rows.columns.spare.items()}
+    own = SAME_FEATURES + next(iter(sample.features))
+    spare = {
+        name: codes[sample.places]
+        for name, codes in rows.columns.spare.items()
+        if name == own or not name.startswith(SAME_FEATURES)
+    }
     # A column that names the subjects makes a better remedy than a label that happens to.
     suspects = sorted(
         hidden_groups.suspected(sample, of_factors | spare),
-        key=lambda suspect: suspect[0] not in spare or suspect[0] == SAME_FEATURES,
+        key=lambda suspect: suspect[0] not in spare or suspect[0] == own,
     )
     plan = replace(FoldPlan.of(prepared.settings), grouped=True)
     for name, columns in suspects[:_MOST_REFITS]:
@@ -139,9 +144,9 @@ def on_hidden_groups(audited: Audited) -> Iterator[Finding]:
 
 def _hidden_groups(name: str, is_spare: bool, change: Change, audited: Audited) -> Finding:
     cause, ask = f"each value of {name!r}", spelled_both_ways("groups", name)
-    if name == SAME_FEATURES and is_spare:
+    if name.startswith(SAME_FEATURES):
         cause = "each set of rows with the same features"
-    if name == SAME_FEATURES or not is_spare:
+    if name.startswith(SAME_FEATURES) or not is_spare:
         ask = f"{spelled_both_ways('groups')} with the rows' subjects"
     figures = change.said("on new rows of those it has seen", "on new ones")
     keep = spelled_both_ways("split", audited.prepared.plan.split)

@@ -22,9 +22,12 @@ from everyprobe.probes.ridge.probe import LinearFit, RidgeFit
 from everyprobe.rows import FoldPlan, Rows
 from everyprobe.rows.sample import LEAST_ROWS, Sample
 from everyprobe.run import doubts
+from everyprobe.run.classifying import classified
 from everyprobe.run.far_rows import on_far_rows
+from everyprobe.run.neighbours import better_neighbours
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner
+from everyprobe.run.settling import possible_classes
 from everyprobe.run.state import State
 from everyprobe.scores.leak_limit import Limit, upper_limit
 from everyprobe.scores.outcome import Outcome, ScoredProbe
@@ -66,6 +69,9 @@ def finish(
             limits = (outcome.limit, shuffled.limit)
             limit = max(limits, key=lambda limit: np.inf if limit.value is None else limit.value)
         outcome = replace(outcome, limit=limit)
+    if "accuracy" in about:
+        outcome = replace(outcome, classes=classified(prepared, outcome, runner))
+        outcome = replace(outcome, neighbours=better_neighbours(prepared, outcome))
     findings.sort(key=lambda finding: not finding.ambiguous)  # only the first of a code is kept
     return replace(outcome, row_findings=first_of_each(findings))
 
@@ -116,6 +122,7 @@ def _on_labels(audited: doubts.Audited, states: Sequence[State]) -> Iterator[Fin
         yield from absent_classes(linear, moments[0], moments[1] if len(moments) > 1 else None)
     readings = [doubts.on_copied_factors(audited), doubts.on_faint_features(audited, moments[0])]
     if audited.prepared.samples:
+        readings.append(possible_classes(audited.sample, audited.prepared.stated))
         readings.append(on_far_rows(audited, moments))
         readings += [doubts.on_hidden_groups(audited), doubts.on_drift(audited)]
         readings += [doubts.on_classes_in_blocks(audited), doubts.on_parted_copies(audited)]

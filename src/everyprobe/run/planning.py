@@ -14,7 +14,9 @@ from everyprobe.core.types import Ints, Mask
 from everyprobe.rows import FoldPlan, Rows
 from everyprobe.rows.sample import LEAST_ROWS, Sample
 
-SAME_FEATURES = ""  # the name of the spare column that says which rows have the same features
+# It opens the name of a spare column that says which rows have the same features. The rest is the
+# name of the representation.
+SAME_FEATURES = "\0"
 PARTED = "parted"  # that of the label that marks the scored rows whose probe has seen a copy
 _KERNEL_WIDTH = 1_024  # a nonlinear probe remembers rows as this many features would
 
@@ -56,10 +58,13 @@ def chosen_plan(settings: Settings, sample: Sample, names: list[str]) -> tuple[F
     if len(sample) < LEAST_ROWS:
         return plan, rows
     copies = find_copies([sample], names, _width(settings))
-    if copies and copies.recurring:
-        spare = {**rows.columns.spare, SAME_FEATURES: copies.codes}
-        rows = replace(rows, columns=replace(rows.columns, spare=spare))
-    elif copies and _can_share_folds(copies, sample, plan):
+    for name in names if not copies or copies.recurring else ():
+        # What cannot share a fold may still flatter its own representation.
+        own = copies if len(names) == 1 else find_copies([sample], [name], _width(settings))
+        if own:
+            spare = {**rows.columns.spare, SAME_FEATURES + name: own.codes}
+            rows = replace(rows, columns=replace(rows.columns, spare=spare))
+    if copies and not copies.recurring and _can_share_folds(copies, sample, plan):
         plan, rows = replace(plan, copies=True), rows.with_labels("copies", copies.codes)
         share = np.mean(np.bincount(copies.codes)[copies.codes] > 1)
         message = f"{share:.1%} of the rows have a copy, exact or nearly, so copies share a fold."

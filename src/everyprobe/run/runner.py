@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from everyprobe.core.options import Execution
 from everyprobe.io.sources import reader
@@ -14,6 +14,8 @@ from everyprobe.rows import DROP_REMEDY, Batch, Columns, Lazy, Rows, Schema
 from everyprobe.rows.matrices import FeatureMap
 from everyprobe.run.checkpoints import Checkpoints, checkpointing
 from everyprobe.run.state import State, UnusableValue
+
+Part = TypeVar("Part")
 
 GAP_REMEDY = f'{DROP_REMEDY}, or keep their other factors with missing="available"'
 
@@ -52,6 +54,14 @@ class Runner:
         empty = replace(State.of(rows, "smallest"), features=features)
         batch = replace(rows.batch, feature_map=feature_map)
         return self._in_steps(batch, empty, remote=False).moments
+
+    def in_parts(self, rows: Rows, work: Callable[[Batch], Part]) -> Iterable[Part]:
+        """What the work makes of all the rows or, on a cluster, of each task's."""
+        if not self.is_remote(rows):
+            return [work(rows.batch)]
+        from everyprobe.run.cluster import in_parts
+
+        return in_parts(rows.batch, work, self.client)
 
     def is_remote(self, rows: Rows) -> bool:
         features = rows.representation.matrix

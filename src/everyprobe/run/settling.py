@@ -16,6 +16,8 @@ from everyprobe.rows.recoding import value_codes, with_bits_unpacked, with_class
 from everyprobe.rows.sample import LEAST_ROWS, Sample
 from everyprobe.run.prepared import Stated
 
+_FEW_VALUES = 10
+
 
 @dataclass(frozen=True)
 class Recoding:
@@ -118,6 +120,20 @@ def recoding_of_factors(sample: Sample, stated: Stated, leak: bool) -> Recoding:
     return Recoding(
         factor_ids=[schema.names[at] for at in ids], classes=[schema.names[at] for at in classes]
     )
+
+
+def possible_classes(sample: Sample, stated: Stated) -> Iterator[Finding]:
+    """A lone factor that counts up from 0 may be classes that happen to be in order."""
+    schema = sample.source.factors.schema
+    if len(schema.names) == 1 and stated.free(schema) and not stated.factors_are_quantities:
+        values = np.unique(sample.factors[~np.isnan(sample.factors)])
+        if 3 <= len(values) <= _FEW_VALUES and (values == np.arange(len(values))).all():
+            remedy = spelled_both_ways("categorical", schema.names[0])
+            message = (
+                f"Factor {schema.names[0]!r} was scored as a quantity. If its {len(values)} values "
+                f"are classes, {remedy} gives their accuracy."
+            )
+            yield Finding("few_values", message, "note")
 
 
 def missing_codes(sample: Sample, stated: Stated) -> Iterator[Finding]:

@@ -1,20 +1,23 @@
 """All that is left of an audit once its rows are gone. It is what a saved result holds."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from everyprobe.core.errors import Finding
 from everyprobe.core.options import Scale, Settings
 from everyprobe.core.types import Floats
+from everyprobe.probes.classifiers.targets import ONE_HOT
 from everyprobe.probes.interface import Fitted, Tuning
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.probe import Diagnostics
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import FoldPlan, Schema
+from everyprobe.scores.classes import ALLOWANCE, ClassScores
 from everyprobe.scores.evidence import Evidence
 from everyprobe.scores.leak_limit import Limit
 from everyprobe.scores.rare_classes import RareClasses, rare_classes
@@ -22,6 +25,7 @@ from everyprobe.scores.scaled import Scores
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, factor_losses
 
 _DENOISED = Limit(None, "It is for the labels as they are; read it from the plain audit.")
+_CLEAR = 0.01  # a p-value
 _RELATED_ROWS = {"dependent_rows", "duplicate_rows"}
 
 
@@ -35,6 +39,14 @@ class ScoredProbe:
     def scores(self) -> dict[Scale, Scores]:
         """Of all tasks, with any rare classes."""
         return {scale: Scores(self.residuals, scale) for scale in get_args(Scale)}
+
+
+class Neighbours(NamedTuple):
+    """What the nearest rows predict, in an audit of few features."""
+
+    mean_r2: float
+    accuracy: float | None  # the mean over any factors of classes
+    n_rows: int  # that it rests on
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +64,8 @@ class Outcome:
     fingerprint: int | None  # of the scored rows and their folds
     noise: Floats | None = None  # the covariance of the labels' noise
     row_findings: tuple[Finding, ...] = ()  # those that took the rows or their moments
+    classes: Mapping[str, ClassScores] = field(default_factory=dict)  # by factor, of `probe`
+    neighbours: Neighbours | None = None  # where they do clearly better than the linear probe
 
     @property
     def residuals(self) -> Residuals:
@@ -133,10 +147,33 @@ class Outcome:
             f_test=self.limit.f_test if independent else None,
         )
 
+    @property
+    def has_quantities(self) -> bool:
+        """Whether some factor that varies has no accuracy."""
+        classified = {
+            *self.classes,
+            *(self.classes[ONE_HOT].levels if ONE_HOT in self.classes else ()),
+        }
+        varying = self.residuals.varying
+        members = self.factors.members.items()
+        return any(varying[columns].any() for name, columns in members if name not in classified)
+
+    @property
+    def shows_skill(self) -> bool:
+        """In R², or else in ranking classes, which shows it better where one class is rare."""
+        return self.evidence.shows_skill() or self.ranks_classes()
+
+    def ranks_classes(self, among: int = 1) -> bool:
+        """Whether some AUROC is clearly above chance, `among` so many representations."""
+        chances = (one._loss("auroc").chance_of(0.5, ALLOWANCE) for one in self.classes.values())
+        least = min(chances, default=1.0) * among * len(self.classes)
+        return bool(self.classes) and not self.plan.in_sample and least < _CLEAR
+
     def of_linear_probe(self) -> "Outcome":
         if self.linear is None:
             return self
-        return replace(self, probe=self.linear, linear=None, settings=self.settings.as_linear())
+        settings = self.settings.as_linear()
+        return replace(self, probe=self.linear, linear=None, settings=settings, classes={})
 
     def denoised(self) -> "Outcome | None":
         """With the noise taken out of R and C. None where none was given, or all is noise."""
@@ -152,5 +189,7 @@ class Outcome:
             linear=denoised(self.linear) if self.linear else None,
             limit=replace(_DENOISED, f_test=self.limit.f_test),
             noise=None,
+            classes={},
+            neighbours=None,
         )
         return outcome if len(outcome.whitened.losses) else None

@@ -1,9 +1,12 @@
 """`Accumulator`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from copy import copy
 from dataclasses import asdict, replace
 from typing import Any, Self, Unpack
+
+import numpy as np
 
 from everyprobe.api.accumulator.auditing import Held, outcome_of, seen_of
 from everyprobe.api.accumulator.batch_buffer import BatchBuffer
@@ -12,6 +15,7 @@ from everyprobe.api.accumulator.running_folds import RunningFolds, with_some_bat
 from everyprobe.api.accumulator.seen import Seen
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.result import FrameKind, frame_kind_of
+from everyprobe.checks.whole_numbers import whole_columns
 from everyprobe.core.arguments import true_or_false, whole_number
 from everyprobe.core.errors import InputError, first_of_each
 from everyprobe.core.keywords import AccumulatorKeywords, BatchKeywords, ScoreKeywords
@@ -26,18 +30,22 @@ from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.reader import Reader
 from everyprobe.probes.choice import linear_probe
 from everyprobe.rows import DROP_REMEDY, Batch, Block, FoldPlan, Rows, Schema
+from everyprobe.rows.lazy import gathered
 from everyprobe.rows.levels import as_if_text, check_holds_classes, grown, settled, with_test_levels
 from everyprobe.rows.noise import Noise
 from everyprobe.rows.plan import check_row_count
+from everyprobe.rows.sample import Sample
 from everyprobe.run.pairing import paired
 from everyprobe.run.planning import groups_in_both
 from everyprobe.run.prepared import Stated
 from everyprobe.run.saved_state import pack_state, unpack_state
+from everyprobe.run.settling import Recoding, recoding_of_factors
 from everyprobe.run.state import Part, State
 
 _AS_GIVEN = Reading()
 _SAME_AS = {"noise_sd": "noise", "noise_count": "noise"}
 _NOISE = {"noise", "repeats"}
+_GLANCE = 16  # rows
 _MOST_SPELLINGS = 100_000
 _NEED_ROWS = {"dominant_rows", "hidden_groups", "drifting_rows"}
 
@@ -143,6 +151,8 @@ class Accumulator:
             if is_first or reading.as_is:
                 stated = Stated.of(reading, self._settings)
                 stated.check_names(rows)
+            if self._memory.is_outgrown_by(len(self._buffer) + len(rows), rows):
+                rows = self._with_classes(rows, stated)
             self._add(rows, {_SAME_AS.get(name, name) for name in reading.beside})
             self._stated = stated
             if is_first:
@@ -152,6 +162,45 @@ class Accumulator:
         while len(self._spellings) > _MOST_SPELLINGS:
             self._spellings.popitem()
         return self
+
+    def _with_classes(self, rows: Rows, stated: Stated) -> Rows:
+        """Class numbers become categories now, before the rows that they came in are gone."""
+        first_rows = gathered(rows.factors.matrix, np.arange(min(len(rows), _GLANCE)))
+        if not whole_columns(first_rows, rows.factors.schema.plain):
+            return rows
+        earlier = self._memory.held(self._flushed()).rows
+        if earlier and earlier.factors.schema.members.keys() != rows.factors.schema.members.keys():
+            return rows  # which are about to be refused
+        sample = Sample.of(earlier if earlier and len(earlier) > len(rows) else rows)
+        recoding = Recoding(classes=recoding_of_factors(sample, stated, leak=False).classes)
+        if not recoding or not self._take_as_classes(recoding.classes):
+            return rows
+        return replace(recoding(rows), findings=(*rows.findings, *recoding.notes()))
+
+    def _take_as_classes(self, names: Collection[str]) -> bool:
+        """Multiply the rows again with these factors as categories, if it still has them."""
+        state = self._flushed()
+        plain = [state.factors.names[at] for at in state.factors.plain]
+        if not (numbers := [name for name in plain if name in names]):
+            return True
+        earlier = self._memory.held(state).rows
+        if earlier is None or len(earlier) < state.n_rows:
+            return False
+        earlier = Recoding(classes=numbers)(earlier)
+        empty = State.of(earlier, state.form)
+        empty.n_dropped, empty.findings = state.n_dropped, state.findings
+        self._state = self._memory.start_again(earlier, empty)
+        return True
+
+    def _beside_classes(self, other: "Accumulator") -> "Accumulator":
+        """It, or a copy whose class numbers are categories wherever those of `other` became so."""
+        if not any(finding.code == "class_codes" for finding in other._state.findings):
+            return self
+        self._flushed()
+        alike = copy(self)
+        alike._memory = copy(self._memory)
+        alike._take_as_classes({*other._state.factors.categories.values()})
+        return alike
 
     def _add(self, rows: Rows, beside: set[str]) -> None:
         """Every check comes before any change, so that a refused batch changes nothing."""
@@ -200,9 +249,11 @@ class Accumulator:
             >>> stream.merge(rest).n_rows
             850
         """
-        theirs = _checked(other, "merge")._flushed()
-        if other is self:
+        if _checked(other, "merge") is self:
             raise InputError("Merging a state with itself counts each row twice; pass another.")
+        other = other._beside_classes(self)
+        vars(self).update(vars(self._beside_classes(other)))
+        theirs = other._flushed()
         for name, value in self._shared().items():
             if value != other._shared()[name]:
                 raise InputError(
@@ -259,6 +310,8 @@ class Accumulator:
         """
         if not self.n_rows:
             raise InputError("There are no rows yet; call update() before audit().")
+        if test is not None:
+            vars(self).update(vars(self._beside_classes(_checked(test, "test"))))
         held, stated = self._held_beside(test), self._stated
         state = held[0].state
         if noise is not None:
@@ -293,6 +346,7 @@ class Accumulator:
         train = self._state.renamed(dealing)
         if test is not None:
             check_row_count(_checked(test, "test").n_rows, "test row")
+            test = test._beside_classes(self)
             held_out = test._flushed()
             self._check_same_features(held_out)
             self._check_same_keywords(test._beside - _NOISE | self._beside & _NOISE)

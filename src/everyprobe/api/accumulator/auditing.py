@@ -8,9 +8,10 @@ import numpy as np
 
 from everyprobe.api.accumulator.saved_parts import SavedParts
 from everyprobe.api.accumulator.seen import COPIES, LARGE_GAIN, Seen
+from everyprobe.checks.codes import EVERY_SUBJECT
 from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.options import Settings
-from everyprobe.rows import FoldPlan, Rows
+from everyprobe.rows import FoldPlan, Layout, Rows
 from everyprobe.rows.sample import Sample
 from everyprobe.run.finish import finish, fitted
 from everyprobe.run.planning import chosen_plan, in_stretches, is_open, with_faults_of_folds
@@ -21,6 +22,7 @@ from everyprobe.run.settling import missing_codes
 from everyprobe.run.state import State
 from everyprobe.scores.outcome import Outcome
 
+_MOST_GONE = 0.25  # of the rows, for an accuracy
 _STILL_TELLS = 4  # what a file said of its rows counts until there are this many times as many
 
 
@@ -72,9 +74,14 @@ def outcome_of(
         states[0] = replace(
             in_turn, n_dropped=first.n_dropped, findings=first.findings, noise=first.noise
         )
-        dealt = [replace(one, source=plan.deal(one.source)) for one in samples[:1]]
+        dealt = [_in_blocks_of(in_turn, sample) for sample in samples[:1]]
         prepared = replace(prepared, plan=plan, samples=[*dealt, *samples[1:]])
-    return finish(*_of_moments(prepared, states, findings), shuffled=shuffled)
+    # A file holds no rows, so the sample stands only for those that came after it.
+    mostly_gone = any(
+        one.parts and one.parts.mass > _MOST_GONE * SavedParts.of(one.state).mass for one in held
+    )
+    about = [subject for subject in EVERY_SUBJECT if not (mostly_gone and subject == "accuracy")]
+    return finish(*_of_moments(prepared, states, findings), about, shuffled)
 
 
 def seen_of(held: Sequence[Held], settings: Settings, stated: Stated) -> Seen:
@@ -132,6 +139,16 @@ def _samples(held: Sequence[Held]) -> list[Sample]:
     """None at all, unless each set has one."""
     samples = [sample for one in held if (sample := one.sample) is not None]
     return samples if len(samples) == len(held) else []
+
+
+def _in_blocks_of(stretches: State, sample: Sample) -> Sample:
+    """Each kept row gets the block whose moments hold it, so that its probe has not seen it."""
+    blocks, rows = sorted(stretches.moments), sample.source
+    ends = np.cumsum([stretches.moments[block].count for block in blocks])
+    positions = rows.numbers(np.arange(len(rows)))
+    places = positions - max(int(positions.max()) + 1 - stretches.n_rows, 0)
+    index = np.minimum(np.searchsorted(ends, places, side="right"), len(blocks) - 1)
+    return replace(sample, source=rows.with_layout(Layout(blocks, index)))
 
 
 def _asks_for_stretches(plan: FoldPlan) -> bool:

@@ -6,10 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Ints
-from everyprobe.rows import Batch, Block, Columns, Layout, RowColumns, Rows, Schema
+from everyprobe.rows import (
+    Batch,
+    Block,
+    Columns,
+    Layout,
+    Matrix,
+    OnDevice,
+    RowColumns,
+    Rows,
+    Schema,
+)
 from everyprobe.rows.folds import joined
 from everyprobe.rows.hashing import scramble
 from everyprobe.rows.sample import RUN, sample_size
+from everyprobe.rows.sparse import Sparse
 from everyprobe.run.state import State
 
 MOST_ROWS = 32_768
@@ -22,24 +33,22 @@ class KeptRows:
 
     pieces: tuple[Rows, ...] = ()
     whole: bool = True  # whether no row so far is missing
+    size: int = 0  # of the sample, once it is one
 
     def __len__(self) -> int:
         return sum(map(len, self.pieces))
 
-    def has_room(self, batch: Batch) -> bool:
-        """Rows on a device, or sparse ones, cost more to keep."""
-        width = sum(matrix.shape[1] for matrix in batch.matrices)
-        room = _room(width) if isinstance(batch.features, np.ndarray) else sample_size(width)
-        return self.whole and len(self) + len(batch) <= room
+    def has_room(self, n_more: int, matrices: Sequence[Matrix]) -> bool:
+        return self.whole and len(self) + n_more <= _room(matrices)
 
     def plus(self, batch: Batch, state: State) -> "KeptRows":
         """`state` has the names of the batch's columns."""
-        if self.has_room(batch):
+        if self.has_room(len(batch), batch.matrices):
             return KeptRows((*self.pieces, _as_rows(batch, np.arange(len(batch)), state)))
-        width = sum(matrix.shape[1] for matrix in batch.matrices)
-        limit = _limit([*map(_positions, self.pieces), batch.position_array], width)
+        size = min(filter(None, (self.size, _sample_size(batch.matrices))))
+        limit = _limit([*map(_positions, self.pieces), batch.position_array], size)
         chosen = np.flatnonzero(_lots(batch.position_array) <= limit)
-        return KeptRows(_below([*self.pieces, _as_rows(batch, chosen, state)], limit), whole=False)
+        return KeptRows(_below([*self.pieces, _as_rows(batch, chosen, state)], limit), False, size)
 
     def merged(self, other: "KeptRows") -> "KeptRows":
         """Rows that claim the same positions are taken to come after these."""
@@ -52,11 +61,12 @@ class KeptRows:
         both = KeptRows((*self.pieces, *theirs), self.whole and other.whole)
         if not both.pieces:
             return both
-        width = sum(part.matrix.shape[1] for part in both.pieces[-1].parts.values())
-        if both.whole and len(both) <= _room(width):
+        matrices = [part.matrix for part in both.pieces[-1].parts.values()]
+        if both.has_room(0, matrices):
             return both
-        limit = _limit([*map(_positions, both.pieces)], width)
-        return KeptRows(_below(both.pieces, limit), whole=False)
+        size = min(filter(None, (self.size, other.size, _sample_size(matrices))))
+        limit = _limit([*map(_positions, both.pieces)], size)
+        return KeptRows(_below(both.pieces, limit), False, size)
 
     def renamed(self, rename: Callable[[Block], Block]) -> "KeptRows":
         pieces = (piece.with_layout(piece.layout.renamed(rename)) for piece in self.pieces)
@@ -89,8 +99,17 @@ class KeptRows:
         )
 
 
-def _room(width: int) -> int:
+def _room(matrices: Sequence[Matrix]) -> int:
+    """For all the rows. Those on a device, or sparse ones, cost more to keep."""
+    width = sum(matrix.shape[1] for matrix in matrices)
+    if isinstance(matrices[0], OnDevice | Sparse):
+        return sample_size(width)
     return max(min(MOST_ROWS, _MOST_VALUES // width), sample_size(width))
+
+
+def _sample_size(matrices: Sequence[Matrix]) -> int:
+    """A classifier is fitted on it, so it is as large as the room allows."""
+    return max(_room(matrices) // 2, sample_size(sum(matrix.shape[1] for matrix in matrices)))
 
 
 def _as_rows(batch: Batch, chosen: Ints, state: State) -> Rows:
@@ -123,9 +142,9 @@ def _lots(positions: Ints) -> AnyArray:
     return scramble(positions // RUN, 0, "sample")
 
 
-def _limit(positions: Sequence[Ints], width: int) -> np.uint64:
+def _limit(positions: Sequence[Ints], size: int) -> np.uint64:
     lots = _lots(np.concatenate(positions))
-    last = min(sample_size(width) - RUN, len(lots) - 1)
+    last = min(size - RUN, len(lots) - 1)
     return np.uint64(np.partition(lots, last)[last])
 
 

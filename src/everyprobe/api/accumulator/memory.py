@@ -15,7 +15,7 @@ from everyprobe.checks.related_rows import neighbours_alike
 from everyprobe.core.options import Settings
 from everyprobe.core.types import Ints
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
-from everyprobe.rows import Batch, Block, FoldPlan
+from everyprobe.rows import Batch, Block, FoldPlan, Rows
 from everyprobe.rows.hashing import scramble
 from everyprobe.rows.sample import Sample
 from everyprobe.run.saved_state import pack_state, unpack_state
@@ -50,6 +50,18 @@ class RowMemory:
         if self._stretches:
             self._stretches = self._so_far(before).plus(batch)
         self._kept = kept
+
+    def is_outgrown_by(self, n_more: int, rows: Rows) -> bool:
+        """Whether it still has all the rows, and cannot keep so many more, shaped like these."""
+        matrices = [part.matrix for part in rows.parts.values()]
+        return self._kept.whole and not self._kept.has_room(n_more, matrices)
+
+    def start_again(self, rows: Rows, empty: State) -> State:
+        """From all the rows so far, with other columns."""
+        batch = replace(rows.batch, positions=rows.numbers(np.arange(len(rows))))
+        self._kept = KeptRows().plus(batch, empty)
+        empty.update(batch)
+        return empty
 
     def add_groups(self, codes: Ints | None) -> None:
         if codes is not None:

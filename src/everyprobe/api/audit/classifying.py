@@ -1,159 +1,141 @@
-"""Classes and thresholds, from the rows that an audit scored."""
+"""Classifiers that the audit has not run itself, on the rows that it still holds."""
 
-from dataclasses import replace
-from typing import Literal, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from everyprobe.api.audit.classes import (
-    Classification,
-    ClassScores,
-    ThresholdErrors,
-    threshold_errors,
-)
 from everyprobe.api.audit.predictions import HeldRows
+from everyprobe.api.audit.thresholds import ThresholdErrors
 from everyprobe.checks.whole_numbers import whole_columns
 from everyprobe.core.errors import InputError, suggestion
-from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.probes.interface import Fitted
-from everyprobe.probes.logistic import LogisticModel, LogisticProbe
+from everyprobe.core.types import AnyArray
+from everyprobe.probes.classifiers.targets import ONE_HOT, Target, targets_among
 from everyprobe.rows import Rows, Schema
+from everyprobe.rows.coded import occurring
 from everyprobe.rows.recoding import column_of, with_classes
+from everyprobe.rows.sample import Sample
+from everyprobe.run.classifying import Classifier, scores_of, usual_classifier
 from everyprobe.run.finish import fitted
 from everyprobe.run.preparation import with_same_columns
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner
+from everyprobe.scores.classes import ClassScores
 from everyprobe.scores.outcome import Outcome
 
-Classifier = Literal["ridge", "logistic"]
+_MOST_LEVELS_IN_JSON = 100  # of a confusion matrix that nobody asked for
+_IN_JSON = (
+    "accuracy",
+    "accuracy_ci",
+    "commonest_share",
+    "balanced_accuracy",
+    "auroc",
+    "average_precision",
+    "recall",
+    "hardest_pair",
+    "hardest_pair_error",
+    "levels",
+    "n_rows",
+    "converged",
+)
 
-SAMPLED_TASKS = 200
 
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """All that `classification=True` adds to a report."""
 
-def classification(outcome: Outcome, rows: HeldRows, predicted: Floats) -> Classification:
-    """Every category by every classifier, and the thresholds of the worst and of sampled tasks."""
-    classes = {
-        category: {
-            probe: class_scores(outcome, rows, category, probe, predicted)
-            for probe in get_args(Classifier)
+    classes: Mapping[str, Mapping[str, ClassScores]]  # by factor and probe
+    thresholds: ThresholdErrors  # the worst task, and then sampled ones
+
+    def fields(self) -> dict[str, Any]:
+        errors = {
+            name: getattr(self.thresholds, name) for name in ("correlation", "gaussian", "measured")
         }
-        for category in _categories(outcome)
+        return {
+            "classes": {
+                factor: {probe: as_json(scores, True) for probe, scores in by_probe.items()}
+                for factor, by_probe in self.classes.items()
+            },
+            "threshold_errors": {
+                "worst_task": {name: by_task[0] for name, by_task in errors.items()},
+                "sampled_mean": {name: np.mean(by_task[1:]) for name, by_task in errors.items()},
+            },
+        }
+
+
+def as_json(scores: ClassScores, asked_for: bool = False) -> dict[str, Any]:
+    small = asked_for or len(scores.levels) <= _MOST_LEVELS_IN_JSON
+    return {name: getattr(scores, name) for name in _IN_JSON} | {
+        "confused_pairs": [pair._asdict() for pair in scores.confused_pairs],
+        "confusion": scores.confusion if small else None,
     }
-    return Classification(classes, thresholds(rows.scored, predicted, worst_and_sampled(outcome)))
 
 
-def class_scores(
-    outcome: Outcome, rows: HeldRows, category: str, probe: Classifier, predicted: Floats
-) -> ClassScores:
-    """The ridge probe takes each row's largest `predicted` level. The other is fitted anew."""
-    levels, scored = outcome.factors.members[category], rows.scored
-    known = _known(scored, levels)
-    scores, converged = predicted[:, levels], True
-    if probe == "logistic":
-        scores, converged = _logistic(outcome, rows, levels)
-    return ClassScores.of(
-        levels=[outcome.factors.names[at][len(category) + 1 :] for at in levels],
-        true=scored.factors.values[:, levels][known].argmax(axis=1),
-        predicted=scores[known].argmax(axis=1),
-        converged=converged,
-        weights=None if scored.columns.weights is None else scored.columns.weights[known],
-    )
-
-
-def thresholds(rows: Rows, predicted: Floats, tasks: Floats) -> ThresholdErrors:
-    """On the rows that have every factor."""
-    known = _known(rows, slice(None))
-    if not known.any():
-        raise InputError("No row has every factor, so no task has a label; audit fewer factors.")
-    weights = None if rows.columns.weights is None else rows.columns.weights[known]
-    return threshold_errors(rows.factors.values[known], predicted[known], tasks, weights)
-
-
-def with_numbers_as_classes(
-    outcome: Outcome, rows: HeldRows, factor: str | None
-) -> tuple[Outcome, HeldRows] | None:
-    """The audit of one factor as a category on the same folds, if it holds whole numbers."""
-    schema = outcome.factors
-    if factor is None and len(schema.names) == 1:
-        factor = schema.names[0]
-    if factor is None or factor not in [schema.names[at] for at in schema.plain]:
-        return None
-    at = schema.names.index(factor)
-    sets = [rows.training, rows.scored] if outcome.plan.on_test_set else [rows.training]
-    numbers = [column_of(one.factors.matrix, at)[:, None] for one in sets]
-    if not all(whole_columns(column, [0]) for column in numbers):
-        return None
-
-    def recoded(one: Rows, column: AnyArray) -> Rows:
-        alone = replace(one.factors, matrix=column, schema=Schema((factor,), True))
-        columns = replace(one.columns, noise=None)
-        one = replace(one, factors=with_classes(alone, [factor]), columns=columns, has_gaps=False)
-        lacking = np.isnan(column[:, 0])
-        return one.take(np.flatnonzero(~lacking)) if lacking.any() else one
-
-    sets = with_same_columns([*map(recoded, sets, numbers)])
-    again = fitted(Prepared(outcome.settings, outcome.plan, sets, samples=[]), Runner())
-    return again, replace(rows, training=sets[0], scored=sets[-1])
-
-
-def chosen_category(outcome: Outcome, factor: str | None) -> str:
-    names = _categories(outcome)
-    if not names:
-        raise InputError(
-            "No factor is a category; name one of whole numbers, or give the classes as words."
-        )
-    if factor is None and len(names) == 1:
-        return names[0]
-    if factor not in names:
-        raise InputError(f"{factor!r} is not one of the categories; {suggestion(factor, names)}")
-    return str(factor)
-
-
-def worst_and_sampled(outcome: Outcome) -> Floats:
-    """The worst task, and then tasks drawn evenly from the unit sphere of the scale."""
-    basis, rng = outcome.scores.tasks, np.random.default_rng(outcome.settings.random_state)
-    draws = rng.normal(size=(SAMPLED_TASKS, basis.shape[1]))
-    return np.vstack([basis[:, 0], draws / np.linalg.norm(draws, axis=1, keepdims=True) @ basis.T])
-
-
-def _categories(outcome: Outcome) -> list[str]:
-    return list(dict.fromkeys(outcome.factors.categories.values()))
-
-
-def _known(rows: Rows, factors: slice | list[int]) -> Mask:
-    """The rows that have these factors, and count for something."""
-    if rows.columns.controls is not None:
+def chosen_factors(outcome: Outcome, factor: str | None) -> list[str]:
+    """By default, those that the audit classified, or else the only one."""
+    if outcome.controls.names:
         raise InputError(
             "An accuracy cannot be a share of what the controls leave; classify without controls."
         )
-    known = ~np.asarray(np.isnan(rows.factors.values[:, factors]).any(axis=1))
-    return known if rows.columns.weights is None else known & (rows.columns.weights > 0)
+    names = [*dict.fromkeys([*outcome.classes, *outcome.factors.members])]
+    if factor is not None and factor not in names:
+        raise InputError(f"There is no factor {factor!r}; {suggestion(factor, names)}")
+    if factor is not None:
+        return [factor]
+    categories = [*dict.fromkeys(outcome.factors.categories.values())]
+    if not (outcome.classes or categories or len(names) == 1):
+        raise InputError("No factor is a category; name one that holds whole numbers.")
+    return [*outcome.classes] or categories or names
 
 
-def _logistic(outcome: Outcome, rows: HeldRows, levels: list[int]) -> tuple[Floats, bool]:
-    """The probability of each level in each scored row, and whether all the fits converged."""
-    training, probe = _of_category(rows.training, levels), LogisticProbe(outcome.settings)
-    if outcome.plan.cross_validated:
-        models = probe.fit_folds(training)
-        fit = Fitted(models[min(models)], models)  # no row needs a model of all the rows
-    else:
-        fit = probe.fit(training, outcome.plan.for_test_set(), Runner())
-    probabilities = np.empty((len(rows.scored), len(levels)))
-    for batch, predicted in fit.predictions(_of_category(rows.scored, levels)):
-        probabilities[batch.position_array] = predicted
-    used = (fit.model, *fit.fold_models.values())
-    return probabilities, all(isinstance(m, LogisticModel) and m.converged for m in used)
+def classify(
+    outcome: Outcome, held: HeldRows, factors: list[str], classifier: Classifier | None
+) -> dict[str, ClassScores]:
+    sets = [held.training, held.scored] if outcome.plan.on_test_set else [held.training]
+    schema = outcome.factors
+    one_hot = outcome.classes[ONE_HOT].levels if ONE_HOT in outcome.classes else ()
+    numbers = [at for at in schema.plain if schema.names[at] in {*outcome.classes, *one_hot}]
+    values = np.vstack([Sample.of(rows).factors for rows in sets])
+    targets = [one for one in targets_among(schema, values, numbers) if one.name in factors]
+    found = _scores(targets, classifier, outcome, sets) if targets else {}
+    for factor in factors:
+        if factor not in found:
+            found |= _of_whole_numbers(outcome, sets, factor, classifier)
+    return {factor: found[factor] for factor in factors}
 
 
-def _of_category(rows: Rows, levels: list[int]) -> Rows:
-    """With one category's levels as the factors, and a weight of 0 where it is not known."""
-    factors, known, weights = rows.factors, _known(rows, levels), rows.columns.weights
-    if not known.all():
-        weights = np.where(known, 1.0 if weights is None else weights, 0)
-    return replace(
-        rows,
-        factors=replace(
-            factors, matrix=factors.values[:, levels], schema=factors.schema.select(levels)
-        ),
-        columns=replace(rows.columns, weights=weights),
-    )
+def _scores(
+    targets: list[Target], classifier: Classifier | None, outcome: Outcome, sets: list[Rows]
+) -> dict[str, ClassScores]:
+    chosen = classifier or usual_classifier(targets, outcome, sets[0])
+    return scores_of(targets, chosen, outcome, sets, Runner(), on_all_rows=classifier is not None)
+
+
+def _of_whole_numbers(
+    outcome: Outcome, sets: list[Rows], factor: str, classifier: Classifier | None
+) -> dict[str, ClassScores]:
+    """The factor is audited again as a category, on the same folds."""
+    numbers = [column_of(rows.factors.matrix, outcome.factors.members[factor][0]) for rows in sets]
+    if not all(whole_columns(column[:, None], [0]) for column in numbers):
+        raise InputError(
+            f"Factor {factor!r} holds fractions, so it has no classes; cut it into classes first, "
+            "or read its R²."
+        )
+
+    def recoded(rows: Rows, column: AnyArray) -> Rows:
+        alone = replace(rows.factors, matrix=column[:, None], schema=Schema((factor,), True))
+        columns = replace(rows.columns, noise=None)
+        rows = replace(rows, factors=with_classes(alone, [factor]), columns=columns, has_gaps=False)
+        lacking = np.isnan(column)
+        return rows.take(np.flatnonzero(~lacking)) if lacking.any() else rows
+
+    sets = with_same_columns([*map(recoded, sets, numbers)])
+    if occurring(sets[0].factors.matrix).sum() < 2:
+        raise InputError(
+            f"Factor {factor!r} has only one class, so there is nothing to tell apart; add rows of "
+            "another."
+        )
+    again = fitted(Prepared(outcome.settings, outcome.plan, sets, samples=[]), Runner())
+    targets = targets_among(again.factors, np.empty((0, len(again.factors.names))), [])
+    return _scores(targets, classifier, again, sets)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.api.audit import tables, wording
+from everyprobe.api.audit import class_wording, tables, wording
 from everyprobe.api.audit.composer import composer
 from everyprobe.api.audit.predictions import worst_rows
 from everyprobe.api.audit.result import Audit
@@ -27,6 +27,7 @@ def page(audit: Audit, recovery: bool = False, classification: bool = False) -> 
         audit=audit,
         whitened=audit.rescale("whitened"),
         tables=tables,
+        of_classes=class_wording,
         subject=phrases.subject(audit.inputs),
         warnings=audit.warnings,
         verdict=wording.verdict(audit),

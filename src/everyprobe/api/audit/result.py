@@ -9,11 +9,11 @@ from typing import Any, Self, Unpack, get_args, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everyprobe.api.audit import classifying, saving
-from everyprobe.api.audit.classes import Classification, ClassScores, ThresholdErrors
-from everyprobe.api.audit.classifying import Classifier
+from everyprobe.api.audit import classifying, saving, thresholds
+from everyprobe.api.audit.classifying import Classification
 from everyprobe.api.audit.loss_bound import loss_bounds
 from everyprobe.api.audit.predictions import HeldRows, Predictions, predict_chunks, predict_rows
+from everyprobe.api.audit.thresholds import ThresholdErrors
 from everyprobe.api.result import Result, page_of
 from everyprobe.checks.outcome_checks import examine
 from everyprobe.core.arguments import check_choice
@@ -30,8 +30,10 @@ from everyprobe.probes.whitening import FACTOR_CUTOFF
 from everyprobe.report import export
 from everyprobe.rows import check_same_rows
 from everyprobe.rows.recoding import like_earlier
+from everyprobe.run.classifying import Classifier
 from everyprobe.scores import distribution, uncertainty
 from everyprobe.scores.blind_spots import BlindSpot, blind_spots
+from everyprobe.scores.classes import ClassScores, LabelScores
 from everyprobe.scores.distribution import IntervalMethod
 from everyprobe.scores.leak_limit import Limit
 from everyprobe.scores.outcome import Outcome
@@ -39,6 +41,7 @@ from everyprobe.scores.spectrum import standardized
 from everyprobe.scores.tasks import Task, Tasks, checked_moment, prior_moment, task_weights
 from everyprobe.scores.uncertainty import Interval
 
+_BESIDE_THE_USUAL: tuple[Classifier, ...] = ("ridge", "logistic")  # under `classification`
 _IN_JSON = (
     "verdict",
     "settled",
@@ -52,6 +55,7 @@ _IN_JSON = (
     "worst_r2",
     "worst_task_r2",
     "mean_r2",
+    "accuracy",
     "r2",
     "r2_ci",
     "level_r2",
@@ -281,6 +285,16 @@ class Audit(Result):
         levels = self._outcome.factors.categories
         losses = zip(self.factor_names, uncertainty.factor_losses(self._residuals), strict=True)
         return {name: 1 - loss.value for name, loss in losses if name in levels}
+
+    @property
+    def classes(self) -> Mapping[str, ClassScores]:
+        """What `classify` gives for each category, and for each factor of two values."""
+        return self._outcome.classes
+
+    @property
+    def accuracy(self) -> float | None:
+        """The held-out accuracy of the classes, or its mean over several factors. Else None."""
+        return self._labels.accuracy if self._labels else None
 
     @property
     def ceiling(self) -> dict[str, float] | None:
@@ -631,17 +645,22 @@ class Audit(Result):
         tables = (chunk.columns(self.factor_names) for chunk in chunks)
         write_predictions(self._destination(path), tables)
 
-    def classify(self, factor: str | None = None, probe: Classifier = "ridge") -> ClassScores:
-        """Score a categorical factor as a classification.
+    def classify(
+        self, factor: str | None = None, probe: Classifier | None = None
+    ) -> ClassScores | LabelScores:
+        """Score classes as a classifier does, on this audit's folds.
 
         Args:
-            factor: The category's name. It is needed only where there are several. A factor of
-                whole numbers is taken for classes here, whatever the audit took it for.
-            probe: "ridge" takes the level that this audit's probe predicts highest. "logistic" fits
-                a logistic regression on the same folds.
+            factor: A category, or a factor of booleans or whole numbers. By default, it is every
+                factor of classes.
+            probe: "softmax" is a softmax on a ridge probe's predictions, and "ridge" takes the
+                class that this audit's probe predicts highest. "logistic" is a tuned logistic
+                regression, and "knn" a vote of the nearest rows. By default it is "softmax", or
+                "logistic" with under 1,000 rows or fewer features than classes.
 
         Returns:
-            The accuracy, the confusion matrix and the hardest pair of classes.
+            The accuracy, the other scores and the confusions. Several factors give their means,
+            with the scores of each in `by_factor`.
 
         Example:
             >>> import everyprobe as ep
@@ -651,14 +670,15 @@ class Audit(Result):
             >>> result.classify().hardest_pair
             ('versicolor', 'virginica')
         """
-        check_choice("probe", probe, get_args(Classifier))
-        if recoded := classifying.with_numbers_as_classes(self._outcome, self._held_rows(), factor):
-            return replace(self, _outcome=recoded[0], _rows=recoded[1]).classify(factor, probe)
-        category = classifying.chosen_category(self._outcome, factor)
-        predicted = self.predictions().values
-        return classifying.class_scores(
-            self._outcome, self._held_rows(), category, probe, predicted
-        )
+        if probe is not None:
+            check_choice("probe", probe, get_args(Classifier))
+        factors = classifying.chosen_factors(self._outcome, factor)
+        known = {name: one for name, one in self.classes.items() if probe in (None, one.probe)}
+        if wanted := [name for name in factors if name not in known]:
+            known |= classifying.classify(self._outcome, self._held_rows(), wanted, probe)
+        if len(factors) == 1:
+            return known[factors[0]]
+        return LabelScores({name: known[name] for name in factors})
 
     def threshold_errors(self, tasks: Sequence[Task] | None = None) -> ThresholdErrors:
         """The error in telling whether a task's label lies above its mean.
@@ -677,12 +697,13 @@ class Audit(Result):
             (2,)
         """
         if tasks is None:
-            weights = classifying.worst_and_sampled(self._outcome)
+            weights = thresholds.worst_and_sampled(self._outcome)
         elif isinstance(tasks, str | Mapping) or not len(tasks):
             raise InputError("tasks must list one or more tasks; put a single one in a list.")
         else:
             weights = np.array([task_weights(task, self.factor_names) for task in tasks])
-        return classifying.thresholds(self._held_rows().scored, self.predictions().values, weights)
+        rows = self._held_rows().scored
+        return thresholds.threshold_errors(rows, self.predictions().values, weights)
 
     # Output.
 
@@ -690,7 +711,7 @@ class Audit(Result):
         """The result as `--json` writes it.
 
         Args:
-            classification: Whether to add `classify` for each category, and `threshold_errors`.
+            classification: Whether to add two more classifiers, and `threshold_errors`.
 
         Returns:
             Plain values that `json.dumps` takes, with None in place of NaN.
@@ -714,7 +735,7 @@ class Audit(Result):
             path: The file to write.
             recovery: Whether to add the scores of `ep.metrics`, which take far longer than the
                 audit.
-            classification: Whether to add `classify` for each category, and `threshold_errors`.
+            classification: Whether to add two more classifiers, and `threshold_errors`.
 
         Example:
             >>> import everyprobe as ep
@@ -736,6 +757,12 @@ class Audit(Result):
         intervals = {way: self.task_interval(level, way) for way in get_args(IntervalMethod)}
         fields = {name: getattr(self, name) for name in _IN_JSON}
         fields["denoised"] = self.denoised.to_dict() if self.denoised else None
+        fields["classes"] = {
+            factor: {scores.probe: classifying.as_json(scores)}
+            for factor, scores in self.classes.items()
+        }
+        fields["mean_average_precision"] = self._labels.average_precision if self._labels else None
+        fields["neighbours"] = self._outcome.neighbours and self._outcome.neighbours._asdict()
         fields["weighted"] = self._residuals.weights is not None
         fields["share_labelled"] = self._share_labelled
         fields["task_interval"] = {"level": level, **intervals}
@@ -748,7 +775,9 @@ class Audit(Result):
     def _columns(self) -> dict[str, list[Any]]:
         intervals, task = self.r2_ci.values(), self._task_in_question
         heaviest = [task[self._heaviest_level(task, factor)] for factor in self.r2]
+        accuracies = {name: one.accuracy for name, one in self.classes.items() if name in self.r2}
         optional = {
+            "accuracy": dict.fromkeys(self.r2, math.nan) | accuracies if accuracies else None,
             "ceiling": self.ceiling,
             "denoised_r2": self.denoised.r2 if self.denoised else None,
             "controls_r2": self.controls_r2,
@@ -805,9 +834,24 @@ class Audit(Result):
 
     @cached_property
     def _classification(self) -> Classification:
-        return classifying.classification(
-            self._outcome, self._held_rows(), self.predictions().values
-        )
+        held, by_factor = self._held_rows(), {}
+        for name, usual in self.classes.items():
+            by_factor[name] = {usual.probe: usual}
+            for probe in _BESIDE_THE_USUAL:
+                if probe != usual.probe:
+                    by_factor[name][probe] = classifying.classify(
+                        self._outcome, held, [name], probe
+                    )[name]
+        return Classification(by_factor, self.threshold_errors())
+
+    @property
+    def _labels(self) -> LabelScores | None:
+        return LabelScores(self.classes) if self.classes else None
+
+    @property
+    def _is_of_classes(self) -> bool:
+        """Whether every factor is classes, so that the verdict speaks of accuracy."""
+        return bool(self.classes) and not self._outcome.has_quantities
 
     def _held_rows(self) -> HeldRows:
         if self._rows is None:

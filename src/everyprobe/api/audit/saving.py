@@ -16,8 +16,9 @@ from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.probe import Diagnostics
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import FoldPlan
+from everyprobe.scores.classes import ClassScores
 from everyprobe.scores.leak_limit import Limit
-from everyprobe.scores.outcome import Outcome, ScoredProbe
+from everyprobe.scores.outcome import Neighbours, Outcome, ScoredProbe
 
 
 def pack_outcome(outcome: Outcome) -> tuple[Header, Arrays]:
@@ -27,6 +28,11 @@ def pack_outcome(outcome: Outcome) -> tuple[Header, Arrays]:
     header["n_dropped"] = outcome.n_dropped
     header["fingerprint"] = outcome.fingerprint
     header["row_findings"] = [asdict(finding) for finding in outcome.row_findings]
+    header["neighbours"], header["classes"] = outcome.neighbours, []
+    for place, (factor, scores) in enumerate(outcome.classes.items()):
+        about, sums = _pack_classes(scores)
+        header["classes"].append({"factor": factor, **about})
+        arrays |= prefixed(f"classes/{place}", sums)
     if outcome.noise is not None:
         arrays["noise"] = outcome.noise
     if outcome.linear:
@@ -58,6 +64,40 @@ def unpack_outcome(header: Header, arrays: Arrays) -> Outcome:
         fingerprint=header.get("fingerprint"),
         noise=arrays.get("noise"),
         row_findings=unpack_findings(header.get("row_findings", ())),
+        classes={
+            about["factor"]: _unpack_classes(about, under(f"classes/{place}", arrays))
+            for place, about in enumerate(header.get("classes", ()))
+        },
+        neighbours=Neighbours(*header["neighbours"]) if header.get("neighbours") else None,
+    )
+
+
+def _pack_classes(scores: ClassScores) -> tuple[Header, Arrays]:
+    """With many classes, most cells of the confusion matrix are 0."""
+    about = {name: getattr(scores, name) for name in ("levels", "probe", "n_rows", "converged")}
+    cells = np.flatnonzero(scores.confusion)
+    return about, {
+        "cells": cells,
+        "counts": scores.confusion.ravel()[cells],
+        "by_block": scores._by_block,
+        "by_level": scores._by_level,
+        "auroc_influence": scores._auroc_influence,
+    }
+
+
+def _unpack_classes(about: Header, arrays: Arrays) -> ClassScores:
+    n_levels = len(about["levels"])
+    confusion = np.zeros(n_levels**2, arrays["counts"].dtype)
+    confusion[arrays["cells"]] = arrays["counts"]
+    return ClassScores(
+        levels=tuple(about["levels"]),
+        confusion=confusion.reshape(n_levels, n_levels),
+        probe=about["probe"],
+        n_rows=about["n_rows"],
+        converged=about["converged"],
+        _by_block=arrays["by_block"],
+        _by_level=arrays["by_level"],
+        _auroc_influence=arrays["auroc_influence"],
     )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from everyprobe._version import __version__
-from everyprobe.api.audit.classes import Classification
+from everyprobe.api.audit import class_wording
+from everyprobe.api.audit.classifying import Classification
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.result import Table, table_of
 from everyprobe.core.errors import counted
@@ -72,17 +73,15 @@ def blind_spot_table(audit: Audit) -> Table:
 
 
 def class_table(classification: Classification) -> Table:
-    rows = []
-    for factor, by_probe in classification.classes.items():
-        for probe, scores in by_probe.items():
-            name = f"{factor}, {probe}" if scores.converged else f"{factor}, {probe} (unconverged)"
-            hardest = "none"
-            if scores.hardest_pair:
-                hardest = f"{' and '.join(scores.hardest_pair)}: {scores.hardest_pair_error:.0%}"
-            rows.append(
-                [name, fixed(scores.accuracy, 3), fixed(scores.balanced_accuracy, 3), hardest]
-            )
-    return ["Category and probe", "Accuracy", "Balanced", "Hardest pair"], rows
+    by_name = {
+        f"{factor}, {probe}{'' if scores.converged else ' (unconverged)'}": scores
+        for factor, by_probe in classification.classes.items()
+        for probe, scores in by_probe.items()
+    }
+    header, rows = class_wording.score_table(by_name, "Factor and probe")
+    for row, scores in zip(rows, by_name.values(), strict=True):
+        row[-1] = " and ".join(scores.hardest_pair or ())
+    return [*header[:-1], "Hardest pair"], rows
 
 
 def threshold_table(classification: Classification) -> Table:

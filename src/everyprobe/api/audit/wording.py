@@ -5,11 +5,12 @@ from collections import Counter
 
 import numpy as np
 
-from everyprobe.api.audit import tables
+from everyprobe.api.audit import class_wording, tables
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.result import verdict_of
 from everyprobe.checks.outcome_checks import GOOD_R2
 from everyprobe.core.errors import counted, listing
+from everyprobe.core.options import spelled_both_ways
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
@@ -20,6 +21,7 @@ _SMALL_LEAK = 0.05  # in R²
 _BLIND_SPOT_GAP = 0.2  # below the mean factor's R²
 _CHOOSING_MATTERS = 0.05  # in R², between the worst task and the confirmed figure
 _SOME_SKILL = 0.1  # in R²
+NEIGHBOURS_REMEDY = f"{spelled_both_ways('probe', 'knn')} scores every task in that way."
 _SERVED: dict[Tone, str] = {"good": "well", "fair": "in part", "poor": "poorly"}
 
 
@@ -29,14 +31,14 @@ def verdict(audit: Audit) -> Verdict:
     codes = {finding.code for finding in whitened.warnings}
     if audit.settings.leak:
         tone, headline = of_leak(audit)
-        points = leak_points(audit) | label_points(audit)
+        points = leak_points(audit) | class_wording.beside_numbers(audit) | label_points(audit)
         return cautioned(Verdict(tone, headline, points), whitened.warnings, too="high")
-    points = {"How good": _how_good(audit)}
+    if audit._is_of_classes:
+        return cautioned(_of_classes(whitened, codes), whitened.warnings)
+    points = {"How good": _how_good(audit)} | class_wording.beside_numbers(audit)
     if audit._outcome.evidence.shows_skill() and len(whitened.spectrum) > 1:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
-    if probe := nonlinear_probe(audit.settings):
-        points["Nonlinear"] = _nonlinear(audit, probe.noun)
-    points |= label_points(audit)
+    points |= _beyond_linear(audit) | label_points(audit)
     points["How sure"] = _how_sure(whitened)
     if audit.scale != "whitened":
         points[f"{audit.scale.capitalize()} scale"] = (
@@ -46,6 +48,47 @@ def verdict(audit: Audit) -> Verdict:
         )
     tone, headline = _headline(whitened)
     return cautioned(Verdict(tone, headline, points), whitened.warnings)
+
+
+def _of_classes(audit: Audit, codes: set[str]) -> Verdict:
+    """It answers in accuracy, and the worst task follows."""
+    points = class_wording.points(audit)
+    if audit._outcome.evidence.shows_skill() and len(audit.spectrum) > 1:
+        r2 = f"has R² {fixed(audit.worst_r2)} ({span(audit.worst_r2_ci)})"
+        if audit._outcome.whitened.outnumbered:
+            r2 = "has R² 0 at best, as there are fewer features than classes"
+        points["Worst task"] = (
+            f"{class_wording.contrast(audit)} {r2}. All the classes together have R² "
+            f"{fixed(audit.mean_r2)}."
+        )
+        if "unstable_worst_task" in codes:
+            points["Worst task"] += " Other tasks are about as weak."
+    points |= _beyond_linear(audit)
+    if gaps := _gaps(audit):
+        points["Gaps"] = gaps
+    points["How sure"] = f"{class_wording.how_sure(audit)} Scored on {tables.evaluation(audit)}."
+    return Verdict(*class_wording.headline(audit), points)
+
+
+def _beyond_linear(audit: Audit) -> dict[str, str]:
+    if probe := nonlinear_probe(audit.settings):
+        return {"Nonlinear": _nonlinear(audit, probe.noun)}
+    if audit._outcome.neighbours is None:
+        return {}
+    missed = f"A linear probe misses much in R²: {of_neighbours(audit)}."
+    return {"Neighbours": f"{missed} {NEIGHBOURS_REMEDY}"}
+
+
+def of_neighbours(audit: Audit) -> str:
+    found = audit._outcome.neighbours
+    assert found is not None
+    text = (
+        f"the nearest rows give a mean R² of {fixed(found.mean_r2)}, against {fixed(audit.mean_r2)}"
+    )
+    theirs, ours = found.accuracy, audit.accuracy
+    if theirs is not None and ours is not None and theirs > ours:
+        text += f", and an accuracy of {fixed(theirs, 3)}, against {fixed(ours, 3)}"
+    return text if found.n_rows == audit.n_rows else f"on {found.n_rows:,} rows, {text}"
 
 
 def _headline(audit: Audit) -> tuple[Tone, str]:
@@ -109,7 +152,7 @@ def _no_skill(audit: Audit) -> str:
         )
     name = max(highs, key=highs.__getitem__)
     return (
-        f"These rows show no skill for certain, though there may be some: the R² of "
+        f"These rows show no clear skill, though there may be some: the R² of "
         f"{factor_label(name)} reads {fixed(audit.r2[name])}, and lies within "
         f"{span(audit.r2_ci[name])} (95% interval)."
     )
@@ -214,11 +257,8 @@ def leak_points(audit: Audit) -> dict[str, str]:
 def _noise(audit: Audit) -> str:
     if audit._residuals.noise is not None:
         return "It is taken out: every R² is a share of what the labels' noise allows."
-    outcome = audit._outcome
-    may_be_noise = outcome.factors.plain and outcome.evidence.shows_skill()
-    if audit.ceiling is None and (audit.settings.leak or audit.worst_r2 >= GOOD_R2):
-        return ""
-    if audit.ceiling is None and not may_be_noise:
+    may_be_noise = audit._outcome.evidence.shows_skill() and audit.worst_r2 < GOOD_R2
+    if audit.ceiling is None and (audit.settings.leak or audit._is_of_classes or not may_be_noise):
         return ""
     if audit.ceiling is None:
         return "A worst task may be mostly label noise; noise= (--noise-sd) or repeats tell."

@@ -18,7 +18,7 @@ def compare(
     factors: Any,
     *,
     test: tuple[Any, ...] | None = None,
-    rank_by: str = "worst",
+    rank_by: str | None = None,
     **options: Unpack[AuditKeywords],
 ) -> Comparison:
     """Audit two or more named representations on the same folds, and rank them.
@@ -30,7 +30,8 @@ def compare(
         representations: A mapping from names to features, each in any form that `audit` takes.
         factors: What they should encode, for the same rows.
         test: A mapping with the same names, and its factors, to score the probes on.
-        rank_by: "worst" for the worst task, "mean" for the mean R², or a factor or a level.
+        rank_by: "worst" for the worst task, "mean" for the mean R², "accuracy", "auroc", or a
+            factor or a level. By default it is "worst", or "accuracy" for one factor of classes.
 
     Returns:
         The audits, with their ranking and their paired differences.
@@ -53,5 +54,5 @@ def compare(
             f"{listing(representations)}."
         )
     call = AuditCall.of(representations, factors, test, beside, options)
-    checked_measure(rank_by, call.factors)  # before the work
-    return Comparison(call.audits(), rank_by)
+    checked_measure(rank_by or "worst", call.factors)  # before the work
+    return Comparison(call.audits(), rank_by or "")

@@ -1,11 +1,16 @@
-"""What representations can be ranked by: "worst", "mean", a factor or a level."""
+"""What representations can be ranked by: "worst", "mean", an accuracy, a factor or a level."""
+
+from collections.abc import Collection
 
 from everyprobe.api.audit.result import Audit
 from everyprobe.core.errors import InputError, suggestion
+from everyprobe.core.options import spelled
 from everyprobe.rows import Schema, positions_in
+from everyprobe.scores.classes import LabelScores
 from everyprobe.scores.uncertainty import Estimate, factor_losses, mean_of
 
-_GENERAL = ["worst", "mean"]
+OF_CLASSES = "accuracy", "auroc"
+_GENERAL = ["worst", "mean", *OF_CLASSES]
 
 
 def checked_measure(by: object, factors: Schema) -> str:
@@ -20,8 +25,34 @@ def checked_measure(by: object, factors: Schema) -> str:
     return known[place]
 
 
+def usual_measure(audits: Collection[Audit], otherwise: str) -> str:
+    """Accuracy, where the only factor is classes. The AUROC, if no accuracy shows anything."""
+    if not all(len(one.classes) == 1 and one._is_of_classes for one in audits):
+        return otherwise
+    if any(one.settings.leak for one in audits):
+        return otherwise
+    labels = [LabelScores(one.classes) for one in audits]
+    none_beats = all(one.accuracy_ci[0] <= one.commonest_share for one in labels)
+    ranks = any(one._outcome.shows_skill for one in audits) and all(
+        one.auroc >= 0 for one in labels
+    )
+    return "auroc" if none_beats and ranks else "accuracy"
+
+
+def is_of_classes(by: str, audit: Audit) -> bool:
+    """A factor may itself be called "accuracy", and then that is meant unless it has classes."""
+    return by in OF_CLASSES and (by not in audit.r2 or by in audit.classes)
+
+
 def loss_by(audit: Audit, by: str) -> Estimate:
-    """1 - R² of the mean factor, of one factor or of one level."""
+    """1 - R² of the mean factor, of one factor or of one level, or 1 less a score of classes."""
+    if is_of_classes(by, audit):
+        if not audit.classes:
+            raise InputError(
+                f"There is no {by} to rank by; name a factor of classes in "
+                f"{spelled('categorical')}, and leave out any controls."
+            )
+        return LabelScores(audit.classes)._loss(by)
     losses = audit._outcome.factor_losses
     if by == "mean":
         return mean_of(losses.values())

@@ -5,15 +5,22 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.differences import Difference, all_blind, check_paired, difference
-from everyprobe.api.compare.measures import checked_measure, loss_by
+from everyprobe.api.compare.measures import (
+    OF_CLASSES,
+    checked_measure,
+    is_of_classes,
+    loss_by,
+    usual_measure,
+)
 from everyprobe.api.result import Result
 from everyprobe.core.errors import Finding, InputError, suggestion
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
 from everyprobe.report import export
+from everyprobe.scores.classes import ALLOWANCE, LabelScores
 from everyprobe.scores.uncertainty import Interval
 
 _TIE = 1e-9  # in R²
@@ -28,7 +35,8 @@ class Comparison(Result):
 
     Args:
         audits: A mapping from names to results of `audit`.
-        rank_by: "worst" for the worst task, "mean" for the mean R², or a factor or a level.
+        rank_by: "worst" for the worst task, "mean" for the mean R², "accuracy", "auroc", or a
+            factor or a level. By default it is "worst", or "accuracy" for one factor of classes.
             Where none has any skill on its worst task, the expected loss stands in for "worst".
             With `leak=True`, "worst" puts first the one whose best task has the lowest R².
 
@@ -42,7 +50,8 @@ class Comparison(Result):
 
     _KIND = "comparison"
     audits: Mapping[str, Audit]
-    rank_by: str = "worst"
+    _USUAL_MEASURE: ClassVar[str] = "worst"  # unless the only factor is classes
+    rank_by: str = ""
 
     def __post_init__(self) -> None:
         for first, second in combinations(self.audits, 2):
@@ -50,7 +59,8 @@ class Comparison(Result):
         for audit in self.audits.values():
             self._files_read.update(audit._files_read)
         if self.audits:
-            object.__setattr__(self, "rank_by", self._measure(self.rank_by))
+            by = self.rank_by or usual_measure(self.audits.values(), self._USUAL_MEASURE)
+            object.__setattr__(self, "rank_by", self._measure(by))
             object.__setattr__(self, "_frame_kind", self._any._frame_kind)
 
     @property
@@ -100,7 +110,7 @@ class Comparison(Result):
         """The representation that scores highest by one measure.
 
         Args:
-            by: "mean" for the mean R², "worst" for the worst task, or a factor or a level.
+            by: Any measure that `rank_by` takes.
 
         Returns:
             Its name.
@@ -133,6 +143,27 @@ class Comparison(Result):
         best, *others = self._order(by)
         return [best, *(name for name in others if not self._gap(best, name, by)[0] > _TIE)]
 
+    def lead(self, first: str, second: str, by: str | None = None) -> Interval:
+        """A paired 95% interval for how far one representation is ahead of another.
+
+        Args:
+            first: A representation's name. A positive lead favours it.
+            second: Another's name.
+            by: As for `best`. By default, it is `rank_by`.
+
+        Returns:
+            The two ends of the interval, in the unit of the measure.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> compared = ep.compare({"all": data.x, "one": data.x[:, :1]}, data.sources > 0)
+            >>> compared.lead("all", "one", "accuracy")[0] > 0
+            True
+        """
+        self._check_names(first, second)
+        return self._gap(first, second, self._measure(by or self.rank_by), n_rivals=1)
+
     def difference(self, first: str, second: str) -> Difference:
         """The losses of one representation less those of another, with paired intervals.
 
@@ -150,11 +181,7 @@ class Comparison(Result):
             >>> result.difference("all", "two").winner
             'all'
         """
-        for name in (first, second):
-            if name not in self.audits:
-                raise InputError(
-                    f"There is no representation {name!r}; {suggestion(name, list(self.audits))}"
-                )
+        self._check_names(first, second)
         pair = first, second
         if pair not in self._differences:
             self._differences[pair] = difference(pair, self.audits[first], self.audits[second])
@@ -168,7 +195,9 @@ class Comparison(Result):
         return self._document_of(self.ranking, pairs)
 
     def _document_of(self, names: list[str], pairs: list[Difference]) -> dict[str, Any]:
-        derived, measures = ("winner", "dominant", "directions_won"), ("mean", "worst")
+        derived, measures = ("winner", "dominant", "directions_won"), ["mean", "worst"]
+        if self._have_classes:
+            measures += OF_CLASSES
         return export.document(
             verdict=self.verdict,
             settled=self.settled,
@@ -191,9 +220,18 @@ class Comparison(Result):
 
     def _figures_of(self, names: list[str]) -> dict[str, list[Any]]:
         audits, ranking = [self.audits[name] for name in names], self.ranking
-        intervals = [audit.worst_r2_ci for audit in audits]
+        intervals, of_classes = [audit.worst_r2_ci for audit in audits], {}
+        if self._have_classes:
+            labels = [LabelScores(audit.classes) for audit in audits]
+            of_classes = {
+                "accuracy": [scores.accuracy for scores in labels],
+                "accuracy_low": [scores.accuracy_ci[0] for scores in labels],
+                "accuracy_high": [scores.accuracy_ci[1] for scores in labels],
+                "auroc": [scores.auroc for scores in labels],
+            }
         return {
             "rank": [ranking.index(name) + 1 for name in names],
+            **of_classes,
             "mean_r2": [audit.mean_r2 for audit in audits],
             "worst_r2": [audit.worst_r2 for audit in audits],
             "worst_r2_low": [low for low, _ in intervals],
@@ -228,8 +266,27 @@ class Comparison(Result):
         leader, *others = self.ranking
         return [self.difference(leader, other) for other in others]
 
+    def _check_names(self, *names: str) -> None:
+        for name in names:
+            if name not in self.audits:
+                raise InputError(
+                    f"There is no representation {name!r}; {suggestion(name, list(self.audits))}"
+                )
+
     def _measure(self, by: str) -> str:
-        return checked_measure(by, self._any._outcome.factors)
+        by = checked_measure(by, self._any._outcome.factors)
+        if by in OF_CLASSES:
+            for audit in self.audits.values():
+                loss_by(audit, by)  # which refuses one that has no classes
+        return by
+
+    @property
+    def _have_classes(self) -> bool:
+        return all(audit.classes for audit in self.audits.values())
+
+    @property
+    def _ranks_classes(self) -> bool:
+        return is_of_classes(self.rank_by, self._any)
 
     def _order(self, by: str) -> list[str]:
         def loss(name: str) -> float:
@@ -238,13 +295,14 @@ class Comparison(Result):
 
         return sorted(self.audits, key=loss)
 
-    def _gap(self, first: str, second: str, by: str) -> Interval:
+    def _gap(self, first: str, second: str, by: str, n_rivals: int = 0) -> Interval:
         """By how much the first is ahead. It allows for its having been picked from many."""
         if by == "worst":
             low, high = self.difference(first, second).worst_loss_ci
             return -high, -low
         gap = loss_by(self.audits[second], by) - loss_by(self.audits[first], by)
-        return gap.interval(level=1 - 0.1 / max(len(self.audits) - 1, 2))
+        allowance = ALLOWANCE if is_of_classes(by, self._any) else 1.0
+        return gap.interval(allowance, level=1 - 0.1 / max(n_rivals or len(self.audits) - 1, 2))
 
 
 def pack_audits(audits: Mapping[str, Audit], prefix: str) -> tuple[list[Header], Arrays]:

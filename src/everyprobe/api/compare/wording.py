@@ -4,17 +4,18 @@ import math
 from collections.abc import Mapping
 from typing import Literal
 
-from everyprobe.api.audit import tables
+from everyprobe.api.audit import class_wording, tables
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.audit.wording import label_points, of_leak
+from everyprobe.api.audit.wording import NEIGHBOURS_REMEDY, label_points, of_leak, of_neighbours
 from everyprobe.api.compare.differences import Advantage, Difference, all_blind
-from everyprobe.api.compare.measures import loss_by
+from everyprobe.api.compare.measures import is_of_classes, loss_by
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import Table, table_of, verdict_of
 from everyprobe.core.errors import listing
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 from everyprobe.report.verdict import Tone, Verdict, cautioned
+from everyprobe.scores.classes import LabelScores
 from everyprobe.scores.evidence import Evidence
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE
 
@@ -32,11 +33,11 @@ def verdict(compared: Comparison) -> Verdict:
         tone, headline = "poor", "There is no skill in any of these, so the ranking means nothing."
     elif doubt := by_chance(ranked, "skill"):
         tone, headline = "poor", doubt
-    elif not lead.advantages:
+    elif not (lead.advantages or compared._ranks_classes):
         tone = "fair"
         headline = f"{lead.first} and {lead.second} score the same on every linear task."
     elif compared.rank_by != "worst":
-        tone, headline = _by_r2(compared, compared.rank_by, "ranks first")
+        tone, headline = _by_measure(compared, compared.rank_by, "ranks first")
     elif all_blind(ranked.values()):
         tone = "fair"
         standing = "ahead of" if lead.expected_loss_ci[1] < 0 else "but not clearly ahead of"
@@ -50,12 +51,17 @@ def verdict(compared: Comparison) -> Verdict:
             f"{lead.first} ranks first, clearly ahead of {lead.second} on the worst task: {worst}."
         )
     else:
-        tone, headline = _by_r2(compared, "mean", "is best")
+        tone, headline = _by_measure(compared, "mean", "is best")
         headline += (
             f" On the worst task, the lead of {lead.first} over {lead.second} is within sampling "
             f"noise: {worst}."
         )
-    points = of_difference(lead, first.scale) | winners(compared) | shared_points(compared)
+    points = of_difference(lead, first.scale) | winners(compared)
+    if compared._ranks_classes:
+        points = of_classes(first, lead.first) | {
+            "By R²": _by_measure(compared, "mean", "is best")[1]
+        }
+    points |= shared_points(compared)
     return cautioned(Verdict(tone, headline, points), compared.warnings)
 
 
@@ -82,7 +88,10 @@ def by_chance(audits: Mapping[str, Audit], sign: Literal["skill", "leak"], prefi
     shows = Evidence.shows_skill if sign == "skill" else Evidence.shows_leak
     evidence = {name: audit._outcome.evidence for name, audit in audits.items()}
     showing = [name for name, of_one in evidence.items() if shows(of_one)]
-    if not showing or any(shows(of_one, len(audits)) for of_one in evidence.values()):
+    by_rank = sign == "skill" and any(
+        one._outcome.ranks_classes(len(audits)) for one in audits.values()
+    )
+    if by_rank or not showing or any(shows(of_one, len(audits)) for of_one in evidence.values()):
         return ""
     return (
         f"These rows cannot tell: a faint {sign} shows in {prefix}{listing(showing, 6, str)}, as "
@@ -96,25 +105,41 @@ def holds(advantage: Advantage) -> bool:
 
 
 def has_no_skill(compared: Comparison) -> bool:
-    return not any(audit._outcome.evidence.shows_skill() for audit in compared.audits.values())
+    return not any(audit._outcome.shows_skill for audit in compared.audits.values())
 
 
-def r2_by(audit: Audit, by: str) -> str:
+def figure_by(audit: Audit, by: str) -> str:
     return fixed(audit.worst_r2 if by == "worst" else 1 - loss_by(audit, by).value, 3)
 
 
 def subject(by: str) -> str:
-    return {"mean": "the mean of the factors", "worst": "the worst task"}.get(by, factor_label(by))
+    general = {"mean": "the mean of the factors", "worst": "the worst task", "auroc": "the AUROC"}
+    return general.get(by, factor_label(by))
 
 
-def _by_r2(compared: Comparison, by: str, verb: str) -> tuple[Tone, str]:
+def unit(by: str, audit: Audit) -> str:
+    """What stands before a figure of this measure."""
+    return "" if is_of_classes(by, audit) else "R² "
+
+
+def of_classes(audit: Audit, name: str) -> dict[str, str]:
+    """What the leader's own verdict says of its classes."""
+    floor = fixed(LabelScores(audit.classes).commonest_share, 3)
+    points = {"To beat": f"Always naming the commonest class has an accuracy of {floor}."}
+    if (labels := LabelScores(audit.classes)).accuracy_ci[0] <= labels.commonest_share:
+        points["To beat"] += f" The accuracy of {name} is not clearly higher."
+    return points | {f"{key} in {name}": text for key, text in class_wording.points(audit).items()}
+
+
+def _by_measure(compared: Comparison, by: str, verb: str) -> tuple[Tone, str]:
     first, *tied = compared.tied(by)
     second = tied[0] if tied else compared._order(by)[1]
-    figures = " against ".join(r2_by(compared.audits[name], by) for name in (first, second))
+    figures = " against ".join(figure_by(compared.audits[name], by) for name in (first, second))
+    figures = unit(by, compared._any) + figures
     if tied:
         doubt = f"but its lead over {second} is within sampling noise"
-        return "fair", f"{first} {verb} on {subject(by)}, {doubt}: R² {figures}."
-    return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: R² {figures}."
+        return "fair", f"{first} {verb} on {subject(by)}, {doubt}: {figures}."
+    return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: {figures}."
 
 
 def winners(compared: Comparison, prefix: str = "") -> dict[str, str]:
@@ -130,8 +155,8 @@ def winners(compared: Comparison, prefix: str = "") -> dict[str, str]:
 
 
 def shared_points(compared: Comparison) -> dict[str, str]:
-    """What holds for the labels, whatever the features."""
-    points = label_points(compared._any)
+    """What holds for the labels, whatever the features, and what neighbours would find."""
+    points = _neighbours(compared) | label_points(compared._any)
     worst = [
         f"{fixed(audit.denoised.worst_r2, 3)} for {name}"
         for name, audit in compared._ranked.items()
@@ -144,20 +169,40 @@ def shared_points(compared: Comparison) -> dict[str, str]:
     return points
 
 
+def _neighbours(compared: Comparison) -> dict[str, str]:
+    """A representation of few columns may rank last only because it is not linear."""
+    sentences, best = [], compared.best("mean")
+    for name, audit in compared.audits.items():
+        if found := audit._outcome.neighbours:
+            sentence = f"{name} is not linear: {of_neighbours(audit)}."
+            rival = compared.audits[best]
+            if name != best and found.mean_r2 > rival.mean_r2:
+                sentence += f" That passes the {fixed(rival.mean_r2)} of a linear probe on {best}."
+            sentences.append(sentence)
+    return {"Neighbours": " ".join([*sentences[:3], NEIGHBOURS_REMEDY])} if sentences else {}
+
+
 def columns_of(compared: Comparison, names: list[str], leader: str) -> dict[str, list[str]]:
     """The figures of these representations, by heading. `leader` is what to call the first."""
     audits, by = [compared.audits[name] for name in names], compared.rank_by
-    columns = {"Mean R²": [fixed(audit.mean_r2, 3) for audit in audits]}
+    columns = {}
+    if compared._have_classes:
+        columns["Accuracy"] = [figure_by(audit, "accuracy") for audit in audits]
+    if compared._ranks_classes:
+        columns["Its interval"] = [span(LabelScores(one.classes).accuracy_ci, 3) for one in audits]
+        columns["AUROC"] = [figure_by(audit, "auroc") for audit in audits]
+    columns["Mean R²"] = [fixed(audit.mean_r2, 3) for audit in audits]
     if compared._any.settings.leak:
         columns["Best R²"] = [fixed(audit.best_r2, 3) for audit in audits]
         return columns | {"95% upper limit": [*map(tables.limit, audits)]}
     columns["Worst R²"] = [fixed(audit.worst_r2, 3) for audit in audits]
-    columns["Its 95% interval"] = [span(audit.worst_r2_ci) for audit in audits]
+    if not compared._ranks_classes:
+        columns["Its 95% interval"] = [span(audit.worst_r2_ci) for audit in audits]
     denoised = [audit.denoised for audit in audits if audit.denoised]
     if len(denoised) == len(audits):
         columns["Denoised"] = [fixed(audit.worst_r2, 3) for audit in denoised]
-    if by not in ("worst", "mean"):
-        columns[f"R² of {factor_label(by)}"] = [r2_by(audit, by) for audit in audits]
+    if by not in ("worst", "mean") and not compared._ranks_classes:
+        columns[f"R² of {factor_label(by)}"] = [figure_by(audit, by) for audit in audits]
     first = compared.ranking[0]
     gaps = ["" if name == first else span(compared._gap(first, name, by), 3) for name in names]
     return columns | {f"Behind the {leader} by": gaps}

@@ -10,6 +10,7 @@ from everyprobe.api.audit.result import Audit
 from everyprobe.api.curves.learners import Learner, constant, from_scratch, ridge_probe
 from everyprobe.api.curves.result import LEAST_GOAL, Curve, LearningCurve, checked_r2
 from everyprobe.api.result import frame_kind_of
+from everyprobe.checks.codes import EVERY_SUBJECT
 from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import CurveKeywords
@@ -87,7 +88,7 @@ def learning_curve(
     if not np.ptp(test.factors.values.astype(np.float64), axis=0).any():
         raise InputError("Every factor is constant on the test rows; give one that varies.")
     draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(n_resamples)]
-    outcome = finish(prepared.only("features"), Runner())
+    outcome = finish(prepared.only("features"), Runner(), {*EVERY_SUBJECT} - {"accuracy"})
 
     def curve_of(name: str, learner: Learner) -> Curve:
         all_rows, scored = rows.only(name), test.only(name)

@@ -104,7 +104,7 @@ def audit_layers(
     factors: Any = None,
     *,
     baseline: str | None = None,
-    rank_by: str = "mean",
+    rank_by: str | None = None,
     test: tuple[Any, ...] | None = None,
     **options: Unpack[LayerKeywords],
 ) -> LayerComparison:
@@ -116,7 +116,7 @@ def audit_layers(
         inputs: As for `embed`.
         factors: What the layers should encode. Leave it out if they are in the table of the inputs.
         baseline: "random" adds the same architecture, untrained.
-        rank_by: "mean" for the mean R², "worst" for the worst task, or a factor or a level.
+        rank_by: As for `compare`. By default it is "mean", or "accuracy" for one factor of classes.
         test: Inputs, or saved layers, and their factors, to score the probes on.
 
     Returns:
@@ -132,7 +132,7 @@ def audit_layers(
     """
     from everyprobe.io.sources.model_inputs import saved_layers  # Arrow is slow to import
 
-    test, beside = split_test(test)
+    (test, beside), rank_by = split_test(test), rank_by or ""
     if baseline is not None:
         check_choice(spelled("baseline").rstrip("="), baseline, ("random",))
     how, saved = Embedding.of(options), saved_layers(model)
@@ -154,7 +154,7 @@ def audit_layers(
         """From the layers of the training rows, and those of any test rows."""
         held_out = None if test is None else (sets[1], test[1])
         call = AuditCall.of(sets[0], factors, held_out, beside, options, option="layers")
-        checked_measure(rank_by, call.factors)
+        checked_measure(rank_by or "mean", call.factors)
         return call
 
     if saved is not None:
@@ -170,7 +170,7 @@ def audit_layers(
         blank = [Inputs({"": _blank(job)}, factors) for job in jobs]
         blank_test = None if test is None else replace(blank[1], factors=test[1], beside=beside)
         prepared = prepare(blank[0], blank_test, Options.of(options, test_set=test is not None))
-    checked_measure(rank_by, prepared.train.factors.schema)
+    checked_measure(rank_by or "mean", prepared.train.factors.schema)
     about, folder = _about(jobs[0].network.name, how), _scratch()
     runs = [[_run(job, folder.name, options) for job in jobs]]
     if baseline:

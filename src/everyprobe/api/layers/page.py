@@ -14,12 +14,14 @@ from everyprobe.api.result import page_of
 from everyprobe.report import charts, phrases
 from everyprobe.report.charts import Axis
 from everyprobe.report.pages import render
+from everyprobe.scores.classes import LabelScores
 
 _MOST_TICKS = 8
+_TITLES = {"mean": "Mean R²", "worst": "Worst R²", "accuracy": "Accuracy", "auroc": "AUROC"}
 
 
 class _Line(NamedTuple):
-    """The R² of each layer, and the two ends of their intervals."""
+    """The R² or another score of each layer, and the two ends of their intervals."""
 
     r2: list[float]
     low: list[float]
@@ -31,9 +33,13 @@ class _Line(NamedTuple):
         for audit in audits.values():
             if by == "worst":
                 r2, (low, high) = audit.worst_r2, audit.worst_r2_ci
+            elif by == "accuracy":
+                labels = LabelScores(audit.classes)
+                r2, (low, high) = labels.accuracy, labels.accuracy_ci
             else:
-                least_loss, most_loss = loss_by(audit, by).interval(audit._outcome.allowance)
-                r2, low, high = audit.mean_r2, 1 - most_loss, 1 - least_loss
+                loss = loss_by(audit, by)
+                least_loss, most_loss = loss.interval(audit._outcome.allowance)
+                r2, low, high = 1 - loss.value, 1 - most_loss, 1 - least_loss
             line.r2.append(r2)
             line.low.append(low)
             line.high.append(high)
@@ -54,11 +60,10 @@ class _Line(NamedTuple):
 @page_of.register
 def page(layers: LayerComparison) -> str:
     audits, names = layers.audits, [*layers.audits]
-    best, places = audits[layers.best("mean")], range(len(names))
-    lines = {"Mean R²": _Line.of(audits, "mean"), "Worst R²": _Line.of(audits, "worst")}
-    untrained = (
-        [_Line.of(layers.baseline, by) for by in ("mean", "worst")] if layers.baseline else []
-    )
+    measures = (layers.rank_by, "mean") if layers._ranks_classes else ("mean", "worst")
+    best, places = audits[layers.best(measures[0])], range(len(names))
+    lines = {_TITLES[by]: _Line.of(audits, by) for by in measures}
+    untrained = [_Line.of(layers.baseline, by) for by in measures] if layers.baseline else []
     values = [r2 for line in (*untrained, *lines.values()) for r2 in line.r2]
     across = Axis(-0.5, len(names) - 0.5)
     up = Axis(charts.r2_axis(values).low, min(max(*values, 0.05) * 1.15, 1))

@@ -28,7 +28,7 @@ class LayerComparison(Comparison):
     """
 
     _KIND = "layers"
-    rank_by: str = "mean"
+    _USUAL_MEASURE = "mean"
     baseline: Mapping[str, Audit] | None = None
 
     @property
@@ -63,6 +63,8 @@ class LayerComparison(Comparison):
         columns = {"layer": layers, **self._figures_of(layers)}
         if self.baseline:
             columns["baseline_mean_r2"] = [self.baseline[layer].mean_r2 for layer in layers]
+        if self.baseline and self._have_classes:
+            columns["baseline_accuracy"] = [self.baseline[layer].accuracy for layer in layers]
         return columns
 
     def _pack(self) -> tuple[Header, Arrays]:

@@ -3,13 +3,14 @@
 from everyprobe.api.audit.wording import leak_points, of_leak
 from everyprobe.api.compare import wording
 from everyprobe.api.compare.result import Comparison
-from everyprobe.api.compare.wording import r2_by, subject
+from everyprobe.api.compare.wording import figure_by, subject
 from everyprobe.api.layers.result import LayerComparison
 from everyprobe.api.result import Table, table_of, verdict_of
 from everyprobe.core.errors import listing
 from everyprobe.report import phrases
-from everyprobe.report.phrases import fixed
 from everyprobe.report.verdict import Tone, Verdict, cautioned
+
+_FIGURES = {"mean": "a mean R²", "accuracy": "an accuracy", "auroc": "an AUROC"}
 
 
 @verdict_of.register
@@ -24,23 +25,29 @@ def verdict(layers: LayerComparison) -> Verdict:
     if doubt := wording.by_chance(audits, "skill", "layer "):
         tone, headline = "poor", doubt
     first, points = layers.best(by), {}
-    if len(audits[first].spectrum) > 1:
+    if layers._ranks_classes:
+        points = wording.of_classes(audits[first], f"layer {first}") | {
+            "By R²": _best(layers, "mean")
+        }
+    elif len(audits[first].spectrum) > 1:
         others = (measure for measure in ("mean", "worst") if measure != by)
         points = {measure.capitalize(): _best(layers, measure) for measure in others}
         task = phrases.task(audits[first].worst_task_standardized)
         points["Blind spot"] = f"In layer {first}, {task}."
-    points |= wording.winners(layers, "layer ")
+    if not layers._ranks_classes:
+        points |= wording.winners(layers, "layer ")
     if layers.baseline:
-        best_untrained = Comparison(layers.baseline).best("mean")
+        by = by if layers._ranks_classes else "mean"
+        best_untrained = Comparison(layers.baseline).best(by)
         untrained = layers.baseline[best_untrained]
-        pair = Comparison({"trained": audits[layers.best("mean")], "untrained": untrained})
-        clear = pair.tied("mean") == ["trained"]
+        pair = Comparison({"trained": audits[layers.best(by)], "untrained": untrained})
+        clear = pair.tied(by) == ["trained"]
         if tone == "good" and not clear:
             tone = "fair"
         gain = "clearly adds to" if clear else "adds nothing clear to"
         points["Untrained"] = (
-            f"With random weights, the best layer is {best_untrained}, at a mean R² of "
-            f"{r2_by(untrained, 'mean')}. Training {gain} that."
+            f"With random weights, the best layer is {best_untrained}, at {_FIGURES[by]} of "
+            f"{figure_by(untrained, by)}. Training {gain} that."
         )
     points |= wording.shared_points(layers)
     return cautioned(Verdict(tone, headline, points), layers.warnings)
@@ -68,13 +75,15 @@ def table(layers: LayerComparison) -> Table:
     names = [*layers.audits]
     columns = {"Layer": names, **wording.columns_of(layers, names, "best")}
     if layers.baseline:
-        columns["Untrained mean"] = [fixed(layers.baseline[name].mean_r2, 3) for name in names]
+        by = layers.rank_by if layers._ranks_classes else "mean"
+        columns[f"Untrained {by}"] = [figure_by(layers.baseline[name], by) for name in names]
     return wording.as_rows(columns)
 
 
 def _best(layers: LayerComparison, by: str) -> str:
     first, *tied = layers.tied(by)
-    text = f"Layer {first} is best on {subject(by)}, with R² {r2_by(layers.audits[first], by)}."
+    figure = wording.unit(by, layers._any) + figure_by(layers.audits[first], by)
+    text = f"Layer {first} is best on {subject(by)}, with {figure}."
     if not tied:
         return text
     in_depth_order = listing((name for name in layers.audits if name in tied), 12, str)

@@ -29,7 +29,7 @@ def audit(
         bool, output("--recovery", None, "Add MCC, DCI, MIG and more to the report.")
     ] = False,
     classification: Annotated[
-        bool, output("--classification", None, "Add accuracies and threshold errors.")
+        bool, output("--classification", None, "Add more classifiers, and threshold errors.")
     ] = False,
     fail_below: flags.FailBelow = None,
     fail_above: flags.FailAbove = None,

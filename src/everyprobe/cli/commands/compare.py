@@ -28,7 +28,7 @@ def compare(
         flag("Rows to score on: once per representation.", "FILE", rich_help_panel=FOLDS),
     ] = None,
     test_factors: flags.TestFactors = None,
-    rank_by: flags.RankBy = "worst",
+    rank_by: flags.RankBy = None,
     json_path: flags.Json = None,
     report: flags.Report = None,
     fail_below: flags.FailBelow = None,

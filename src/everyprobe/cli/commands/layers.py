@@ -24,7 +24,7 @@ def layers(
         Path | None, flag("Score on these rows, not on folds.", "FILE", rich_help_panel=FOLDS)
     ] = None,
     test_factors: flags.TestFactors = None,
-    rank_by: flags.RankBy = "mean",
+    rank_by: flags.RankBy = None,
     json_path: flags.Json = None,
     report: flags.Report = None,
     fail_below: flags.FailBelow = None,

@@ -204,6 +204,6 @@ def _check_fold_count(count: int) -> None:
 def _check_factors_vary(moments: Moments, noun: str) -> None:
     if not moments.squares[moments.factors].any():
         raise InputError(
-            f"Every {noun} is constant, so there is no task to score; give at least one factor "
-            "that varies."
+            f"Every {noun} is constant or has only one class, so there is no task to score; give "
+            "at least one factor that varies."
         )
