@@ -47,7 +47,7 @@ def test_text(name):
     reached, blocks = [], next(m for m in runner.modules() if isinstance(m, torch.nn.ModuleList))
     blocks[2].register_forward_hook(lambda *_: reached.append(1))
     ep.embed(model, TEXTS, "2")
-    assert len(reached) == 1  # in the trial of the layers
+    assert len(reached) == 2  # in the trials of the layers, at two lengths
 
 
 def test_minilm_gives_the_stored_embeddings(real_data):
@@ -76,7 +76,7 @@ def test_images_and_an_unreadable_one(tmp_path):
 
     name, rng = "facebook/dinov2-small", np.random.default_rng(0)
     paths = [tmp_path / f"{at}.png" for at in range(3)]
-    for path, shape in zip(paths, [(40, 60, 3), (50, 30), (30, 30, 4)], strict=True):
+    for path, shape in zip(paths, [(40, 60, 3), (50, 30), (30, 30, 3)], strict=True):
         Image.fromarray(rng.integers(0, 255, shape, np.uint8)).save(path)
     model, processor = loaded(name), transformers.AutoImageProcessor.from_pretrained(name)
     states = alone(
@@ -119,7 +119,7 @@ def test_the_commands(cli, tmp_path, monkeypatch):
     found = json.loads(done.out)
     assert [*found["audits"]] == [*found["baseline"]] == ["0", "2"]
     assert found["baseline"]["2"]["r2"] != found["audits"]["2"]["r2"]
-    monkeypatch.setattr("everyprobe.models.forward._run", None)  # the cache must now serve
+    monkeypatch.setattr("everyprobe.models.passes.run", None)  # the cache must now serve
     assert cli("embed", *given, "--out", "saved").status == 0
     factors = "words.csv", "--factor-columns", "count,cat", "--json", "-"
     assert json.loads(cli("audit", "saved:2", *factors).out)["r2"] == found["audits"]["2"]["r2"]

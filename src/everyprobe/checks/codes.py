@@ -24,6 +24,7 @@ CODES = {
     "rows_dropped": Code("rows"),
     "few_rows": Code("rows"),
     "truncated_inputs": Code("rows"),
+    "dropped_words": Code("rows"),
     "spike_rows": Code("rows"),
     "recording_note": Code("rows"),
     "dominant_column": Code("rows"),

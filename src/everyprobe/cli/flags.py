@@ -1,7 +1,6 @@
 """The flags that several commands share. Those of the options follow from their declarations."""
 
 import inspect
-import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
@@ -84,13 +83,6 @@ def files_among(options: Mapping[str, Any]) -> list[Path]:
     given = (options.get(name) for name in ("controls", "sample_weight", "ids"))
     paths = (text for text in given if text and Files.are_named_by(text))
     return [Path(path) for path in paths if Path(path.split(":")[0]).exists()]
-
-
-def with_cache(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A command keeps its features unless it is told not to."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "everyprobe"
-    given = options["cache"] or usual
-    return {**options, "cache": None if str(given).lower() == "none" else given}
 
 
 def metavar(option: Option) -> str | None:

@@ -109,6 +109,10 @@ class AuditKeywords(
 
 class EmbedKeywords(TextKeywords, ProgressKeywords, total=False):
     input_column: str | None
+    sequence: Any
+    span: Any
+    max_length: int | None
+    features_axis: int | None
     processor: Any
     trust_remote_code: bool
 

@@ -23,6 +23,9 @@ Missing = Literal["error", "drop", "available"]
 FactorMap = Literal["squares", "quadratic"]
 Pooling = Literal["mean", "last", "first", "max"]
 Split = Literal["auto", "shuffled", "blocked"]
+OUTPUT = "output"  # the layer that is a sentence model's embedding
+SPACE_AFTER = "space_after", "space after", "spaceafter"  # names of a column beside words
+
 Names = str | Sequence[str] | None
 
 DEFAULT_FOLDS = 5
@@ -181,6 +184,19 @@ class Reading(_Checked):
     input_column: str | None = option(
         MODEL, None, "The column of texts, or of paths of images or sound.", metavar="COLUMN"
     )
+    sequence: object = option(
+        MODEL,
+        None,
+        "The column that names each word's sentence. A sentence is run as one text.",
+        metavar="COLUMN",
+    )
+    span: object = option(
+        MODEL,
+        None,
+        "The two columns of character offsets that mark each row's part of its text.",
+        metavar="START,END",
+    )
+    keeps_spaces: bool = False  # at the ends of a CSV's cells, where offsets count them
     missing_value: object = option(
         COLUMNS,
         None,
@@ -315,6 +331,12 @@ class Embedding(_Checked):
     template: str | None = option(
         MODEL, None, "Text around each input, which takes the place of {}.", metavar="TEXT"
     )
+    max_length: int | None = option(
+        MODEL, None, "The most tokens of a text. By default, all that the model takes.", least=1
+    )
+    features_axis: int | None = option(
+        MODEL, None, "The axis of a layer that holds its features, if the model does not show it."
+    )
     batch_size: int | None = option(
         MODEL, None, "The most rows in a batch. By default, it follows their length.", least=1
     )
@@ -337,7 +359,7 @@ class Embedding(_Checked):
             )
 
     def named_layers(self, every: Sequence[str]) -> list[str]:
-        """A negative number counts from the end."""
+        """A negative number counts from the end, though not from a sentence model's output."""
         layers: Any = self.layers
         if isinstance(layers, str):
             layers = every if layers.strip().lower() == "all" else layers.split(",")
@@ -346,7 +368,8 @@ class Embedding(_Checked):
         names = [str(layer).strip() for layer in layers]
         if not names:
             raise InputError(f"There are no layers to take; name some with {spelled('layers')}.")
-        from_the_end = {str(at - len(every)): name for at, name in enumerate(every)}
+        counted = [name for name in every if name != OUTPUT] or every
+        from_the_end = {str(at - len(counted)): name for at, name in enumerate(counted)}
         return [from_the_end.get(name, name) for name in names]
 
     @classmethod

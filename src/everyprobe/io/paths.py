@@ -115,6 +115,20 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
+def replacing_privately(path: Path) -> Iterator[Path]:
+    """The same for a file that only its owner may read. It belongs in a `private_folder`."""
+    with replacing(path) as draft:
+        yield draft
+    path.chmod(0o600)
+
+
+def private_folder(path: Path) -> Path:
+    """What is kept unasked, such as features, tells much of the inputs. Others may not read it."""
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
 def replacing_together() -> Iterator[dict[Path, Path]]:
     """No file that is written within takes its place until all are complete.
 

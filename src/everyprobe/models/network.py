@@ -1,11 +1,10 @@
-"""A model that is ready to run: loaded, narrowed to its encoder, and put back as it was found."""
+"""A model that is ready to run: narrowed to its encoder, and put back as it was found."""
 
 import copy
-import hashlib
-import json
+import inspect
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -13,21 +12,30 @@ from typing import Any, Literal
 
 import torch
 
-from everyprobe.core.errors import InputError, require_extra
-from everyprobe.core.options import Embedding, spelled
+from everyprobe.core.errors import InputError
+from everyprobe.core.options import Embedding
+from everyprobe.models.fingerprint import fingerprint
+from everyprobe.models.loading import backbone_of, load_model, load_processor
 from everyprobe.models.model_files import note_model_files
 
 Kind = Literal["text", "image", "sound"]
 
-_KINDS: dict[str, Kind] = {
+KINDS: dict[str, Kind] = {
     "input_ids": "text",
     "pixel_values": "image",
     "input_features": "sound",
     "input_values": "sound",
 }
 _LOADERS = {"text": "AutoTokenizer", "image": "AutoImageProcessor", "sound": "AutoFeatureExtractor"}
-_TOWERS = {"text": "text_model", "image": "vision_model"}
-_PLAIN = bool, int, float, str, type(None)
+_PARTS = {"text": "tokenizer", "image": "image_processor", "sound": "feature_extractor"}
+# For the length of a pass. ViT-MAE would hide patches at random, even in eval mode.
+_SETTINGS = {"return_dict": True, "mask_ratio": 0.0}
+# In a model of several kinds of input: the part that takes each, and the call that runs it.
+_TOWERS = {
+    "text": ("text_model", "get_text_features"),
+    "image": ("vision_model", "get_image_features"),
+    "sound": ("audio_model", "get_audio_features"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,61 +43,101 @@ class Network:
     model: Any
     name: str
     options: Embedding
-    loaded_here: bool = False  # if so, it goes to a GPU by default
-    tower: str = ""  # the part of a model of text and images that these inputs go through
+    sentence_model: Any = None  # that of sentence-transformers, which holds `model`
+    lacking: tuple[str, ...] = ()  # weights that its files did not hold
+    loaded_here: bool = False  # if so, nobody has changed it, and it goes to a GPU by default
+    tower: Kind | None = None  # which of its parts these inputs go through, if it has several
 
     @classmethod
     def of(cls, model: Any, options: Embedding) -> "Network":
-        if isinstance(model, torch.nn.Module):
-            if origin := str(getattr(model, "name_or_path", "") or ""):
-                note_model_files(origin)
-            return cls(model, origin or type(model).__name__, options)
-        if not isinstance(model, str | os.PathLike):
+        if isinstance(model, str | os.PathLike):
+            loaded = load_model(str(model), options.trust_remote_code)
+            return cls(loaded.model, str(model), options, *loaded[1:], loaded_here=True)
+        if not isinstance(model, torch.nn.Module):
             raise InputError(
                 f"The model is a {type(model).__name__}; give a Hugging Face name or folder, or a "
                 "torch.nn.Module."
             )
-        with _seeded(0):  # weights that the files lack, such as a pooler's, are the same each time
-            loaded = _pretrained("AutoModel", str(model), options, dtype=torch.float32)
-        return cls(loaded, str(model), options, loaded_here=True)
+        if any(weight.is_meta for weight in model.parameters()):
+            raise InputError(
+                "Some of the model's weights are on the meta device, as offloading leaves them; "
+                "load it whole, on one device."
+            )
+        sentence_model = None
+        if any(kind.__name__ == "SentenceTransformer" for kind in type(model).__mro__):
+            sentence_model, model = model, backbone_of(model, "The model")
+        if origin := str(getattr(model, "name_or_path", "") or ""):
+            note_model_files(origin)
+        return cls(model, origin or type(model).__name__, options, sentence_model)
 
     @property
     def has_hidden_states(self) -> bool:
         return hasattr(self.model, "base_model") and hasattr(self.model, "config")
 
-    def for_kind(self, kind: Kind | None) -> "Network":
-        both = all(hasattr(self.model, tower) for tower in _TOWERS.values())
-        return replace(self, tower=_TOWERS.get(kind or "", "")) if both else self
+    def for_kind(self, kind: Kind) -> "Network":
+        towers = [one for one, (part, _) in _TOWERS.items() if hasattr(self.model, part)]
+        if len(towers) < 2:
+            return self
+        if kind not in towers:
+            raise InputError(f"{self.name} takes {' or '.join(towers)}; give inputs of that kind.")
+        return replace(self, tower=kind)
 
     @cached_property
     def runner(self) -> Any:
-        """The part that is run: no head, and no decoder."""
-        if self.tower or not self.has_hidden_states:
-            return self.model.get_submodule(self.tower)
+        """The part that is run: no head and, where it can be left out, no decoder."""
+        if self.tower:
+            return getattr(self.model, _TOWERS[self.tower][0])
+        if not self.has_hidden_states:
+            return self.model
+        parts = [self.model.base_model]
         if getattr(self.model.config, "is_encoder_decoder", False):
-            return self.model.get_encoder()
-        return self.model.base_model
+            parts.insert(0, self.model.get_encoder())
+        name = self.model.main_input_name  # an inner part may not start from the inputs
+        taking = (part for part in parts if name in inspect.signature(part.forward).parameters)
+        return next(taking, self.model)
+
+    @property
+    def entry(self) -> Any:
+        """What is called. A tower's own call goes on to its projection."""
+        return (
+            getattr(self.model, _TOWERS[self.tower][1], self.runner) if self.tower else self.runner
+        )
 
     @property
     def input_name(self) -> str | None:
         if self.tower:
-            return "input_ids" if self.tower == _TOWERS["text"] else "pixel_values"
+            return next(name for name, kind in KINDS.items() if kind == self.tower)
         return self.model.main_input_name if self.has_hidden_states else None
 
     @property
     def kind(self) -> Kind | None:
-        return _KINDS.get(self.input_name or "")
+        return KINDS.get(self.input_name or "")
+
+    @property
+    def fixed_length(self) -> int | None:
+        """SigLIP saw only texts that were padded to one length, and reads the last place."""
+        config = getattr(self.runner, "config", None)
+        is_fixed = self.kind == "text" and getattr(config, "model_type", "").startswith("siglip")
+        return config.max_position_embeddings if config and is_fixed else None
 
     def processor(self, kind: Kind) -> Any:
         given = self.options.processor
+        if given is None and self.sentence_model:
+            return self.sentence_model.tokenizer
         if given is None and not (self.has_hidden_states and self.model.name_or_path):
             raise InputError(
                 f"{self.name} has no processor for {kind} inputs; pass processor=, or give tensors."
             )
         if given is None or isinstance(given, str | os.PathLike):
-            return _pretrained(_LOADERS[kind], str(given or self.name), self.options)
-        part = {"text": "tokenizer", "image": "image_processor", "sound": "feature_extractor"}[kind]
-        return getattr(given, part, given)
+            trusted = self.options.trust_remote_code
+            return load_processor(_LOADERS[kind], str(given or self.name), trusted)
+        return getattr(given, _PARTS[kind], given)
+
+    @property
+    def prompt(self) -> str:
+        """What a sentence model puts before every text."""
+        whole = self.sentence_model
+        return (whole and whole.prompts.get(whole.default_prompt_name)) or ""
 
     @cached_property
     def device(self) -> Any:
@@ -112,70 +160,56 @@ class Network:
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Put the model on its device in evaluation mode, and afterwards back as it was."""
-        modes = {module: module.training for module in self.model.modules()}
-        home = self._home
-        moved = self.device != home
-        cudnn: Any = torch.backends.cudnn
-        allowed_tf32 = cudnn.allow_tf32
-        try:
-            self.model.eval()
-            cudnn.allow_tf32 = False  # it would round differently for each size of batch
-            if moved:
-                self.model.to(self.device)
-            with torch.no_grad():
-                yield
-        finally:
-            cudnn.allow_tf32 = allowed_tf32
-            if moved:
-                self.model.to(home)
-            for module, mode in modes.items():
-                module.training = mode
+        with ExitStack() as undo, torch.no_grad():
+
+            def set_for_now(owner: Any, name: str, value: object) -> None:
+                undo.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
+
+            for module in self._whole.modules():
+                undo.callback(setattr, module, "training", module.training)
+                config = getattr(module, "config", None)
+                for name, value in _SETTINGS.items():
+                    if getattr(config, name, value) != value:
+                        set_for_now(config, name, value)
+            self._whole.eval()
+            if self.device != self._home:
+                undo.callback(self._whole.to, self._home)
+                self._whole.to(self.device)
+            if self.device.type == "cuda":  # TF32 would round differently for each size of batch
+                set_for_now(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+            yield
 
     def untrained(self, seed: int) -> "Network":
-        with _seeded(seed):
+        whole = copy.deepcopy(self.sentence_model)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
             if self.has_hidden_states:
-                model = type(self.model)(copy.deepcopy(self.model.config))
-                model.to(self.dtype)
+                model = type(self.model)(copy.deepcopy(self.model.config)).to(self.dtype)
             else:
                 model = copy.deepcopy(self.model).cpu()
                 _reset(model)
-        return replace(self, model=model, options=replace(self.options, device=self.device))
+            if whole:
+                _reset(torch.nn.ModuleList([*whole.cpu()][1:]))
+                whole[0].auto_model.load_state_dict(model.state_dict())
+                model = whole[0].auto_model
+        options = replace(self.options, device=self.device)
+        return replace(self, model=model, sentence_model=whole, lacking=(), options=options)
 
     def fingerprint(self) -> str:
-        """Of its weights, its settings and the code of its layers."""
-        total = hashlib.sha256()
-        for name, module in self.runner.named_modules():
-            settings = sorted(
-                (key, value)
-                for key, value in vars(module).items()
-                if _is_plain(value) and key != "training"
-            )
-            if self.has_hidden_states:
-                settings = [(key, value) for key, value in settings if not key.startswith("_")]
-            code = getattr(type(module).forward, "__code__", None)
-            steps = code and (code.co_code, code.co_names, [*filter(_is_plain, code.co_consts)])
-            total.update(repr((name, type(module).__qualname__, settings, steps)).encode())
-        if self.has_hidden_states:
-            total.update(json.dumps(self.model.config.to_dict(), default=str).encode())
-        for name, tensor in chain(self.runner.named_parameters(), self.runner.named_buffers()):
-            total.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
-            total.update(raw_bytes(tensor))
-        return total.hexdigest()
+        """A model that the user holds may have been changed, so it shares nothing with its name."""
+        part = self._whole if self.sentence_model or self.tower else self.runner
+        config = self.model.config if self.has_hidden_states else None
+        return f"{fingerprint(part, config)} {self.tower} {self.loaded_here}"
+
+    @property
+    def _whole(self) -> Any:
+        return self.sentence_model or self.model
 
     @property
     def _home(self) -> Any:
         tensors = chain(self.model.parameters(), self.model.buffers())
         return next((tensor.device for tensor in tensors), torch.device("cpu"))
-
-
-def raw_bytes(tensor: Any) -> memoryview:
-    return memoryview(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return all(map(_is_plain, value))
-    return isinstance(value, _PLAIN)
 
 
 def _reset(model: Any) -> None:
@@ -187,42 +221,3 @@ def _reset(model: Any) -> None:
         else:
             for weight in module.parameters(recurse=False):
                 weight.data.normal_(0, float(weight.data.square().mean().sqrt()))
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
-
-
-def _pretrained(loader: str, name: str, options: Embedding, **more: Any) -> Any:
-    require_extra("models", "transformers")
-    import transformers
-
-    note_model_files(name)
-    bars = transformers.utils.logging
-    shown = bars.is_progress_bar_enabled()
-    if shown and not os.isatty(2):
-        bars.disable_progress_bar()
-    try:
-        auto_class = getattr(transformers, loader)
-        return auto_class.from_pretrained(name, trust_remote_code=options.trust_remote_code, **more)
-    except Exception as error:  # the hub, the formats and the models each have errors of their own
-        if "trust_remote_code" in str(error) and not options.trust_remote_code:
-            remedy = f"if you trust its code, pass {spelled('trust_remote_code')}"
-            raise InputError(
-                f"The model {name!r} needs to run code of its own; {remedy}."
-            ) from None
-        what = "model" if loader == "AutoModel" else "processor of"
-        raise InputError(
-            f"Cannot load the {what} {name!r} ({first_line(error)}); check the name or the folder, "
-            "the network, and that you are logged in if it is private."
-        ) from error
-    finally:
-        if shown:
-            bars.enable_progress_bar()
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")[:200]

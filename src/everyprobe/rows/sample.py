@@ -127,6 +127,11 @@ class Sample:
             factors = gathered(source.factors.matrix, self.places)
         return replace(self, source=source, features=features, factors=factors)
 
+    def light(self) -> "Sample":
+        """Without the forms that the checks have made of its features, which are cheap."""
+        features = {name: SampledFeatures(one.values) for name, one in self.features.items()}
+        return replace(self, features=features)
+
     @property
     def representation(self) -> SampledFeatures:
         """The features, where there is only one set of them."""

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from everyprobe._version import __version__
 from everyprobe.core.errors import InputError
-from everyprobe.io.paths import check_folder
+from everyprobe.io.paths import check_folder, private_folder
 from everyprobe.io.saved import container
 from everyprobe.rows import Batch, Lazy
 from everyprobe.run.saved_state import pack_state, unpack_state
@@ -39,6 +39,10 @@ class Checkpoints:
     @property
     def in_use(self) -> bool:
         return bool(self._in_use)
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self._in_use)
 
     def resume(self, whole: Batch, empty: State) -> State | None:
         self._earlier.update(self._folder.glob(f"{_inputs(whole)}-*.safetensors"))
@@ -69,8 +73,9 @@ class Checkpoints:
         if start < self._due and not finishing:
             return
         try:
-            self._folder.mkdir(exist_ok=True)
+            private_folder(self._folder)
             container.write(self._path(whole, state), "pass", *pack_state(state))
+            self._path(whole, state).chmod(0o600)
         except OSError as error:
             _notes.warning("No checkpoint is kept (%s); name another folder for them.", error)
             self._due = float("inf")

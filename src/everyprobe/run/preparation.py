@@ -82,6 +82,8 @@ def prepare(
             replace(rows, factors=expanded(rows.factors, kind, training, gaps)) for rows in sets
         ]
     samples = [sample.following(rows) for sample, rows in zip(samples, sets, strict=True)]
+    if len(train.features) > 1:  # they are audited one at a time
+        samples = [sample.light() for sample in samples]
     return Prepared(settings, plan, sets, samples, stated)
 
 

@@ -82,7 +82,10 @@ class Prepared:
         return self.sets[1] if len(self.sets) > 1 else None
 
     def only(self, name: str) -> "Prepared":
-        return self.with_sets([rows.only(name) for rows in self.sets], name)
+        one = self.with_sets([rows.only(name) for rows in self.sets], name)
+        if len(self.train.features) == 1:
+            return one
+        return replace(one, samples=[sample.light() for sample in one.samples])
 
     def with_sets(self, sets: Sequence[Rows], name: str) -> "Prepared":
         """The same rows, held in another way, with only the features of this name."""

@@ -13,6 +13,7 @@ import numpy as np
 from everyprobe.api.audit.call import AuditCall
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.measures import checked_measure
+from everyprobe.api.layers.control import control_audits
 from everyprobe.api.layers.result import LayerComparison
 from everyprobe.core.arguments import check_choice, split_test
 from everyprobe.core.errors import Finding, InputError, suggestion
@@ -32,6 +33,8 @@ from everyprobe.run.runner import no_progress
 
 if TYPE_CHECKING:
     from everyprobe.models.embedding import Embedded, Job
+
+_LEAST_TEXTS = 10  # The words of fewer, such as one book's, are held out as any related rows are.
 
 
 @accepts
@@ -56,7 +59,7 @@ def embed(
         inputs: Texts, paths of images or of sound, tensors or a `DataLoader`. With `input_column`,
             a table or its path.
         layers: Numbers of hidden states, or names of submodules. "all" is every hidden state, or
-            every child of a plain module.
+            every child of a plain module. A sentence-transformers model ends with "output".
         pooling: "mean", "last", "first" or "max", over a row's tokens, patches, pixels or frames.
         template: Text around each input, such as "The city of {}".
         batch_size: The most rows in a batch. By default, it follows their length.
@@ -92,6 +95,9 @@ def embed(
 @contextmanager
 def embedded(model: Any, inputs: Any, keywords: Mapping[str, Any]) -> Iterator["Embedded"]:
     """Without a cache, the files go when the block ends."""
+    from everyprobe.io.sources.model_inputs import with_treebank_columns  # Arrow is slow to import
+
+    keywords = with_treebank_columns(inputs, keywords)
     with _scratch() as folder:
         (job,) = _jobs(model, [(inputs, None)], keywords)
         yield _run(job, folder, keywords)
@@ -103,7 +109,7 @@ def audit_layers(
     inputs: Any = None,
     factors: Any = None,
     *,
-    baseline: str | None = None,
+    baseline: str | Sequence[str] | None = None,
     rank_by: str | None = None,
     test: tuple[Any, ...] | None = None,
     **options: Unpack[LayerKeywords],
@@ -115,7 +121,8 @@ def audit_layers(
             (layers, rows, features), or the path of a folder or of such an array.
         inputs: As for `embed`.
         factors: What the layers should encode. Leave it out if they are in the table of the inputs.
-        baseline: "random" adds the same architecture, untrained.
+        baseline: "random" adds the same architecture, untrained. "control" adds a control task, in
+            which each distinct word has a random label. A list, or "random,control", adds both.
         rank_by: As for `compare`. By default it is "mean", or "accuracy" for one factor of classes.
         test: Inputs, or saved layers, and their factors, to score the probes on.
 
@@ -130,20 +137,22 @@ def audit_layers(
         >>> ep.audit_layers(model, data.x, data.sources).best("mean")
         '0'
     """
-    from everyprobe.io.sources.model_inputs import saved_layers  # Arrow is slow to import
+    from everyprobe.io.sources.model_inputs import (  # Arrow is slow to import
+        saved_layers,
+        with_treebank_columns,
+    )
 
-    (test, beside), rank_by = split_test(test), rank_by or ""
-    if baseline is not None:
-        check_choice(spelled("baseline").rstrip("="), baseline, ("random",))
-    how, saved = Embedding.of(options), saved_layers(model)
+    (test, beside), rank_by, baselines = split_test(test), rank_by or "", _baselines(baseline)
+    keywords = with_treebank_columns(inputs, options)
+    how, saved = Embedding.of(keywords), saved_layers(model)
     if saved is not None:
-        if baseline or (inputs is not None and factors is not None):
+        if baselines or (inputs is not None and factors is not None):
             raise InputError("Saved layers take no inputs and no baseline; pass only the factors.")
         factors = inputs if factors is None else factors
         if factors is None:
             raise InputError("There are no factors; pass them after the saved layers.")
     elif factors is None:
-        if inputs is None or options.get("input_column") is None:
+        if inputs is None or keywords.get("input_column") is None:
             raise InputError(
                 "Give the model's inputs and the factors, or else one table of both, with "
                 f"{spelled('input_column')}."
@@ -153,7 +162,7 @@ def audit_layers(
     def call_of(sets: Sequence[Mapping[str, Any]]) -> AuditCall:
         """From the layers of the training rows, and those of any test rows."""
         held_out = None if test is None else (sets[1], test[1])
-        call = AuditCall.of(sets[0], factors, held_out, beside, options, option="layers")
+        call = AuditCall.of(sets[0], factors, held_out, beside, keywords, option="layers")
         checked_measure(rank_by or "mean", call.factors)
         return call
 
@@ -165,17 +174,23 @@ def audit_layers(
         chosen = [{name: layers[name] for name in names} for layers in sets]
         return LayerComparison(call_of(chosen).audits(), rank_by)
 
-    jobs = _jobs(model, [(inputs, factors)] if test is None else [(inputs, factors), test], options)
+    if test is not None:
+        _check_named(keywords.get("sequence"), keywords.get("span"))
+    jobs = _jobs(
+        model, [(inputs, factors)] if test is None else [(inputs, factors), test], keywords
+    )
+    keywords |= _groups_of_words(jobs[0], keywords)
+    words = [job.feed.words() for job in jobs] if "control" in baselines else []
     with quiet():  # a fault in the factors or the options should show before the forward pass
         blank = [Inputs({"": _blank(job)}, factors) for job in jobs]
         blank_test = None if test is None else replace(blank[1], factors=test[1], beside=beside)
-        prepared = prepare(blank[0], blank_test, Options.of(options, test_set=test is not None))
+        prepared = prepare(blank[0], blank_test, Options.of(keywords, test_set=test is not None))
     checked_measure(rank_by or "mean", prepared.train.factors.schema)
-    about, folder = _about(jobs[0].network.name, how), _scratch()
-    runs = [[_run(job, folder.name, options) for job in jobs]]
-    if baseline:
-        untrained = jobs[0].network.untrained(prepared.settings.random_state)
-        runs.append([_run(job, folder.name, options, untrained) for job in jobs])
+    about, folder = _about(jobs[0].feed.network.name, how), _scratch()
+    runs = [[_run(job, folder.name, keywords) for job in jobs]]
+    if "random" in baselines:
+        untrained = jobs[0].feed.network.untrained(prepared.settings.random_state)
+        runs.append([_run(job, folder.name, keywords, untrained) for job in jobs])
         del untrained
     del jobs  # the audits can use the networks' memory
 
@@ -185,13 +200,40 @@ def audit_layers(
     for prefix, run in zip(prefixes, runs, strict=False):
         for of_set, part in zip(layers, run, strict=True):
             of_set |= {prefix + name: file for name, file in part.files.items()}
-    audits, by_run = call_of(layers).audits(), []
+    call, by_run = call_of(layers), []
+    audits = call.audits()
     for prefix, run in zip(prefixes, runs, strict=False):
         findings = tuple(finding for part in run for finding in part.findings)
         by_run.append(
             {name: _noted(audits[prefix + name], about, findings, folder) for name in run[0].files}
         )
-    return LayerComparison(by_run[0], rank_by, by_run[1] if baseline else None)
+    control = control_audits(call.prepared, words, by_run[0]) if words else None
+    return LayerComparison(by_run[0], rank_by, by_run[1] if by_run[1:] else None, control)
+
+
+def _baselines(given: str | Sequence[str] | None) -> list[str]:
+    names = [name.strip() for name in given.split(",")] if isinstance(given, str) else given or ()
+    for name in names:
+        check_choice(spelled("baseline").rstrip("="), name, ("random", "control"))
+    return [*names]
+
+
+def _check_named(sequence: Any, span: Any) -> None:
+    names_span = isinstance(span, str | list | tuple) and all(isinstance(one, str) for one in span)
+    if not isinstance(sequence, str | None) or not (span is None or names_span):
+        raise InputError(
+            "Values for each row cannot say where the test set's words stand; give both sets as "
+            f"tables, and name the columns in {spelled('sequence')} or {spelled('span')}."
+        )
+
+
+def _groups_of_words(job: "Job", keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The rows of one text, and of its copies, share a fold, unless the user has made the folds."""
+    given, texts = Options.of(keywords), job.feed.text_of_row
+    made = given.settings.grouped or given.folds is not None or given.reading.window
+    if texts is None or made or len(np.unique(texts)) < _LEAST_TEXTS:
+        return {}
+    return {"groups": texts}
 
 
 def _blank(job: "Job") -> Given:
@@ -222,12 +264,12 @@ def _jobs(model: Any, sets: list[tuple[Any, Any]], keywords: Mapping[str, Any]) 
     from everyprobe.models.network import Network
 
     network = Network.of(model, how)
-    return [Job(network, one, options.settings.missing != "error") for one in given]
+    return Job.for_each(given, network, allow_empty=options.settings.missing != "error")
 
 
 def _run(job: "Job", scratch: str, keywords: Mapping[str, Any], network: Any = None) -> "Embedded":
     cache, progress = keywords.get("cache"), keywords.get("progress") or no_progress
-    return job.run(Path(cache or scratch).expanduser(), bool(cache), progress, network)
+    return job.run(Path(cache).expanduser() if cache else None, Path(scratch), progress, network)
 
 
 def _scratch() -> TemporaryDirectory[str]:

@@ -65,6 +65,8 @@ def page(layers: LayerComparison) -> str:
     lines = {_TITLES[by]: _Line.of(audits, by) for by in measures}
     untrained = [_Line.of(layers.baseline, by) for by in measures] if layers.baseline else []
     values = [r2 for line in (*untrained, *lines.values()) for r2 in line.r2]
+    control = [*map(layers._score, (layers.control or {}).values())]
+    values += control
     across = Axis(-0.5, len(names) - 0.5)
     up = Axis(charts.r2_axis(values).low, min(max(*values, 0.05) * 1.15, 1))
     by_layer = [audit.r2 | audit.level_r2 for audit in audits.values()]
@@ -82,6 +84,8 @@ def page(layers: LayerComparison) -> str:
         ticks=[(across.at(at), names[at]) for at in places[:: math.ceil(len(names) / _MOST_TICKS)]],
         lines={name: line.drawn(across, up) for name, line in lines.items()},
         untrained=[charts.polyline(places, line.r2, across, up) for line in untrained],
+        control=charts.polyline(places, control, across, up) if control else "",
+        control_measure=_TITLES[layers._beside_control],
         names=names,
         heat={
             factor: ([r2[factor] for r2 in by_layer], winner)

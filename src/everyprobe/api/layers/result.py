@@ -16,8 +16,9 @@ class LayerComparison(Comparison):
 
     Args:
         audits: Each layer's audit, in depth order.
-        rank_by: "mean" for the mean R², "worst" for the worst task, or a factor or a level.
+        rank_by: As for a `Comparison`. By default it is "mean", or "accuracy" for classes.
         baseline: The audits of the same layers untrained, or None.
+        control: The audits of the same layers on a control task, or None.
 
     Example:
         >>> import everyprobe as ep
@@ -30,6 +31,27 @@ class LayerComparison(Comparison):
     _KIND = "layers"
     _USUAL_MEASURE = "mean"
     baseline: Mapping[str, Audit] | None = None
+    control: Mapping[str, Audit] | None = None
+
+    @property
+    def selectivity(self) -> dict[str, float] | None:
+        """Each layer's accuracy, or else its mean R², less that on the control task."""
+        if self.control is None:
+            return None
+        return {
+            layer: self._score(audit) - self._score(self.control[layer])
+            for layer, audit in self.audits.items()
+        }
+
+    @property
+    def _beside_control(self) -> str:
+        """The measure that the control task is compared by."""
+        return "accuracy" if self._any._is_of_classes else "mean"
+
+    def _score(self, audit: Audit) -> float:
+        if self._beside_control == "mean":
+            return audit.mean_r2
+        return 1.0 if audit.accuracy is None else audit.accuracy  # every word drew the same class
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
@@ -53,10 +75,12 @@ class LayerComparison(Comparison):
 
     def _document(self) -> dict[str, Any]:
         """The layers are in depth order, and the differences are those from the best."""
-        baseline = {layer: audit.to_dict() for layer, audit in (self.baseline or {}).items()}
-        return self._document_of([*self.audits], self._against_leader) | {
-            "baseline": baseline or None
+        beside = {
+            name: {layer: audit.to_dict() for layer, audit in audits.items()} if audits else None
+            for name, audits in (("baseline", self.baseline), ("control", self.control))
         }
+        document = self._document_of([*self.audits], self._against_leader)
+        return document | beside | {"selectivity": self.selectivity}
 
     def _columns(self) -> dict[str, list[Any]]:
         layers = [*self.audits]
@@ -65,15 +89,20 @@ class LayerComparison(Comparison):
             columns["baseline_mean_r2"] = [self.baseline[layer].mean_r2 for layer in layers]
         if self.baseline and self._have_classes:
             columns["baseline_accuracy"] = [self.baseline[layer].accuracy for layer in layers]
+        if self.control and self.selectivity:
+            columns["control"] = [self._score(self.control[layer]) for layer in layers]
+            columns["selectivity"] = [*self.selectivity.values()]
         return columns
 
     def _pack(self) -> tuple[Header, Arrays]:
         header, arrays = super()._pack()
         header["baseline"], baseline_arrays = pack_audits(self.baseline or {}, prefix="baseline")
-        return header, arrays | baseline_arrays
+        header["control"], control_arrays = pack_audits(self.control or {}, prefix="control")
+        return header, arrays | baseline_arrays | control_arrays
 
     @classmethod
     def _unpack(cls, header: Header, arrays: Arrays) -> Self:
         audits = unpack_audits(header["audits"], arrays, prefix="")
         baseline = unpack_audits(header["baseline"], arrays, prefix="baseline")
-        return cls(audits, header["rank_by"], baseline or None)
+        control = unpack_audits(header.get("control", []), arrays, prefix="control")
+        return cls(audits, header["rank_by"], baseline or None, control or None)

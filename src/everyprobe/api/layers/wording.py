@@ -49,8 +49,25 @@ def verdict(layers: LayerComparison) -> Verdict:
             f"With random weights, the best layer is {best_untrained}, at {_FIGURES[by]} of "
             f"{figure_by(untrained, by)}. Training {gain} that."
         )
+    if layers.control:
+        points["Control task"] = _of_control(layers, first)
     points |= wording.shared_points(layers)
     return cautioned(Verdict(tone, headline, points), layers.warnings)
+
+
+def _of_control(layers: LayerComparison, best: str) -> str:
+    assert layers.control
+    assert layers.selectivity
+    selectivity, figure = layers.selectivity, _FIGURES[layers._beside_control]
+    most = max(selectivity, key=selectivity.__getitem__)
+    text = (
+        f"With a random label for each distinct word, layer {best} gets {figure} of "
+        f"{phrases.fixed(layers._score(layers.control[best]), 3)}. The real score less that, its "
+        f"selectivity, is {phrases.fixed(selectivity[best], 3)}"
+    )
+    if most == best:
+        return f"{text}, the highest of any layer."
+    return f"{text}. Layer {most} has the highest, {phrases.fixed(selectivity[most], 3)}."
 
 
 def _of_leak(layers: LayerComparison) -> Verdict:
@@ -77,6 +94,10 @@ def table(layers: LayerComparison) -> Table:
     if layers.baseline:
         by = layers.rank_by if layers._ranks_classes else "mean"
         columns[f"Untrained {by}"] = [figure_by(layers.baseline[name], by) for name in names]
+    if layers.control:
+        figures = layers._columns()
+        for name in ("control", "selectivity"):
+            columns[name.capitalize()] = [phrases.fixed(value, 3) for value in figures[name]]
     return wording.as_rows(columns)
 
 

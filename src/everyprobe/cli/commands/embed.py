@@ -32,8 +32,9 @@ def embed(
         raise InputError(f"{out} holds other arrays, which could be overwritten; write elsewhere.")
     about = {"model": model, "pooling": options["pooling"], "template": options["template"]}
     with (
+        progress.caching(options) as keywords,
         progress.bar("Embedding") as show,
-        embedded(model, inputs, flags.with_cache(options) | {"progress": show}) as layers,
+        embedded(model, inputs, keywords | {"progress": show}) as layers,
     ):
         out.mkdir(exist_ok=True)
         with writing_own_files():

@@ -18,7 +18,12 @@ def layers(
     inputs: Annotated[Path, Argument(help="Its inputs. After saved layers, the factors.")],
     factors: flags.Factors = None,
     baseline: Annotated[
-        str | None, flag("Add the same architecture, untrained.", "random", rich_help_panel=MODEL)
+        list[str] | None,
+        flag(
+            "Add the same architecture untrained, a control task of random labels, or both.",
+            "random,control",
+            rich_help_panel=MODEL,
+        ),
     ] = None,
     test_inputs: Annotated[
         Path | None, flag("Score on these rows, not on folds.", "FILE", rich_help_panel=FOLDS)
@@ -34,6 +39,7 @@ def layers(
     """Audit every layer of a model, and say which are best."""
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
+    from everyprobe.io.sources.model_inputs import saved_layers
 
     if test_factors and not test_inputs:
         raise ep.InputError("The test set is incomplete; give --test-inputs too.")
@@ -41,8 +47,14 @@ def layers(
     outputs = Outputs(json_path, report, fail_below=fail_below, fail_above=fail_above)
     paths = [Path(model), inputs, factors, test_inputs, test_factors, *flags.files_among(options)]
     outputs.check(path for path in paths if path and path.is_file())
-    options |= {"baseline": baseline and baseline.lower(), "rank_by": rank_by, "test": test}
-    with progress.resumable(flags.with_cache(options)) as keywords:
+    options |= {
+        "baseline": baseline and ",".join(baseline).lower(),
+        "rank_by": rank_by,
+        "test": test,
+    }
+    is_saved = saved_layers(model) is not None
+    options["cache"] = "none" if is_saved else options["cache"]
+    with progress.caching(options) as cached, progress.resumable(cached) as keywords:
         with progress.bar("Working") as show:
             result = ep.audit_layers(model, inputs, factors, progress=show, **keywords)
         return outputs.deliver(result)

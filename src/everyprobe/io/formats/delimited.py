@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ from everyprobe.io.tables.table import Table
 _LEAST_BLOCK_BYTES = 2**21
 _BLOCK_BYTES_PER_COLUMN = 2**13
 _MOST_BLOCK_BYTES = 2**24
+_OPEN_QUOTE = re.compile(r'"(?!([^"]|"")*"\s*$)')  # at the start of a cell that is not quoted whole
 _COPIES = 2  # the cells, and the numbers
 
 
@@ -42,12 +44,13 @@ class _Layout:
     separator: str
     lines_above: int  # the first row of data
     width: int
+    quoted: bool = True  # whether a quote mark opens a cell, or is only a character
 
 
 def read_delimited(path: Path, key: str | None, reading: Reading) -> Table:
     with _parsing(path, reading.encoding):
         header, layout = _sampled(path, reading)
-    pieces = partial(_pieces, Stamp.of(path), path, layout)
+    pieces = partial(_pieces, Stamp.of(path), path, layout, reading.keeps_spaces)
     table = under_header(header, layout.width, lambda names: BatchedTable(str(path), names, pieces))
     table.n_bytes *= _COPIES
     table.decimal = reading.decimal
@@ -71,7 +74,20 @@ def _sampled(path: Path, reading: Reading) -> tuple[list[str] | None, _Layout]:
     check_column_count(path, width)
     if start == len(lines) < SAMPLE_LINES:
         raise InputError(f"{path} holds no rows below its header; check the file.")
-    return header, _Layout(reading.encoding, separator, skipped + start, width)
+    quoted = separator != "\t" or not _has_bare_quotes(path, reading.encoding, width)
+    return header, _Layout(reading.encoding, separator, skipped + start, width, quoted)
+
+
+def _has_bare_quotes(path: Path, encoding: str, width: int) -> bool:
+    """Corpora have tabs and no quoting, so that a line which opens a quote is still a whole row."""
+    found = False
+    with path.open(encoding=encoding) as file:
+        for line in (line for line in file if '"' in line):
+            cells = line.rstrip("\n").split("\t")
+            if len(cells) != width:
+                return False
+            found = found or any(map(_OPEN_QUOTE.match, cells))
+    return found
 
 
 def not_text(path: Path, encoding: str) -> InputError:
@@ -91,7 +107,7 @@ def _parsing(path: Path, encoding: str) -> Iterator[None]:
         raise InputError(f"{path} is not readable as CSV ({error}); save it again.") from None
 
 
-def _pieces(stamp: Stamp, path: Path, layout: _Layout) -> Iterator[Piece]:
+def _pieces(stamp: Stamp, path: Path, layout: _Layout, keeps_spaces: bool) -> Iterator[Piece]:
     """Trimmed cells, without the rows that are empty."""
     separator = "\t" if layout.separator == SPACES else layout.separator
     blank_lines: list[int] = []
@@ -114,7 +130,8 @@ def _pieces(stamp: Stamp, path: Path, layout: _Layout) -> Iterator[Piece]:
                     lines = np.setdiff1d(reached, blank_lines)[: len(batch)]
                     if len(lines):
                         next_line = lines[-1] + 1
-                    yield _trimmed(batch.columns, lines, not_text(path, layout.encoding))
+                    undecodable = not_text(path, layout.encoding)
+                    yield _trimmed(batch.columns, lines, undecodable, keeps_spaces)
         except pa.ArrowInvalid:
             if not ragged:
                 raise
@@ -159,6 +176,7 @@ def _opened(path: Path, layout: _Layout, on_ragged_row: Any) -> Any:
         ),
         pyarrow.csv.ParseOptions(
             delimiter=layout.separator,
+            quote_char=layout.quoted and '"',
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=on_ragged_row,
@@ -167,14 +185,16 @@ def _opened(path: Path, layout: _Layout, on_ragged_row: Any) -> Any:
     )
 
 
-def _trimmed(cells: list[Any], lines: Any, undecodable: InputError) -> Piece:
+def _trimmed(cells: list[Any], lines: Any, undecodable: InputError, keeps_spaces: bool) -> Piece:
     try:
-        columns = [pc.utf8_trim_whitespace(column.cast(pa.string())) for column in cells]
+        written = [column.cast(pa.string()) for column in cells]
     except pa.ArrowInvalid:
         raise undecodable from None
-    if pc.all(pc.not_equal(columns[0], "")).as_py() is not False:
+    trimmed = [*map(pc.utf8_trim_whitespace, written)]
+    columns = written if keeps_spaces else trimmed
+    if pc.all(pc.not_equal(trimmed[0], "")).as_py() is not False:
         return Piece(columns, lines)
-    filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
+    filled = reduce(pc.or_, (pc.not_equal(column, "") for column in trimmed))
     return Piece([column.filter(filled) for column in columns], lines[np.asarray(filled)])
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.core.errors import InputError, listing, suggestion
-from everyprobe.core.options import Names, Reading, spelled
+from everyprobe.core.options import SPACE_AFTER, Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.spare_columns import repeating_columns
@@ -229,7 +229,12 @@ def line_up(tables: Sequence[tuple[Table, Given]], reading: Reading, drop: bool)
 
 def _reserved(reading: Reading) -> list[str]:
     """The names of the columns that are neither features nor factors."""
-    given = reading.groups, reading.ids, reading.input_column
+    given = [reading.groups, reading.ids, reading.input_column, reading.sequence]
+    given += SPACE_AFTER if reading.sequence is not None else ()
+    if isinstance(span := reading.span, str):
+        given += [name.strip() for name in span.split(",")]
+    elif isinstance(span, list | tuple):
+        given += span
     return [name for name in given if isinstance(name, str)]
 
 

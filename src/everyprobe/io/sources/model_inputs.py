@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,13 @@ from everyprobe.io.formats.npy import FORMAT as NPY
 from everyprobe.io.sources.files import Files
 from everyprobe.io.sources.layer_folders import read_layers
 from everyprobe.io.sources.reader import Reader, is_path
-from everyprobe.io.tables.decoding import labels
+from everyprobe.io.sources.spans import read_spans
+from everyprobe.io.tables.decoding import labels, texts_of
 from everyprobe.io.tables.joining import join
 from everyprobe.rows.natural_sort import natural_key
 
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_OF_A_MODEL = "config.json", "modules.json"
 
 
 class Cells(list[Any]):
@@ -31,10 +34,25 @@ class Cells(list[Any]):
     place: Any = None  # where the user can find a row
 
 
+def with_treebank_columns(inputs: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A treebank's words stand in their sentences, unless other columns are named."""
+    sequence = keywords.get("sequence")
+    as_usual = sequence is None or (isinstance(sequence, str) and sequence.lower() == "sent_id")
+    named = keywords.get("span") is not None or not as_usual
+    is_treebank = is_path(inputs) and Path(inputs).suffix.lower() == ".conllu"
+    if named or not is_treebank or str(keywords.get("input_column") or "form").lower() != "form":
+        return dict(keywords)
+    return {**keywords, "input_column": "text", "span": "start,end"}
+
+
 def read_inputs(given: Any, reading: Reading, factors: Any = None) -> Any:
     """A table's column, in the order of the factors if ids join the two. Else, `given` itself."""
-    name = reading.input_column
-    if name is None and is_path(given):
+    name, in_parts = reading.input_column, reading.span is not None or reading.sequence is not None
+    if isinstance(given, list | tuple) and given and str(given[0]).lower().endswith(".conllu"):
+        raise InputError("The inputs list treebanks; name them with a pattern, such as '*.conllu'.")
+    if in_parts and name is None and not (is_path(given) or hasattr(given, "columns")):
+        given = {"inputs": list(given)}
+    elif name is None and is_path(given) and not in_parts:
         path = Path(given)
         if media := _media(path):
             return media
@@ -45,24 +63,26 @@ def read_inputs(given: Any, reading: Reading, factors: Any = None) -> Any:
             return _mapped(path)
         if path.suffix.lower() == ".txt":
             return _lines(path, reading.encoding)
-    if name is None and not (is_path(given) or hasattr(given, "columns")):
+    if name is None and not (in_parts or is_path(given) or hasattr(given, "columns")):
         return given
-    reader = Reader(reading)
+    reader = Reader(replace(reading, keeps_spaces=reading.span is not None))
     table = reader.table(given, "the inputs")
     if name is None and len(offered := table.select(None)) != 1:
         raise InputError(
             f"{table.source} has several columns ({listing(table.names)}); name that of the "
             f"inputs with {spelled('input_column')}."
         )
-    values = labels(table, offered[0] if name is None else table.require(name))
-    order: Ints = np.arange(len(values))
+    position = offered[0] if name is None else table.require(name)
+    order: Ints = np.arange(table.n_rows)
     if isinstance(ids := reading.ids, str) and factors is not None:
         leader = reader.table(factors, "the factors")
         if leader is not table and (id_position := table.find(ids)) is not None:
             input_ids = labels(table, id_position)
             factor_ids = labels(leader, leader.require(ids))
             order = join(table, input_ids, leader, factor_ids, drop=False)
-    cells = Cells(values[order].tolist())
+    if in_parts:
+        return read_spans(table, position, reading).take(order)
+    cells = Cells(texts_of(table, position)[order].tolist())
     cells.folder = Files.of(given).paths[0].parent if is_path(given) else Path()
     cells.place = lambda row: f"{table.place(int(order[row]))} of {table.source}"
     return cells
@@ -72,7 +92,7 @@ def saved_layers(given: Any) -> dict[str, Any] | None:
     """Each layer's features by name, or None where `given` is a model."""
     if is_path(given):
         path = Path(given)
-        if path.is_dir() and not (path / "config.json").exists():
+        if path.is_dir() and not any((path / name).exists() for name in _OF_A_MODEL):
             files = sorted(path.iterdir(), key=lambda file: natural_key(file.name))
             by_stem = {file.stem: file for file in files if file.suffix.lower() in by_suffix()}
             layers = read_layers(path) or by_stem

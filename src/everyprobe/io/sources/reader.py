@@ -138,7 +138,8 @@ class Reader:
         by_row = {name: given for name, given in labels.items() if not is_path(given)}
         by_row |= {name: given.data for name, given in separate.items()}
         chooses_columns = bool(label_columns or listed) or any(
-            names is not None for names in (reading.factor_columns, reading.categorical)
+            names is not None
+            for names in (reading.factor_columns, reading.categorical, reading.input_column)
         )
         may_hold_ids = any(_share_ids(given.data, factors) for given in features.values())
         chooses_columns = chooses_columns or (may_hold_ids and not embedding)

@@ -151,7 +151,18 @@ def _is_distinct_text(column: Column) -> bool:
 
 def labels(table: Table, position: int) -> AnyArray:
     """Text, with None for an empty cell."""
-    text = _as_text(table, position, table.column(position))
+    return _with_none(_as_text(table, position, table.column(position)))
+
+
+def texts_of(table: Table, position: int) -> AnyArray:
+    """The same for a model, which must get its accents as they were written."""
+    column = table.column(position)
+    if not is_text(column.type):
+        return labels(table, position)
+    return _with_none(pc.utf8_trim_whitespace(pc.fill_null(pc.cast(column, pa.string()), "")))
+
+
+def _with_none(text: Column) -> AnyArray:
     return np.asarray(pc.if_else(pc.equal(text, ""), None, text).to_numpy(zero_copy_only=False))
 
 
