@@ -191,7 +191,8 @@ def test_every_option_and_every_format_has_its_place_here():
     elsewhere = {"ids", "progress", *(option.name for option in declared(TEXT))}  # no figure moves
     assert set(AuditKeywords.__annotations__) == (tested | elsewhere) - {"test"}
     formats = by_suffix()
-    assert {formats[suffix] for suffix in WRITERS if suffix in formats} == set(formats.values())
+    written = {*WRITERS, ".conllu"}  # a treebank holds words, and no matrix
+    assert {formats[suffix] for suffix in written if suffix in formats} == set(formats.values())
 
 
 def test_every_outcome_is_that_of_a_pair():

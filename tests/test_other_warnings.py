@@ -99,9 +99,9 @@ def test_a_code_that_an_accumulator_can_no_longer_refuse():
     assert ("missing_code" in codes(result), result.settled) == (True, False)
 
 
-@meets("truncated_inputs")
+@meets("truncated_inputs", "dropped_words")
 @pytest.mark.parametrize("way", ["library", "command"])
-def test_a_text_that_is_too_long_for_its_model(way, cli, tmp_path, monkeypatch):
+def test_a_text_that_its_model_cannot_take_whole(way, cli, tmp_path, monkeypatch):
     transformers = pytest.importorskip("transformers")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdef"]
@@ -128,6 +128,11 @@ def test_a_text_that_is_too_long_for_its_model(way, cli, tmp_path, monkeypatch):
     fitting, too_long = audited(texts), audited([texts[0] + " e f", *texts[1:]])
     assert codes_in(too_long) - codes_in(fitting) == {"truncated_inputs"}
     assert too_long["r2"] == pytest.approx(fitting["r2"])  # the end does not count
+    words = pd.DataFrame({"word": [*"abcdef" * 6], "sentence": np.arange(36) // 3, "0": Z[:36, 0]})
+    words.loc[4, "word"] = "\u200b"
+    words.to_csv("words.csv", index=False)
+    flags = "--input-column", "word", "--sequence", "sentence", "--layers", 1, "--json", "-"
+    assert "dropped_words" in codes_in(json.loads(cli("layers", "tiny", "words.csv", *flags).out))
 
 
 @meets("spike_rows", "unconverged_fit", "recording_note")
