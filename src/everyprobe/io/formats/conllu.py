@@ -1,6 +1,8 @@
 """CoNLL-U, the format of treebanks: a row for each word, with its place in its sentence's text."""
 
+import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +17,48 @@ from everyprobe.io.formats.delimited import not_text
 from everyprobe.io.tables.table import LoadedTable, Table
 
 _BYTES_PER_CHARACTER = 8  # of memory, once the words are Python objects
+_FIRST_WORD = re.compile(r"([^\W\d_]*).*", re.DOTALL)  # of an id such as weblog-0001
+_PIECE_WORDS = 4_096
+_LINE = "#line"  # which is no feature's name
 _TAGS = "upos", "xpos", "deprel"
-_TEXTS = "form", "lemma", *_TAGS, "sent_id", "text"
+_TEXTS = "form", "lemma", *_TAGS, "sent_id", "genre", "text"
 _OWN = *_TEXTS, "id", "head", "depth", "space_after", "start", "end"
 
 
 def read_conllu(path: Path, key: str | None, reading: Reading) -> Table:
     check_unpacked_size(path, _BYTES_PER_CHARACTER * path.stat().st_size)
-    cells: dict[str, list[Any]] = {name: [] for name in _OWN}
-    features: dict[str, dict[int, str]] = {}  # by name and row
-    lines: list[int] = []
-    for number, (first_line, sentence) in enumerate(_sentences(path, reading.encoding), 1):
-        for word in _words(sentence, sentence.metadata.get("sent_id") or str(number)):
-            for name in _OWN:
-                cells[name].append(word[name])
-            for name, value in (word["feats"] or {}).items():
-                features.setdefault(name, {})[len(lines)] = value
-            lines.append(first_line + word["line"])
-    if not lines:
+    words, pieces = _all_words(path, reading.encoding), []
+    while some := [*islice(words, _PIECE_WORDS)]:
+        pieces.append(_piece(some))
+    if not pieces:
         raise InputError(f"{path} holds no words; check the file.")
-    for name in sorted(features.keys() - cells.keys()):
-        cells[name] = [*map(features[name].get, range(len(lines)))]
-    # Each sentence's text is held once.
-    columns = [_encoded(one) if name == "text" else pa.array(one) for name, one in cells.items()]
-    table = LoadedTable(str(path), [*cells], columns, np.array(lines))
-    table.classes = {at: None for at, name in enumerate(cells) if name in (*_TAGS, *features)}
-    table.offered = [table.names.index("upos")]
+    whole = pa.concat_tables(pieces, promote_options="default")
+    features = sorted({*whole.column_names} - {*_OWN, _LINE})
+    names = [*_OWN, *features]
+    table = LoadedTable(str(path), names, [whole[name] for name in names], np.asarray(whole[_LINE]))
+    table.classes = {at: None for at, name in enumerate(names) if name in (*_TAGS, *features)}
+    table.offered = [names.index("upos")]
     return table.offering(key)
+
+
+def _all_words(path: Path, encoding: str) -> Iterator[dict[str, Any]]:
+    stated_genre = None
+    for number, (first_line, sentence) in enumerate(_sentences(path, encoding), 1):
+        about = sentence.metadata
+        name = about.get("sent_id") or str(number)
+        stated_genre = about.get("meta::genre", stated_genre)  # it holds for a whole document
+        genre = about.get("genre") or stated_genre or _FIRST_WORD.sub(r"\1", name) or None
+        for word in _words(sentence, name):
+            yield word | {"genre": genre, _LINE: first_line + word["line"]}
+
+
+def _piece(words: list[dict[str, Any]]) -> Any:
+    """Some words as an Arrow table, which takes far less memory than they do."""
+    cells = {name: [word[name] for word in words] for name in (*_OWN, _LINE)}
+    for name in {name for word in words for name in word["feats"] or ()} - cells.keys():
+        cells[name] = [(word["feats"] or {}).get(name) for word in words]
+    # Each sentence's text is held once.
+    return pa.table({name: _encoded(one) if name == "text" else one for name, one in cells.items()})
 
 
 def _sentences(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
@@ -49,27 +66,33 @@ def _sentences(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     require_extra("models", "conllu")
     import conllu
 
-    try:
-        lines = path.read_text(encoding).removeprefix("\ufeff").split("\n")
-    except UnicodeError:
-        raise not_text(path, encoding) from None
-    start = 0
-    for end, line in enumerate([*lines, ""]):
+    lines: list[str] = []
+    for number, line in enumerate(chain(_lines(path, encoding), [""]), 1):
         if line.strip():
             if not line.startswith("#") and line.rstrip("\t").count("\t") != 9:
                 raise InputError(
-                    f"Line {end + 1} of {path} does not have the ten fields of CoNLL-U; put a tab "
+                    f"Line {number} of {path} does not have the ten fields of CoNLL-U; put a tab "
                     "between the fields, and _ in those that are empty."
                 )
+            lines.append(line)
             continue
         try:
-            for sentence in conllu.parse("\n".join(lines[start:end])):
-                yield end + 1 - len(sentence), sentence
+            for sentence in conllu.parse("\n".join(lines)):
+                yield number - len(sentence), sentence
         except conllu.exceptions.ParseException as error:
             raise InputError(
-                f"The sentence from line {start + 1} of {path} is not CoNLL-U ({error}); mend it."
+                f"The sentence from line {number - len(lines)} of {path} is not CoNLL-U ({error}); "
+                "mend it."
             ) from None
-        start = end + 1
+        lines = []
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    try:
+        with path.open(encoding=encoding) as file:
+            yield from (line.removeprefix("\ufeff").removesuffix("\n") for line in file)
+    except UnicodeError:
+        raise not_text(path, encoding) from None
 
 
 def _words(sentence: Any, name: str) -> list[dict[str, Any]]:
