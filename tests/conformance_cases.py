@@ -61,6 +61,7 @@ OPTIONS = {
     "groups": Case({"groups": GROUPS}),
     "few groups": Case({"groups": GROUPS // 5}),
     "test": Case({"test": slice(170, None)}),
+    "subgroups": Case({"by": GROUPS % 3, "sample_weight": WEIGHTS}, labels=COLOURS),
     "probe settings": Case({"ridge": 2.0, "intercept": False, "scale": "raw"}),
     "unscaled": Case({"standardize": False}),
     "a factor of noise": Case(z=column_changed(Z, 1, RNG.normal(size=N).round(6))),

@@ -70,6 +70,12 @@ def hdf5(path, values):
         file["values"] = values
 
 
+def anndata(path, values):
+    with h5py.File(path, "w") as file:
+        file["X"], file["obs/_index"] = values, np.arange(len(values))
+        file["obs"].attrs.update({"_index": "_index", "column-order": []})
+
+
 def json_lines(path, values):
     rows = frame(values).astype(object).where(np.isfinite(values), None).to_dict("records")
     Path(path).write_text("\n".join(map(json.dumps, rows)))
@@ -87,6 +93,8 @@ WRITERS = {
     ".sparse.npz": lambda path, values: sparse.save_npz(path, sparse.csr_array(values)),
     ".safetensors": lambda path, values: save_file({"values": values.copy()}, path),
     ".h5": hdf5,
+    ".h5ad": anndata,
+    ".pt": lambda path, values: pytest.importorskip("torch").save(tensor(values), path),
     ".parquet": lambda path, values: frame(values).to_parquet(path),
     ".feather": lambda path, values: frame(values).to_feather(path),
     ".csv": lambda path, values: frame(values).to_csv(path, index=False, float_format="%.17g"),
@@ -167,7 +175,7 @@ def command(case, cli):
     options = dict(case.options)
     train = slice(options.pop("test", slice(None)).start)
     factors, line = case.factors(), ["x.npy", "z.parquet", "--json", "-"]
-    for name in options.keys() & {"groups", "repeats", "sample_weight"}:
+    for name in options.keys() & {"groups", "repeats", "sample_weight", "by"}:
         factors[name], options[name] = options[name], name
     if "controls" in options:
         pd.DataFrame(options["controls"]).rename(columns=str).to_parquet("k.parquet")

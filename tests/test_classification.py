@@ -159,7 +159,7 @@ def test_wide_rows_are_narrowed_without_loss(monkeypatch):
 
 
 def test_classes_too_many_for_a_sample_get_discriminant_analysis(monkeypatch):
-    lower_limit(monkeypatch, "classifying._MOST_ROWS", 100)
+    lower_limit(monkeypatch, "classifying.MOST_FITTED_ROWS", 100)
     x, kind = many(1200)
     folds = PredefinedSplit(ep.assign_folds(1200))
     guessed = cross_val_predict(LinearDiscriminantAnalysis(solver="lsqr"), x, kind, cv=folds)

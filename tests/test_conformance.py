@@ -46,6 +46,7 @@ def unknown_to_an_accumulator(keyword):
 NO_SPLITTER = Refused(ep.InputError, r"^cv is \w*KFold\(.*; give a whole number")
 NO_GAPS = Refused(ep.InputError, "Gaps need the rows many times, and an accumulator keeps none")
 NOT_A_FLAG = Refused(CommandError, "^Error: --cv is .*; give a whole number")
+NO_HEADER = Refused(ep.InputError, "if that is its header, pass header='yes'")
 ONE_MACHINE = Refused(ep.InputError, "need one machine; leave out cluster=")
 NAMES_QR = "collinear_features", "give an Accumulator qr=True"
 NEARLY_COLLINEAR = CASES["nearly collinear"]
@@ -55,6 +56,7 @@ OUTCOMES = {
     ("accumulator", "splitter with groups"): NO_SPLITTER,
     ("accumulator", "rbf"): unknown_to_an_accumulator("probe|bandwidth|n_landmarks"),
     ("accumulator", "knn"): unknown_to_an_accumulator("probe"),
+    ("accumulator", "subgroups"): unknown_to_an_accumulator("by"),
     ("accumulator", "factor_map"): unknown_to_an_accumulator("factor_map"),
     ("accumulator", "fast"): unknown_to_an_accumulator("precision"),
     ("accumulator", "too collinear for float32"): unknown_to_an_accumulator("precision"),
@@ -69,6 +71,9 @@ OUTCOMES = {
     ("accumulator", "svd"): Differs(lacks="collinear_features", gains=NAMES_QR),
     # A device adds up in float64 from the start.
     ("device", "too collinear for float32"): Differs(lacks="float64_used"),
+    # A column named 0 above whole numbers may as well have no header.
+    (".csv", "ordered numbers"): NO_HEADER,
+    (".xlsx", "ordered numbers"): NO_HEADER,
     ("command", "fold labels"): NOT_A_FLAG,
     ("command", "splitter"): NOT_A_FLAG,
     ("command", "splitter with groups"): NOT_A_FLAG,

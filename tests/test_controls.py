@@ -154,7 +154,7 @@ def test_controls_in_a_file_are_joined_by_id_and_may_be_declared_classes(cli):
     ("more", "message"),
     [
         ({"sample_weight": W - 1}, "weight cannot be negative"),
-        ({"sample_weight": 0 * W}, "Every weight is 0"),
+        ({"sample_weight": 0 * W}, "Every weight is zero"),
         ({"sample_weight": np.where(W > 0, W, np.nan)}, "weights has no value in row"),
         ({"sample_weight": W[1:]}, "299 rows in the weights"),
         ({"sample_weight": K}, "several columns of weights"),

@@ -178,7 +178,9 @@ def test_a_column_of_weights_is_no_input_of_either_model():
     assert named.to_dict()["weighted"]
 
 
-@pytest.mark.parametrize(("last_fold", "cause"), [(0, "Every weight is 0"), (4, "Every test row")])
+@pytest.mark.parametrize(
+    ("last_fold", "cause"), [(0, "Every weight is zero"), (4, "Every test row")]
+)
 def test_weights_that_leave_no_rows_are_named_as_the_cause(last_fold, cause):
     with pytest.raises(ep.InputError, match=cause):
         ep.learning_curve(X, Z, sample_weight=1.0 * (ep.assign_folds(len(X)) < last_fold))

@@ -49,6 +49,7 @@ def test_public_names_are_listed():
         ep.Audit,
         ep.LayerComparison,
         ep.Retention,
+        ep.Transfer,
         ep.Separation,
         ep.Accumulator,
         ep.LearningCurve,

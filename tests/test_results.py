@@ -32,6 +32,8 @@ CALLS = {
     "compare": lambda z: ep.compare({NAMES[0]: X[:, :3], "all": X}, z, **SHUFFLED),
     "layers": lambda z: ep.audit_layers({NAMES[0]: X[:, :3], "all": X}, factors=z, **SHUFFLED),
     "curve": lambda z: ep.learning_curve(X, z, sizes=[10, 40], n_resamples=3, **SHUFFLED),
+    "transfer": lambda z: ep.transfer(X, z, by=[NAMES[at % 3] for at in range(len(X))], **SHUFFLED),
+    "subgroups": lambda z: ep.audit(X, z, by=X[:, 0], **SHUFFLED),
     "retention": lambda z: ep.retention(z, {NAMES[0]: X}, compress="int4", **SHUFFLED),
 }
 

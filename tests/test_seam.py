@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_same_audit, planted, spectrum
-from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -27,8 +26,6 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 RNG = np.random.default_rng(0)
 X, Z = planted()
 WEIGHTS, CONTROLS = RNG.integers(0, 4, 300) / 2, X[:, :2] + RNG.normal(size=(300, 2))
-SUBGROUP = (X[:, 0] > np.median(X[:, 0])) + 5 * (np.arange(300) % 3 == 0)
-GAPS = np.where(np.arange(300)[:, None] % 7 == [0, 1, 2], np.nan, Z)
 RBF = {"probe": "rbf", "n_landmarks": 30}
 
 
@@ -47,20 +44,6 @@ def test_the_closed_form_is_what_the_predictions_give(probe, beside, monkeypatch
     closed, streamed = fitted.residuals(rows), fitted.plain().residuals(rows)
     for name in ("counts", "errors", "spreads", "masses", "variances"):
         assert_allclose(getattr(streamed, name), getattr(closed, name), 1e-7)
-
-
-@pytest.mark.parametrize(("z", "options"), [(Z, {}), (Z, RBF), (GAPS, {"missing": "available"})])
-def test_a_subgroup_is_scored_about_its_own_mean(z, options):
-    fitted, rows = fit(z, sample_weight=WEIGHTS, **options)
-    predicted = ep.audit(X, z, sample_weight=WEIGHTS, **options).predictions().values
-    by_subgroup = fitted.residuals_by(rows, SUBGROUP)
-    assert [*by_subgroup] == [0, 1, 5, 6]
-    for code, residuals in by_subgroup.items():
-        sums = residuals.by_factor
-        for at in range(3):
-            own = (code == SUBGROUP) & ~np.isnan(z[:, at])
-            expected = r2_score(z[own, at], predicted[own, at], sample_weight=WEIGHTS[own])
-            assert 1 - sums.errors[at].sum() / sums.spreads[at].sum() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("source", ["memory", "files"])

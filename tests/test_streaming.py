@@ -38,7 +38,7 @@ def files(cli, streaming, monkeypatch):
 
     for limit in (
         "rows.sample.MOST_ROWS",
-        "run.classifying._MOST_ROWS",
+        "run.classifying.MOST_FITTED_ROWS",
         "run.neighbours._MOST_ROWS",
     ):
         monkeypatch.setattr(f"everyprobe.{limit}", 256)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from everyprobe.api.compare.result import Comparison
     from everyprobe.api.curves.call import learning_curve
     from everyprobe.api.curves.result import LearningCurve
+    from everyprobe.api.estimator import RidgeProbe, worst_r2_score
     from everyprobe.api.layers.call import audit_layers, embed
     from everyprobe.api.layers.result import LayerComparison
     from everyprobe.api.loading import load
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from everyprobe.api.retention.call import retention
     from everyprobe.api.retention.result import Retention
     from everyprobe.api.separation import Separation, separate
+    from everyprobe.api.transfer.call import transfer
+    from everyprobe.api.transfer.result import Transfer
     from everyprobe.api.windows import WindowPooler
 
 # `learn` is left out, so that `import *` works without its extra.
@@ -35,8 +38,10 @@ __all__ = [
     "LayerComparison",
     "LearningCurve",
     "Retention",
+    "RidgeProbe",
     "Separation",
     "TrainingError",
+    "Transfer",
     "WindowPooler",
     "__version__",
     "assign_folds",
@@ -51,6 +56,8 @@ __all__ = [
     "retention",
     "separate",
     "simulate",
+    "transfer",
+    "worst_r2_score",
 ]
 
 # Names are imported on first use, so that `everyprobe --help` does not wait for SciPy.
@@ -63,7 +70,9 @@ _MODULES_IN_API = {
     "LayerComparison": "layers.result",
     "LearningCurve": "curves.result",
     "Retention": "retention.result",
+    "RidgeProbe": "estimator",
     "Separation": "separation",
+    "Transfer": "transfer.result",
     "WindowPooler": "windows",
     "assign_folds": "audit.call",
     "audit": "audit.call",
@@ -74,6 +83,8 @@ _MODULES_IN_API = {
     "load": "loading",
     "retention": "retention.call",
     "separate": "separation",
+    "transfer": "transfer.call",
+    "worst_r2_score": "estimator",
 }
 
 if not TYPE_CHECKING:

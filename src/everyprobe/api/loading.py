@@ -12,6 +12,7 @@ _CLASSES = {
     "audit": "everyprobe:Audit",
     "comparison": "everyprobe:Comparison",
     "layers": "everyprobe:LayerComparison",
+    "transfer": "everyprobe:Transfer",
     "curve": "everyprobe:LearningCurve",
     "retention": "everyprobe:Retention",
     "adapter": "everyprobe:Adapter",
@@ -23,6 +24,7 @@ _CLASSES = {
 _NOT_RESULTS = {
     "checkpoint": "This file is an unfinished fit; pass it as checkpoint= to the same fit.",
     "pass": "This file is an unfinished audit; run the same audit again to finish it.",
+    "probe": "This file holds a probe's weights; load it into a torch.nn.Linear.",
     "fit": "This file holds a study's scores of one fit; read the study's results.csv.",
 }
 

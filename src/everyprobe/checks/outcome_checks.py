@@ -57,11 +57,17 @@ def _on_evidence(outcome: Outcome) -> Iterator[Finding]:
     if not outcome.evidence.shows_skill():
         if outcome.shows_skill and not outcome.has_quantities:
             return
+        if outcome.carryover and outcome.carryover.fate in ("inverted", "shifted", "transfers"):
+            return  # the rows are in step, and the verdict says what has changed
         beyond = " beyond the controls" if outcome.controls.names else ""
         remedy = (
             "both inputs list the same samples in the same order, and that there are enough rows"
         )
-        if outcome.plan.related or outcome.plan.grouped:
+        if outcome.carryover and outcome.carryover.fate:
+            remedy = "the scored rows have their labels in step, as the probe has skill on its own"
+        elif outcome.part:
+            remedy = "there are enough rows"
+        elif outcome.plan.related or outcome.plan.grouped:
             remedy = "there are enough independent groups or stretches, as those are what counts"
         elif outcome.mean_r2 > _SOME_SKILL:
             remedy = "there are enough rows"

@@ -39,6 +39,7 @@ for name in (
     "audit",
     "compare",
     "layers",
+    "transfer",
     "embed",
     "retention",
     "curve",

@@ -80,7 +80,7 @@ def files_among(options: Mapping[str, Any]) -> list[Path]:
     """The inputs that options name, which no output may overwrite."""
     from everyprobe.io.sources.files import Files
 
-    given = (options.get(name) for name in ("controls", "sample_weight", "ids"))
+    given = (options.get(name) for name in ("controls", "sample_weight", "ids", "by"))
     paths = (text for text in given if text and Files.are_named_by(text))
     return [Path(path) for path in paths if Path(path.split(":")[0]).exists()]
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from rich.console import Console
 
+from everyprobe.api.audit.probe_weights import check_probe_name
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.result import Comparison
-from everyprobe.api.result import Result, table_of, verdict_of
+from everyprobe.api.result import Result, Table, table_of, verdict_of
 from everyprobe.cli import gates, summaries, terminal
 from everyprobe.core.errors import InputError
 from everyprobe.core.files_read import files_read
@@ -44,6 +45,8 @@ class Outputs:
     classification: bool = False
     fail_above: float | None = None
     saved: Path | None = None
+    probe: Path | None = None
+    classifier: Path | None = None
 
     def check(self, inputs: Iterable[Path | None] = ()) -> None:
         if self.fail_below is not None and not -math.inf < self.fail_below <= 1:
@@ -52,6 +55,8 @@ class Outputs:
             raise InputError(f"--fail-above is {self.fail_above}; give an R² from 0 to 1.")
         if self.predictions:
             predictions.check_format(self.predictions)
+        for path in filter(None, (self.probe, self.classifier)):
+            check_probe_name(path)
         if self.recovery and not self.report:
             raise InputError("--recovery adds its scores to the report; give --report too.")
         if self.report == _STDOUT:
@@ -81,11 +86,21 @@ class Outputs:
         if self.predictions:
             with terminal.working("Writing the predictions"):
                 audit.save_predictions(self.predictions)
+        if self.probe:
+            audit.save_probe(self.probe)
+        if self.probe and audit._is_of_classes and not self.classifier:
+            terminal.aside(
+                "Note: ",
+                "That probe has the R²; --save-classifier writes the one with the accuracy.",
+            )
+        if self.classifier:
+            with terminal.working("Fitting the classifier"):
+                audit.save_probe(self.classifier, classifier=True)
         document = audit.to_dict(classification=self.classification) if self.json_path else {}
         summaries.show_audit(self.write_json(document), audit, self.classification)
 
-    def show(self, result: Result) -> None:
-        """Write and print a result that is a verdict and one table."""
+    def show(self, result: Result, *more: Table) -> None:
+        """Write and print a result that is a verdict and a table, and any more tables."""
         if self.report:
             result.report(self.report)
         if self.saved:
@@ -93,6 +108,8 @@ class Outputs:
         console = self.write_json(result.to_dict())
         terminal.show_verdict(console, verdict_of(result))
         console.print(terminal.table(*table_of(result)))
+        for table in more:
+            console.print("", terminal.table(*table))
         self.announce()
         terminal.show_warnings(result.warnings)
 
@@ -110,5 +127,12 @@ class Outputs:
             terminal.aside("Wrote ", path)
 
     def _files(self) -> list[Path]:
-        paths = (self.json_path, self.report, self.predictions, self.saved)
+        paths = (
+            self.json_path,
+            self.report,
+            self.predictions,
+            self.saved,
+            self.probe,
+            self.classifier,
+        )
         return [path for path in paths if path and path != _STDOUT]

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from everyprobe.api.audit import class_wording, tables
+from everyprobe.api.audit import class_wording, slice_wording, tables
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare import wording
 from everyprobe.api.compare.result import Comparison
@@ -23,7 +23,9 @@ def show_audit(console: Console, result: Audit, classification: bool) -> None:
     elif result.classes:
         _show_first_rows(console, class_wording.score_table(result.classes), "factor")
     _show_first_rows(console, table_of(result), "factor")
-    if result.settings.probe != "linear" and result.blind_spots:
+    if result._outcome.slices:
+        _show_first_rows(console, slice_wording.table(result), "subgroup")
+    if result._outcome.linear and result.blind_spots:
         header, spots = tables.blind_spot_table(result)
         console.print(terminal.table(header, spots[:_MOST_FACTORS]), "")
     if classification:
@@ -55,4 +57,6 @@ def show_comparison(console: Console, result: Comparison) -> None:
     if not (isinstance(result, LayerComparison) or result._ranks_classes):
         header, rows = wording.factor_table(result, result.ranking[:_MOST_COLUMNS])
         console.print(terminal.table(header, rows[:_MOST_FACTORS]), "")
+    if result.slices and len(result.audits) <= _MOST_COLUMNS + 1:
+        _show_first_rows(console, wording.slice_table(result), "subgroup")
     console.print(terminal.text(f"Scored on {tables.evaluation(result._any)}."))

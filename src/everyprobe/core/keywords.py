@@ -94,9 +94,23 @@ class RunKeywords(ProgressKeywords, total=False):
     checkpoint: str | os.PathLike[str] | None
 
 
+class TransferKeywords(
+    TableKeywords,
+    ValueKeywords,
+    WeightKeywords,
+    FoldKeywords,
+    SampleKeywords,
+    RidgeKeywords,
+    RunKeywords,
+    total=False,
+):
+    controls: Any
+
+
 class AuditKeywords(
     BatchKeywords, FoldKeywords, SampleKeywords, ScoreKeywords, RunKeywords, total=False
 ):
+    by: Any
     probe: str
     bandwidth: float | Literal["auto"]
     n_landmarks: int | None

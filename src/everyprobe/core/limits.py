@@ -21,6 +21,8 @@ MAX_LAGS = 32
 MAX_PRETEXT_ROWS = 200_000
 MAX_TARGET_COLUMNS = 4_096
 MAX_FITS = 5_000
+MAX_SUBGROUPS, MAX_SUBGROUP_GIB = 1_000, 4
+MAX_DOMAINS = 32
 # Up to this many features, neighbours are found with a tree. Past it, every pair is compared.
 TREE_FEATURES = 8
 MAX_TREE_ROWS, MAX_COMPARED_ROWS = 2_000_000, 100_000
@@ -63,6 +65,23 @@ def check_level_count(where: str, n_levels: int, n_rows: int) -> None:
             f"{where} has {n_levels:,} levels and the limit is {MAX_LEVELS:,} (one-hot, they would "
             f"need {_gib(n_levels * n_rows + _SQUARES_OF_A_RESULT * n_levels**2):,.1f} GiB); "
             "merge rare levels, or leave the column out."
+        )
+
+
+def check_subgroup_count(where: str, count: int, noun: str = "subgroups") -> None:
+    limit = MAX_DOMAINS if noun == "domains" else MAX_SUBGROUPS
+    if count > limit:
+        raise InputError(
+            f"{where} gives {count:,} {noun} and the limit is {limit:,}; merge the rare values, or "
+            "cut a quantity into a few ranges first."
+        )
+
+
+def check_subgroup_memory(n_subgroups: int, n_blocks: int, n_factors: int) -> None:
+    if (needed := _gib(2 * n_subgroups * n_blocks * n_factors**2)) > MAX_SUBGROUP_GIB:
+        raise InputError(
+            f"{n_subgroups:,} subgroups with {n_factors:,} factors or classes need {needed:,.1f} "
+            f"GiB and the limit is {MAX_SUBGROUP_GIB} GiB; use fewer of either."
         )
 
 

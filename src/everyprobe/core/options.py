@@ -181,6 +181,12 @@ class Reading(_Checked):
     groups: object = option(
         FOLDS, None, "The column whose equal values must share a fold.", metavar="COLUMN"
     )
+    by: object = option(
+        SCORES,
+        None,
+        "Columns whose values put the rows in subgroups. A quantity is cut into quartiles.",
+        metavar="A,B|FILE",
+    )
     input_column: str | None = option(
         MODEL, None, "The column of texts, or of paths of images or sound.", metavar="COLUMN"
     )
@@ -271,10 +277,10 @@ class Reading(_Checked):
             raise InputError(
                 f"{spelled('noise_count')} divides a variance; give {spelled('noise_sd')} too."
             )
-        if self.window and self.beside:
+        if self.window and (self.beside or self.by is not None):
             raise InputError(
-                f"{spelled(next(iter(self.beside)))} describes single rows, and not windows; pool "
-                f"the rows first, or leave out {spelled('window')}."
+                f"{spelled(next(iter(self.beside), 'by'))} describes single rows, and not "
+                f"windows; pool the rows first, or leave out {spelled('window')}."
             )
         if self.window is None and (self.hop or self.pool_factors):
             raise InputError(

@@ -240,6 +240,18 @@ def by_fold(blocks: Mapping[tuple[int, int], Moments]) -> dict[int, list[Moments
     return folds
 
 
+def covariances_of(by_block: Mapping[tuple[int, int], Moments]) -> Floats:
+    """Of every column with the factors. It pools only that part of the scatter."""
+    blocks = [by_block[block] for block in sorted(by_block)]
+    masses, factors = np.array([block.mass for block in blocks]), blocks[0].factors
+    offsets = np.array([block.mean - blocks[0].mean for block in blocks])
+    offsets -= masses @ offsets / masses.sum()
+    products = (offsets.T * masses) @ offsets[:, factors]
+    for block in blocks:
+        products += block.among(slice(None), factors)
+    return np.asarray(products / masses.sum())
+
+
 def inverse_lengths(moments: Moments) -> Floats:
     """What gives each centred column a length of 1, and 0 for a constant column."""
     lengths: Floats = np.sqrt(moments.squares)

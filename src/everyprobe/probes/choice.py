@@ -5,12 +5,12 @@ from importlib import import_module
 from everyprobe.core.options import Settings
 from everyprobe.probes.gaps.probe import GapProbe
 from everyprobe.probes.interface import Probe
-from everyprobe.probes.ridge.probe import RidgeProbe
+from everyprobe.probes.ridge.probe import LinearProbe
 
 
-def linear_probe(settings: Settings, has_gaps: bool) -> RidgeProbe | GapProbe:
+def linear_probe(settings: Settings, has_gaps: bool) -> LinearProbe | GapProbe:
     """Every audit has one, since the checks and the limit on a leak rest on it."""
-    return GapProbe(settings) if has_gaps else RidgeProbe(settings)
+    return GapProbe(settings) if has_gaps else LinearProbe(settings)
 
 
 def nonlinear_probe(settings: Settings) -> Probe | None:

@@ -4,22 +4,28 @@ What comes before the residuals may differ from probe to probe. What comes after
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol, Self
+from functools import partial, reduce
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from everyprobe.core.options import Settings
+from everyprobe.core.threads import workers
 from everyprobe.core.types import AnyArray, Floats, Ints
 from everyprobe.moments import BlockMoments, Form
-from everyprobe.probes.residuals import Residuals, ResidualSums
-from everyprobe.rows import Batch, FoldPlan, Matrix, Rows
+from everyprobe.probes.residual_sums import ResidualSums
+from everyprobe.probes.residuals import Residuals
+from everyprobe.rows import Batch, Block, FoldPlan, Matrix, Rows
 from everyprobe.rows.matrices import FeatureMap
+from everyprobe.rows.subgroups import Cells
+
+# It gives what some work makes of all the rows or, on a cluster, of each task's.
+InParts = Callable[[Rows, Callable[[Batch], Any]], Iterable[Any]]
 
 _PREDICTED_VALUES = 2**22  # at a time. A whole chunk of 1,000 factors would take 262 MB an array
-
+_GATHERED_VALUES = 2**21
 _PREDICT_ROWS = 4_096  # at a time, which bounds the float64 copy of the features
 
 
@@ -97,13 +103,21 @@ class Fitted:
 
     def predict(self, batch: Batch) -> Floats:
         predicted = np.empty(batch.factors.shape)
-        for (fold, _), rows in batch.layout.rows_by_block().items():
-            predicted[rows] = self.model_for(fold).predict(batch.features, batch.controls, rows)
+
+        def fill(block: Block, rows: Ints) -> None:
+            predicted[rows] = self.model_for(block[0]).predict(batch.features, batch.controls, rows)
+
+        by_block = batch.layout.rows_by_block()
+        with workers(batch.features.shape[1], height=_PREDICT_ROWS, n_rows=len(batch)) as executor:
+            list(executor.map(fill, by_block, by_block.values()))
         return predicted
 
     def predictions(self, rows: Rows) -> Iterator[tuple[Batch, Floats]]:
         """Each chunk of the rows, with what is predicted for it."""
-        for chunk in rows.batch.chunks():
+        return self._predictions(rows.batch)
+
+    def _predictions(self, batch: Batch) -> Iterator[tuple[Batch, Floats]]:
+        for chunk in batch.chunks():
             step = _PREDICTED_VALUES // chunk.factors.shape[1] + 1
             for start in range(0, len(chunk), step):
                 part = chunk.take(slice(start, start + step))
@@ -111,26 +125,38 @@ class Fitted:
 
     def residuals(self, rows: Rows) -> Residuals:
         """R and C by block. A probe that has them in closed form overrides this."""
-        return self.residuals_by(rows, np.broadcast_to(0, len(rows)))[0]
+        return self.residuals_by(rows, [Cells.whole(rows.layout)])[0][0]
 
-    def residuals_by(self, rows: Rows, by: Ints) -> dict[int, Residuals]:
-        """The same for each subgroup, about its own mean, in one pass. `by` has each row's code."""
-        sums = defaultdict[int, ResidualSums](ResidualSums)
-        for chunk, predicted in self.predictions(rows):
-            factors = np.asarray(chunk.factors, np.float64)
+    def residuals_by(
+        self, rows: Rows, cuts: Sequence[Cells], in_parts: InParts | None = None
+    ) -> list[dict[int, Residuals]]:
+        """For each way to cut the rows, those of each subgroup about its own mean, in one pass."""
+        work = partial(self.plain()._sums, cuts)
+        parts = in_parts(rows, work) if in_parts else [work(rows.batch)]
+        merged = reduce(lambda ours, theirs: [*map(ResidualSums.merge, ours, theirs)], parts)
+        return [sums.residuals() for sums in merged]
+
+    def _sums(self, cuts: Sequence[Cells], batch: Batch) -> list[ResidualSums]:
+        weighted, has_controls = batch.weights is not None, self.of_controls is not None
+        by_cut = [ResidualSums(cut.n_blocks, weighted, has_controls) for cut in cuts]
+        for positions, factors, predicted, baseline, weights in self._gathered(batch):
+            for cut, sums in zip(cuts, by_cut, strict=True):
+                sums.add(cut.index[positions], factors, predicted, baseline, weights)
+        return by_cut
+
+    def _gathered(self, batch: Batch) -> Iterator[list[Any]]:
+        """Several chunks' predictions at a time, since each cell costs a few calls in each."""
+        held: list[list[Any]] = []
+        n_left, n_values = len(batch), 0
+        for chunk, predicted in self._predictions(batch):
             baseline = self.of_controls.predict(chunk.of_controls()) if self.of_controls else None
-            codes = by[chunk.position_array]
-            for block, members in chunk.rows_by_block().items():
-                for code in np.unique(codes[members]).tolist():
-                    chosen = members[codes[members] == code]
-                    sums[code].add(
-                        block,
-                        factors=factors[chosen],
-                        predicted=predicted[chosen],
-                        baseline=None if baseline is None else baseline[chosen],
-                        row_weights=None if chunk.weights is None else chunk.weights[chosen],
-                    )
-        return {code: sums[code].residuals() for code in sorted(sums)}
+            factors = np.array(chunk.factors, np.float64)
+            held.append([chunk.position_array, factors, predicted, baseline, chunk.weights])
+            n_left, n_values = n_left - len(chunk), n_values + predicted.size
+            if n_values >= _GATHERED_VALUES or not n_left:
+                columns = zip(*held, strict=True)
+                yield [None if parts[0] is None else np.concatenate(parts) for parts in columns]
+                held, n_values = [], 0
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.core.types import Floats, Ints, Mask
-from everyprobe.moments import BlockMoments, Dense, Moments, pool
-from everyprobe.moments.accumulate import absorb
-from everyprobe.moments.comoments import sums_of
-from everyprobe.rows import Block
+from everyprobe.moments import Moments, pool
 
 _LEAST_CEILING, _SAFE_CEILING = 0.05, 0.3  # in R²
-_BY_BLOCK = ("counts", "errors", "spreads", "weights", "squared_weights", "totals", "observed")
+_BY_BLOCK = (
+    *("counts", "errors", "spreads", "weights", "squared_weights"),
+    *("totals", "observed", "first_order"),
+)
 
 
 class FactorSums(NamedTuple):
@@ -43,6 +43,9 @@ class Residuals:
     observed: Floats | None = None  # (B, 3, n): the `FactorSums`, where labels have gaps
     inflation: Floats | None = None  # with gaps, by how much the blocks understate the uncertainty
     noise: Floats | None = None  # (n, n): the covariance that was taken out of all the products
+    # (B, 3, n): the sums of the probe's errors u, the reference's v, and uv. They show an offset
+    # or a wrong slope, so they are kept where the rows may be of another kind than the training's.
+    first_order: Floats | None = None
 
     @classmethod
     def of(
@@ -87,7 +90,7 @@ class Residuals:
         """C."""
         return np.asarray(self.spreads.sum(axis=0) / self.masses.sum())
 
-    @property
+    @cached_property
     def by_factor(self) -> FactorSums:
         if self.observed is not None:
             return FactorSums(*self.observed.transpose(1, 2, 0))
@@ -116,7 +119,7 @@ class Residuals:
             least = np.maximum(self.least_ceiling * (variances + self.noise.diagonal()), 0)
         return np.sqrt(np.where(variances > least, variances, 0))
 
-    @property
+    @cached_property
     def varying(self) -> Mask:
         return self.deviation > 0
 
@@ -166,50 +169,3 @@ class PairedResiduals(Residuals):
     """Its errors are those of one representation less those of another."""
 
     compared: tuple[Residuals, Residuals]
-
-
-class ResidualSums:
-    """It adds up `Residuals` from the predictions of any model, a few rows at a time."""
-
-    def __init__(self) -> None:
-        self._factors: BlockMoments = {}
-        self._errors: dict[Block, Floats] = {}
-        self._baseline_errors: dict[Block, Floats] = {}
-
-    def add(
-        self,
-        block: Block,
-        factors: Floats,
-        predicted: Floats,
-        baseline: Floats | None,
-        row_weights: Floats | None,
-    ) -> None:
-        """`baseline` is what any controls predict alone."""
-
-        def products(values: Floats) -> Floats:
-            if row_weights is not None:
-                values = values * np.sqrt(row_weights)[:, None]
-            return values.T @ values
-
-        self._errors[block] = self._errors.get(block, 0) + products(factors - predicted)
-        if baseline is not None:
-            earlier = self._baseline_errors.get(block, 0)
-            self._baseline_errors[block] = earlier + products(factors - baseline)
-        shifted = factors - factors[0]  # so that a constant factor has a scatter of exactly 0
-        shift = np.average(shifted, axis=0, weights=row_weights)
-        moments = Dense(
-            count=len(factors),
-            n_features=0,
-            mean=factors[0] + shift,
-            scatter=products(shifted - shift),
-            weights=sums_of(row_weights),
-        )
-        absorb(self._factors, {block: moments})
-
-    def residuals(self) -> Residuals:
-        blocks = sorted(self._factors)
-        return Residuals.of(
-            [self._factors[block] for block in blocks],
-            [self._errors[block] for block in blocks],
-            [self._baseline_errors[block] for block in sorted(self._baseline_errors)],
-        )

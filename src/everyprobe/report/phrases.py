@@ -63,6 +63,12 @@ def by_size(weights: Mapping[str, float]) -> list[tuple[str, float]]:
     return sorted(weights.items(), key=lambda item: -abs(item[1]))
 
 
+def leading_positive(weights: Mapping[str, float]) -> dict[str, float]:
+    """A task is the same with every sign turned over."""
+    sign = math.copysign(1, by_size(weights)[0][1])
+    return {name: sign * weight for name, weight in weights.items()}
+
+
 def task(weights: Mapping[str, float]) -> str:
     """The leading terms of a task on standardized factors."""
     leading = _leading(weights)

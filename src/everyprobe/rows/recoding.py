@@ -90,7 +90,8 @@ def without_columns(columns: Columns, names: Sequence[str]) -> Columns:
         matrix = matrix.select(kept)
     else:
         matrix = _changed(matrix, partial(np.take, indices=kept, axis=1))
-    schema = replace(schema.select(kept), left_out=tuple(names))
+    places = tuple(sorted({*range(len(schema.names))} - {*kept}))
+    schema = replace(schema.select(kept), left_out=tuple(names), left_out_at=places)
     return replace(columns, matrix=matrix, schema=schema)
 
 

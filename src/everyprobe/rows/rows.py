@@ -18,6 +18,7 @@ from everyprobe.rows.lazy import Lazy, Taken
 from everyprobe.rows.matrices import Forgotten, incomplete
 from everyprobe.rows.noise import Noise, StatedNoise
 from everyprobe.rows.schema import Schema, folded
+from everyprobe.rows.subgroups import Subgroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class RowColumns:
     layout: Layout | None = None  # each row's fold and block, once a `FoldPlan` has dealt them
     # By name, the codes of columns that play no part in the call, but might name groups.
     spare: Mapping[str, Ints] = field(default_factory=dict)
+    by: Mapping[str, Subgroups] = field(default_factory=dict)  # by the name of their column
 
     def take(self, rows: Ints) -> "RowColumns":
         return RowColumns(
@@ -42,6 +44,7 @@ class RowColumns:
             numbers=rows if self.numbers is None else self.numbers[rows],
             layout=None if self.layout is None else self.layout.take(rows),
             spare={name: codes[rows] for name, codes in self.spare.items()},
+            by={name: subgroups.take(rows) for name, subgroups in self.by.items()},
         )
 
     def codes(self, keyword: str) -> Ints | None:
@@ -93,6 +96,8 @@ class Rows:
             check_one_per_row(self.columns.weights, "sample_weight", len(self))
         for keyword, labels in self.columns.labels.items():
             check_one_per_row(labels, keyword, len(self))
+        for subgroups in self.columns.by.values():
+            check_one_per_row(subgroups.codes, "by", len(self))
 
     @classmethod
     def forgotten(cls, n_rows: int, features: Schema, factors: Schema, controls: Schema) -> "Rows":

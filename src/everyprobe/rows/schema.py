@@ -22,6 +22,7 @@ class Schema:
     # What was done to the columns unasked, and so must be done to those of later rows.
     left_out: Sequence[str] = ()
     packed: bool = False
+    left_out_at: Sequence[int] = ()  # their positions among the columns that were given
 
     @cached_property
     def members(self) -> dict[str, list[int]]:

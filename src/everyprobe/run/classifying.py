@@ -1,14 +1,14 @@
 """The accuracy of the factors that are classes, on an audit's own folds."""
 
-import operator
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal
 
 import numpy as np
 
-from everyprobe.core.types import Ints
+from everyprobe.core.types import Ints, Mask
 from everyprobe.moments import BlockMoments
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.probes.classifiers.gaussian import fit_gaussian
@@ -17,13 +17,14 @@ from everyprobe.probes.classifiers.softmax import COMPONENTS, fit_softmax
 from everyprobe.probes.classifiers.targets import Target, targets_among
 from everyprobe.probes.interface import Fitted
 from everyprobe.probes.ridge.equations import Objective
-from everyprobe.rows import Batch, Lazy, Rows
+from everyprobe.rows import Batch, Lazy, Rows, Schema
 from everyprobe.rows.lazy import gathered
 from everyprobe.rows.sample import spread
 from everyprobe.rows.sparse import Sparse
+from everyprobe.rows.subgroups import Cells
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner
-from everyprobe.scores.class_tally import Counter
+from everyprobe.scores.class_tally import Counter, merged
 from everyprobe.scores.classes import ClassScores
 from everyprobe.scores.outcome import Outcome
 
@@ -33,24 +34,69 @@ _FEW_ROWS = 1_000
 _MOST_TUNED, _MOST_SOFTMAXES = 4, 100  # targets
 _CHEAP_STEP, _PER_SCORE = 1e8, 30  # multiplications, and as many as one probability costs
 # A softmax, and a logistic regression that nobody asked for, are fitted on a sample of this size.
-_MOST_ROWS, _MOST_SCORES, _MOST_FEATURES = 50_000, 2**24, 2**26
+MOST_FITTED_ROWS, _MOST_SCORES, _MOST_FEATURES = 50_000, 2**24, 2**26
 
 
-def classified(prepared: Prepared, outcome: Outcome, runner: Runner) -> dict[str, ClassScores]:
-    """Every factor of classes, by the usual classifier. It takes the runner of the audit."""
-    if not prepared.samples or outcome.controls.names:
-        return {}
-    stated, sample, schema = prepared.stated, prepared.samples[0], outcome.factors
-    numbers = [] if stated.factors_are_quantities else stated.free(schema)
+ByFactor = dict[str, ClassScores]
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """One classifier of some targets."""
+
+    targets: Sequence[Target]
+    classifier: Classifier
+    fitted: Fitted
+    converged: bool
+
+    @property
+    def gives_logits(self) -> bool:
+        return self.classifier in ("softmax", "logistic")
+
+    def scores(
+        self, rows: Rows, cuts: Sequence[Cells], runner: Runner
+    ) -> list[dict[int, ByFactor]]:
+        """For each way to cut the rows, those of each subgroup."""
+        counter = Counter(self.targets, self.fitted, self.gives_logits, cuts)
+        tallies, weights = reduce(merged, runner.in_parts(rows, counter)), rows.columns.weights
+        used = [cut.used(weights) for cut in cuts]
+        by_cut: list[dict[int, ByFactor]] = [{} for _ in cuts]
+        for target, of_target in zip(self.targets, tallies, strict=True):
+            for (place, code), tally in of_target.items():
+                by_cut[place].setdefault(code, {})[target.name] = tally.scores(
+                    target, self.classifier, self.converged, weights is not None, used[place][code]
+                )
+        return by_cut
+
+
+def targets_of(prepared: Prepared, factors: Schema, varying: Mask) -> list[Target]:
+    """Every factor of classes that varies."""
+    if not prepared.samples or prepared.train.columns.controls is not None:
+        return []
+    numbers = [] if prepared.stated.factors_are_quantities else prepared.stated.free(factors)
     values = np.vstack([sample.factors for sample in prepared.samples])
-    varying = outcome.residuals.varying
-    targets = [t for t in targets_among(schema, values, numbers) if varying[list(t.columns)].any()]
-    if not targets:
-        return {}
-    sets = [sample.source for sample in prepared.samples]
-    moments = None if sample.source.has_gaps else runner.state(prepared.train).moments
-    classifier = usual_classifier(targets, outcome, sets[0])
-    return scores_of(targets, classifier, outcome, sets, runner, moments, on_all_rows=False)
+    return [t for t in targets_among(factors, values, numbers) if varying[list(t.columns)].any()]
+
+
+def classified(
+    prepared: Prepared, outcome: Outcome, runner: Runner, cuts: Sequence[Cells] = ()
+) -> tuple[ByFactor, list[dict[int, ByFactor]]]:
+    """By the usual classifier, in all the rows and in each cut's subgroups.
+
+    It takes the runner of the audit.
+    """
+    whole, by_cut = ByFactor(), [defaultdict[int, ByFactor](dict) for _ in cuts]
+    if targets := targets_of(prepared, outcome.factors, outcome.residuals.varying):
+        train, scored = prepared.samples[0].source, prepared.samples[-1].source
+        moments = None if train.has_gaps else runner.state(prepared.train).moments
+        classifier = usual_classifier(targets, outcome, train)
+        for one in trained(targets, classifier, outcome, train, runner, moments, on_all_rows=False):
+            of_all, *of_cuts = one.scores(scored, [Cells.whole(scored.layout), *cuts], runner)
+            whole |= of_all.get(0, {})
+            for so_far, by_code in zip(by_cut, of_cuts, strict=True):
+                for code, scores in by_code.items():
+                    so_far[code] |= scores
+    return whole, [*map(dict, by_cut)]
 
 
 def usual_classifier(targets: Sequence[Target], outcome: Outcome, rows: Rows) -> Classifier:
@@ -70,7 +116,7 @@ def usual_classifier(targets: Sequence[Target], outcome: Outcome, rows: Rows) ->
         return "ridge"
     n_rows, width = outcome.diagnostics.n_train, outcome.n_live_features
     n_levels = max(len(target.levels) for target in targets)
-    cheap = min(n_rows, _MOST_ROWS) * (width + _PER_SCORE) * n_levels <= _CHEAP_STEP
+    cheap = min(n_rows, MOST_FITTED_ROWS) * (width + _PER_SCORE) * n_levels <= _CHEAP_STEP
     suits = n_rows < _FEW_ROWS or (width < n_levels and cheap)
     enough = not _is_thin(targets, rows, n_rows)
     return "logistic" if suits and enough and len(targets) <= _MOST_TUNED else "softmax"
@@ -82,20 +128,34 @@ def scores_of(
     outcome: Outcome,
     sets: Sequence[Rows],
     runner: Runner,
+    on_all_rows: bool = True,
+) -> ByFactor:
+    """`sets` are the training rows and any test set."""
+    by_factor, cuts = ByFactor(), [Cells.whole(sets[-1].layout)]
+    for one in trained(targets, classifier, outcome, sets[0], runner, on_all_rows=on_all_rows):
+        by_factor |= one.scores(sets[-1], cuts, runner)[0].get(0, {})
+    return by_factor
+
+
+def trained(
+    targets: Sequence[Target],
+    classifier: Classifier,
+    outcome: Outcome,
+    train: Rows,
+    runner: Runner,
     moments: BlockMoments | None = None,
     on_all_rows: bool = True,
-) -> dict[str, ClassScores]:
-    """`sets` are the training rows and any test set, and `moments` those of the training rows.
+) -> Iterator[Trained]:
+    """One for all the targets or, where gaps give each its own rows, one for each.
 
-    A logistic regression is fitted `on_all_rows`, or else on a sample of them.
+    `moments` are those of the training rows. A logistic regression is fitted `on_all_rows`, or else
+    on a sample of them.
     """
-    train, plan, settings = sets[0], outcome.plan, outcome.settings
-    if train.has_gaps and len(targets) > 1 and classifier != "ridge":  # each has rows of its own
-        by_target = (
-            scores_of([one], classifier, outcome, sets, runner, None, on_all_rows)
-            for one in targets
-        )
-        return reduce(operator.or_, by_target)
+    plan, settings = outcome.plan, outcome.settings
+    if train.has_gaps and len(targets) > 1 and classifier != "ridge":
+        for one in targets:
+            yield from trained([one], classifier, outcome, train, runner, None, on_all_rows)
+        return
     if train.has_gaps and classifier != "ridge":
         train = _labelled(train, targets[0])
     converged, fitted = True, outcome.probe.fitted
@@ -112,21 +172,8 @@ def scores_of(
         fitted, converged = fit_logistic(targets, sample, plan, settings.standardize)
     elif classifier == "knn" and settings.probe != "knn":
         fitted = _neighbours(train, outcome, runner)
-    scored = sets[-1]
-    counter = Counter(
-        targets,
-        fitted if plan.cross_validated else fitted.without_folds(),
-        gives_logits=classifier in ("softmax", "logistic"),
-        blocks=_used_blocks(scored),
-        n_rows=len(scored),
-    )
-    tallies = reduce(lambda a, b: [*map(operator.add, a, b)], runner.in_parts(scored, counter))
-    weighted = scored.columns.weights is not None
-    return {
-        target.name: tally.scores(target, classifier, converged, weighted)
-        for target, tally in zip(targets, tallies, strict=True)
-        if tally.n_rows
-    }
+    fitted = fitted if plan.cross_validated else fitted.without_folds()
+    yield Trained(targets, classifier, fitted, converged)
 
 
 def _penalty(outcome: Outcome) -> float:
@@ -141,7 +188,7 @@ def _penalty(outcome: Outcome) -> float:
 
 def _sample_size(targets: Sequence[Target], rows: Rows) -> int:
     n_levels, width = sum(len(t.levels) for t in targets), rows.representation.matrix.shape[1]
-    return min(len(rows), _MOST_ROWS, _MOST_SCORES // n_levels, _MOST_FEATURES // width)
+    return min(len(rows), MOST_FITTED_ROWS, _MOST_SCORES // n_levels, _MOST_FEATURES // width)
 
 
 def _is_thin(targets: Sequence[Target], rows: Rows, n_rows: int) -> bool:
@@ -180,9 +227,3 @@ def _neighbours(rows: Rows, outcome: Outcome, runner: Runner) -> Fitted:
     probe = nonlinear_probe(replace(outcome.settings.as_linear(), probe="knn", missing="error"))
     assert probe is not None
     return probe.fit(rows, outcome.plan, runner)
-
-
-def _used_blocks(rows: Rows) -> list[tuple[int, int]]:
-    layout, weights = rows.layout, rows.columns.weights
-    masses = np.bincount(layout.index, weights, len(layout.blocks))
-    return sorted(block for block, mass in zip(layout.blocks, masses, strict=True) if mass)

@@ -95,7 +95,8 @@ class Audited:
         return all(sample.source_is_whole for sample in self.prepared.samples)
 
     def again(self, sets: list[Rows], plan: FoldPlan | None = None) -> Outcome:
-        return self.refit(replace(self.prepared, sets=sets, plan=plan or self.prepared.plan))
+        plan = plan or self.prepared.plan
+        return self.refit(replace(self.prepared, sets=sets, plan=plan, unseen=None))
 
     def comparable(self) -> Outcome:
         """The first reading, on the rows that a second one gets."""

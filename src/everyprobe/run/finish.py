@@ -16,18 +16,21 @@ from everyprobe.core.options import Settings
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats
 from everyprobe.moments import pool
+from everyprobe.moments.comoments import covariances_of
 from everyprobe.probes.choice import linear_probe, nonlinear_probe
 from everyprobe.probes.interface import Fitted
+from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.probe import LinearFit, RidgeFit
 from everyprobe.rows import FoldPlan, Rows
 from everyprobe.rows.sample import LEAST_ROWS, Sample
 from everyprobe.run import doubts
-from everyprobe.run.classifying import classified
+from everyprobe.run.classifying import ByFactor, classified
 from everyprobe.run.far_rows import on_far_rows
 from everyprobe.run.neighbours import better_neighbours
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner
 from everyprobe.run.settling import possible_classes
+from everyprobe.run.slicing import cuts_of, slices_of
 from everyprobe.run.state import State
 from everyprobe.scores.leak_limit import Limit, upper_limit
 from everyprobe.scores.outcome import Outcome, ScoredProbe
@@ -52,7 +55,8 @@ def finish(
     """
     if prepared.rounding is None and "labels" in about and prepared.samples:
         prepared = replace(prepared, rounding=rounding_of(prepared.samples[-1]))
-    outcome = fitted(prepared, runner, with_limit="tasks" in about)
+    cuts = cuts_of(prepared.sets[-1]) if "tasks" in about else []
+    outcome, fit = _fitted(prepared, runner, with_limit="tasks" in about)
     states = [runner.state(rows) for rows in prepared.sets]
     if noise := prepared.noise or states[-1].noise or states[0].noise:
         outcome = replace(outcome, noise=checked_noise(noise, outcome.residuals, outcome.factors))
@@ -69,18 +73,34 @@ def finish(
             limits = (outcome.limit, shuffled.limit)
             limit = max(limits, key=lambda limit: np.inf if limit.value is None else limit.value)
         outcome = replace(outcome, limit=limit)
+    if "tasks" in about and not prepared.train.has_gaps:  # whose moments hold stand-ins
+        outcome = replace(outcome, covariances=covariances_of(states[0].moments))
+    if "tasks" in about and plan.on_test_set and not settings.leak:
+        outcome = replace(outcome, at_home=_at_home(prepared, runner))
+    classes_by_cut: list[dict[int, ByFactor]] = [{} for _ in cuts]
     if "accuracy" in about:
-        outcome = replace(outcome, classes=classified(prepared, outcome, runner))
+        classes, classes_by_cut = classified(prepared, outcome, runner, cuts)
+        outcome = replace(outcome, classes=classes)
         outcome = replace(outcome, neighbours=better_neighbours(prepared, outcome))
+    if cuts:
+        residuals = fit.residuals_by(prepared.sets[-1], cuts, runner.in_parts)
+        outcome = replace(outcome, slices=slices_of(prepared, cuts, residuals, classes_by_cut))
     findings.sort(key=lambda finding: not finding.ambiguous)  # only the first of a code is kept
     return replace(outcome, row_findings=first_of_each(findings))
 
 
 def fitted(prepared: Prepared, runner: Runner, with_limit: bool = False) -> Outcome:
     """The scores alone. The linear probe always runs, since the checks rest on it."""
+    return _fitted(prepared, runner, with_limit)[0]
+
+
+def _fitted(prepared: Prepared, runner: Runner, with_limit: bool) -> tuple[Outcome, Fitted]:
+    """The outcome, and the fit that predicted its rows."""
     settings, plan, sets = prepared.settings, prepared.plan, prepared.sets
     has_gaps = any(rows.has_gaps for rows in sets)
-    linear = linear_probe(settings, has_gaps).fit(prepared.train, plan, runner, prepared.test)
+    unseen = prepared.unseen if prepared.test is None else prepared.test
+    linear = linear_probe(settings, has_gaps).fit(prepared.train, plan, runner, unseen)
+    fit: Fitted = linear
     states = [runner.state(rows) for rows in sets]
     outcome = Outcome(
         settings=settings.as_linear(),
@@ -101,7 +121,7 @@ def fitted(prepared: Prepared, runner: Runner, with_limit: bool = False) -> Outc
         fit = replace(fit, of_controls=fit.of_controls or linear.of_controls)
         nonlinear = _score(fit, sets[-1], plan, prepared.rounding)
         outcome = replace(outcome, settings=settings, probe=nonlinear, linear=outcome.probe)
-    return outcome
+    return outcome, fit if plan.cross_validated else fit.without_folds()
 
 
 def rounding_of(sample: Sample) -> Floats:
@@ -129,6 +149,17 @@ def _on_labels(audited: doubts.Audited, states: Sequence[State]) -> Iterator[Fin
     for findings in readings:
         with suppress(InputError):  # a reading that leaves nothing to score is no rival
             yield from findings
+
+
+def _at_home(prepared: Prepared, runner: Runner) -> Residuals | None:
+    """What folds of the training rows say of the probe. Only stretches take another pass."""
+    plan, rows = replace(prepared.plan, scored_on="folds"), prepared.train
+    if plan.related and not plan.given and rows.rereadable:
+        plan = replace(plan, split="blocked")
+        rows, runner = plan.deal(rows), runner.fresh()
+    with suppress(InputError):  # as where they all lie in one fold
+        return fitted(replace(prepared, plan=plan, sets=[rows]), runner).residuals
+    return None
 
 
 def _in_shuffled_folds(prepared: Prepared, runner: Runner) -> Outcome:

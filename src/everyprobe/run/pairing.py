@@ -37,6 +37,8 @@ def paired(rows: Rows) -> Rows:
         moved = columns.take(order)
         if keyword == "controls":
             columns = replace(columns, controls=moved.controls)
+        elif keyword == "by":
+            columns = replace(columns, by=moved.by)
         elif keyword == "sample_weight":
             columns = replace(columns, weights=moved.weights)
         else:

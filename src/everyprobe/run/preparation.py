@@ -13,7 +13,7 @@ from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.reader import Reader
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.probes.ridge.probe import NO_WEIGHT
-from everyprobe.rows import Columns, RowColumns, Rows
+from everyprobe.rows import Columns, FoldPlan, RowColumns, Rows
 from everyprobe.rows.factor_maps import expanded
 from everyprobe.rows.levels import with_test_levels
 from everyprobe.rows.plan import check_row_count
@@ -45,6 +45,19 @@ def prepare(
     train: Inputs, test: Inputs | None, options: Options, in_memory: bool = False
 ) -> Prepared:
     """Read the rows, leave out those that lack a value, and deal the rest into folds."""
+    # A retention's reference is both the factors and one of the representations.
+    reference = next((n for n, given in train.features.items() if given is train.factors), None)
+    return dealt(undealt(train, test, options, in_memory, reference), reference)
+
+
+def undealt(
+    train: Inputs,
+    test: Inputs | None,
+    options: Options,
+    in_memory: bool = False,
+    reference: str | None = None,
+) -> Prepared:
+    """The rows that count, as they are meant, but in no folds yet."""
     settings, stated = options.settings, Stated.of(options.reading, options.settings)
     in_memory = in_memory or options.reading.window is not None
     _check_options(options, in_memory)
@@ -66,15 +79,19 @@ def prepare(
     samples = [Sample.of(_in_memory(rows) if in_memory else rows) for rows in sets]
     for sample in samples:
         _refuse_missing_codes(sample, stated)
-    # A retention's reference is both the factors and one of the representations.
-    reference = next((n for n, given in train.features.items() if given is train.factors), None)
     samples = settled(samples, stated, settings.leak, reference)
     if is_splitter(options.folds):  # it gets the rows that are left
         rows, labels = samples[0].source, samples[0].source.columns.labels
         groups = labels.get("groups", labels.get("repeats"))
         folds = split_by(options.folds, len(rows), rows.factors, groups)
         samples[0] = samples[0].following(rows.with_labels("cv", folds))
-    names = [name for name in train.features if name != reference] or [*train.features]
+    sets = [sample.source for sample in samples]
+    return Prepared(settings, FoldPlan.of(settings), sets, samples, stated)
+
+
+def dealt(prepared: Prepared, reference: str | None = None) -> Prepared:
+    settings, samples, features = prepared.settings, prepared.samples, prepared.train.features
+    names = [name for name in features if name != reference] or [*features]
     plan, sets = planned(settings, samples, names)
     if kind := settings.factor_map:
         training, gaps = sets[0].factors, settings.missing == "available"
@@ -82,9 +99,9 @@ def prepare(
             replace(rows, factors=expanded(rows.factors, kind, training, gaps)) for rows in sets
         ]
     samples = [sample.following(rows) for sample, rows in zip(samples, sets, strict=True)]
-    if len(train.features) > 1:  # they are audited one at a time
+    if len(features) > 1:  # they are audited one at a time
         samples = [sample.light() for sample in samples]
-    return Prepared(settings, plan, sets, samples, stated)
+    return replace(prepared, plan=plan, sets=sets, samples=samples)
 
 
 def settled(
@@ -142,6 +159,7 @@ def _read(train: Inputs, test: Inputs | None, options: Options, in_memory: bool)
         groups=reading.groups,
         ids=None if test else reading.ids,
         spare=is_open(options.settings) and not isinstance(train.factors, Given),
+        scored=test is None,
     )
     if pairs:  # they count the rows as given
         rows = rows.with_labels("cv", folds_of(pairs, len(rows)))

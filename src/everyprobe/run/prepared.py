@@ -72,6 +72,7 @@ class Prepared:
     stated: Stated = Stated()
     rounding: Floats | None = None  # of each factor, where there is no sample to show it
     noise: Noise | None = None  # of the labels, where the rows do not bring it
+    unseen: Rows | None = None  # beside folds, other rows that the probe of all the rows will meet
 
     @property
     def train(self) -> Rows:

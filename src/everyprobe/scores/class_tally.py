@@ -1,21 +1,26 @@
 """The sums behind `ClassScores`, added up a few rows at a time, in memory that does not grow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import log_softmax
 
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.probes.classifiers.targets import Target
 from everyprobe.probes.interface import Fitted
-from everyprobe.rows import Batch, Block
+from everyprobe.rows import Batch
 from everyprobe.rows.hashing import scramble
+from everyprobe.rows.subgroups import Cells
 from everyprobe.scores.classes import ClassScores
 
 # A curve needs its rows sorted, so it rests on a sample of at most this many scores and rows.
 _MOST_RANKED, _MOST_RANKED_ROWS = 2**24, 2**20
 _PIECE_VALUES = 2**22
+
+
+# For each target, the tally of each cut's subgroups, by the cut's place and the subgroup's code.
+Tallies = list[dict[tuple[int, int], "Tally"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,39 +30,63 @@ class Counter:
     targets: Sequence[Target]
     fitted: Fitted
     gives_logits: bool  # for each target's classes in turn. If not, it predicts the factors
-    blocks: Sequence[Block]
-    n_rows: int  # of all that will be counted
+    cuts: Sequence[Cells]  # of all the rows that will be counted
 
-    def __call__(self, batch: Batch) -> list["Tally"]:
-        tallies = [Tally.empty(len(target.levels), len(self.blocks)) for target in self.targets]
+    def __call__(self, batch: Batch) -> Tallies:
+        tallies: Tallies = [{} for _ in self.targets]
         width = sum(len(target.levels) for target in self.targets)
-        rate = min(_MOST_RANKED / width, _MOST_RANKED_ROWS) / self.n_rows
+        rate = min(_MOST_RANKED / width, _MOST_RANKED_ROWS) / len(self.cuts[0].index)
         step = _PIECE_VALUES // max(width, batch.factors.shape[1]) + 1
         for chunk in batch.chunks():
             lots = (scramble(chunk.position_array, 0, "ranked") >> np.uint64(11)) / 2**53
-            for block, members in chunk.rows_by_block().items():
-                for rows in np.split(members, range(step, len(members), step)):
-                    self._add(tallies, chunk, rows, block, lots[rows] < rate)
+            folds, counted = (
+                chunk.layout.folds,
+                True if chunk.weights is None else chunk.weights > 0,
+            )
+            for fold in np.unique(folds).tolist():
+                members = np.flatnonzero((folds == fold) & counted)
+                for start in range(0, len(members), step):
+                    rows = members[start : start + step]
+                    self._add(tallies, chunk, rows, fold, lots[rows] < rate)
         return tallies
 
-    def _add(
-        self, tallies: list["Tally"], chunk: Batch, rows: Ints, block: Block, ranked: AnyArray
-    ) -> None:
-        outputs = self.fitted.model_for(block[0]).predict(chunk.features, None, rows)
-        factors, start = chunk.factors[rows], 0
+    def _add(self, tallies: Tallies, chunk: Batch, rows: Ints, fold: int, ranked: Mask) -> None:
+        outputs = self.fitted.model_for(fold).predict(chunk.features, None, rows)
+        factors, positions, start = chunk.factors[rows], chunk.position_array[rows], 0
         weights = np.ones(len(rows)) if chunk.weights is None else chunk.weights[rows]
-        for target, tally in zip(self.targets, tallies, strict=True):
+        for target, of_target in zip(self.targets, tallies, strict=True):
             if self.gives_logits:
                 scores = outputs[:, start : start + len(target.levels)]
                 start += len(target.levels)
             else:
                 scores = target.scores(outputs)
-            codes, place = target.codes(factors), self.blocks.index(block)
-            known = codes >= 0
-            tally.count(codes[known], scores.argmax(axis=1)[known], weights[known], place)
-            chosen = known & ranked
-            kept = _for_ranking(scores[chosen], self.gives_logits)
-            tally.ranked.append((kept, codes[chosen], weights[chosen], np.full(len(kept), place)))
+            codes, guesses = target.codes(factors), scores.argmax(axis=1)
+            kept = _for_ranking(scores[ranked], self.gives_logits)
+            place_in_kept = np.cumsum(ranked) - 1
+            for place, cut in enumerate(self.cuts):
+                subgroups, blocks = np.divmod(cut.index[positions], cut.n_blocks)
+                for subgroup, own in _rows_of_each(subgroups, codes >= 0):
+                    if (place, subgroup) not in of_target:
+                        of_target[place, subgroup] = Tally.empty(len(target.levels), cut.n_blocks)
+                    tally, some = of_target[place, subgroup], own[ranked[own]]
+                    tally.count(codes[own], guesses[own], weights[own], blocks[own])
+                    tally.ranked.append(
+                        (kept[place_in_kept[some]], codes[some], weights[some], blocks[some])
+                    )
+
+
+def merged(ours: Tallies, theirs: Tallies) -> Tallies:
+    for of_ours, of_theirs in zip(ours, theirs, strict=True):
+        for key, tally in of_theirs.items():
+            of_ours[key] = of_ours[key] + tally if key in of_ours else tally
+    return ours
+
+
+def _rows_of_each(codes: Ints, chosen: Mask) -> Iterator[tuple[int, Ints]]:
+    rows = np.flatnonzero(chosen)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    for own in np.split(rows, np.flatnonzero(np.diff(codes[rows], prepend=-1)))[1:]:
+        yield int(codes[own[0]]), own
 
 
 def _for_ranking(scores: Floats, are_logits: bool) -> AnyArray:
@@ -81,9 +110,12 @@ class Tally:
     def empty(cls, n_levels: int, n_blocks: int) -> "Tally":
         return cls(np.zeros((n_levels, n_levels)), np.zeros((3, n_blocks)))
 
-    def count(self, codes: Ints, guesses: Ints, weights: Floats, block: int) -> None:
+    def count(self, codes: Ints, guesses: Ints, weights: Floats, blocks: Ints) -> None:
         np.add.at(self.confusion, (codes, guesses), weights)
-        self.by_block[:, block] += weights @ (codes == guesses), weights.sum(), weights @ weights
+        for sums, summed in zip(
+            self.by_block, (weights * (codes == guesses), weights, weights**2), strict=True
+        ):
+            sums += np.bincount(blocks, summed, len(sums))
         self.n_rows += len(codes)
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -94,7 +126,10 @@ class Tally:
             ranked=[*self.ranked, *other.ranked],
         )
 
-    def scores(self, target: Target, probe: str, converged: bool, weighted: bool) -> ClassScores:
+    def scores(
+        self, target: Target, probe: str, converged: bool, weighted: bool, used: Mask
+    ) -> ClassScores:
+        """`used` are the blocks that hold rows, though they may lack this target's label."""
         scores, codes, weights, blocks = map(np.concatenate, zip(*self.ranked, strict=True))
         n_levels, n_blocks = len(target.levels), self.by_block.shape[1]
         by_level, pulls = np.full((2, n_levels), np.nan), []
@@ -108,9 +143,9 @@ class Tally:
             probe=probe,
             n_rows=self.n_rows,
             converged=converged,
-            _by_block=self.by_block,
+            _by_block=self.by_block[:, used],
             _by_level=by_level,
-            _auroc_influence=np.mean(pulls, axis=0) if pulls else np.full(n_blocks, np.nan),
+            _auroc_influence=np.mean(pulls or [np.full(n_blocks, np.nan)], axis=0)[used],
         )
 
 

@@ -17,6 +17,8 @@ from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.probe import Diagnostics
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import FoldPlan, Schema
+from everyprobe.rows.subgroups import Label
+from everyprobe.scores.carryover import CarriedTask, Carryover
 from everyprobe.scores.classes import ALLOWANCE, ClassScores
 from everyprobe.scores.evidence import Evidence
 from everyprobe.scores.leak_limit import Limit
@@ -25,6 +27,7 @@ from everyprobe.scores.scaled import Scores
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, factor_losses
 
 _DENOISED = Limit(None, "It is for the labels as they are; read it from the plain audit.")
+_OF_A_PART = Limit(None, "It is for all the rows together; audit this subgroup alone.")
 _CLEAR = 0.01  # a p-value
 _RELATED_ROWS = {"dependent_rows", "duplicate_rows"}
 
@@ -50,6 +53,21 @@ class Neighbours(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Slice:
+    """The scored rows of one subgroup."""
+
+    column: str  # empty if it has no name
+    label: Label
+    n_rows: int
+    residuals: Residuals | None  # None if it is too small, or its labels do not vary
+    classes: Mapping[str, ClassScores] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.column}={self.label}" if self.column else f"subgroup {self.label}"
+
+
+@dataclass(frozen=True, eq=False)
 class Outcome:
     settings: Settings
     plan: FoldPlan
@@ -66,6 +84,14 @@ class Outcome:
     row_findings: tuple[Finding, ...] = ()  # those that took the rows or their moments
     classes: Mapping[str, ClassScores] = field(default_factory=dict)  # by factor, of `probe`
     neighbours: Neighbours | None = None  # where they do clearly better than the linear probe
+    slices: tuple[Slice, ...] = ()
+    part: str = ""  # the name of the subgroup or the domain, where only its rows are scored
+    # Beside a test set: what folds of the training rows say of the probe and, in a transfer, of a
+    # probe of the scored rows themselves.
+    at_home: Residuals | None = None
+    native: Residuals | None = None
+    # (d + n, n): the covariance of the training rows' features and factors with their factors.
+    covariances: Floats | None = None
 
     @property
     def residuals(self) -> Residuals:
@@ -96,7 +122,7 @@ class Outcome:
     def rare(self) -> RareClasses | None:
         """The classes that are too rare to be learned, if any are."""
         model, means = (self.linear or self.probe).fitted.model, None
-        if self.settings.intercept and isinstance(model, LinearModel):
+        if self.settings.intercept and isinstance(model, LinearModel) and not self.part:
             means = model.centre[-len(self.factors.names) :]
         return rare_classes(self.residuals, self.factors, means, self.diagnostics.n_train)
 
@@ -173,7 +199,39 @@ class Outcome:
         if self.linear is None:
             return self
         settings = self.settings.as_linear()
-        return replace(self, probe=self.linear, linear=None, settings=settings, classes={})
+        return replace(self, probe=self.linear, linear=None, settings=settings).without_extras()
+
+    def without_extras(self) -> "Outcome":
+        """Without what was measured beside the residuals, and so does not follow from them."""
+        return replace(self, classes={}, slices=(), at_home=None, native=None)
+
+    def of_slice(self, place: int) -> "Outcome":
+        """The same probes, on one subgroup's rows. What unsettles the whole unsettles it too."""
+        part = self.slices[place]
+        assert part.residuals is not None
+        return replace(
+            self.without_extras(),
+            probe=ScoredProbe(self.probe.fitted, part.residuals),
+            linear=None,
+            limit=_OF_A_PART,
+            n_dropped=0,
+            noise=None,
+            row_findings=tuple(one for one in self.row_findings if one.rank != "note"),
+            classes=part.classes,
+            neighbours=None,
+            part=part.name,
+        )
+
+    @cached_property
+    def carryover(self) -> Carryover | None:
+        """How the probe fares on rows of another kind than its own, where it is scored on such."""
+        if self.at_home is None and self.native is None:
+            return None
+        return Carryover.of(self.residuals, self.at_home, self.native, self.factors.members)
+
+    @cached_property
+    def worst_carried(self) -> CarriedTask | None:
+        return self.carryover.worst_task(self.rare) if self.carryover else None
 
     def denoised(self) -> "Outcome | None":
         """With the noise taken out of R and C. None where none was given, or all is noise."""
@@ -189,7 +247,6 @@ class Outcome:
             linear=denoised(self.linear) if self.linear else None,
             limit=replace(_DENOISED, f_test=self.limit.f_test),
             noise=None,
-            classes={},
             neighbours=None,
-        )
+        ).without_extras()
         return outcome if len(outcome.whitened.losses) else None

@@ -87,7 +87,7 @@ class Estimate:
         """For 1 - R². One far row widens the interval, but cannot make a probe win every block."""
         n_losses = int(np.count_nonzero(errors >= spreads))
         clear = self.value < _JUST_BELOW_1 and bdtr(n_losses, len(errors), 0.5) < _SIGN_LEVEL
-        return replace(self, below_1=bool(clear))
+        return Estimate(self.value, self.influence, self.unevenness, self.lean, bool(clear))
 
     def _error(self, side: int) -> float:
         """The widened standard error, towards the low end (-1) or the high one (1)."""
@@ -121,15 +121,24 @@ def factor_losses(
     noise = 0 if residuals.noise is None else residuals.noise.diagonal()[:, None] * sums.masses
     squares = np.stack([errors + noise, spreads + noise])
     rows_per_mass = residuals.effective_rows / residuals.masses.sum()
+    rows = sums.masses * rows_per_mass
+    if members is not None:
+        members = list(members)
+        order = [at for columns in members for at in columns]
+        starts = np.cumsum([0, *map(len, members)])[:-1]
+        errors, spreads, squares = (
+            np.add.reduceat(by_column[..., order, :], starts, axis=-2)
+            for by_column in (errors, spreads, squares)
+        )
+        rows = rows[order][starts]
     losses = []
-    for columns in ([at] for at in range(len(errors))) if members is None else members:
-        by_block = errors[columns].sum(axis=0), spreads[columns].sum(axis=0)
-        loss = Estimate.ratio(*by_block)
-        rows = sums.masses[columns[0]] * rows_per_mass
-        unevenness = _unevenness(squares[:, columns].sum(axis=1), rows)
-        value = float(np.maximum(loss.value, 0))
-        loss = Estimate(value, loss.influence, unevenness, _lean(value))
-        losses.append(loss.with_sign_test(*by_block))
+    for own_errors, own_spreads, uneven in zip(
+        errors, spreads, _unevenness(squares, rows), strict=True
+    ):
+        loss = Estimate.ratio(own_errors, own_spreads)
+        value = max(loss.value, 0.0)  # NaN stays
+        loss = Estimate(value, loss.influence, float(uneven), _lean(value))
+        losses.append(loss.with_sign_test(own_errors, own_spreads))
     return losses
 
 
@@ -186,21 +195,20 @@ def _widened(loss: Estimate, residuals: Residuals, scale: Scale, tasks: list[Flo
             squares = np.array(_block_sums(one, scale, some))
             if one.noise is not None:
                 squares += one.masses * np.vdot(some, one.noise @ some)
-            unevenness = max(unevenness, _unevenness(squares, rows))
+            unevenness = max(unevenness, float(_unevenness(squares, rows)))
     is_share = scale != "raw" and len(sources) == 1
     return replace(loss, unevenness=unevenness, lean=_lean(loss.value) if is_share else 0.0)
 
 
-def _unevenness(squares: Floats, rows: Floats) -> float:
-    """How far sums of squares, (kinds, B), are from what blocks of so many Gaussian rows give."""
-    n_blocks, totals = len(rows), squares.sum(axis=1)
+def _unevenness(squares: Floats, rows: Floats) -> Floats:
+    """How far sums of squares, (kinds, ..., B), are from what so many Gaussian rows give."""
+    n_blocks, totals = rows.shape[-1], squares.sum(axis=-1, keepdims=True)
+    n_rows = np.maximum(rows.sum(axis=-1, keepdims=True), 1)
     # Errors that are only the rounding of the arithmetic say nothing of the rows.
-    counted = totals > FACTOR_CUTOFF * totals.max()
-    if n_blocks < 2 or not counted.any():
-        return 0.0
-    departures = squares[counted] / totals[counted, None] - rows / rows.sum()
-    variance = np.sum(departures**2, axis=1).max() * n_blocks / (n_blocks - 1)
-    return float(np.clip((variance - _BY_CHANCE * 2 / rows.sum()) / _UNEVEN**2, 0, 1))
+    counted = totals > FACTOR_CUTOFF * totals.max(axis=0)
+    departures = (squares / np.where(counted, totals, 1) - rows / n_rows) * counted
+    variance = np.sum(departures**2, axis=-1).max(axis=0) * n_blocks / max(n_blocks - 1, 1)
+    return np.asarray(np.clip((variance - _BY_CHANCE * 2 / n_rows[..., 0]) / _UNEVEN**2, 0, 1))
 
 
 def _lean(loss: float) -> float:

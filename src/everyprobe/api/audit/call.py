@@ -20,6 +20,7 @@ from everyprobe.run.finish import finish
 from everyprobe.run.preparation import Inputs, prepare
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner, loaded, running
+from everyprobe.run.slicing import check_subgroups
 
 
 @accepts
@@ -121,6 +122,7 @@ class AuditCall:
         if test is not None:
             test_inputs = Inputs(given(test[0], "the test features"), test[1], beside_test)
         prepared = prepare(Inputs(given(features, "the features"), factors), test_inputs, options)
+        check_subgroups(prepared.sets[-1])
         return cls(prepared, options.execution, frame_kind_of([factors, *features.values()]))
 
     @property

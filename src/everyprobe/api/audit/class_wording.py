@@ -14,8 +14,10 @@ from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, fixed, span
 from everyprobe.report.verdict import Tone
 from everyprobe.scores.classes import ClassScores, LabelScores
+from everyprobe.scores.spectrum import standardized
 
 _GOOD_ACCURACY = 0.9
+_SOME_AUROC = 0.52
 _LEAST_ROWS = 5  # of a class, for its recall to mean anything
 _SHOWN = 3
 _CLASSIFIERS = {
@@ -56,6 +58,8 @@ def headline(audit: Audit) -> tuple[Tone, str]:
     text = f"The accuracy, {figure}, is {standing} the commonest class's {fixed(floor, 3)}."
     if not audit._outcome.shows_skill:
         return "poor", f"These rows show no clear skill. {text}"
+    if not labels.auroc > _SOME_AUROC:
+        return "poor", text
     return (
         "poor",
         f"{text} The features still say something: the AUROC is {fixed(labels.auroc, 3)}.",
@@ -102,13 +106,15 @@ def beside_numbers(audit: Audit) -> dict[str, str]:
     return {"Classes": f"The accuracy is {listing(figures, _SHOWN, str)}."} if figures else {}
 
 
-def contrast(audit: Audit) -> str:
-    """The worst task, as the classes that it asks to tell apart."""
+def contrast(audit: Audit, task: Floats) -> str:
+    """A task, as the classes that it asks to tell apart."""
     if len(audit.classes) > 1:
-        return f"{phrases.task(audit.worst_task_standardized)} (on standardized factors)"
+        weights = audit._by_name(standardized(task, audit._residuals))
+        return f"{phrases.task(weights)} (on standardized factors)"
     ((name, scores),) = audit.classes.items()
     prefix = "" if name == ONE_HOT else f"{name}="
-    values = np.array([audit.worst_task[prefix + level] for level in scores.levels])
+    by_name = audit._by_name(task)
+    values = np.array([by_name[prefix + level] for level in scores.levels])
     shares = scores.confusion.sum(axis=1) / scores.confusion.sum()
     # Each class's part in the label's variance, with the side that it stands on.
     parts = (values - shares @ values) * np.sqrt(shares)

@@ -92,17 +92,22 @@ def chosen_factors(outcome: Outcome, factor: str | None) -> list[str]:
 def classify(
     outcome: Outcome, held: HeldRows, factors: list[str], classifier: Classifier | None
 ) -> dict[str, ClassScores]:
-    sets = [held.training, held.scored] if outcome.plan.on_test_set else [held.training]
-    schema = outcome.factors
-    one_hot = outcome.classes[ONE_HOT].levels if ONE_HOT in outcome.classes else ()
-    numbers = [at for at in schema.plain if schema.names[at] in {*outcome.classes, *one_hot}]
-    values = np.vstack([Sample.of(rows).factors for rows in sets])
-    targets = [one for one in targets_among(schema, values, numbers) if one.name in factors]
+    sets = held.sets(outcome)
+    targets = targets_named(outcome, sets, factors)
     found = _scores(targets, classifier, outcome, sets) if targets else {}
     for factor in factors:
         if factor not in found:
             found |= _of_whole_numbers(outcome, sets, factor, classifier)
     return {factor: found[factor] for factor in factors}
+
+
+def targets_named(outcome: Outcome, sets: list[Rows], factors: list[str]) -> list[Target]:
+    """Those of these factors that are categories, or that the audit took for classes."""
+    schema = outcome.factors
+    one_hot = outcome.classes[ONE_HOT].levels if ONE_HOT in outcome.classes else ()
+    numbers = [at for at in schema.plain if schema.names[at] in {*outcome.classes, *one_hot}]
+    values = np.vstack([Sample.of(rows).factors for rows in sets])
+    return [one for one in targets_among(schema, values, numbers) if one.name in factors]
 
 
 def _scores(

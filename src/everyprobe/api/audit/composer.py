@@ -17,25 +17,29 @@ _LEAST_SLIDERS = 16
 
 
 def composer(
-    audits: Mapping[str, Audit], presets: Mapping[str, Mapping[str, float]]
+    audits: Mapping[str, Audit],
+    presets: Mapping[str, Mapping[str, float]],
+    deviation: Floats | None = None,
 ) -> dict[str, Any]:
     """Where the factors are too many, only those that weigh most in the presets get a slider.
 
     Each preset then gets one more, for all its other factors together, so it is still scored
-    exactly. So is every single factor, from the diagonals.
+    exactly. So is every single factor, from the diagonals. The sliders are in units of the
+    `deviation`, which by default is that of the first audit's factors.
     """
     first = next(iter(audits.values()))
-    varying = np.flatnonzero(first._residuals.varying)
+    deviation = first._residuals.deviation if deviation is None else deviation
+    varying = np.flatnonzero(deviation > 0)
     names = [first.factor_names[at] for at in varying]
-    unit, noise = first._residuals.unit_weights[varying], first._outcome.noise
+    unit, noise = 1 / deviation[varying], first._outcome.noise
     residuals = [audit._residuals.matrix for audit in audits.values()]
     readouts = [*audits]
     if noise is not None:
         residuals.append(noise)
         readouts.append("Ceiling")
-    # Only where gaps were filled does each representation have a covariance of its own.
-    with_covariance = [first] if first._residuals.observed is None else audits.values()
-    covariances = [audit._residuals.covariance for audit in with_covariance]
+    covariances, covariance_of = _distinct(
+        [audit._residuals.covariance for audit in audits.values()]
+    )
     tasks = np.array([[task[name] for name in names] for task in presets.values()])
     room = max(math.isqrt(2 * _MOST_VALUES // len(covariances + residuals)), _LEAST_SLIDERS)
     chosen = np.sort(np.argsort(-np.abs(tasks).max(axis=0))[:room])
@@ -63,9 +67,22 @@ def composer(
             "others": [factor_label(names[at]) for at in others],
             "scored": len(audits),
             "covariances": [*map(packed, covariances)],
+            "covarianceOf": covariance_of,
             "residuals": [*map(packed, residuals)],
         },
     }
+
+
+def _distinct(matrices: list[Floats]) -> tuple[list[Floats], list[int]]:
+    """Audits of the same rows share a covariance, so each is kept once, with each audit's place."""
+    kept, places = list[Floats](), []
+    for matrix in matrices:
+        slack = 1e-9 * np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
+        same = (at for at, other in enumerate(kept) if (np.abs(matrix - other) <= slack).all())
+        places.append(next(same, len(kept)))
+        if places[-1] == len(kept):
+            kept.append(matrix)
+    return kept, places
 
 
 def _encoded(values: Floats) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from everyprobe.api.audit import class_wording, tables, wording
+from everyprobe.api.audit import class_wording, slice_wording, tables, wording
 from everyprobe.api.audit.composer import composer
 from everyprobe.api.audit.predictions import worst_rows
 from everyprobe.api.audit.result import Audit
@@ -17,6 +17,7 @@ from everyprobe.report.pages import render
 
 _CURVE_POINTS = 60
 _MOST_WEIGHTS = 200
+_MOST_READOUTS = 12
 
 
 @page_of.register
@@ -32,6 +33,7 @@ def page(audit: Audit, recovery: bool = False, classification: bool = False) -> 
         warnings=audit.warnings,
         verdict=wording.verdict(audit),
         weights=weight_bars(audit._task_in_question),
+        slices=slice_wording.table(audit) if audit._outcome.slices else None,
         failures=_failures(audit),
         recovery=_recovery(audit) if recovery else None,
         classification=audit._classification if classification else None,
@@ -40,7 +42,7 @@ def page(audit: Audit, recovery: bool = False, classification: bool = False) -> 
         levels=_r2_bars(audit.level_r2, {}, ceilings) if audit.level_r2 else None,
         spectrum_axis=Axis.around([0, audit.worst_loss, 0 if audit.scale == "raw" else 1]),
         spread=_spread(audit),
-        composer=composer({"R²": audit}, _presets(audit)),
+        composer=composer({"R²": audit, **_some_slices(audit)}, _presets(audit)),
         settings={**audit.inputs, "ridge": tables.penalty(audit), **tables.shared_settings(audit)},
     )
 
@@ -105,6 +107,14 @@ def _spread(audit: Audit) -> dict[str, Any]:
         "Sub-Gaussian": audit.task_interval(TASK_LEVEL, "subgaussian"),
     }
     return {"axis": across, "curve": curve, "intervals": intervals, "level": TASK_LEVEL}
+
+
+def _some_slices(audit: Audit) -> dict[str, Audit]:
+    """Those that the sliders score too: all of a few, or the weakest."""
+    parts = [part for part in audit._outcome.slices if part.residuals is not None]
+    by_name = {f"in {part.name}": audit.slices[audit._key_of(part)] for part in parts}
+    weakest = sorted(by_name, key=lambda name: by_name[name].mean_r2)[:_MOST_READOUTS]
+    return {name: one for name, one in by_name.items() if name in weakest}
 
 
 def _presets(audit: Audit) -> dict[str, Mapping[str, float]]:

@@ -24,6 +24,10 @@ class HeldRows:
     on_cluster: bool = False
     folder: object = None  # a temporary one that holds the rows, and lasts as long as this does
 
+    def sets(self, outcome: Outcome) -> list[Rows]:
+        """The training rows, and any test set."""
+        return [self.training, self.scored] if outcome.plan.on_test_set else [self.training]
+
 
 @dataclass(frozen=True, eq=False)
 class Predictions:

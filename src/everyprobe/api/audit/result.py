@@ -9,10 +9,11 @@ from typing import Any, Self, Unpack, get_args, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everyprobe.api.audit import classifying, saving, thresholds
+from everyprobe.api.audit import classifying, probe_weights, saving, thresholds
 from everyprobe.api.audit.classifying import Classification
 from everyprobe.api.audit.loss_bound import loss_bounds
 from everyprobe.api.audit.predictions import HeldRows, Predictions, predict_chunks, predict_rows
+from everyprobe.api.audit.probe_weights import Direction
 from everyprobe.api.audit.thresholds import ThresholdErrors
 from everyprobe.api.result import Result, page_of
 from everyprobe.checks.outcome_checks import examine
@@ -30,18 +31,25 @@ from everyprobe.probes.whitening import FACTOR_CUTOFF
 from everyprobe.report import export
 from everyprobe.rows import check_same_rows
 from everyprobe.rows.recoding import like_earlier
+from everyprobe.rows.subgroups import Label
 from everyprobe.run.classifying import Classifier
 from everyprobe.scores import distribution, uncertainty
 from everyprobe.scores.blind_spots import BlindSpot, blind_spots
+from everyprobe.scores.carryover import Fate
 from everyprobe.scores.classes import ClassScores, LabelScores
 from everyprobe.scores.distribution import IntervalMethod
 from everyprobe.scores.leak_limit import Limit
-from everyprobe.scores.outcome import Outcome
+from everyprobe.scores.outcome import Outcome, Slice
 from everyprobe.scores.spectrum import standardized
 from everyprobe.scores.tasks import Task, Tasks, checked_moment, prior_moment, task_weights
 from everyprobe.scores.uncertainty import Interval
+from everyprobe.scores.weak_slices import Cause, Weakness, weaknesses
 
 _BESIDE_THE_USUAL: tuple[Classifier, ...] = ("ridge", "logistic")  # under `classification`
+_IN_A_SUMMARY = (
+    *("n_rows", "mean_r2", "r2", "r2_ci", "worst_r2", "worst_r2_ci"),
+    *("worst_task", "worst_task_standardized", "accuracy"),
+)
 _IN_JSON = (
     "verdict",
     "settled",
@@ -315,6 +323,96 @@ class Audit(Result):
         if residuals.noise is not None:
             totals = totals - residuals.noise.diagonal() * sums.masses.sum(axis=1)
         return self._shares_left(sums.spreads.sum(axis=1), totals, least=-math.inf)
+
+    # Subgroups, and rows of another kind.
+
+    @cached_property
+    def slices(self) -> dict[Label, "Audit"]:
+        """The audit of each subgroup of `by`. With several columns, a key is "column=value"."""
+        return {
+            self._key_of(part): replace(self, _outcome=self._outcome.of_slice(place), _rows=None)
+            for place, part in enumerate(self._outcome.slices)
+            if part.residuals is not None
+        }
+
+    @property
+    def unscored_slices(self) -> dict[Label, int]:
+        """The rows of each subgroup that is too small to score, or whose labels do not vary."""
+        parts = (part for part in self._outcome.slices if part.residuals is None)
+        return {self._key_of(part): part.n_rows for part in parts}
+
+    @property
+    def weak_slices(self) -> dict[Label, Cause | None]:
+        """Those clearly behind the others, weakest first, with any "offset" or "narrow labels"."""
+        slices = self._outcome.slices
+        return {self._key_of(slices[weak.place]): weak.cause for weak in self._weaknesses}
+
+    @property
+    def weakest_slice(self) -> Label | None:
+        """The subgroup that falls furthest behind the others, or None if none clearly does."""
+        return next(iter(self.weak_slices), None)
+
+    @property
+    def transfer(self) -> Fate | None:
+        """On a test set: "transfers", "shifted", "inverted", "lost" or "unclear". Else None."""
+        return self._outcome.carryover.fate if self._outcome.carryover else None
+
+    @property
+    def worst_transfer_task(self) -> dict[str, float] | None:
+        """On a test set, the task that loses most, in the factors' own units. Else None."""
+        worst = self._outcome.worst_carried
+        return None if worst is None else self._by_name(worst.task)
+
+    # The probe itself.
+
+    @property
+    def coef(self) -> Floats:
+        """The weights of `predict`, of (factors, features). Those of any controls come last."""
+        return probe_weights.coef_and_intercept(self._outcome)[0]
+
+    @property
+    def intercept(self) -> Floats:
+        """The constant term of each factor: `predict` gives `features @ coef.T + intercept`."""
+        return probe_weights.coef_and_intercept(self._outcome)[1]
+
+    def direction(self, task: Task, kind: Direction = "weights") -> Floats:
+        """One task's vector among the features, in their own units.
+
+        Args:
+            task: As `loss` takes it. A factor of two classes stands for the second.
+            kind: "weights" reads the task out. "pattern" is how the features move with it: their
+                covariance with its label, over the label's variance. For two classes that is the
+                difference of their means.
+
+        Returns:
+            A value for each feature.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.audit(data.x, data.sources).direction({"0": 1, "2": -1}, "pattern").shape
+            (3,)
+        """
+        check_choice("kind", kind, get_args(Direction))
+        return probe_weights.direction(self._outcome, task, kind)
+
+    def save_probe(self, path: PathLike, *, classifier: bool = False) -> None:
+        """Write `coef` and `intercept` as safetensors that a `torch.nn.Linear` loads.
+
+        Args:
+            path: The file to write.
+            classifier: Whether to write, in their place, the classifier that `accuracy` scores. It
+                is fitted on all the training rows, and gives a score for each class.
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(3, 8, 100)
+            >>> ep.audit(data.x, data.sources).save_probe("probe.safetensors")
+        """
+        if classifier:
+            probe_weights.save_classifier(self._outcome, self._held_rows(), self._destination(path))
+        else:
+            probe_weights.save_probe(self._outcome, self._destination(path))
 
     # Other views of the same audit.
 
@@ -766,11 +864,29 @@ class Audit(Result):
         fields["weighted"] = self._residuals.weights is not None
         fields["share_labelled"] = self._share_labelled
         fields["task_interval"] = {"level": level, **intervals}
+        if self._outcome.slices:
+            fields["slices"] = {str(key): one._summary() for key, one in self.slices.items()}
+            fields["unscored_slices"] = {str(key): n for key, n in self.unscored_slices.items()}
+            fields["weakest_slice"] = self.weakest_slice
+            fields["weak_slices"] = {str(key): cause for key, cause in self.weak_slices.items()}
+        if self._outcome.carryover:
+            fields |= self._of_transfer()
         if self._outcome.linear:
             fields["bandwidth"] = self.bandwidth
             fields["blind_spots"] = self.blind_spots
             fields["linear"] = self.linear.to_dict()
         return export.document(**fields)
+
+    def _summary(self) -> dict[str, Any]:
+        """What the JSON has of one audit among very many."""
+        fields = {name: getattr(self, name) for name in _IN_A_SUMMARY}
+        return fields | {"accuracy_ci": self._labels.accuracy_ci if self._labels else None}
+
+    def _of_transfer(self) -> dict[str, Any]:
+        by_factor = self._outcome.carryover.by_factor if self._outcome.carryover else {}
+        figures = {name: carried._asdict() for name, carried in by_factor.items()}
+        fields = {name: getattr(self, name) for name in ("transfer", "worst_transfer_task")}
+        return fields | {"transfer_by_factor": figures}
 
     def _columns(self) -> dict[str, list[Any]]:
         intervals, task = self.r2_ci.values(), self._task_in_question
@@ -803,6 +919,20 @@ class Audit(Result):
     @property
     def _residuals(self) -> Residuals:
         return self._outcome.residuals
+
+    def _key_of(self, part: Slice) -> Label:
+        slices = self._outcome.slices
+        return part.label if slices[0].column == slices[-1].column else part.name
+
+    @cached_property
+    def _weaknesses(self) -> list[Weakness]:
+        return [] if self.settings.leak else weaknesses(self._outcome, self._is_of_classes)
+
+    @property
+    def _mean_r2_ci(self) -> Interval:
+        loss = uncertainty.mean_of(self._outcome.factor_losses.values())
+        low, high = loss.interval(self._outcome.allowance)
+        return 1 - high, float(np.minimum(1 - low, 1))
 
     def _as_evidence_allows(self, losses: Interval) -> Interval:
         """An interval of 1 - R². Without skill, one that leaves out 1 is only the luckiest."""

@@ -106,8 +106,10 @@ def limit(audit: Audit) -> str:
 def evaluation(audit: Audit) -> str:
     plan, diagnostics = audit._outcome.plan, audit._outcome.diagnostics
     rows = counted(audit.n_rows, "row" if audit._residuals.weights is None else "weighted row")
+    if part := audit._outcome.part:
+        rows += f" of {part}"
     if plan.on_test_set:
-        return f"{rows} of a test set, after fitting on {diagnostics.n_train:,}"
+        return f"{rows}{'' if part else ' of a test set'}, after fitting on {diagnostics.n_train:,}"
     if plan.in_sample:
         return f"{rows}, in sample"
     return f"{rows}, held out in {diagnostics.n_folds} {plan.kind} folds"

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from everyprobe.api.audit import class_wording, tables
+from everyprobe.api.audit import carryover_wording, class_wording, slice_wording, tables
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.result import verdict_of
 from everyprobe.checks.outcome_checks import GOOD_R2
@@ -27,14 +27,31 @@ _SERVED: dict[Tone, str] = {"good": "well", "fair": "in part", "poor": "poorly"}
 
 @verdict_of.register
 def verdict(audit: Audit) -> Verdict:
+    """What becomes of the probe on other rows, and in subgroups, comes before all else."""
+    whole, leak = _of_all_rows(audit), audit.settings.leak
+    tone, headline = whole.tone, whole.headline
+    points = carryover_wording.points(audit) | slice_wording.points(audit)
+    if abroad := carryover_wording.headline(audit):
+        tone, headline = "poor" if audit.transfer in ("inverted", "lost") else "fair", abroad
+        if audit._outcome.shows_skill:
+            points = {"As it stands": whole.headline} | points
+    if weaker := slice_wording.warning_of(audit):
+        tone, headline = "fair" if tone == "good" else tone, f"{headline} {weaker}"
+    warnings = audit.rescale("whitened").warnings
+    return cautioned(
+        Verdict(tone, headline, points | whole.points), warnings, "high" if leak else "good"
+    )
+
+
+def _of_all_rows(audit: Audit) -> Verdict:
     whitened = audit.rescale("whitened")
     codes = {finding.code for finding in whitened.warnings}
     if audit.settings.leak:
         tone, headline = of_leak(audit)
         points = leak_points(audit) | class_wording.beside_numbers(audit) | label_points(audit)
-        return cautioned(Verdict(tone, headline, points), whitened.warnings, too="high")
+        return Verdict(tone, headline, points)
     if audit._is_of_classes:
-        return cautioned(_of_classes(whitened, codes), whitened.warnings)
+        return _of_classes(whitened, codes)
     points = {"How good": _how_good(audit)} | class_wording.beside_numbers(audit)
     if audit._outcome.evidence.shows_skill() and len(whitened.spectrum) > 1:
         points["Blind spot"] = _blind_spot(whitened, "unstable_worst_task" in codes)
@@ -47,7 +64,7 @@ def verdict(audit: Audit) -> Verdict:
             f"{fixed(audit.worst_task_r2)}."
         )
     tone, headline = _headline(whitened)
-    return cautioned(Verdict(tone, headline, points), whitened.warnings)
+    return Verdict(tone, headline, points)
 
 
 def _of_classes(audit: Audit, codes: set[str]) -> Verdict:
@@ -58,8 +75,8 @@ def _of_classes(audit: Audit, codes: set[str]) -> Verdict:
         if audit._outcome.whitened.outnumbered:
             r2 = "has R² 0 at best, as there are fewer features than classes"
         points["Worst task"] = (
-            f"{class_wording.contrast(audit)} {r2}. All the classes together have R² "
-            f"{fixed(audit.mean_r2)}."
+            f"{class_wording.contrast(audit, audit._outcome.scores.tasks[:, 0])} {r2}. All the "
+            f"classes together have R² {fixed(audit.mean_r2)}."
         )
         if "unstable_worst_task" in codes:
             points["Worst task"] += " Other tasks are about as weak."
@@ -71,7 +88,7 @@ def _of_classes(audit: Audit, codes: set[str]) -> Verdict:
 
 
 def _beyond_linear(audit: Audit) -> dict[str, str]:
-    if probe := nonlinear_probe(audit.settings):
+    if audit._outcome.linear and (probe := nonlinear_probe(audit.settings)):
         return {"Nonlinear": _nonlinear(audit, probe.noun)}
     if audit._outcome.neighbours is None:
         return {}

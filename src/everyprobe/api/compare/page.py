@@ -30,6 +30,7 @@ def page(compared: Comparison) -> str:
         factors=wording.factor_table(compared, compared.ranking),
         verdict=wording.verdict(compared),
         duels=[_duel(pair, compared._any.scale) for pair in pairs],
+        slices=wording.slice_table(compared) if compared.slices else None,
         composer=composer(ranked, presets),
     )
 

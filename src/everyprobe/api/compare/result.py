@@ -20,6 +20,7 @@ from everyprobe.api.result import Result
 from everyprobe.core.errors import Finding, InputError, suggestion
 from everyprobe.io.saved.container import Arrays, Header, prefixed, under
 from everyprobe.report import export
+from everyprobe.rows.subgroups import Label
 from everyprobe.scores.classes import ALLOWANCE, LabelScores
 from everyprobe.scores.uncertainty import Interval
 
@@ -84,6 +85,30 @@ class Comparison(Result):
         return {
             factor: max(r2, key=lambda name: round(r2[name][factor] / _TIE)) for factor in varying
         }
+
+    @cached_property
+    def slices(self) -> dict[Label, "Comparison"]:
+        """The comparison in each subgroup of `by`, by the mean R² unless it is by classes."""
+        shared = [
+            key
+            for key in self._any.slices
+            if all(key in one.slices for one in self.audits.values())
+        ]
+        by_key = {
+            key: {name: one.slices[key] for name, one in self.audits.items()} for key in shared
+        }
+        return {key: Comparison(audits, self._in_slices(audits)) for key, audits in by_key.items()}
+
+    @cached_property
+    def reversals(self) -> dict[Label, str]:
+        """The subgroups in which another representation clearly beats the best, with its name."""
+        n_tried, found = len(self.slices) * (len(self.audits) - 1), {}
+        for key, within in self.slices.items():
+            by = within.rank_by
+            leader, ahead = self.best(by), within.best(by)
+            if ahead != leader and within._gap(ahead, leader, by, n_rivals=2 * n_tried)[0] > _TIE:
+                found[key] = ahead
+        return found
 
     @property
     def split(self) -> str:
@@ -208,6 +233,7 @@ class Comparison(Result):
             best={by: self.best(by) for by in measures},
             tied={by: self.tied(by) for by in measures},
             winners=self.winners,
+            reversals={str(key): name for key, name in self.reversals.items()},
             warnings=self.warnings,
             differences=[
                 asdict(pair) | {key: getattr(pair, key) for key in derived} for pair in pairs
@@ -252,6 +278,14 @@ class Comparison(Result):
     @cached_property
     def _differences(self) -> dict[tuple[str, str], Difference]:
         return {}
+
+    def _in_slices(self, audits: Mapping[str, Audit]) -> str:
+        """A worst task is too uncertain in a subgroup, and there a factor may be constant."""
+        if self.rank_by == "worst" or math.isnan(
+            loss_by(next(iter(audits.values())), self.rank_by).value
+        ):
+            return "mean"
+        return self.rank_by
 
     @property
     def _any(self) -> Audit:

@@ -156,7 +156,7 @@ def winners(compared: Comparison, prefix: str = "") -> dict[str, str]:
 
 def shared_points(compared: Comparison) -> dict[str, str]:
     """What holds for the labels, whatever the features, and what neighbours would find."""
-    points = _neighbours(compared) | label_points(compared._any)
+    points = _reversals(compared) | _neighbours(compared) | label_points(compared._any)
     worst = [
         f"{fixed(audit.denoised.worst_r2, 3)} for {name}"
         for name, audit in compared._ranked.items()
@@ -167,6 +167,35 @@ def shared_points(compared: Comparison) -> dict[str, str]:
             f"Of what can be predicted, the worst R² is {listing(worst, 3, str)}."
         )
     return points
+
+
+def _reversals(compared: Comparison) -> dict[str, str]:
+    if not compared.slices:
+        return {}
+    places = []
+    for key, ahead in compared.reversals.items():
+        within = compared.slices[key]
+        by, leader = within.rank_by, compared.best(within.rank_by)
+        figures = " against ".join(figure_by(within.audits[name], by) for name in (ahead, leader))
+        places.append(
+            f"in {within._any._outcome.part}, where {ahead} beats {leader} on {subject(by)} "
+            f"({unit(by, within._any)}{figures})"
+        )
+    if not places:
+        return {
+            "Subgroups": f"The ranking clearly reverses in none of the {len(compared.slices):,}."
+        }
+    more = f", and so it does in {len(places) - 3:,} more" if places[3:] else ""
+    return {"Subgroups": f"The ranking reverses {'; '.join(places[:3])}{more}."}
+
+
+def slice_table(compared: Comparison) -> Table:
+    """Each representation's score in each subgroup."""
+    names, rows = compared.ranking, []
+    for key, within in compared.slices.items():
+        figures = (figure_by(within.audits[name], within.rank_by) for name in names)
+        rows.append([within._any._outcome.part, *figures, compared.reversals.get(key, "")])
+    return ["Subgroup", *names, "Reverses for"], rows
 
 
 def _neighbours(compared: Comparison) -> dict[str, str]:

@@ -12,7 +12,7 @@ from everyprobe.core.options import Settings, spelled
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.probes.interface import Model
-from everyprobe.probes.ridge.probe import RidgeProbe
+from everyprobe.probes.ridge.probe import LinearProbe
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import FoldPlan, Rows
 from everyprobe.run.runner import Runner
@@ -32,7 +32,7 @@ def ridge_probe(settings: Settings, plan: FoldPlan, test: Rows) -> Learner:
         labelled = plan.deal(labelled)
         if not np.ptp(labelled.layout.folds):  # as when they are all of one group
             labelled = labelled.with_layout(plan.lay_out(len(labelled), None, None))
-        return RidgeProbe(settings).fit(labelled, plan, runner.fresh(known=known), test).model
+        return LinearProbe(settings).fit(labelled, plan, runner.fresh(known=known), test).model
 
     return learner
 

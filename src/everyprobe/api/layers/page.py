@@ -8,6 +8,7 @@ from everyprobe.api.audit import tables
 from everyprobe.api.audit.composer import composer
 from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.measures import loss_by
+from everyprobe.api.compare.wording import slice_table
 from everyprobe.api.layers import wording
 from everyprobe.api.layers.result import LayerComparison
 from everyprobe.api.result import page_of
@@ -91,6 +92,7 @@ def page(layers: LayerComparison) -> str:
             factor: ([r2[factor] for r2 in by_layer], winner)
             for factor, winner in layers.winners.items()
         },
+        slices=slice_table(layers) if layers.slices else None,
         composer=composer(audits, presets),
         warnings=layers.warnings,
         settings={**best.inputs, **tables.shared_settings(best)},

@@ -17,7 +17,7 @@ from everyprobe.core.types import AnyArray, Floats
 from everyprobe.moments import BlockMoments, Dense, Form, pool
 from everyprobe.moments.comoments import by_fold, swapped
 from everyprobe.probes.residuals import Residuals
-from everyprobe.probes.ridge.probe import RidgeProbe
+from everyprobe.probes.ridge.probe import LinearProbe
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import DROP_REMEDY, Block, Columns, Rows, Schema
 from everyprobe.rows.lazy import chunks
@@ -195,7 +195,7 @@ class Reference:
         kept_back = math.nan
         if outcome.n_live_features:
             turned = replace(rows, features={"": rows.factors}, factors=rows.representation)
-            backward = RidgeProbe(settings).fit(turned, plan, _Backward(runner, rows))
+            backward = LinearProbe(settings).fit(turned, plan, _Backward(runner, rows))
             kept_back = figures.kept(backward.residuals(turned))[0]
         return _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, kept_back)
 

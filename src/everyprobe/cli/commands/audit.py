@@ -25,6 +25,12 @@ def audit(
         Path | None,
         output("--predictions", "PATH", "Write each row's predictions (.csv or .parquet)."),
     ] = None,
+    save_probe: Annotated[
+        Path | None, output("--save-probe", "FILE", "Write the probe for a torch.nn.Linear.")
+    ] = None,
+    save_classifier: Annotated[
+        Path | None, output("--save-classifier", "FILE", "The same for the classifier of classes.")
+    ] = None,
     recovery: Annotated[
         bool, output("--recovery", None, "Add MCC, DCI, MIG and more to the report.")
     ] = False,
@@ -42,6 +48,8 @@ def audit(
     test_factors = test_factors or (None if factors else test_features)
     if bool(test_features) != bool(test_factors):
         raise InputError("The test set is incomplete; give --test-features and --test-factors.")
+    if (save_probe or save_classifier) and options["probe"] != "linear":
+        raise InputError("Only a linear probe has weights to save; leave out --probe.")
     test = (test_features, test_factors) if test_features else None
     outputs = Outputs(
         json_path,
@@ -51,6 +59,8 @@ def audit(
         recovery=recovery,
         classification=classification,
         fail_above=fail_above,
+        probe=save_probe,
+        classifier=save_classifier,
     )
     outputs.check([features, factors, test_features, test_factors, *flags.files_among(options)])
     with progress.resumable(options) as keywords:

@@ -36,7 +36,7 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
     kinds: dict[str, Any] = {}  # the shape and the type of each array
     seen: set[Any] = set()
     homes: set[Path] = set()
-    with _opened(path) as file:
+    with opened(path) as file:
         file.visititems(visit)
         file.visititems_links(follow)
         if key is not None:  # it may be another name for an array, or lie in a linked group
@@ -45,12 +45,12 @@ def read_hdf5(path: Path, key: str | None, reading: Reading) -> Table:
             visit(key.strip("/"), file.get(key))
     for home in homes:
         files_read().add(home)
-    stamp = Stamp.of(path)
-    arrays = {
-        name: Stored(shape, np.dtype(kind), partial(_load, path, name), partial(_rows, stamp, name))
-        for name, (shape, kind) in kinds.items()
-    }
-    return table_of_arrays(path, key, arrays)
+    return table_of_arrays(path, key, {name: stored(path, name, *kinds[name]) for name in kinds})
+
+
+def stored(path: Path, name: str, shape: tuple[int, ...], kind: Any) -> Stored:
+    read = partial(_rows, Stamp.of(path), name)
+    return Stored(shape, np.dtype(kind), partial(_load, path, name), read)
 
 
 def _files_of(dataset: Any) -> list[Path]:
@@ -61,14 +61,14 @@ def _files_of(dataset: Any) -> list[Path]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     import h5py
 
     with FORMAT.parsing(path), h5py.File(path, "r") as file:
         yield file
 
 
-def _readable(file: Any, name: str, path: Path) -> Any:
+def readable(file: Any, name: str, path: Path) -> Any:
     import h5py
 
     with suppress(ImportError):
@@ -84,13 +84,13 @@ def _readable(file: Any, name: str, path: Path) -> Any:
 
 
 def _load(path: Path, name: str) -> AnyArray:
-    with _opened(path) as file:
-        return np.asarray(_readable(file, name, path)[()])
+    with opened(path) as file:
+        return np.asarray(readable(file, name, path)[()])
 
 
 def _rows(stamp: Stamp, name: str, start: int, stop: int) -> Iterator[AnyArray]:
-    with _opened(stamp.checked()) as file:
-        array = _readable(file, name, stamp.path)
+    with opened(stamp.checked()) as file:
+        array = readable(file, name, stamp.path)
         step = piece_rows(array.shape)
         if array.chunks:  # a chunk is unpacked whole for each piece that it is part of
             in_whole_chunks = math.ceil(step / array.chunks[0]) * array.chunks[0]

@@ -17,4 +17,9 @@ def unpack_schema(stored: Header | None) -> Schema:
     if not stored:
         return NO_COLUMNS
     schema = Schema(**stored)
-    return replace(schema, names=tuple(schema.names), left_out=tuple(schema.left_out))
+    return replace(
+        schema,
+        names=tuple(schema.names),
+        left_out=tuple(schema.left_out),
+        left_out_at=tuple(schema.left_out_at),
+    )

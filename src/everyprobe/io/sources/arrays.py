@@ -14,6 +14,7 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
+from everyprobe.io import tensors
 from everyprobe.io.real_numbers import as_numbers, holds_labels
 from everyprobe.io.sources import foreign_arrays
 from everyprobe.rows import Columns, Indirect, Matrix, Schema
@@ -48,6 +49,8 @@ def as_table(data: Any, role: str) -> "Table":
     from everyprobe.io.tables.array_tables import array_column, in_memory  # Arrow is slow to import
     from everyprobe.io.tables.table import LoadedTable
 
+    if is_anndata(data):
+        return _anndata_table(data, role)
     if is_named(data):
         table: Table = LoadedTable(role, [*map(str, data)], _given_columns(data, role))
     elif (frame := _as_frame(data, role)) is not None:
@@ -68,6 +71,32 @@ def as_table(data: Any, role: str) -> "Table":
     return table
 
 
+def is_anndata(data: Any) -> bool:
+    return hasattr(type(data), "obsm") and hasattr(type(data), "obs")
+
+
+def _anndata_table(data: Any, role: str) -> "Table":
+    """X, with the columns of obs and the embeddings of obsm beside it."""
+    from everyprobe.io.tables.array_tables import array_column, in_memory  # Arrow is slow to import
+    from everyprobe.io.tables.cells import with_obs
+
+    obs, values = as_table(data.obs, role), data.X
+    if values is None:
+        table, obs.offered = obs, []
+    else:
+        values = values.to_memory() if hasattr(values, "to_memory") else values  # a backed file's
+        table = with_obs(
+            in_memory(role, _as_matrix(values, role)), obs, [*map(str, data.var_names)]
+        )
+    for name, embedding in data.obsm.items():
+        if isinstance(embedding, np.ndarray) and embedding.ndim == 2:
+            column = array_column(embedding, role)
+            for title in (f"obsm/{name}", name):
+                table.add_column(title, column, offered=False)
+    table.origin = "AnnData"
+    return table
+
+
 def is_named(data: Any) -> bool:
     """Whether it maps names to columns. One of SciPy's sparse formats is a mapping too."""
     return isinstance(data, Mapping) and not hasattr(data, "tocsr")
@@ -79,9 +108,11 @@ def is_vector(data: Any) -> bool:
 
 
 def has_index_columns(data: Any) -> bool:
-    """Whether a frame holds what Arrow makes of a pandas index, or the metadata that names one."""
+    """Whether it has columns that are no data, such as those that Arrow makes of an index."""
     if type(data) is np.ndarray:
         return False
+    if is_anndata(data):
+        return True
     if hasattr(getattr(data, "schema", None), "pandas_metadata"):
         from everyprobe.io.tables.metadata import has_metadata
 
@@ -104,16 +135,18 @@ def to_numpy(data: Any, role: str) -> AnyArray:
     """An array of any shape. A masked value becomes a missing one."""
     # A framework's tensors can only exist once it is imported, so none is ever imported here.
     torch, jax, cupy = map(sys.modules.get, ("torch", "jax", "cupy"))
+    if is_anndata(data):  # NumPy would walk through it a cell at a time
+        data = data.X
     if isinstance(data, str | os.PathLike):
         from everyprobe.io.sources.whole_files import read_as_array  # Arrow is slow to import
 
         data = read_as_array(data, role)
     elif isinstance(data, np.memmap) and data.filename:
         files_read().add(data.filename)
-    elif sparse := foreign_arrays.as_sparse(data, role):
+    elif sparse := tensors.as_sparse(data, role):
         data = sparse if len(data.shape) == 2 else np.asarray(sparse)[:, 0]
     elif torch and isinstance(data, torch.Tensor):
-        data = foreign_arrays.from_torch(data)
+        data = tensors.from_torch(data)
     elif cupy and isinstance(data, cupy.ndarray):
         data = data.get()
     elif jax and isinstance(data, jax.core.Tracer):
@@ -181,6 +214,7 @@ def _columns(
 
 def _as_matrix(data: Any, role: str) -> Matrix:
     matrix: Matrix | None = None
+    data = data.X if is_anndata(data) else data
     if not isinstance(data, np.ndarray):
         matrix = foreign_arrays.left_in_place(data, role)
     if matrix is None:
@@ -227,6 +261,9 @@ def _as_frame(data: Any, role: str) -> "nw.DataFrame[Any] | None":
 def _frame_column(series: "nw.Series[Any]", role: str) -> "Column":
     from everyprobe.io.tables.array_tables import array_column
 
+    levels = getattr(getattr(native := series.to_native(), "cat", None), "categories", None)
+    if type(levels).__name__ in ("IntervalIndex", "PeriodIndex"):  # as pandas.cut makes them
+        return nw.from_native(native.cat.rename_categories(str), series_only=True).to_arrow()
     # narwhals calls a dtype that it does not model, such as float16, Unknown.
     if series.dtype not in (nw.Object, nw.Unknown):
         with suppress(TypeError, ValueError):  # pandas calls a column text by its first cells

@@ -11,6 +11,7 @@ import numpy as np
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.options import SPACE_AFTER, Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.io.sources.by_columns import subgroups_in
 from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.spare_columns import repeating_columns
 from everyprobe.io.tables.decoding import Decoding, decode, labels
@@ -18,7 +19,9 @@ from everyprobe.io.tables.joining import check_in_step, join
 from everyprobe.io.tables.table import Table, listed
 from everyprobe.rows import DROP_REMEDY, Columns, Lazy, Matrix, Schema
 from everyprobe.rows.hashing import unlabelled
+from everyprobe.rows.schema import folded
 from everyprobe.rows.sparse import Sparse
+from everyprobe.rows.subgroups import Subgroups
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits fit in an int64
 
@@ -36,6 +39,9 @@ class Wanted:
     whole: bool = True  # False for a batch
     embedding: Given | None = None  # where one stands in for the factors
     spare: bool = False  # whether the columns that are left over are wanted too
+    by: Names = None  # the columns of subgroups
+    by_table: Table | None = None  # or a table of those
+    reads_by: bool = True  # False for training rows, where those columns are only kept aside
 
 
 class Assembled(NamedTuple):
@@ -46,6 +52,7 @@ class Assembled(NamedTuple):
     labels: dict[str, AnyArray]
     beside: dict[str, Columns]  # the `columns` and the `tables` that were wanted
     spare: dict[str, Ints]
+    by: dict[str, Subgroups]
 
 
 def assemble(
@@ -61,7 +68,8 @@ def assemble(
     beside = {keyword: assembly.named_columns(keyword) for keyword in wanted.columns}
     beside |= {keyword: assembly.separate_table(keyword) for keyword in wanted.tables}
     labels = {keyword: assembly.labels(keyword) for keyword in wanted.labels}
-    return Assembled(x, z, labels, beside, assembly.spare_columns() if wanted.spare else {})
+    spare = assembly.spare_columns() if wanted.spare else {}
+    return Assembled(x, z, labels, beside, spare, assembly.subgroups() if wanted.reads_by else {})
 
 
 class _Assembly:
@@ -83,13 +91,20 @@ class _Assembly:
         for table in tables:
             for name in _reserved(reading):
                 table.expose_index(name)
-        self._reserved = [*_reserved(reading), *wanted.labels.values()]
+        self._by = _names_in(tables, wanted.by)
+        self._reserved = [*_reserved(reading), *wanted.labels.values(), *self._by]
         self._homes = {keyword: _home(names, tables) for keyword, names in wanted.columns.items()}
         self._named_positions = {
             keyword: home.select(wanted.columns[keyword]) for keyword, home in self._homes.items()
         }
         holders = [of_factors, *self._homes.values(), *(pair[0] for pair in wanted.tables.values())]
         categories = of_factors.split_names(reading.categorical or [])
+        of_subgroups = {*map(folded, self._by)}
+        categories = [
+            name
+            for name in categories
+            if folded(name) not in of_subgroups or of_factors.find(name) is not None
+        ]
         self._categories = [(_home([name], holders), name) for name in categories]
         self._factor_positions: list[int] = []
         self._decoded: dict[Table, list[int]] = {}  # the positions of other columns that were read
@@ -143,6 +158,23 @@ class _Assembly:
             values = values.astype(np.int64)  # a splitter then orders them as numbers
         return values if order is None else values[order]
 
+    def subgroups(self) -> dict[str, Subgroups]:
+        by_name: dict[str, Subgroups] = {}
+        for name in self._by:
+            home = _home([name], [table for table, _ in self._orders])
+            order = next(order for table, order in self._orders if table is home)
+            by_name |= _taken(subgroups_in(home, [home.require(name)], self._reading), order)
+        if (table := self._wanted.by_table) is not None:
+            ids, order = self._reading.ids, None
+            position = _find(table, ids) if isinstance(ids, str) else None
+            if isinstance(ids, str) and position is not None:
+                ours = _labels(self._leader, ids, self._wanted.drop)
+                order = join(table, labels(table, position), self._leader, ours, drop=False)
+            by_name |= _taken(
+                subgroups_in(table, table.select(None, [position]), self._reading), order
+            )
+        return by_name
+
     def spare_columns(self) -> dict[str, Ints]:
         """The codes of the columns that nothing has taken, in the factors' order."""
         spare: dict[str, Ints] = {}
@@ -194,6 +226,21 @@ class _Assembly:
             like=self._wanted.like if is_factors else self._wanted.like_controls,
             whole=self._wanted.whole,
         )
+
+
+def _names_in(tables: Sequence[Table], names: Names) -> list[str]:
+    """A column's own name may hold a comma, and an index answers to its name."""
+    whole = isinstance(names, str) and any(table.find(names) is not None for table in tables)
+    split = [str(names)] if whole else [name.strip() for name in listed(names or [])]
+    for name in split:
+        if all(table.find(name) is None for table in tables):
+            for table in tables:
+                table.expose_index(name)
+    return split
+
+
+def _taken(by_name: dict[str, Subgroups], order: Ints | None) -> dict[str, Subgroups]:
+    return {name: one if order is None else one.take(order) for name, one in by_name.items()}
 
 
 def _are_whole_numbers(texts: AnyArray) -> bool:

@@ -24,7 +24,7 @@ from everyprobe.io.tables.table import Table
 from everyprobe.rows.natural_sort import natural_key
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".ckpt", ".joblib")
+_PICKLES = (".pkl", ".pickle", ".ckpt", ".joblib")
 
 
 @dataclass(frozen=True)

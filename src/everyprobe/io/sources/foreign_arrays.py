@@ -15,10 +15,9 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Ints, Mask
-from everyprobe.io.real_numbers import sparse_rows
+from everyprobe.io.tensors import as_sparse, from_torch, is_narrow, shape_of
 from everyprobe.rows import Lazy, OnDevice
-from everyprobe.rows.matrices import Indirect, Selection, matrix_shape
-from everyprobe.rows.sparse import Sparse
+from everyprobe.rows.matrices import Indirect, Selection
 
 # Arrays on these go through NumPy: it shares a CPU's memory, and Apple's GPUs have no float64.
 HOST_DEVICES = ("cpu", "mps", "METAL")
@@ -36,35 +35,12 @@ def unmasked(data: Any) -> AnyArray:
     return np.where(data.mask, np.array(None), data.data)  # whole numbers may be long ids
 
 
-def as_sparse(data: Any, role: str) -> Sparse | None:
-    torch, scipy = map(sys.modules.get, ("torch", "scipy.sparse"))
-    if torch and isinstance(data, torch.Tensor) and data.layout != torch.strided:
-        from scipy.sparse import coo_array
-
-        data = data.detach().cpu().to_sparse().coalesce()
-        places = data.indices().numpy()
-        values = from_torch(data.values())
-        if values.ndim > 1:  # only its rows are sparse
-            cells = coo_array(values.reshape(len(values), -1))
-            places = np.array([places[0][cells.row], cells.col])
-            values = cells.data
-        columns = places[1:].sum(axis=0)  # all but one of these axes have a length of 1
-        data = coo_array((values, (places[0], columns)), _shape(data, role))
-    elif not (scipy and scipy.issparse(data)):
-        return None
-    return sparse_rows(data, role)
-
-
-def _shape(array: Any, role: str) -> tuple[int, int]:
-    return matrix_shape(tuple(array.shape), role)
-
-
 def _on_device(data: Any) -> OnDevice | None:
     torch, jax, cupy = map(sys.modules.get, ("torch", "jax", "cupy"))
     if torch and isinstance(data, torch.Tensor):
         if data.device.type in HOST_DEVICES or data.is_complex():
             return None
-        kind = "float32" if _is_narrow(data) else str(data.dtype).removeprefix("torch.")
+        kind = "float32" if is_narrow(data) else str(data.dtype).removeprefix("torch.")
         return _matrix(data.detach(), np.dtype(kind), from_torch)
     if jax and isinstance(data, jax.Array) and not isinstance(data, jax.core.Tracer):
         first, *others = data.devices()
@@ -77,17 +53,7 @@ def _on_device(data: Any) -> OnDevice | None:
 
 
 def _matrix(array: Any, dtype: np.dtype[Any], to_host: Any) -> OnDevice | None:
-    return OnDevice(array.reshape(_shape(array, "the array")), dtype, to_host)
-
-
-def _is_narrow(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() and tensor.element_size() < 4)
-
-
-def from_torch(tensor: Any) -> AnyArray:
-    if _is_narrow(tensor):  # NumPy has no bfloat16
-        tensor = tensor.detach().float()
-    return np.asarray(tensor.numpy(force=True))
+    return OnDevice(array.reshape(shape_of(array, "the array")), dtype, to_host)
 
 
 def from_jax(array: Any) -> AnyArray:
@@ -129,7 +95,7 @@ def _in_dask(data: Any, role: str) -> DaskRows | None:
         raise InputError(f"Dask does not know the shape of {role}; call compute_chunk_sizes().")
     if data.dtype.kind not in "fiub":
         return None
-    data = data.reshape(_shape(data, role))
+    data = data.reshape(shape_of(data, role))
     if data.dtype.kind != "f" and isinstance(data._meta, np.ma.MaskedArray):
         data = data.astype(np.float64)
     return DaskRows(data.map_blocks(unmasked, meta=np.empty((0, 0), data.dtype)), role)

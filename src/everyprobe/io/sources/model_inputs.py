@@ -13,7 +13,7 @@ from everyprobe.core.files_read import files_read
 from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import Ints
 from everyprobe.io import audio
-from everyprobe.io.formats import by_suffix
+from everyprobe.io.formats import by_suffix, pytorch
 from everyprobe.io.formats.npy import FORMAT as NPY
 from everyprobe.io.sources.files import Files
 from everyprobe.io.sources.layer_folders import read_layers
@@ -99,14 +99,15 @@ def saved_layers(given: Any) -> dict[str, Any] | None:
             for file in layers.values():
                 files_read().add(file)
             return layers or None
-        if path.suffix.lower() not in (".npy", ".npz"):
+        if path.suffix.lower() not in (".npy", ".npz", *pytorch.FORMAT.suffixes):
             return None
         Files.of(path)  # it refuses a path that names no file
-        given = _mapped(path)
-        if isinstance(given, Mapping):
-            if len(given) > 1:
-                return {name: f"{path}:{name}" for name in given}
-            given = next(iter(given.values()))
+        if path.suffix.lower() in pytorch.FORMAT.suffixes:
+            given = {name: one.load() for name, one in pytorch.arrays_in(path).items()}
+        elif isinstance(given := _mapped(path), Mapping) and len(given) > 1:
+            return {name: f"{path}:{name}" for name in given}
+        if isinstance(given, Mapping) and len(given) == 1:
+            (given,) = given.values()
     if isinstance(given, Mapping):
         return {str(name): layer for name, layer in given.items()}
     if hasattr(given, "shape") and len(given.shape) != 3:

@@ -20,6 +20,7 @@ from everyprobe.io.sources.arrays import (
     has_index_columns,
 )
 from everyprobe.io.sources.beside_labels import read_beside
+from everyprobe.io.sources.by_columns import as_cells, subgroups_in
 from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.index_order import other_orders
 from everyprobe.io.sources.spare_columns import repeating_index
@@ -79,10 +80,13 @@ class Reader:
     ) -> None:
         self._reading, self._drop, self._stream_above = reading, drop, stream_above
         self._tables: dict[object, Table] = {}
+        self._held: list[Any] = []  # so that no later input gets the id of an earlier one
 
     def for_test(self, given: Mapping[str, Any]) -> "Reader":
         """Names of columns serve for the test rows too. Values for each row must come again."""
         ours, unset = self._reading.beside, dict[str, Any]()
+        if "by" in given:  # only the scored rows have subgroups
+            ours["by"] = given["by"]
         if self._reading.groups is not None:  # they are labels, and so are read apart
             given = {name: values for name, values in given.items() if name != "groups"}
         if extra := given.keys() - ours.keys():
@@ -112,13 +116,14 @@ class Reader:
         whole: bool = True,
         like_controls: Schema | None = None,
         spare: bool = False,
+        scored: bool = True,
         **labels: Any,
     ) -> Rows:
         """The factors default to the table of the features. Categories are those of `like`.
 
         Factors that are `Given` are read as features are. A batch is not `whole`.
         Each of the `labels` is None, a value for each row, or a column's name. With `spare`, the
-        columns that are left over are read too.
+        columns that are left over are read too. Only rows that are `scored` get their subgroups.
         """
         reading, beside = self._reading, self._reading.beside
         noise = beside.pop("noise", None)
@@ -137,7 +142,11 @@ class Reader:
         inputs = [*features.values(), *separate.values()]
         by_row = {name: given for name, given in labels.items() if not is_path(given)}
         by_row |= {name: given.data for name, given in separate.items()}
-        chooses_columns = bool(label_columns or listed) or any(
+        by_names: Any = reading.by if _names_columns(reading.by) else None
+        by_table = None
+        if scored and reading.by is not None and by_names is None:
+            by_table, by_row["by"] = self.table(as_cells(reading.by), "by"), reading.by
+        chooses_columns = bool(label_columns or listed or by_names or is_path(reading.by)) or any(
             names is not None
             for names in (reading.factor_columns, reading.categorical, reading.input_column)
         )
@@ -152,23 +161,29 @@ class Reader:
             )
             others = {name: self._with_table(given) for name, given in separate.items()}
             wanted = Wanted(
-                label_columns,
-                listed,
-                others,
-                like,
-                like_controls,
-                self._drop,
-                whole,
-                embedding,
-                spare,
+                labels=label_columns,
+                columns=listed,
+                tables=others,
+                like=like,
+                like_controls=like_controls,
+                drop=self._drop,
+                whole=whole,
+                embedding=embedding,
+                spare=spare,
+                by=by_names,
+                by_table=by_table,
+                reads_by=scored,
             )
-            x, z, read_labels, parts, spare_columns = assemble(tables, of_factors, reading, wanted)
+            assembled = assemble(tables, of_factors, reading, wanted)
+            x, z, read_labels, parts, spare_columns, by = assembled
             labels |= read_labels
             self._tell_notes()
         else:
             x = {name: as_features(given.data, given.role) for name, given in features.items()}
             z = as_features(factors, role) if embedding else as_factors(factors, role, like, whole)
-            parts, spare_columns = {}, {}
+            parts, spare_columns, by = {}, {}, {}
+            if by_table is not None:
+                by = subgroups_in(by_table, by_table.select(None), reading)
             for name, given in separate.items():
                 if name == "controls":
                     parts[name] = as_factors(given.data, given.role, like_controls, whole)
@@ -185,7 +200,12 @@ class Reader:
             for data in (factors, *(given.data for given in features.values())):
                 spare_columns |= repeating_index(data)
         columns = RowColumns(
-            labels, parts.get("controls"), weights=weights, noise=stated_noise, spare=spare_columns
+            labels=labels,
+            controls=parts.get("controls"),
+            weights=weights,
+            noise=stated_noise,
+            spare=spare_columns,
+            by=by,
         )
         orders = None
         if reading.ids is None:  # or else the user has said how the rows pair up
@@ -230,6 +250,7 @@ class Reader:
         from everyprobe.io.sources.files import Files
 
         key = _key(data)
+        self._held.append(data)
         if key not in self._tables and is_path(data):
             self._tables[key] = Files.of(data).read(self._reading, self._stream_above)
         elif key not in self._tables:

@@ -28,6 +28,12 @@ class Target:
         second = (chosen.astype(np.float64) - self.values[0]) / (self.values[1] - self.values[0])
         return np.hstack([1 - second, second])
 
+    def scores_as_weights(self, weights: Floats) -> Floats:
+        """The same for a linear model, with a row for each factor and its constant term last."""
+        scores = self.scores(np.vstack([weights.T, np.zeros(len(weights))]))
+        scores[:-2] -= scores[-1]
+        return scores[:-1].T
+
     def codes(self, factors: AnyArray) -> Ints:
         """Each row's level, or -1 where it has none."""
         scores = self.scores(factors)

@@ -114,6 +114,7 @@ class Labels:
         observed_means = np.sum(self.values * cell_weights, axis=0) / cell_weights.sum(axis=0)
         totals = observed((self.values - observed_means) ** 2)
         reference = totals if baseline is None else observed(spreads**2)
+        misses = self.values - (observed_means if baseline is None else baseline)
         residuals = Residuals(
             counts=np.array([len(members) for members in blocks]),
             errors=products(filled),
@@ -121,6 +122,7 @@ class Labels:
             weights=None if rows.weights is None else masses,
             totals=None if baseline is None else totals,
             observed=np.stack([observed(errors**2), reference, observed(np.ones_like(errors))], 1),
+            first_order=np.stack([*map(observed, (errors, misses, errors * misses))], 1),
             inflation=np.array(self._inflation(covariance, precisions)),
         )
         return residuals.keeping(self.span.diagonal() > FACTOR_CUTOFF)

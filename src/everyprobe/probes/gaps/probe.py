@@ -1,23 +1,24 @@
 """The linear probe of labels that have gaps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from everyprobe.core.errors import Finding, InputError
-from everyprobe.core.types import Floats, Ints
+from everyprobe.core.types import Floats
 from everyprobe.moments import BlockMoments, pool
 from everyprobe.moments.comoments import of_controls
 from everyprobe.probes.gaps.filling import Labels
 from everyprobe.probes.gaps.rounds import Rounds
-from everyprobe.probes.interface import Fitted, Passes, Probe, Tuning
+from everyprobe.probes.interface import Fitted, InParts, Passes, Probe, Tuning
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.controls import are_many
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.probe import LinearFit, fit_moments
 from everyprobe.probes.ridge.regression import LinearModel
-from everyprobe.rows import Batch, FoldPlan, Rows
+from everyprobe.rows import Batch, FoldPlan, Layout, Rows
+from everyprobe.rows.subgroups import Cells
 
 _LEAST_SHARED = 30  # rows
 
@@ -27,25 +28,33 @@ class GapFit(LinearFit):
     centre: Floats  # (n,): with `unit`, what standardizes the labels
     unit: Floats
 
-    def residuals_by(self, rows: Rows, by: Ints) -> dict[int, Residuals]:
+    def residuals_by(
+        self, rows: Rows, cuts: Sequence[Cells], in_parts: InParts | None = None
+    ) -> list[dict[int, Residuals]]:
         """A gap's error is expected from those of its row, so all predictions are held at once."""
         batch = rows.batch
         predicted = self._standardized(self, batch)
         baseline = None
         if self.of_controls:
             baseline = self._standardized(self.of_controls, batch.of_controls())
-        codes = by[batch.position_array]
         # The features are not needed again, so they are not copied with each subgroup.
         labelled = replace(batch, features=np.empty((len(batch), 0)), controls=None)
-        by_subgroup = {}
-        for code in np.unique(codes).tolist():
-            chosen = np.flatnonzero(codes == code)
-            subgroup = labelled.take(chosen)
-            residuals = Labels.of(subgroup, self.centre, self.unit).scored(
-                subgroup, predicted[chosen], None if baseline is None else baseline[chosen]
-            )
-            by_subgroup[code] = _in_own_units(residuals, self.unit)
-        return by_subgroup
+        counted = np.ones(len(batch), bool) if batch.weights is None else batch.weights > 0
+        by_cut: list[dict[int, Residuals]] = []
+        for cut in cuts:
+            codes, blocks = np.divmod(cut.index[batch.position_array], cut.n_blocks)
+            layout = Layout([(0, block) for block in range(cut.n_blocks)], blocks)
+            by_cut.append({})
+            for code in np.unique(codes[counted]).tolist():
+                chosen = np.flatnonzero(codes == code)
+                subgroup = replace(labelled, layout=layout).take(chosen)
+                labels = Labels.of(subgroup, self.centre, self.unit)
+                if labels.seen[labels.weights > 0].any(axis=0).all():  # or else a factor has none
+                    residuals = labels.scored(
+                        subgroup, predicted[chosen], None if baseline is None else baseline[chosen]
+                    )
+                    by_cut[-1][code] = _in_own_units(residuals, self.unit)
+        return by_cut
 
     def _standardized(self, fitted: Fitted, batch: Batch) -> Floats:
         predicted = np.concatenate([fitted.predict(chunk) for chunk in batch.chunks()])
@@ -118,6 +127,7 @@ def _check_overlap(rows: Rows) -> Iterator[Finding]:
 
 def _in_own_units(residuals: Residuals, unit: Floats) -> Residuals:
     assert residuals.observed is not None
+    assert residuals.first_order is not None
     observed = residuals.observed.copy()
     observed[:, :2] *= unit**2
     return replace(
@@ -126,4 +136,5 @@ def _in_own_units(residuals: Residuals, unit: Floats) -> Residuals:
         spreads=residuals.spreads * np.outer(unit, unit),
         totals=None if residuals.totals is None else residuals.totals * unit**2,
         observed=observed,
+        first_order=residuals.first_order * [unit, unit, unit**2],
     )

@@ -9,23 +9,23 @@ import numpy as np
 from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.limits import COLUMNS_PER_ROW, MAX_QR_COLUMNS
 from everyprobe.core.threads import workers
-from everyprobe.core.types import Floats
 from everyprobe.moments import BlockMoments, Dense, Factored, Form, Moments, pool
 from everyprobe.moments.comoments import by_fold, inverse_lengths, of_controls
 from everyprobe.probes.interface import Fitted, Passes, Probe, Tuning
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge import precision
+from everyprobe.probes.ridge.closed_form import linear_residuals
 from everyprobe.probes.ridge.controls import NO_PENALTY, ControlPenalty, are_many, grouped
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.folds import FoldMoments
 from everyprobe.probes.ridge.regression import LinearModel, Regression
-from everyprobe.rows import Block, FoldPlan, OnDevice, Rows
+from everyprobe.rows import FoldPlan, OnDevice, Rows
 
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
 _LEAST_ROWS_FOR_A_COPY = 10
 _WANTED_ROUNDING = 1e-10  # in R²
 
-NO_WEIGHT = "Every weight is 0, so no row counts; give some rows a larger one."
+NO_WEIGHT = "Every weight is zero, so no row counts; give some rows a larger one."
 
 
 @dataclass(frozen=True)
@@ -60,23 +60,10 @@ class RidgeFit(LinearFit):
 
     def residuals_from(self, moments: BlockMoments) -> Residuals:
         """The residuals of the rows that have these moments."""
-        blocks = sorted(moments)
-
-        def errors(block: Block) -> Floats:
-            return LinearModel.of(self.model_for(block[0])).residual_products(moments[block])
-
-        n_columns, n_factors = len(self.whole.mean), len(self.whole.mean[self.whole.factors])
-        with workers(n_columns, height=n_factors) as executor:
-            products = list(executor.map(errors, blocks))
-        baseline = []
-        if self.of_controls:
-            for block in blocks:
-                model = LinearModel.of(self.of_controls.model_for(block[0]))
-                baseline.append(model.residual_products(of_controls(moments[block])))
-        return Residuals.of([moments[block] for block in blocks], products, baseline)
+        return linear_residuals(self, moments, with_first_order=not self.fold_models)
 
 
-class RidgeProbe(Probe):
+class LinearProbe(Probe):
     needs_rows = False
     model_class = LinearModel
 

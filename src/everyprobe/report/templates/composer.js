@@ -36,12 +36,13 @@ for (const composer of document.querySelectorAll(".composer")) {
     });
     const size = single < 0 ? weights.reduce((sum, weight) => sum + weight * weight, 0) : 1;
     all("output").forEach((output, i) => {
-      const variance = form(covariances[i] ?? covariances[0]), r2 = 1 - form(residuals[i]) / variance;
+      const variance = form(covariances[data.covarianceOf[i] ?? 0]), r2 = 1 - form(residuals[i]) / variance;
       if (variance > data.cutoff * size) {
         output.textContent = (i < data.scored ? r2 : Math.max(r2, 0)).toFixed(3);
       } else {
         output.textContent = size ? "constant task" : "no task";
       }
+      output.closest("td")?.style.setProperty("--heat", `${70 * Math.max(Number(output.textContent) || 0, 0)}%`);
     });
     const points = all("output").slice(0, data.scored).map((output, i) => (
       [100 * (i + 0.5) / data.scored, 100 - 100 * Math.max(Number(output.textContent), 0)]
