@@ -27,7 +27,7 @@ CODES = {
     "dropped_words": Code("rows"),
     "spike_rows": Code("rows"),
     "recording_note": Code("rows"),
-    "dominant_column": Code("rows"),
+    "outdated_result": Code("rows"),
     "missing_code": Code("rows"),
     "packed_bits": Code("features"),
     "constant_features": Code("features"),

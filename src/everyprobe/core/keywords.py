@@ -156,7 +156,7 @@ class CurveKeywords(
 
 
 class RetentionKeywords(
-    JoinKeywords, ValueKeywords, FoldKeywords, SampleKeywords, WeightKeywords, RunKeywords
+    TableKeywords, ValueKeywords, FoldKeywords, SampleKeywords, WeightKeywords, RunKeywords
 ):
     pass
 

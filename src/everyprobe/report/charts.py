@@ -71,12 +71,3 @@ def polyline(x: Iterable[float], y: Iterable[float], across: Axis, up: Axis) -> 
     """SVG points in a 100 by 100 box."""
     points = zip(x, y, strict=True)
     return " ".join(f"{across.at(a)},{np.round(100 - up.at(b), 2)}" for a, b in points)
-
-
-def labelled_points(x: Sequence[float], y: Sequence[float]) -> list[tuple[float, float, float]]:
-    """Each point, with a height for its label that is clear of the labels beside it."""
-    heights: dict[int, float] = {}
-    for at in sorted(range(len(x)), key=lambda at: -y[at]):
-        near = [height for other, height in heights.items() if abs(x[other] - x[at]) < 22]
-        heights[at] = min([y[at], *(height - 7 for height in near)])
-    return [(x[at], y[at], heights[at]) for at in range(len(x))]

@@ -21,14 +21,16 @@ _PIECE_ROWS = 512  # few enough to stay in cache
 class Compression:
     kind: str
     width: int
+    dtype: np.dtype[Any]  # in which first columns and principal components are stored
     # Once fitted: each column's least value and step, or the mean and the principal axes.
     origin: Floats = field(default_factory=lambda: np.empty(0))
     scale: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def named(cls, name: str, n_columns: int) -> "Compression":
+    def named(cls, name: str, n_columns: int, dtype: np.dtype[Any]) -> "Compression":
+        """For a reference with so many columns of this type."""
         if name in _BITS:
-            return cls(name, n_columns)
+            return cls(name, n_columns, dtype)
         parts = re.fullmatch(r"(first|pca):(\d+)", name)
         if not parts:
             raise InputError(
@@ -40,10 +42,18 @@ class Compression:
                 f"The reference has {n_columns:,} columns, so {name} is not possible; ask for 1 to "
                 f"{n_columns:,}."
             )
-        return cls(parts[1], int(parts[2]))
+        if parts[1] == "pca" and dtype.kind != "f":  # components of whole numbers are not whole
+            dtype = np.dtype(np.float32)
+        return cls(parts[1], int(parts[2]), dtype)
 
-    def bytes_per_row(self, dtype: np.dtype[Any]) -> int:
-        return -(-self.width * _BITS.get(self.kind, 8 * dtype.itemsize) // 8)
+    @property
+    def bytes_per_row(self) -> int:
+        return -(-self.width * _BITS.get(self.kind, 8 * self.dtype.itemsize) // 8)
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether its packed form is bytes, which must be unpacked to give its values."""
+        return self.kind in ("int8", "int4", "binary")
 
     def with_range(self, rows: AnyArray) -> "Compression":
         if not self.kind.startswith("int"):
@@ -63,16 +73,69 @@ class Compression:
         if self.kind == "binary":
             return (rows > 0).view(np.int8) * np.int8(2) - np.int8(1)
         if self.kind == "float16":
-            largest = float(np.finfo(np.float16).max)
-            return np.asarray(np.clip(rows, -largest, largest), np.float16)
-        kind = np.result_type(rows.dtype, np.float32)
-        low, step = self.origin.astype(kind), self.scale.astype(kind)
-        rounded = rows - low
-        rounded /= np.where(step > 0, step, np.inf)
-        np.clip(np.rint(rounded, out=rounded), 0, 2 ** _BITS[self.kind] - 1, out=rounded)
-        rounded *= step
-        rounded += low
-        return np.asarray(rounded)
+            return _stored_as(rows, np.dtype(np.float16))
+        return self._values(self._steps(rows))
+
+    def for_search(self, rows: AnyArray) -> AnyArray:
+        """The compressed rows, as an index compares them.
+
+        Principal components leave out the mean, which a cosine needs. With its part along their
+        axes, and the length of its rest as one more column, they have the restored rows' cosines.
+        """
+        if self.kind != "pca":
+            return self(rows)
+        rest = np.linalg.norm(self.origin - self.scale @ (self.origin @ self.scale))
+        return np.column_stack([rows @ self.scale, np.full(len(rows), rest)])
+
+    def packed(self, rows: AnyArray) -> AnyArray:
+        """The compressed rows in `bytes_per_row` each. A byte's first column has its high bits."""
+        if self.kind == "binary":
+            return np.packbits(rows > 0, axis=1)
+        if self.kind == "int8":
+            return self._steps(rows).astype(np.uint8)
+        if self.kind == "int4":
+            steps = np.pad(self._steps(rows).astype(np.uint8), [(0, 0), (0, self.width % 2)])
+            return np.asarray(steps[:, ::2] << 4 | steps[:, 1::2])
+        if self.kind == "float16":
+            return self(rows)
+        return _stored_as(self(rows), self.dtype)
+
+    def unpacked(self, codes: AnyArray) -> AnyArray:
+        """The values that packed bytes stand for."""
+        if not ((codes >= 0) & (codes <= 255) & (codes == np.round(codes))).all():
+            raise InputError(
+                f"Packed rows of {self.kind} hold whole numbers from 0 to 255, and these do not; "
+                "pass them as compress(packed=True) gave them."
+            )
+        codes = codes.astype(np.uint8)
+        if self.kind == "binary":
+            return self(np.unpackbits(codes, axis=1, count=self.width))
+        if self.kind == "int4":
+            halves = np.stack([codes >> 4, codes & 15], axis=2)
+            codes = halves.reshape(len(codes), 2 * codes.shape[1])[:, : self.width]
+        return self._values(codes.astype(np.float64))
+
+    def _steps(self, rows: AnyArray) -> AnyArray:
+        """How many steps each value lies above its column's least, as whole floats."""
+        dtype = np.result_type(rows.dtype, np.float32)
+        steps = rows - self.origin.astype(dtype)
+        steps /= np.where(self.scale > 0, self.scale, np.inf).astype(dtype)
+        np.rint(steps, out=steps)
+        return np.asarray(np.clip(steps, 0, 2 ** _BITS[self.kind] - 1, out=steps))
+
+    def _values(self, steps: AnyArray) -> AnyArray:
+        """It overwrites the steps."""
+        steps *= self.scale.astype(steps.dtype)
+        steps += self.origin.astype(steps.dtype)
+        return steps
+
+
+def _stored_as(values: AnyArray, dtype: np.dtype[Any]) -> AnyArray:
+    """A value that is too large for the type becomes its largest, and not infinite."""
+    if dtype == np.float16:
+        largest = float(np.finfo(np.float16).max)
+        values = np.clip(values, -largest, largest)
+    return np.ascontiguousarray(values, dtype)
 
 
 class Compressed(Lazy):
@@ -86,6 +149,11 @@ class Compressed(Lazy):
         self._parts = parts  # by block
         empty = fitted[0](np.zeros((0, base.shape[1]), base.dtype))
         self.shape, self.dtype = (len(base), empty.shape[1]), empty.dtype
+
+    @classmethod
+    def alike(cls, base: Matrix, layout: Layout, compression: Compression) -> "Compressed":
+        """Every row by the same compression."""
+        return cls(base, layout, [compression], np.zeros(len(layout.blocks), np.int64))
 
     def cut(self, start: int, stop: int) -> "Compressed":
         rows = slice(start, stop)
@@ -101,7 +169,7 @@ class Compressed(Lazy):
         for piece in pieces(self._base):
             parts = self._parts[self._layout.take(slice(start, start + len(piece))).index]
             start += len(piece)
-            if not len(self._fitted[0].scale):
+            if len(self._fitted) == 1 or not len(self._fitted[0].scale):
                 yield self._fitted[0](piece)
                 continue
             compressed = np.empty(piece.shape, self.dtype)

@@ -1,36 +1,35 @@
 """Each candidate's audit against the reference. One pass serves both directions."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from everyprobe.api.retention import figures
+from everyprobe.api.retention.components import Components
 from everyprobe.api.retention.compressions import Compressed, Compression
+from everyprobe.api.retention.ends import rows_at_the_ends
 from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
 from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
 from everyprobe.core.errors import Finding, InputError, first_of_each
-from everyprobe.core.types import AnyArray, Floats
+from everyprobe.core.types import Floats
 from everyprobe.moments import BlockMoments, Dense, Form, pool
 from everyprobe.moments.comoments import by_fold, swapped
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.probe import LinearProbe
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import DROP_REMEDY, Block, Columns, Rows, Schema
-from everyprobe.rows.lazy import chunks
 from everyprobe.rows.matrices import FeatureMap
 from everyprobe.rows.sample import spread
 from everyprobe.run.finish import finish
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner, loaded
 
-_SAMPLE, _QUERIES = 5_000, 1_000  # rows
+_SAMPLE = 5_000  # rows
 _MOST_FITS = 5  # of a compression. More folds than this share them
 _ROWS_PER_COLUMN = 5
-_END_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,18 +72,18 @@ class Reference:
         self._rows = rows = prepared.train
         weights = rows.columns.weights
         self.n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
-        self._sample = spread(self.n_rows, _SAMPLE)
+        self.sample = spread(self.n_rows, _SAMPLE)
         if weights is not None:
-            self._sample = np.flatnonzero(weights)[self._sample]
-        self._sampled_reference = self._sampled(rows.factors)
+            self.sample = np.flatnonzero(weights)[self.sample]
+        sampled = rows.factors.take(self.sample).in_memory()
+        sampled.check_finite(DROP_REMEDY)
+        self._sampled_reference = sampled.values
         if (self._sampled_reference == self._sampled_reference[0]).all():
             raise InputError("The reference is constant, so there is nothing to keep; check it.")
         folds = [fold for fold, _ in rows.layout.blocks]
         self._part_of_block = np.unique(folds, return_inverse=True)[1] % _MOST_FITS
         self._parts = range(int(self._part_of_block.max()) + 1)
-        self._sampled_parts = self._part_of_block[rows.layout.index[self._sample]]
-        self._queries = spread(len(self._sample), _QUERIES)
-        self._neighbours = figures.neighbours(self._sampled_reference, self._queries)
+        self._sampled_parts = self._part_of_block[rows.layout.index[self.sample]]
         self._moments: dict[Block, Dense] = {}  # of the reference alone
         self._worst_tasks: dict[str, Floats] = {}
         self._shared_findings = [*rows.findings]
@@ -107,15 +106,13 @@ class Reference:
         for name in sorted(made, key=lambda name: made[name].kind == "pca"):
             measure = self._principal_components if made[name].kind == "pca" else self._compressed
             candidates[name] = measure(name, made[name])
-        for name, ends in zip(self._worst_tasks, self._ends(), strict=True):
+        for name, ends in rows_at_the_ends(self._rows, self._worst_tasks).items():
             with_ends = replace(candidates[name].figures, worst_rows=ends)
+            candidates[name] = replace(candidates[name], figures=with_ends)
+        for name, candidate in candidates.items():
             schema = self._rows.features[name if name in given else ""].schema
-            candidates[name] = replace(
-                candidates[name],
-                figures=with_ends,
-                left_out=tuple(schema.left_out),
-                packed=schema.packed,
-            )
+            left_out = tuple(schema.left_out)
+            candidates[name] = replace(candidate, left_out=left_out, packed=schema.packed)
         return {name: candidates[name] for name in (*given, *made)}
 
     def _given(self, name: str) -> Candidate:
@@ -123,7 +120,7 @@ class Reference:
         fitted = self._audit(name, features, about=("rows", "features", "fit"))
         width = features.matrix.shape[1]
         n_bytes = width // 8 if features.unpacked else width * features.matrix.dtype.itemsize
-        figures = self._figures(name, fitted, [self._sampled(features)], n_bytes)
+        figures = self._figures(name, fitted, n_bytes)
         if figures.kept < UNRELATED:
             message = f"{name} keeps next to nothing; check that its rows are in the same order."
             self._candidate_findings.append(Finding("no_skill", message))
@@ -134,10 +131,7 @@ class Reference:
         sample = self._sampled_reference
         by_part = [kind.with_range(sample[self._sampled_parts != part]) for part in self._parts]
         fitted = self._audit_compressed(name, by_part)
-        all_alike = not len(by_part[0].scale)
-        samples = [compression(sample) for compression in (by_part[:1] if all_alike else by_part)]
-        n_bytes = kind.bytes_per_row(self._rows.factors.matrix.dtype)
-        figures = self._figures(name, fitted, samples, n_bytes)
+        figures = self._figures(name, fitted, kind.bytes_per_row)
         return Candidate(figures, fitted.model, columns=None, compression=kind.with_range(sample))
 
     def _principal_components(self, name: str, kind: Compression) -> Candidate:
@@ -154,16 +148,19 @@ class Reference:
             errors.append(left - axes @ (axes.T @ left))
         model = LinearModel(whole.scale.T, np.concatenate([np.zeros(kind.width), whole.origin]))
         residuals = Residuals.of([self._moments[block] for block in blocks], errors)
-        samples = [compression(self._sampled_reference) for compression in by_part]
-        n_bytes = kind.bytes_per_row(self._rows.factors.matrix.dtype)
-        figures = self._figures(name, _Map(model, residuals, kept_back=1.0), samples, n_bytes)
+        figures = self._figures(name, _Map(model, residuals, kept_back=1.0), kind.bytes_per_row)
         return Candidate(figures, model, columns=None, compression=whole)
+
+    @cached_property
+    def _components(self) -> Components:
+        return Components.of(pool(self.blocks), self._rows.factors.matrix.dtype)
 
     @cached_property
     def _principal_axes(self) -> list[tuple[Floats, Floats]]:
         """The mean and the axes without each part, and then those of all the rows."""
         if not self._moments:  # the cheapest pass that gives them
-            self._audit_compressed("pca", [Compression("first", 1)])
+            first_column = Compression("first", 1, self._rows.factors.matrix.dtype)
+            self._audit_compressed("pca", [first_column])
         axes = []
         for part in (*self._parts, None):
             rows = pool([m for block, m in self._moments.items() if self._part_of(block) != part])
@@ -196,14 +193,27 @@ class Reference:
         if outcome.n_live_features:
             turned = replace(rows, features={"": rows.factors}, factors=rows.representation)
             backward = LinearProbe(settings).fit(turned, plan, _Backward(runner, rows))
-            kept_back = figures.kept(backward.residuals(turned))[0]
+            components = Components.of(backward.whole.of_factors(), features.matrix.dtype)
+            kept_back = components.kept(backward.residuals(turned)).share
         return _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, kept_back)
 
-    def _figures(
-        self, name: str, fitted: _Map, samples: Sequence[AnyArray], n_bytes: int
-    ) -> Figures:
-        """`samples` has the sample as each part's compression leaves it, or else just once."""
-        n_needed = _ROWS_PER_COLUMN * max(samples[0].shape[1], self._sampled_reference.shape[1])
+    def _figures(self, name: str, fitted: _Map, n_bytes: int) -> Figures:
+        self._check_row_count(n_columns=max(fitted.model.weights.shape))
+        kept = self._components.kept(fitted.residuals)
+        worst_drop, worst_task = self._components.worst_drop(fitted.residuals)
+        if worst_task is not None:  # one more pass finds the ends of all the candidates' tasks
+            self._worst_tasks[name] = worst_task
+        return Figures(
+            bytes_per_row=n_bytes,
+            kept=kept.share,
+            kept_ci=kept.interval,
+            kept_range=kept.by_task,
+            kept_back=fitted.kept_back,
+            worst_drop=worst_drop,
+        )
+
+    def _check_row_count(self, n_columns: int) -> None:
+        n_needed = _ROWS_PER_COLUMN * n_columns
         n_rows, there_are = self.n_rows, "There are"
         if (weights := self._rows.columns.weights) is not None:
             shares = weights / weights.sum()  # Kish's effective count
@@ -216,64 +226,6 @@ class Reference:
                     "the maps fit poorly and less seems to be kept; add rows.",
                 )
             )
-        kept, kept_ci = figures.kept(fitted.residuals)
-        worst_drop, self._worst_tasks[name] = figures.worst_drop(fitted.residuals)
-        return Figures(
-            kept=kept,
-            kept_ci=kept_ci,
-            kept_back=fitted.kept_back,
-            worst_drop=worst_drop,
-            worst_rows={},  # one more pass finds those of all the candidates
-            recall=self._recall(samples),
-            bytes_per_row=n_bytes,
-        )
-
-    def _recall(self, samples: Sequence[AnyArray]) -> float:
-        """Each query counts by its row's weight."""
-        queries, neighbours = self._queries, np.empty_like(self._neighbours)
-        for part, sample in enumerate(samples):
-            served = self._sampled_parts[queries] % len(samples) == part
-            neighbours[served] = figures.neighbours(sample, queries[served])
-        stayed = (neighbours[:, :, None] == self._neighbours[:, None]).any(axis=2)
-        weights = self._rows.columns.weights
-        if weights is None:
-            return float(stayed.mean())
-        return float(np.average(stayed.mean(axis=1), weights=weights[self._sample[queries]]))
 
     def _part_of(self, block: Block) -> int:
         return int(self._part_of_block[self._rows.layout.blocks.index(block)])
-
-    def _sampled(self, columns: Columns) -> AnyArray:
-        sample = columns.take(self._sample).in_memory()
-        sample.check_finite(DROP_REMEDY)
-        return sample.values
-
-    def _ends(self) -> Iterator[dict[str, list[object]]]:
-        """The rows with the lowest and the highest labels of each candidate's worst task."""
-        tasks, weights = np.array([*self._worst_tasks.values()]), self._rows.columns.weights
-        lowest: AnyArray = np.empty((2 * len(tasks), 0))  # of the labels, and of their negatives
-        positions: AnyArray = lowest.astype(np.int64)
-        start = 0
-        for (chunk,) in chunks(self._rows.factors.matrix):
-            values, places = np.asarray(chunk), np.arange(start, start + len(chunk))
-            start += len(chunk)
-            labels = tasks.astype(np.result_type(values.dtype, np.float32)) @ values.T
-            if weights is not None:
-                labels, places = labels[:, weights[places] > 0], places[weights[places] > 0]
-            lowest = np.hstack([lowest, np.vstack([labels, -labels])])
-            positions = np.hstack(
-                [positions, np.broadcast_to(places, (len(positions), len(places)))]
-            )
-            if lowest.shape[1] > _END_ROWS:
-                kept = np.argpartition(lowest, _END_ROWS)[:, :_END_ROWS]
-                lowest = np.take_along_axis(lowest, kept, axis=1)
-                positions = np.take_along_axis(positions, kept, axis=1)
-        positions = np.take_along_axis(positions, lowest.argsort(axis=1), axis=1)
-        ids = self._rows.columns.labels.get("ids")
-        names = self._rows.numbers(positions) if ids is None else ids[positions]
-        for low, high in zip(*np.split(names, 2), strict=True):
-            yield {"low": [*map(_plain, low.tolist())], "high": [*map(_plain, high.tolist())]}
-
-
-def _plain(label: object) -> object:
-    return label if isinstance(label, int | str) else str(label)

@@ -1,4 +1,4 @@
-"""Whether a few rows, or one column, of a retention's reference decide what is kept."""
+"""Whether a few rows of a retention's reference decide what is kept."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,12 +9,10 @@ from everyprobe.api.retention.figures import Candidate
 from everyprobe.checks.far_rows import deviations_of, far_among
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.options import spelled_both_ways
-from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, pool
 from everyprobe.rows.sample import LEAST_ROWS
 from everyprobe.run.prepared import Prepared
 
-_MOST_OF_KEPT = 0.9  # from here, the usual goal of 0.95 is met with half of the rest lost
 _LARGE_SHARE = 0.05  # of the variance. Along one direction, it can outweigh all the others
 _UNEVEN = 1.5  # a block's variance against the mean, which a far row that the sample lacks causes
 _CLEAR_CHANGE = 0.03  # in what is kept, whose usual goal leaves 0.05
@@ -22,46 +20,20 @@ _CLEAR_CHANGE = 0.03  # in what is kept, whose usual goal leaves 0.05
 Measured = Mapping[str, Candidate]
 
 
-def on_reference(
+def on_far_rows(
     prepared: Prepared,
     blocks: Sequence[Dense],
-    measured: Measured,
-    again: Callable[[Prepared], Measured],
-) -> list[Finding]:
-    """`blocks` are the reference's moments, and `again` measures other rows."""
-    if not prepared.stated.free(prepared.train.factors.schema):
-        return []
-    whole = pool(blocks)
-    far = [*_far_rows(prepared, blocks, whole.mean, measured, again)]
-    return far or [*_dominant_column(prepared, whole.scatter)]
-
-
-def _dominant_column(prepared: Prepared, scatter: Floats) -> Iterator[Finding]:
-    """`kept` weighs each direction by its variance squared, so one large column can decide it."""
-    covariance, schema = scatter / scatter.trace(), prepared.train.factors.schema
-    at = int(covariance.diagonal().argmax())
-    share = covariance[at, at] ** 2 / np.sum(covariance**2)
-    if share > _MOST_OF_KEPT and len(covariance) > 1 and at in prepared.stated.free(schema):
-        yield Finding(
-            "dominant_column",
-            f"Column {schema.names[at]!r} of the reference is so large that it decides "
-            f"{share:.0%} of what is kept; scale the columns, or pass "
-            f"{spelled_both_ways('as_is', schema.names[at])} if it matters that much.",
-            ambiguous=True,
-        )
-
-
-def _far_rows(
-    prepared: Prepared,
-    blocks: Sequence[Dense],
-    mean: Floats,
     measured: Measured,
     again: Callable[[Prepared], Measured],
 ) -> Iterator[Finding]:
-    """A few spikes can hold most of the variance, and then every figure is about them."""
+    """A few spikes can hold most of the variance, and then every figure is about them.
+
+    `blocks` are the reference's moments, and `again` measures other rows.
+    """
     rows, sample = prepared.train, prepared.samples[0]
-    if len(sample) < LEAST_ROWS:
+    if len(sample) < LEAST_ROWS or not prepared.stated.free(rows.factors.schema):
         return
+    mean = pool(blocks).mean
     centre = np.median(sample.factors[:: len(sample) // 256 + 1], axis=0).astype(np.float64)
     sampled = np.linalg.norm(sample.factors - centre, axis=1)[None]
     by_block = np.array([b.squares.sum() / b.mass + np.sum((b.mean - mean) ** 2) for b in blocks])

@@ -1,107 +1,163 @@
-"""What candidates keep of a reference, in words, as a table and as a page."""
+"""What candidates keep of a reference, in words and as a table."""
 
 import math
+from collections.abc import Iterator
 
-from everyprobe._version import __version__
-from everyprobe.api.result import Table, page_of, table_of, verdict_of
-from everyprobe.api.retention.figures import NEIGHBOURS, UNRELATED, Figures
+from everyprobe.api.result import Table, table_of, verdict_of
+from everyprobe.api.retention.advice import KEPT_OF
+from everyprobe.api.retention.figures import UNRELATED, Figures
+from everyprobe.api.retention.ranking import NEIGHBOURS, SHORTLIST
 from everyprobe.api.retention.result import Retention
 from everyprobe.core.errors import listing
-from everyprobe.report import charts
-from everyprobe.report.charts import Axis
-from everyprobe.report.pages import render
-from everyprobe.report.phrases import fixed, span, subject
+from everyprobe.core.options import spelled_both_ways
+from everyprobe.report.phrases import fixed, span, task
 from everyprobe.report.verdict import Tone, Verdict, cautioned
+from everyprobe.scores.uncertainty import Interval
 
 _NOTHING_NEW = 0.95  # a candidate of which the reference keeps this much holds nothing else
+_FAIR_RECALL = 0.8  # below it, over a fifth of the neighbours are lost
+
+Point = tuple[str, str]
 
 
 @verdict_of.register
 def verdict(result: Retention) -> Verdict:
-    goal, kept = result.goal, result.kept
-    shown = result.smallest or max(kept, key=kept.__getitem__)
-    best = result._figures[shown]
-    different = [
-        name
-        for name, candidate in result._candidates.items()
-        if candidate.compression is None and _is_different(candidate.figures, goal)
-    ]
-    points = {}
-    tone: Tone = "fair" if shown in different else "poor"
+    shares = {name: -1 if math.isnan(share) else share for name, share in result._shares.items()}
+    shown = result.smallest or max(shares, key=shares.__getitem__)
+    doubts = dict(_doubts(result, shown)) if result.smallest else {}
+    different = dict(_different(result))
+    tone: Tone
     if result.smallest:
-        tone = "good"
-        which = f"is the smallest that keeps {goal:g}" if len(kept) > 1 else f"keeps over {goal:g}"
-        headline = (
-            f"{shown} {which} of the reference: {fixed(best.kept, 3)}, in {best.bytes_per_row:,} "
-            f"bytes a row against {result.reference_bytes:,}."
-        )
-        if best.kept_ci[0] < goal:
-            tone = "fair"
-            interval = span(best.kept_ci, 3)
-            points["How sure"] = f"Its 95% interval, {interval}, reaches below the goal."
-    elif len(kept) > 1:
-        headline = (
-            f"None keeps {goal:g} of the reference. {shown} keeps the most: {fixed(best.kept, 3)}."
-        )
+        tone = "fair" if doubts else "good"
     else:
-        headline = (
-            f"{shown} keeps {fixed(best.kept, 3)} of the reference, which is short of {goal:g}."
+        tone = "fair" if shown in different else "poor"
+    points = doubts | dict(_measured(result, shown)) | different | dict(_lost_most(result, shown))
+    return cautioned(Verdict(tone, _headline(result, shown), points), result.warnings)
+
+
+def _headline(result: Retention, shown: str) -> str:
+    goal, of_what = f"{result.goal:g}", KEPT_OF[result.decide_by]
+    n_bytes, several = result.bytes_per_row[shown], len(result.kept) > 1
+    if reason := result._shortfalls[shown]:
+        if several:
+            return f"No candidate passes. The nearest is {shown}: it {reason}."
+        return f"{shown} {reason}."
+    share = fixed(result._shares[shown], 3)
+    room = f"{n_bytes:,} bytes a row against {result.reference_bytes:,}"
+    if n_bytes >= result.reference_bytes:
+        return (
+            f"{shown} keeps {share} of {of_what} and so passes {goal}, but saves no room: {room}."
         )
-    for name in different:
-        back = fixed(result.kept_back[name], 3)
-        points[name] = (
-            f"It is different, not worse: the reference keeps only {back} "
-            "of it in turn. Only labels can tell whether what it adds is useful or noise."
+    if several:
+        return f"{shown} is the smallest that keeps {goal} of {of_what}: {share}, in {room}."
+    return f"{shown} keeps {share} of {of_what} and so passes {goal}, in {room}."
+
+
+def _doubts(result: Retention, advised: str) -> Iterator[Point]:
+    """What speaks against the candidate that is advised."""
+    figures = result._figures[advised]
+    interval = sampling_interval(result, figures)
+    if interval and interval[0] < result.goal:
+        yield "How sure", f"Its 95% interval, {span(interval, 3)}, reaches below the goal."
+    if result.decide_by not in ("recall", "rescored", "ndcg") and figures.recall < _FAIR_RECALL:
+        yield (
+            "For search",
+            f"{advised} loses {1 - figures.recall:.0%} of the {NEIGHBOURS} nearest neighbours. If "
+            f"those matter, pass {spelled_both_ways('decide_by', 'recall')}.",
         )
-    low, high = (listing(best.worst_rows[end], 3) for end in ("low", "high"))
-    points["Lost most"] = (
-        f"Under {shown}, a task along one direction can lose {fixed(best.worst_drop, 3)} of R². "
-        f"That direction runs from the rows {low} to {high}."
-    )
-    points["Kept"] = "The share of a linear probe's R² that is expected to survive, on new rows."
-    return cautioned(Verdict(tone, headline, points), result.warnings)
+
+
+def sampling_interval(result: Retention, figures: Figures) -> Interval | None:
+    """That of the figure that decides, if it has one."""
+    intervals = {
+        "kept": figures.kept_ci,
+        "labels": figures.kept_labels_ci,
+        "ndcg": figures.kept_ndcg_ci,
+    }
+    return intervals.get(result.decide_by)
+
+
+def _measured(result: Retention, shown: str) -> Iterator[Point]:
+    figures, reference = result._figures[shown], result._reference
+    if figures.mean_r2 is not None and reference.mean_r2 is not None:
+        text = f"Under {shown}, the mean R² is {_against(figures.mean_r2, reference.mean_r2)}"
+        if figures.accuracy is not None and reference.accuracy is not None:
+            text += f", and the accuracy is {_against(figures.accuracy, reference.accuracy)}"
+        yield "Labels", f"{text}."
+    elif not math.isnan(figures.kept_range[0]):
+        yield (
+            "By task",
+            f"Under {shown}, a linear probe should keep {span(figures.kept_range, 3)} of its R², "
+            "from broad tasks such as many classes to narrow ones. Labels would settle it: "
+            f"{spelled_both_ways('factors')}.",
+        )
+    if "queries" in result.inputs or result.decide_by in ("recall", "rescored"):
+        text = (
+            f"{shown} finds {fixed(figures.recall, 3)} of the {NEIGHBOURS} nearest, and "
+            f"{fixed(figures.recall_rescored, 3)} once the reference rescores its best {SHORTLIST}."
+        )
+        if figures.ndcg is not None and reference.ndcg is not None:
+            text += f" Its nDCG at {NEIGHBOURS} is {_against(figures.ndcg, reference.ndcg)}."
+        yield "Search", text
+
+
+def _against(score: float, of_reference: float) -> str:
+    return f"{fixed(score, 3)} against {fixed(of_reference, 3)}"
+
+
+def _different(result: Retention) -> Iterator[Point]:
+    """The given candidates that may fall short only because `kept` is one-sided."""
+    if result.decide_by != "kept" or result.kept_labels:
+        return
+    for name, candidate in result._candidates.items():
+        figures = candidate.figures
+        related = figures.kept >= UNRELATED and figures.kept_back < _NOTHING_NEW
+        if candidate.compression is None and related and not result.passes[name]:
+            yield (
+                name,
+                f"The reference keeps only {fixed(figures.kept_back, 3)} of it in turn. What it "
+                "adds may be information or noise, and only labels can tell.",
+            )
+
+
+def _lost_most(result: Retention, shown: str) -> Iterator[Point]:
+    figures = result._figures[shown]
+    if figures.worst_task and figures.worst_task_drop is not None:
+        yield (
+            "Lost most",
+            f"Under {shown}, this task loses {fixed(figures.worst_task_drop, 3)} of R²: "
+            f"{task(figures.worst_task)}.",
+        )
+    elif figures.worst_rows["low"] and not result.kept_labels:
+        low, high = (listing(figures.worst_rows[end], 3) for end in ("low", "high"))
+        yield (
+            "Lost most",
+            f"Under {shown}, a task along one direction can lose {fixed(figures.worst_drop, 3)} of "
+            f"R². That direction runs from the rows {low} to {high}.",
+        )
 
 
 @table_of.register
 def table(result: Retention) -> Table:
+    """Measured figures take the place of those that only foretell them."""
+    shares = {
+        "Kept of labels": result.kept_labels,
+        "Accuracy": result.accuracy,
+        "Worst drop": result.worst_task_drop or result.worst_drop,
+        "Kept back": None if result.kept_labels else result.kept_back,
+        "Recall": result.recall,
+        "Rescored": result.recall_rescored,
+        "nDCG": result.ndcg,
+    }
+    columns = {title: by_name for title, by_name in shares.items() if by_name}
     rows = [
         [
             name,
             f"{figures.bytes_per_row:,}",
             fixed(figures.kept, 3),
-            span(figures.kept_ci, 3),
-            fixed(figures.worst_drop, 3),
-            fixed(figures.kept_back, 3),
-            fixed(figures.recall, 3),
+            span(figures.kept_range),
+            *(fixed(by_name[name], 3) for by_name in columns.values()),
         ]
         for name, figures in result._figures.items()
     ]
-    titles = ["Kept", "95% interval", "Worst drop", "Kept back", f"Recall of {NEIGHBOURS}"]
-    return ["Candidate", "Bytes a row", *titles], rows
-
-
-@page_of.register
-def page(result: Retention) -> str:
-    sizes = [math.log2(n_bytes) for n_bytes in result.bytes_per_row.values()]
-    top, kept = math.log2(result.reference_bytes), result.kept.values()
-    across = Axis.around([*sizes, top, top - 1], padding=0.1)
-    up = Axis(max(min(result.goal, *kept) - 0.1, 0), 1)
-    powers = range(math.ceil(across.low), math.floor(across.high) + 1)
-    return render(
-        "retention.html",
-        result=result,
-        subject=subject(result.inputs, "reference"),
-        warnings=result.warnings,
-        verdict=verdict(result),
-        figures=result._figures,
-        points=charts.labelled_points([*map(across.at, sizes)], [*map(up.at, kept)]),
-        axis=up,
-        reference=across.at(top),
-        ticks=[(across.at(power), f"{2**power:,}") for power in powers[:: len(powers) // 8 + 1]],
-        table=table(result),
-        settings={**result.inputs, "rows": f"{result.n_rows:,}", "everyprobe": __version__},
-    )
-
-
-def _is_different(figures: Figures, goal: float) -> bool:
-    return UNRELATED <= figures.kept < goal and figures.kept_back < _NOTHING_NEW
+    return ["Candidate", "Bytes", "Kept", "By task", *columns], rows

@@ -12,3 +12,4 @@ class Given(NamedTuple):
     role: str = "the features"
     columns: Names = None
     option: str = "feature_columns"  # the one that chooses its columns
+    may_be_packed: bool = True  # whether `unpack_bits` applies to it

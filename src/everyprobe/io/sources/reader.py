@@ -191,7 +191,7 @@ class Reader:
                     parts[name] = as_features(given.data, given.role)
         for name, given in features.items():
             if given is not embedding:
-                x[name] = self._recoded(x[name], given.option)
+                x[name] = self._recoded(x[name], given)
         z = self._recoded(z)
         parts = {name: self._recoded(part) for name, part in parts.items()}
         labels = {name: as_labels(one, name) for name, one in labels.items() if one is not None}
@@ -235,15 +235,16 @@ class Reader:
         else:
             matrices = [as_features(given.data, given.role) for given in features]
         pairs = zip(matrices, features, strict=True)
-        return [self._recoded(columns, given.option) for columns, given in pairs]
+        return [self._recoded(columns, given) for columns, given in pairs]
 
     def _with_table(self, given: Given) -> tuple["Table", Given]:
         return self.table(given.data, given.role), given
 
-    def _recoded(self, columns: Columns, option: str | None = None) -> Columns:
+    def _recoded(self, columns: Columns, given: Given | None = None) -> Columns:
         if self._reading.missing_value is not None:
             columns = with_missing(columns, self._reading.missing_codes)
-        packed = self._reading.unpack_bits and option == "feature_columns"
+        may_be_packed = given and given.may_be_packed and given.option == "feature_columns"
+        packed = self._reading.unpack_bits and may_be_packed
         return with_bits_unpacked(columns) if packed else columns
 
     def table(self, data: Any, role: str) -> "Table":

@@ -1,0 +1,164 @@
+"""What a candidate keeps of a reference's principal components, and so of tasks on it.
+
+R is the candidate's held-out residual matrix and C the reference's covariance, in its own units.
+The component with the axis v has the R² f = 1 - v'Rv / v'Cv. A task that puts the share w(j) of its
+predictable variance on the j-th component keeps the sum of w(j) f(j). The weights depend on the
+rank alone, since a direction can be loud and still matter to no task.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from everyprobe.api.retention.figures import LEAST_DROP
+from everyprobe.core.types import Floats, Mask
+from everyprobe.moments import Moments
+from everyprobe.probes.residuals import Residuals
+from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, Interval
+
+
+class Profile(NamedTuple):
+    """A kind of task. It weighs the component of rank j, from 0, by (j + offset)^-power."""
+
+    offset: float
+    power: float
+
+    def weights(self, counted: Mask) -> Floats:
+        """They add up to 1. Components that are not counted have no weight, and take no rank."""
+        weights = np.zeros(len(counted))
+        weights[counted] = (np.arange(counted.sum(), dtype=np.float64) + self.offset) ** -self.power
+        return weights / float(weights.sum())
+
+
+# Of twenty profiles, these came nearest to what real ratings, intents and tags keep: on average,
+# from below and from above. benchmarks/retention.py checks them.
+TYPICAL = Profile(offset=16, power=1.5)
+BROAD = Profile(offset=64, power=1.5)
+NARROW = Profile(offset=4, power=2)
+
+_ARITHMETIC = 1e-12  # of the columns' variance: less is lost in their products, or in float32
+_LOUD = 1_000  # times the median column's variance. In sentence embeddings, none reaches 10
+_FLAT_SLACK = 1.15  # how far the ends of a flat spectrum stray from their limits, at 100 rows
+_LEAST_GAP = 2  # between the last component above a floor of noise and the first within it
+_LEAST_TAIL = 4  # components. Fewer can be alike by chance
+_SAME_TASK = 0.9  # the correlation of two tasks' labels, from which they have the same ends
+
+
+class Kept(NamedTuple):
+    share: float
+    interval: Interval  # of sampling
+    by_task: Interval  # from the kind of task that keeps least to the one that keeps most
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """An embedding's principal components, the largest first, without those of mere rounding."""
+
+    axes: Floats  # (columns, components)
+    variances: Floats
+    loud: Mask  # those that lie in a few columns of a much larger size
+    noise: Mask  # those of a flat floor under the others
+
+    @classmethod
+    def of(cls, rows: Moments, dtype: np.dtype[Any]) -> "Components":
+        covariance = rows.scatter / rows.mass
+        by_column = covariance.diagonal()
+        axes = np.linalg.eigh(covariance)[1]
+        # Beside a loud column, an eigenvalue is far less accurate than the variance along its axis.
+        variances = _along(axes, covariance)
+        step = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+        # Rounding adds a variance of at most (step x)² / 12. Four times that leaves a margin.
+        rounding = step**2 / 3 * (by_column + rows.mean**2) * (by_column > 0)
+        is_real = variances > (rounding + _ARITHMETIC * by_column) @ axes**2
+        is_real &= (by_column > 0) @ axes**2 > 0.5
+        is_real[variances.argmax()] = True
+        order = np.argsort(-variances, kind="stable")
+        order = order[is_real[order]]
+        axes, variances = axes[:, order], variances[order]
+
+        loud_columns = by_column > _LOUD * np.median(by_column[by_column > 0])
+        loud = loud_columns @ axes**2 > 0.5
+        if loud.all():
+            loud[:] = False
+        noise = np.zeros_like(loud)
+        noise[~loud] = _flat_tail(variances[~loud], rows.effective_count)
+        return cls(axes=axes, variances=variances, loud=loud, noise=noise)
+
+    def kept(self, residuals: Residuals) -> Kept:
+        """The figure for typical tasks, and the range over all kinds.
+
+        Whether loud columns matter is unknown, so they may lower the figure but never raise it.
+        A floor of noise is left out of it. The range counts both in.
+        """
+        spreads = _along(self.axes, residuals.covariance)
+        losses = np.clip(_along(self.axes, residuals.matrix) / spreads, 0, 1)
+        readings = [TYPICAL.weights(~self.noise), TYPICAL.weights(~self.noise & ~self.loud)]
+        weights = max(readings, key=lambda weights: float(weights @ losses))
+        for counted in (np.ones_like(self.loud), ~self.loud):
+            readings += [profile.weights(counted) for profile in (BROAD, TYPICAL, NARROW)]
+        shares = [max(1 - float(reading @ losses), 0.0) for reading in readings]
+
+        # Each block's pull on the sum of the ratios, by the delta method.
+        on_errors = (self.axes * (weights / spreads)) @ self.axes.T
+        on_spreads = (self.axes * (weights * losses / spreads)) @ self.axes.T
+        pulls = np.tensordot(residuals.errors, on_errors)
+        pulls -= np.tensordot(residuals.spreads, on_spreads)
+        pulls -= pulls.sum() * residuals.masses / residuals.masses.sum()  # what clipping left over
+        loss = Estimate(float(weights @ losses), pulls / residuals.masses.sum())
+        least_loss, most_loss = np.clip(loss.interval(CROSS_FIT_ALLOWANCE), 0, 1).tolist()
+        return Kept(
+            share=max(1 - loss.value, 0.0),
+            interval=(1 - most_loss, 1 - least_loss),
+            by_task=(min(shares), max(shares)),
+        )
+
+    def worst_drop(self, residuals: Residuals) -> tuple[float, Floats | None]:
+        """The largest eigenvalue of R against C + mI, where m is the median component's variance.
+
+        Its task comes too, if it loses something and each half of the blocks finds the same one.
+        """
+        floor = float(np.median(self.variances[~self.loud]))
+        drop, task = _largest_loss(residuals, floor)
+        even = np.arange(len(residuals.counts)) % 2 == 0
+        if drop < LEAST_DROP or even.all():
+            return drop, None
+        halves = [_largest_loss(residuals.select(half), floor)[1] for half in (even, ~even)]
+        products = np.array(halves) @ residuals.covariance @ np.array(halves).T
+        holds = products[0, 1] ** 2 > _SAME_TASK**2 * products[0, 0] * products[1, 1]
+        return drop, task if holds else None
+
+
+def _along(axes: Floats, matrix: Floats) -> Floats:
+    """v'Mv for each axis v."""
+    return np.asarray(np.einsum("ij,ij->j", axes, matrix @ axes))
+
+
+def _flat_tail(variances: Floats, n_rows: float) -> Mask:
+    """The last components, where they are most of all and as alike as equal noise leaves them.
+
+    By the law of Marchenko and Pastur, m columns of noise of variance 1 give eigenvalues between
+    (1 - sqrt(m / rows))² and (1 + sqrt(m / rows))².
+    """
+    ranks = np.arange(len(variances))
+    for start in (np.flatnonzero(variances[:-1] > _LEAST_GAP * variances[1:]) + 1).tolist():
+        tail = variances[start:]
+        reach = (len(tail) / n_rows) ** 0.5
+        if len(tail) < max(start, _LEAST_TAIL) or reach >= 1:
+            break
+        low, high = tail.mean() * (1 - reach) ** 2, tail.mean() * (1 + reach) ** 2
+        if low / _FLAT_SLACK <= tail[-1] and tail[0] <= high * _FLAT_SLACK:
+            return np.asarray(ranks >= start)
+    return np.zeros(len(variances), bool)
+
+
+def _largest_loss(residuals: Residuals, floor: float) -> tuple[float, Floats]:
+    from scipy.linalg import eigh
+
+    covariance, last = residuals.covariance, len(residuals.covariance) - 1
+    # The second term keeps the sum positive where a loud column has swamped the floor.
+    reference = covariance + np.diag(floor + _ARITHMETIC * covariance.diagonal())
+    losses, tasks = eigh(residuals.matrix, reference, subset_by_index=(last, last))
+    task = tasks[:, 0]
+    # A map that overfits can do worse than the mean, but a probe loses no more than it had.
+    return float(np.clip(losses[0], 0, 1)), task * np.sign(task[np.abs(task).argmax()])
