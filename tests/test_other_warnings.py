@@ -56,10 +56,9 @@ def test_indexes_in_different_orders_move_no_figure(way, cli):
     assert_same_document(document | {"warnings": []}, ep.audit(X, Z).to_dict(), 1e-9)
 
 
-@meets("dominant_column")
 @pytest.mark.parametrize("way", ["arrays", "files"])
 @pytest.mark.parametrize("candidates", ["given", "made"])
-def test_a_reference_that_one_column_or_a_few_rows_decide(way, candidates):
+def test_a_reference_that_a_few_rows_decide(way, candidates):
     def warnings_on(reference):
         chosen = (
             {"candidates": {"half": X[:, :3]}} if candidates == "given" else {"compress": "pca:1"}
@@ -67,13 +66,18 @@ def test_a_reference_that_one_column_or_a_few_rows_decide(way, candidates):
         given = written(".npy", reference, "full") if way == "files" else reference
         return {warning.code: warning.message for warning in ep.retention(given, **chosen).warnings}
 
-    assert not warnings_on(X).keys() & {"dominant_column", "dominant_rows"}
+    assert "dominant_rows" not in warnings_on(X)
     numbered = np.c_[np.random.default_rng(0).permutation(len(X)), X]
     assert "Column '0'" in warnings_on(numbered)["id_column"]
-    assert "Column '0'" in warnings_on(numbered + 0.5)["dominant_column"]
     spiked = X.copy()
     spiked[[7, 90]] = [[300], [-200]]
     assert "2 rows of the reference (7, 90," in warnings_on(spiked)["dominant_rows"]
+
+
+@meets("outdated_result")
+def test_a_retention_that_weighed_by_variance():
+    saved = ep.load(Path(__file__).parent / "fixtures" / "retention-2.safetensors")
+    assert "outdated_result" in codes(saved) & codes_in(saved.to_dict())
 
 
 @pytest.mark.parametrize("way", ["arrays", "pandas", "files", "command"])

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_same_document, refit
-from retention import FACTORS, foretold_and_real
+from retention import FACTORS, foretold_and_real, with_loud_columns
 from scipy.linalg import eigh
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 
@@ -27,10 +28,16 @@ FOLDS = ep.assign_folds(800)
 
 
 def figures(reference, predicted):
+    """Kept, the worst drop, and the two ends of the range."""
+    pca = PCA().fit(reference)
+    scores = r2_score(pca.transform(reference), pca.transform(predicted), multioutput="raw_values")
+    ranks = np.arange(len(scores))
+    profiles = (ranks + 16.0) ** -1.5, (ranks + 64.0) ** -1.5, (ranks + 4.0) ** -2
+    shares = [np.average(scores.clip(0), weights=weights) for weights in profiles]
     errors, c = reference - predicted, np.cov(reference.T, bias=True)
-    r = errors.T @ errors / len(errors)
-    drop = eigh(r, c + np.eye(len(c)) * np.trace(c) / len(c), eigvals_only=True)[-1]
-    return 1 - np.trace(r @ c) / np.trace(c @ c), drop
+    floor = np.median(np.linalg.eigvalsh(c)) * np.eye(len(c))
+    drop = eigh(errors.T @ errors / len(errors), c + floor, eigvals_only=True)[-1]
+    return shares[0], drop, min(shares), max(shares)
 
 
 def probed(x, z):
@@ -38,7 +45,7 @@ def probed(x, z):
 
 
 def test_the_figures_are_those_of_refits():
-    result = ep.retention(X, {"other": OTHER}, compress="PCA:4,first:5,binary,int4")
+    result = ep.retention(X, {"other": OTHER}, compress="PCA:4,first:5,binary,int4", fail_below=0.9)
     projected, rounded = np.empty_like(X), np.empty_like(X)
     for held in (fold == FOLDS for fold in range(5)):
         pca, low, step = PCA(4).fit(X[~held]), X[~held].min(0), np.ptp(X[~held], axis=0) / 15
@@ -48,7 +55,8 @@ def test_the_figures_are_those_of_refits():
     for name, predicted in (
         {k: probed(x, X) for k, x in made.items()} | {"pca:4": projected}
     ).items():
-        assert_allclose([result.kept[name], result.worst_drop[name]], figures(X, predicted), 1e-8)
+        found = result.kept[name], result.worst_drop[name], *result.kept_range[name]
+        assert_allclose(found, figures(X, predicted), 1e-8)
     assert_allclose(result.kept_back["other"], figures(OTHER, probed(X, OTHER))[0], 1e-8)
     near = [
         NearestNeighbors(n_neighbors=10, metric="cosine").fit(x).kneighbors()[1] for x in (X, OTHER)
@@ -63,10 +71,19 @@ def test_the_figures_are_those_of_refits():
         "int4": 8,
     }
     assert result.smallest == "int4"
-    assert "other: It is different, not worse" in result.verdict
+    assert "other: The reference keeps only" in result.verdict
     lost = (X @ TURN[0]).argsort()
     ends = {*result.worst_rows["other"]["low"], *result.worst_rows["other"]["high"]}
     assert len(ends & {*lost[:6], *lost[-6:]}) >= 8
+
+
+def test_many_values_choose_the_penalty_of_the_way_back_on_one_fold():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 90)) * 0.97 ** np.arange(90)
+    other = x + 0.3 * rng.normal(size=x.shape)
+    predicted = refit(x, other, ep.assign_folds(6000), ep.audit(x, other, ridge="shared").ridge)
+    found = ep.retention(x, {"other": other}).kept_back["other"]
+    assert found == pytest.approx(figures(other, predicted)[0], abs=1e-3)
 
 
 def test_a_rotation_keeps_all_and_noise_nothing():
@@ -79,13 +96,14 @@ def test_a_rotation_keeps_all_and_noise_nothing():
 
 
 def test_the_interval_holds_what_many_rows_show():
+    variances = np.array([9, 6, 4, 2, 1, 0.5])
+
     def sample(seed, rows):
         rng = np.random.default_rng(seed)
-        x = rng.normal(size=(rows, 6)) * [3, 2, 1, 1, 1, 1]
+        x = rng.normal(size=(rows, 6)) * np.sqrt(variances)
         return ep.retention(x, {"b": x + 2 * rng.normal(size=x.shape)})
 
-    variances = np.array([9, 4, 1, 1, 1, 1])
-    truth = np.sum(variances**3 / (variances + 4)) / np.sum(variances**2)
+    truth = np.average(variances / (variances + 4), weights=(np.arange(6) + 16.0) ** -1.5)
     ends = np.array([sample(seed, 1000).kept_ci["b"] for seed in range(20)])
     assert np.mean((ends[:, 0] < truth) & (truth < ends[:, 1])) >= 0.9
     assert np.ptp(ends, axis=1).max() < 0.2
@@ -137,10 +155,13 @@ def test_the_command_and_its_gate(cli, tmp_path, open_page):
         "words.csv", index=False
     )
     tried = "old.npy", "--try", "int8, binary", "--id", "words.csv:word"
-    done = cli("retention", *tried, "--fail-below", 0.95, "--json", "-", "--report", "keep.html")
+    done = cli("retention", *tried, "--fail-below", 0.95, "--json", "-")
     assert (done.status, json.loads(done.out)["smallest"]) == (0, "int8")
     assert cli("retention", "old.npy", "new.npy").status == 0
-    assert cli("retention", *tried, "new.npy", "--fail-below", 0.95).status == 1
+    assert (
+        cli("retention", *tried, "new.npy", "--fail-below", 0.95, "--report", "keep.html").status
+        == 1
+    )
     assert cli("retention", "old.npy", "--try", "binary", "--fail-below", 0.95).status == 1
     page = open_page(tmp_path / "keep.html", 390)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -162,15 +183,119 @@ def test_few_rows_and_bad_input():
 
 
 @pytest.mark.slow
-def test_it_foretells_what_real_ratings_lose(real_data):
-    z = pd.read_csv(real_data / "words/glasgow_norms.csv")[FACTORS.split(",")]
-    every = (
-        foretold_and_real(np.load(real_data / f"words/{each}.npy"), z)
-        for each in ("minilm", "e5_small")
-    )
-    kept, real, drop, fall = np.array([row for own in every for row in own]).T
-    assert np.abs(kept - real).mean() < 0.05
-    assert (drop > fall - 0.005).all()
+@pytest.mark.parametrize("model", ["minilm", "e5_small", "distilgpt2_layer3"])
+def test_the_range_holds_what_real_ratings_keep(model, real_data):
+    ratings = pd.read_csv(real_data / "words/glasgow_norms.csv")[FACTORS.split(",")]
+    x = np.load(real_data / f"words/{model}.npy")
+    table = foretold_and_real(x, ratings, "int4,first:32,pca:128,pca:1")
+    assert table.outside.max() < 0.05
+    assert [*table.index[table.passes]] == ["int4"]
+    assert table.real["int4"] > 0.95
+
+
+@pytest.mark.parametrize("spectrum", ["falling", "flat", "signal over a floor"])
+def test_loud_columns_move_nothing(spectrum):
+    sizes = {"falling": 0.98 ** np.arange(160), "flat": np.ones(160)}
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 160)) * sizes.get(spectrum, 0.1)
+    if spectrum not in sizes:
+        x += rng.normal(size=(1000, 3)) @ rng.normal(size=(3, 160))
+    assert with_loud_columns(x) < 0.02
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("rest", ["falling", "flat"])
+def test_loud_directions_alone_are_never_advised(rest, turned):
+    rng = np.random.default_rng(0)
+    x = np.c_[1e3 * rng.normal(size=(800, 2)), X if rest == "falling" else rng.normal(size=X.shape)]
+    if turned:
+        x = x @ np.linalg.qr(rng.normal(size=(18, 18)))[0]
+    result = ep.retention(x, compress="pca:2,pca:18")
+    assert (result.smallest, result.settled) == ("pca:18", True)
+    assert result.kept_range["pca:2"][0] < 0.15
+    assert result.worst_drop["pca:2"] > 0.5
+
+
+def test_a_loud_column_that_is_lost_counts():
+    x = np.c_[1e3 * np.random.default_rng(0).normal(size=800), X]
+    first = 16**-1.5 / np.sum((np.arange(17) + 16.0) ** -1.5)
+    assert ep.retention(x, {"quiet": X}).kept["quiet"] == pytest.approx(1 - first, abs=1e-3)
+
+
+def test_a_floor_of_noise_is_in_the_range_alone(cli):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(800, 2)) @ rng.normal(size=(2, 32)) + 0.1 * rng.normal(size=(800, 32))
+    result = ep.retention(x, compress="pca:2")
+    assert result.kept["pca:2"] > 0.99
+    assert result.kept_range["pca:2"][0] < 0.15
+    assert result.smallest is None
+    np.save("x.npy", x)
+    done = cli("retention", "x.npy", "--try", "pca:2", "--fail-below", 0.95)
+    assert (done.status, "some tasks may keep only" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_components_of_mere_rounding_do_not_count(dtype):
+    x = np.c_[X[:, :4] @ np.random.default_rng(0).normal(size=(4, 30)), np.ones(800)].astype(dtype)
+    assert ep.retention(x, compress="pca:4").kept_range["pca:4"][0] > 0.999
+
+
+def test_a_direction_is_shown_only_if_it_holds():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 24))
+    others = {"same": x, "noisy": x + rng.normal(size=x.shape), "lacking": x[:, 1:]}
+    for seed in range(3):
+        ends = ep.retention(x, others, random_state=seed).worst_rows
+        assert ends["same"] == ends["noisy"] == {"low": [], "high": []}
+        assert len({*ends["lacking"]["high"]} & {*x[:, 0].argsort()[-7:]}) >= 4
+    assert "Lost most" not in ep.retention(x, {"same": x}).verdict
+
+
+def test_the_verdict_claims_no_more_than_it_knows():
+    noisy = ep.retention(X, {"noisy": X + 0.3 * np.random.default_rng(0).normal(size=X.shape)})
+    assert "information or noise" in noisy.verdict
+    assert "not worse" not in noisy.verdict
+    larger = ep.retention(X, {"wider": np.c_[X, X**2]}, compress="binary")
+    assert larger.passes == {"wider": True, "binary": False}
+    assert "saves no room" in larger.verdict
+    assert "smallest" not in larger.verdict
+    assert ep.retention(X, {"same": X}, fail_below=1).passes["same"]
+
+
+@pytest.mark.parametrize("width", [390, 1100])
+def test_the_chart_puts_each_candidate_on_its_side_of_the_goal(width, tmp_path, open_page):
+    result = ep.retention(X, compress="float16,int8,int4,pca:15,pca:14,pca:13,binary")
+    result.report(tmp_path / "keep.html")
+    page = open_page(tmp_path / "keep.html", width)
+    lines = page.locator("#kept .row:has(.dot)").all()
+    assert len(lines) == len(result.kept)
+    for line in lines:
+        name = line.locator(".name").text_content().split()[0]
+        dot, goal = (line.locator(part).bounding_box() for part in (".dot", ".goal"))
+        assert (dot["x"] + dot["width"] / 2 > goal["x"]) == (result.kept[name] > result.goal)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i1"])
+@pytest.mark.parametrize("n_columns", [1, 13])
+def test_packed_rows_take_the_advertised_bytes(dtype, n_columns, tmp_path):
+    x = (40 * X[:, :n_columns]).clip(-127, 127).astype(dtype)
+    ep.retention(x, compress="float16,int8,int4,binary,first:1,pca:1").save(tmp_path / "saved")
+    result = ep.load(tmp_path / "saved")
+    for name, n_bytes in result.bytes_per_row.items():
+        adapter = result.adapter(name)
+        packed = adapter.compress(x, packed=True)
+        assert packed.nbytes == n_bytes * len(x)
+        assert_allclose(adapter.transform(packed), adapter.transform(adapter.compress(x)), atol=0.1)
+    assert (result.adapter("binary").compress(x, packed=True) == np.packbits(x > 0, axis=1)).all()
+
+
+def test_packed_codes_are_even_steps_of_each_column():
+    adapter = ep.retention(X, compress="int8").adapter("int8")
+    codes = adapter.compress(X, packed=True)
+    assert (codes == (255 * (X - X.min(axis=0)) / np.ptp(X, axis=0)).round()).all()
+    assert_allclose(adapter.transform(codes.astype(float), packed=True), adapter.transform(codes))
+    with pytest.raises(ep.InputError, match="from 0 to 255"):
+        adapter.transform(codes.astype(int) - 128)
 
 
 def test_weights_count_as_repeated_rows(monkeypatch):

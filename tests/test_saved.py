@@ -122,11 +122,7 @@ def test_version_2_opens_with_layers_retention_and_splines():
     layers = ep.load(FIXTURES / "layers-2.safetensors")
     assert layers.ranking == ["1", "0"]
     assert_same_audit(layers.audits["1"], ep.audit(X, Z, ridge=1))
-    kept, expected = (
-        ep.load(FIXTURES / "retention-2.safetensors"),
-        ep.retention(X, compress="pca:2,int4"),
-    )
-    assert kept.kept == pytest.approx(expected.kept)
+    kept = ep.load(FIXTURES / "retention-2.safetensors")
     for adapter in (kept.adapter("int4"), ep.load(FIXTURES / "adapter-2.safetensors")):
         assert np.abs(adapter.transform(adapter.compress(X)) - X).max() < np.ptp(X) / 15
     flow, rows = (
@@ -167,12 +163,40 @@ def test_version_3_opens():
         assert_same_audit(compared.audits[ranking[0]], ep.audit(X, Z, ridge=1))
     stream = ep.load(FIXTURES / "accumulator-3.safetensors")
     assert_same_audit(stream.update(X[70:], Z[70:]).audit(ridge=1), ep.audit(X, Z, ridge=1))
-    kept = ep.load(FIXTURES / "retention-3.safetensors")
-    assert kept.kept == pytest.approx(ep.retention(X, compress="pca:2,int4").kept)
     curve = ep.load(FIXTURES / "curve-3.safetensors")
     assert curve.probe.sizes.tolist() == [10, 90]
     # The first factor is one twelfth noise, and the second is half noise.
     assert_allclose(1 - curve.probe.band()[1, -1], (0.92 + 0.5) / 2, atol=0.1)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_retention_by_variance_opens_and_asks_to_be_run_again(version, tmp_path):
+    kept = ep.load(FIXTURES / f"retention-{version}.safetensors")
+    assert kept.kept == pytest.approx({"pca:2": 0.540206, "int4": 0.996937}, abs=1e-6)
+    assert (kept.smallest, kept.settled) == ("int4", False)
+    assert kept.warnings[0].code == "outdated_result"
+    assert "run the retention again" in kept.verdict
+    assert len(kept.worst_rows["pca:2"]["low"]) == 5
+    assert kept.adapter("pca:2").compress(X, packed=True).nbytes == 120 * 16
+    kept.report(tmp_path / "report.html")
+    kept.save(tmp_path / "again")
+    assert ep.load(tmp_path / "again").to_dict() == kept.to_dict()
+
+
+def measured_retention():
+    labels = {"size": Z[:, 0], "kind": np.where(X[:, 2] > 0, "high", "low")}
+    search = {"queries": X[:20] + 0.1, "relevant": np.arange(20), "decide_by": "ndcg"}
+    return ep.retention(X, compress="pca:2,int4", factors=labels, **search)
+
+
+def test_version_3_opens_with_a_retention_of_labels_and_searches():
+    kept = ep.load(FIXTURES / "retention-measured-3.safetensors")
+    expected = measured_retention()
+    assert (kept.decide_by, kept.settled, kept.passes) == ("ndcg", True, expected.passes)
+    for figure in ("kept", "kept_labels", "accuracy", "recall_rescored", "ndcg", "reference_ndcg"):
+        assert getattr(kept, figure) == pytest.approx(getattr(expected, figure), abs=1e-6)
+    assert kept.kept_range["pca:2"] == pytest.approx(expected.kept_range["pca:2"])
+    assert kept.worst_task["pca:2"] == pytest.approx(expected.worst_task["pca:2"], abs=1e-6)
 
 
 def in_runs():

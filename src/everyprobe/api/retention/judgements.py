@@ -200,8 +200,10 @@ def _opened(relevant: Any, shape: tuple[int, int], reader: Reader) -> Any:
         from everyprobe.io.tables.decoding import Decoding, decode  # Arrow is slow to import
 
         return decode(table, positions, Decoding("give numbers")).matrix
-    if not table.typed_by_hand and not table.named and table.matrix(positions) is not None:
-        return table.matrix(positions)
+    if not (table.named or table.typed_by_hand) and (matrix := table.matrix(positions)) is not None:
+        return matrix
+    if not table.named and len(positions) > max(_BY_POSITION):
+        raise _wrong_shape((table.n_rows, len(positions)), shape)
     return [*_of_table(table, positions)]
 
 
@@ -224,8 +226,8 @@ def _of_table(table: "Table", positions: list[int]) -> Iterator[_Judgement]:
             header = table.names
     else:
         raise InputError(
-            f"{table.source} has the columns {listing(table.names)}; give the judgements those of "
-            "a query, a document and a relevance."
+            f"Found the columns {listing(table.names)} in {table.source}; call those of the "
+            "judgements query, document and relevance."
         )
     if header:
         yield _Judgement(header[query], header[document], 1 if grade is None else header[grade])
@@ -237,7 +239,7 @@ def _of_table(table: "Table", positions: list[int]) -> Iterator[_Judgement]:
     for row, name in enumerate(labels(table, query).tolist()):
         if name is None or entries[row] is None:
             raise InputError(
-                f"{table.source} lacks a query or a document {table.place(row)}; fill it in."
+                f"A query or a document is missing {table.place(row)} of {table.source}; fill it in."
             )
         yield from _of_query(name, entries[row], grades[row])
 
@@ -290,7 +292,7 @@ def _are_records(entries: list[Any], queries: _Names) -> bool:
     firsts = {_key(entry[0]) for entry in entries}
     known = {*map(_key, queries.every), *map(str, range(queries.count))}
     if len(entries) != queries.count:
-        return len(firsts & known) > len(firsts) / 2
+        return isinstance(entries[0], tuple) or len(firsts & known) > len(firsts) / 2
     # There may be just one judgement for each query, and then only the values can tell.
     if not firsts <= known:
         return False

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from everyprobe.api.retention.backward import kept_back
 from everyprobe.api.retention.components import Components
 from everyprobe.api.retention.compressions import Compressed, Compression
 from everyprobe.api.retention.ends import rows_at_the_ends
@@ -15,13 +16,11 @@ from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
 from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.types import Floats
-from everyprobe.moments import BlockMoments, Dense, Form, pool
-from everyprobe.moments.comoments import by_fold, swapped
+from everyprobe.moments import Dense, pool
 from everyprobe.probes.residuals import Residuals
-from everyprobe.probes.ridge.probe import LinearProbe
+from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.regression import LinearModel
-from everyprobe.rows import DROP_REMEDY, Block, Columns, Rows, Schema
-from everyprobe.rows.matrices import FeatureMap
+from everyprobe.rows import DROP_REMEDY, Block, Columns, Schema
 from everyprobe.rows.sample import spread
 from everyprobe.run.finish import finish
 from everyprobe.run.prepared import Prepared
@@ -39,26 +38,6 @@ class _Map:
     model: LinearModel
     residuals: Residuals
     kept_back: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Backward:
-    """The passes of a candidate's audit, with the reference as the features."""
-
-    runner: Runner
-    forward: Rows
-    _by_form: dict[Form, BlockMoments] = field(default_factory=dict)
-
-    def moments(self, rows: Rows, form: Form) -> BlockMoments:
-        if self.runner.state(self.forward).form == "qr":
-            form = "qr"  # which serves for any other
-        if form not in self._by_form:
-            folds = by_fold(self.runner.moments(self.forward, form)).items()
-            self._by_form[form] = {(fold, 0): swapped(pool(blocks)) for fold, blocks in folds}
-        return self._by_form[form]
-
-    def mapped_moments(self, rows: Rows, feature_map: FeatureMap) -> BlockMoments:
-        raise TypeError("A retention's maps are linear.")
 
 
 class Reference:
@@ -173,9 +152,12 @@ class Reference:
         schema = Schema(reference.schema.names[: matrix.shape[1]], named=False)
         # Rows that a compression makes equal, and columns that it flattens, are no fault of theirs.
         features = Columns(matrix, schema, reference.role, name, reference.place)
-        return self._audit(name, features, about=["fit"])
+        return self._audit(name, features, about=["fit"], is_part=by_part[0].kind == "first")
 
-    def _audit(self, name: str, features: Columns, about: Collection[Subject]) -> _Map:
+    def _audit(
+        self, name: str, features: Columns, about: Collection[Subject], is_part: bool = False
+    ) -> _Map:
+        """`is_part` says that the features are some of the reference's own columns."""
         plan, settings = self._prepared.plan, self._prepared.settings
         rows = replace(self._rows, features={"": features}, findings=())
         rows = rows if self._runner.is_remote(rows) else loaded(rows)
@@ -189,13 +171,14 @@ class Reference:
         if not self._moments:
             blocks = runner.state(rows).moments.items()
             self._moments = {block: moments.of_factors() for block, moments in blocks}
-        kept_back = math.nan
-        if outcome.n_live_features:
-            turned = replace(rows, features={"": rows.factors}, factors=rows.representation)
-            backward = LinearProbe(settings).fit(turned, plan, _Backward(runner, rows))
-            components = Components.of(backward.whole.of_factors(), features.matrix.dtype)
-            kept_back = components.kept(backward.residuals(turned)).share
-        return _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, kept_back)
+        if not outcome.n_live_features:
+            back = math.nan
+        elif is_part:
+            back = 1.0
+        else:
+            moments = runner.state(rows).moments
+            back = kept_back(moments, Objective.of(settings), plan, features.matrix.dtype)
+        return _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, back)
 
     def _figures(self, name: str, fitted: _Map, n_bytes: int) -> Figures:
         self._check_row_count(n_columns=max(fitted.model.weights.shape))
