@@ -24,8 +24,8 @@ NEAR = 0.05  # to the range
 
 def foretold_and_real(x, labels, tried=TRIED):
     """For each compression, the figures and the advice without labels, and what the labels keep."""
-    table = ep.retention(x, compress=tried).to_frame("pandas").set_index("candidate")
-    table["real"] = pd.Series(ep.retention(x, compress=tried, factors=labels).kept_labels)
+    result = ep.retention(x, compress=tried, factors=labels, decide_by="kept")
+    table = result.to_frame("pandas").set_index("candidate").rename(columns={"kept_labels": "real"})
     table["outside"] = (
         table.real - table.real.clip(table.kept_range_low, table.kept_range_high)
     ).abs()

@@ -61,7 +61,7 @@ def test_indexes_in_different_orders_move_no_figure(way, cli):
 def test_a_reference_that_a_few_rows_decide(way, candidates):
     def warnings_on(reference):
         chosen = (
-            {"candidates": {"half": X[:, :3]}} if candidates == "given" else {"compress": "pca:1"}
+            {"candidates": {"half": X[:, :3]}} if candidates == "given" else {"compress": "int4"}
         )
         given = written(".npy", reference, "full") if way == "files" else reference
         return {warning.code: warning.message for warning in ep.retention(given, **chosen).warnings}

@@ -8,7 +8,7 @@ from everyprobe.api.retention.advice import KEPT_OF
 from everyprobe.api.retention.figures import UNRELATED, Figures
 from everyprobe.api.retention.ranking import NEIGHBOURS, SHORTLIST
 from everyprobe.api.retention.result import Retention
-from everyprobe.core.errors import listing
+from everyprobe.core.errors import counted, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.report.phrases import fixed, span, task
 from everyprobe.report.verdict import Tone, Verdict, cautioned
@@ -43,7 +43,7 @@ def _headline(result: Retention, shown: str) -> str:
             return f"No candidate passes. The nearest is {shown}: it {reason}."
         return f"{shown} {reason}."
     share = fixed(result._shares[shown], 3)
-    room = f"{n_bytes:,} bytes a row against {result.reference_bytes:,}"
+    room = f"{counted(n_bytes, 'byte')} a row against {result.reference_bytes:,}"
     if n_bytes >= result.reference_bytes:
         return (
             f"{shown} keeps {share} of {of_what} and so passes {goal}, but saves no room: {room}."
@@ -84,13 +84,15 @@ def _measured(result: Retention, shown: str) -> Iterator[Point]:
         if figures.accuracy is not None and reference.accuracy is not None:
             text += f", and the accuracy is {_against(figures.accuracy, reference.accuracy)}"
         yield "Labels", f"{text}."
-    elif not math.isnan(figures.kept_range[0]):
-        yield (
-            "By task",
+    is_foretold = result.decide_by == "kept" or not result.kept_labels
+    if is_foretold and not math.isnan(figures.kept_range[0]):
+        text = (
             f"Under {shown}, a linear probe should keep {span(figures.kept_range, 3)} of its R², "
-            "from broad tasks such as many classes to narrow ones. Labels would settle it: "
-            f"{spelled_both_ways('factors')}.",
+            "from broad tasks such as many classes to narrow ones."
         )
+        if not result.kept_labels:
+            text += f" To measure your own, pass {spelled_both_ways('factors')}."
+        yield "By task", text
     if "queries" in result.inputs or result.decide_by in ("recall", "rescored"):
         text = (
             f"{shown} finds {fixed(figures.recall, 3)} of the {NEIGHBOURS} nearest, and "
