@@ -180,6 +180,18 @@ def test_files_of_judgements(form, tmp_path):
     assert reference_ndcg(path, ids=IDS, query_ids=QUERY_IDS) == pytest.approx(NDCG, abs=1e-12)
 
 
+def test_a_first_line_that_may_be_a_judgement(tmp_path, caplog):
+    names = [letter + other for letter in "abcde" for other in "uvwxyz"]
+    pd.DataFrame({"a": names, "b": np.array(IDS)[ANSWERS]}).to_csv(
+        tmp_path / "a.csv", index=False, header=False
+    )
+    found = reference_ndcg(tmp_path / "a.csv", ids=IDS, query_ids=names)
+    assert found == pytest.approx(ndcg_score(np.eye(700)[ANSWERS], NEAR, k=10))
+    pd.DataFrame(TRIPLES).to_csv(tmp_path / "b.csv", index=False)
+    assert reference_ndcg(tmp_path / "b.csv") == pytest.approx(NDCG)
+    assert "was read as a header" in caplog.text
+
+
 def test_only_judged_queries_and_present_documents_count(caplog):
     some = [triple for triple in NAMED if triple[0] != "q0"] + [("q1", "gone", 3), ("q99", "d1", 1)]
     found = reference_ndcg(some, ids=IDS, query_ids=QUERY_IDS)

@@ -14,8 +14,8 @@ from everyprobe.probes.ridge.probe import fit_moments
 from everyprobe.rows import FoldPlan
 
 _EVERY_FIFTH = 5
-# All of a candidate's columns share one penalty, so this many held-out values settle it. On real
-# embeddings, the figure then lies within 0.001 of the one that a search of all the folds gives.
+# All of a candidate's columns share one penalty, so this many held-out values settle it: the
+# figure then lies within about 0.001 of the one that a search of all the folds gives.
 _ENOUGH_VALUES = 100_000
 
 

@@ -38,8 +38,10 @@ BROAD = Profile(offset=64, power=1.5)
 NARROW = Profile(offset=4, power=2)
 
 _ARITHMETIC = 1e-12  # of the columns' variance: less is lost in their products, or in float32
-_LOUD = 1_000  # times the median column's variance. In sentence embeddings, none reaches 10
-_FLAT_SLACK = 1.15  # how far the ends of a flat spectrum stray from their limits, at 100 rows
+_LOUD = 1_000  # times the median column's variance, which is some 30 times its size
+_FLAT_SLACK = (
+    1.15  # with finitely many rows, the ends of a flat spectrum pass their limits a little
+)
 _LEAST_GAP = 2  # between the last component above a floor of noise and the first within it
 _LEAST_TAIL = 4  # components. Fewer can be alike by chance
 _SAME_TASK = 0.9  # the correlation of two tasks' labels, from which they have the same ends

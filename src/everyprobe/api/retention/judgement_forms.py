@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everyprobe.core.errors import InputError, listing
+from everyprobe.core.options import spelled
 from everyprobe.core.types import AnyArray
 from everyprobe.io.sources.arrays import is_named, to_numpy
-from everyprobe.io.sources.reader import Reader, is_path
+from everyprobe.io.sources.reader import Reader, is_path, notes
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table
@@ -40,7 +41,7 @@ def is_matrix(relevant: Any, shape: tuple[int, int]) -> bool:
     return tuple(getattr(relevant, "shape", ())) == shape
 
 
-def opened(relevant: Any, shape: tuple[int, int], reader: Reader) -> Any:
+def opened(relevant: Any, shape: tuple[int, int], queries: list[object], reader: Reader) -> Any:
     """A file or a frame, as its matrix or else as its judgements. Other forms stay as they are."""
     if not (is_path(relevant) or hasattr(relevant, "columns") or _is_table_of_lists(relevant)):
         return relevant
@@ -54,11 +55,12 @@ def opened(relevant: Any, shape: tuple[int, int], reader: Reader) -> Any:
         return matrix
     if not table.named and len(positions) > max(_BY_POSITION):
         raise _wrong_shape((table.n_rows, len(positions)), shape)
-    return [*_of_table(table, positions)]
+    return [*_of_table(table, positions, queries)]
 
 
-def _of_table(table: "Table", positions: list[int]) -> Iterator[Judgement]:
+def _of_table(table: "Table", positions: list[int], queries: list[object]) -> Iterator[Judgement]:
     from everyprobe.io.tables.decoding import labels
+    from everyprobe.io.tables.headers import is_number
 
     by_role = {_role_of(table.names[at]): at for at in positions}
     header: list[str] | None = None  # where it is really the first judgement
@@ -72,8 +74,17 @@ def _of_table(table: "Table", positions: list[int]) -> Iterator[Judgement]:
     elif len(positions) in _BY_POSITION:
         query, document, *grades_at = (positions[place] for place in _BY_POSITION[len(positions)])
         grade = grades_at[0] if grades_at else None
-        if table.typed_by_hand and table.named and _is_judgement(table.names, query, grade):
+        # Ids of text make a file's first line look like a header, but a header names no query.
+        has_grade = grade is not None and is_number(table.names[grade])
+        names_query = id_text(table.names[query]) in map(id_text, queries)
+        if table.typed_by_hand and table.named and (has_grade or names_query):
             header = table.names
+        elif table.typed_by_hand and names_query and not table.lacks_header:
+            notes.warning(
+                "The first line of %s was read as a header; if it is a judgement, pass %s.",
+                table.source,
+                spelled("header", "no"),
+            )
     else:
         raise InputError(
             f"Found the columns {listing(table.names)} in {table.source}; call those of the "
@@ -92,13 +103,6 @@ def _of_table(table: "Table", positions: list[int]) -> Iterator[Judgement]:
                 f"Found no query or no document {table.place(row)} of {table.source}; fill it in."
             )
         yield from _of_query(name, entries[row], grades[row])
-
-
-def _is_judgement(first_line: Sequence[str], query: int, grade: int | None) -> bool:
-    """Ids of text make a file's first line look like a header, but a header has no such numbers."""
-    if grade is None:
-        return any(character.isdigit() for character in first_line[query])
-    return bool(re.fullmatch(r"-?[\d.,]+", first_line[grade]))
 
 
 def as_list(relevant: Any, shape: tuple[int, int], queries: list[object]) -> list[Judgement]:

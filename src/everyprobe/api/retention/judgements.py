@@ -100,7 +100,14 @@ def read_judgements(
 
     shape = n_queries, len(documents) + documents.n_dropped
     numbers = documents.numbers(np.arange(len(documents)))
-    relevant = opened(relevant, shape, reader)
+    queries = _Names(
+        noun="query",
+        option="query_ids",
+        ids=query_ids,
+        numbers=np.arange(n_queries),
+        count=n_queries,
+    )
+    relevant = opened(relevant, shape, queries.every, reader)
     if is_matrix(relevant, shape):
         if joined:
             raise InputError(
@@ -111,13 +118,6 @@ def read_judgements(
         matrix.check_finite("give 0 for a document that is not relevant")
         gains, judged = _sparse(matrix)[:, numbers], np.ones(n_queries, bool)
     else:
-        queries = _Names(
-            noun="query",
-            option="query_ids",
-            ids=query_ids,
-            numbers=np.arange(n_queries),
-            count=n_queries,
-        )
         listed = as_list(relevant, shape, queries.every)
         names = _Names(
             noun="document",
@@ -140,8 +140,9 @@ def _sparse(matrix: Columns) -> Any:
 
     if isinstance(matrix.matrix, Sparse):
         return csc_array(matrix.matrix.array, dtype=np.float64, copy=True)
-    cells = matrix.values.nonzero()
-    return csc_array((matrix.values[cells].astype(np.float64), cells), matrix.values.shape)
+    rows, columns = matrix.values.nonzero()
+    grades = matrix.values[rows, columns].astype(np.float64)
+    return csc_array((grades, (rows, columns)), matrix.matrix.shape)
 
 
 def _placed(
@@ -184,8 +185,9 @@ def _grade(judgement: Judgement) -> float:
     except ValueError:
         grade = math.nan
     if not math.isfinite(grade):
+        shown = "empty" if given is None else repr(given)
         raise InputError(
             f"The relevance of document {id_text(judgement.document)!r} to query "
-            f"{id_text(judgement.query)!r} is {'empty' if given is None else repr(given)}; give a number, and 0 if it is not relevant."
+            f"{id_text(judgement.query)!r} is {shown}; give a number, and 0 if it is not relevant."
         )
     return grade
