@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_same_audit, refit, spectrum
 from safetensors.numpy import save_file
+from sklearn.metrics import r2_score
 
 import everyprobe as ep
 
@@ -231,6 +232,21 @@ def test_a_flow_of_version_1_cleans_and_reports(tmp_path):
     assert_allclose(parts.flow.transform(parts.clean(0)), parts.components * [0, 1], atol=1e-3)
     parts.report(tmp_path / "page.html")
     assert ", kept" in (tmp_path / "page.html").read_text()
+
+
+def test_the_subgroups_and_the_transfer_of_version_3_open():
+    is_late = np.arange(120) >= 60
+    predicted = refit(X, Z, ep.assign_folds(120), 1)
+    sliced = ep.load(FIXTURES / "audit-subgroups-3.safetensors")
+    expected = r2_score(Z[is_late], predicted[is_late], multioutput="raw_values")
+    assert_allclose(list(sliced.slices["late"].r2.values()), expected, atol=1e-9)
+    assert_allclose(X @ sliced.coef.T + sliced.intercept, refit(X, Z, None, 1), atol=1e-9)
+
+    transfer = ep.load(FIXTURES / "transfer-3.safetensors")
+    early = ep.audit(X[~is_late], Z[~is_late], ridge=1)
+    expected = r2_score(-Z[is_late], early.predict(X[is_late]), multioutput="raw_values")
+    assert_allclose(list(transfer.audits["early", "late"].r2.values()), expected, atol=1e-9)
+    assert transfer.fates["early", "late"] == "inverted"
 
 
 def test_the_classes_of_version_3_open():

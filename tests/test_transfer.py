@@ -165,8 +165,9 @@ def test_a_trend_that_turns_over_between_the_domains_is_said_of_the_rest():
 
 def test_subjects_that_recur_in_another_domain_are_warned_of():
     subject = np.arange(1_200) // 40
-    x = RNG.normal(size=(30, 40))[subject] + RNG.normal(size=(1_200, 40))
-    result = ep.transfer(x, RNG.normal(size=30)[subject], by=np.arange(1_200) % 40 < 20)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 40))[subject] + rng.normal(size=(1_200, 40))
+    result = ep.transfer(x, rng.normal(size=30)[subject], by=np.arange(1_200) % 40 < 20)
     assert "These figures may be too good" in result.verdict
     assert "seen the same subjects" in str(result)
 
