@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 Arrays = dict[str, Any]
+State = tuple[Arrays, Arrays, Arrays]  # the weights, and Adam's two moments
 # Weights, a batch, and a key for dropout that is None in validation. Must be hashable.
 Loss = Callable[[Arrays, Arrays, jax.Array | None], jax.Array]
 
@@ -30,7 +31,7 @@ class Optimiser:
     decay: float = 0.0  # applied to the weights, as AdamW does
 
     def direction(
-        self, weights: Arrays, gradient: Arrays, adam: optax.ScaleByAdamState, inverse: Any
+        self, weights: Arrays, gradient: Arrays, adam: optax.ScaleByAdamState
     ) -> tuple[Arrays, optax.ScaleByAdamState]:
         """The step for a learning rate of 1, to subtract from the weights, and the new state."""
         if self.clip:
@@ -44,14 +45,13 @@ class Optimiser:
 def descend(
     loss: Loss,
     optimiser: Optimiser,
-    state: tuple[Arrays, Arrays, Arrays],
+    state: State,
     rows: Arrays,
     seed: int,
     first: int,
     count: int,
     rates: jax.Array,
-    inverse: jax.Array | None = None,  # of the Fisher information, for an optimiser that uses it
-) -> tuple[tuple[Arrays, Arrays, Arrays], jax.Array]:
+) -> tuple[State, jax.Array]:
     """`count` steps from step `first`, and their mean loss. A batch depends only on its step."""
     n_rows = len(next(iter(rows.values())))
 
@@ -63,7 +63,7 @@ def descend(
         chosen = jax.random.bits(batch_key, (optimiser.batch_size,)) % n_rows
         batch = take(rows, chosen)
         value, gradient = _value_and_gradient(loss, weights, batch, dropout_key)
-        steps, adam = optimiser.direction(weights, gradient, adam, inverse)
+        steps, adam = optimiser.direction(weights, gradient, adam)
         weights = {name: array - rates[at] * steps[name] for name, array in weights.items()}
         return weights, adam, total + value
 

@@ -11,7 +11,7 @@ import numpy as np
 from everyprobe.core.errors import TrainingError, counted
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.learn import invertible
-from everyprobe.learn.base import in_chunks
+from everyprobe.learn.curves import kind_of
 from everyprobe.learn.growth import Growth, SplineGrowth
 from everyprobe.learn.likelihood import best_likelihood, log_likelihood
 from everyprobe.learn.runs import Weights
@@ -124,7 +124,7 @@ class Search:
         fits = list(earlier)
         stable = self._stable(growths, lambda growth: growth.finish(self.max_blocks), not earlier)
         for growth in stable:
-            last = growth.runs[-1]
+            last = growth.final
             likelihood = log_likelihood(last.best, self.trainer.validation)
             last_gain = last.first_loss - last.best_loss
             fits.append(Fit(last.best, likelihood, growth.history, last_gain))
@@ -140,7 +140,7 @@ class Search:
         if not depth or gain <= 0:
             return Outcome("No nonlinear fit was likelier on held-out rows.", fits, closest)
         likelier = (
-            f"A fit with {counted(depth, 'block')} of {invertible.kind_of(best.weights)}s was "
+            f"A fit with {counted(depth, 'block')} of {kind_of(best.weights)}s was "
             f"likelier by {gain:.2f} nats a row"
         )
         if self.min_agreement and len(fits) == 1 and self.n_restarts > 1:
@@ -158,9 +158,7 @@ class Search:
 
 
 def outputs_of(weights: Weights, whitened: AnyArray) -> Floats:
-    if not invertible.depth_of(weights):  # nothing to compile
-        return np.asarray(whitened @ weights["last.matrix"].astype(float) + weights["last.bias"])
-    return in_chunks(lambda rows: invertible.forward(weights, rows)[0], whitened)
+    return invertible.forward(weights, whitened.astype(float))[0]
 
 
 def agreement(fits: Sequence[Fit], whitened: AnyArray) -> Floats:

@@ -9,38 +9,46 @@ from dataclasses import replace
 import numpy as np
 
 from everyprobe.core.types import Floats
-from everyprobe.learn import invertible, natural
-from everyprobe.learn.descent import Optimiser
+from everyprobe.learn import invertible
+from everyprobe.learn.curves import Kind
+from everyprobe.learn.flow_steps import FlowSteps
 from everyprobe.learn.invertible import depth_of
-from everyprobe.learn.likelihood import flow_loss
 from everyprobe.learn.networks import orthogonal
+from everyprobe.learn.reviving import revived
 from everyprobe.learn.runs import STEP, Run, Weights
 from everyprobe.learn.training import Recipe, Trainer
 
-_LEAST_GAIN = 0.005  # nats per component and row that a block must add, held out
+# Gains are in nats per component and row, held out.
+_BLOCK_GAIN = 0.005  # that a block must add
+_ROUND_GAIN = 0.003  # a round that adds less is a miss
 _SAMPLE_ROWS = 16_384
-_ROUNDS = 3  # per block, with idle bends revived between them
-_MISSES = 2  # blocks in a row that gain too little, before growth ends
+_MOST_ROUNDS = 10  # for a block of bends
+_MISSES, _MISSES_AGAIN = 2, 4  # in a row, which end those rounds
+# Sharp corners make the gradient noisy, so they stay this wide until the polish. Both are shares
+# of a unit's deviation.
+_GROWING_WIDTH, _FINAL_WIDTH = 0.02, 1e-4
+_SCAFFOLD = 7  # blocks of splines beyond those that are kept
 
 
 class Growth:
     """A restart whose blocks are bends. `start` is its first unmixing, or else that is random."""
 
-    _KIND: invertible.Kind = "bend"
-    _FIRST_DEPTH = 1  # each depth costs a compilation
+    _KIND: Kind = "bend"
 
     def __init__(self, trainer: Trainer, name: str, cycle: Recipe, start: Floats | None) -> None:
         self._trainer = trainer
         self._name = name
         self._cycle = cycle
-        rng = trainer.rng(name)
+        self._rng = trainer.rng(name)
         x = trainer.rows["x"]
-        self._sample = x[rng.permutation(len(x))[:_SAMPLE_ROWS]]
+        self._sample = x[self._rng.permutation(len(x))[:_SAMPLE_ROWS]]
         self._n = x.shape[1]
-        self._start = orthogonal(rng, self._n, self._n) if start is None else start
+        self._start = orthogonal(self._rng, self._n, self._n) if start is None else start
         self._histories: list[Floats] = []
-        self.runs: list[Run] = []  # by depth, and at last with the segments
-        self._kept = 0  # the place among the runs of the last block that gained enough
+        self._misses = _MISSES
+        self._grown: Run | None = None  # up to the last block that gained enough
+        self._stopped = False  # whether a block has gained too little
+        self.final: Run | None = None
 
     @property
     def history(self) -> Floats:
@@ -49,53 +57,86 @@ class Growth:
 
     @property
     def network(self) -> Weights:
-        """The best weights of the latest stage."""
-        return self.runs[-1].best
+        """The weights so far, before the segments' scales are fitted."""
+        assert self._grown
+        return self._grown.best
 
     def grow(self, most: int) -> None:
         """Add blocks while they gain, until there are `most`."""
-        if not self.runs:
-            first = invertible.affine(self._start, self._KIND) | {"skew": np.zeros(self._n)}
-            if "past" in self._trainer.rows:
-                first["lags"] = np.zeros(self._trainer.rows["past"].shape[1:])
-            self.runs.append(self._descend("no blocks", first, self._cycle))
-        while len(self.runs) - 1 - self._kept < _MISSES and depth_of(self.network) < most:
-            last = self.runs[-1]
-            weights = invertible.grown(last.best, self._sample)
-            while depth_of(weights) < min(self._FIRST_DEPTH, most):
-                weights = invertible.grown(weights, self._sample)
-            self.runs.append(self._fit_block(f"block {depth_of(weights)}", weights))
-            if last.best_loss - self.runs[-1].best_loss > _LEAST_GAIN * self._n:
-                self._kept = len(self.runs) - 1
+        if self._grown is None:
+            self._grown = self._descend("no blocks", self._first_weights(), 1 / 4, 2)
+        if not self._stopped:
+            self._grown = self._deepened(self._grown, most)
+            self._stopped = depth_of(self.network) < most
 
     def finish(self, most: int) -> None:
         self.grow(most)
-        weights = self._with_scales(self.runs[self._kept].best)
-        self.runs.append(self._fit_segments(weights | {"log_power": np.zeros(self._n)}))
+        self._fit_segments()
 
-    def _fit_block(self, stage: str, weights: Weights) -> Run:
-        runs = [self._descend(f"{stage}, round 1", weights, self._cycle)]
-        for count in range(2, _ROUNDS + 1):
-            weights = invertible.revived(runs[-1].weights, self._sample)
-            runs.append(self._descend(f"{stage}, round {count}", weights, self._cycle))
-        return min(runs, key=lambda run: run.best_loss)
+    def try_again(self, most: int) -> None:
+        """Drop the blocks that may only make up for a missed corner, and look for it longer."""
+        self._misses = _MISSES_AGAIN
+        if self._regrown(max(depth_of(self.network) - 2, 1), most):
+            self._fit_segments()
 
-    def _fit_segments(self, weights: Weights) -> Run:
-        steps, rate = self._cycle.max_steps, self._cycle.learning_rate
-        slower = replace(self._cycle, max_steps=2 * steps, learning_rate=rate / 2)
-        run = self._descend("segments", weights, slower)
-        if depth_of(weights):
-            weights = invertible.revived(run.best, self._sample)
-            run = self._descend("segments, round 2", weights, slower)
-        polish = Recipe(4 * steps, rate / 4, Optimiser(4 * self._cycle.optimiser.batch_size))
-        return self._descend("polish", run.best, polish)
+    def _first_weights(self) -> Weights:
+        weights = invertible.affine(self._start, self._KIND) | {"skew": np.zeros(self._n)}
+        if "past" in self._trainer.rows:
+            weights["lags"] = np.zeros(self._trainer.rows["past"].shape[1:])
+        return weights
+
+    def _deepened(self, run: Run, most: int) -> Run:
+        while depth_of(run.best) < most:
+            deeper = self._fit_block(invertible.grown(run.best, self._sample))
+            if run.best_loss - deeper.best_loss <= _BLOCK_GAIN * self._n:
+                break
+            run = deeper
+        return run
+
+    def _regrown(self, n_kept: int, most: int) -> bool:
+        """Grow again from the first blocks, and keep the likelier. Says if that is the new one."""
+        assert self._grown
+        stump = self._fit_block(invertible.cut(self.network, n_kept, self._sample))
+        new = self._deepened(stump, most)
+        if is_likelier := new.best_loss < self._grown.best_loss - _ROUND_GAIN * self._n:
+            self._grown = new
+        return is_likelier
+
+    def _fit_block(self, weights: Weights) -> Run:
+        stage = f"block {depth_of(weights)}"
+        best, misses = self._descend(stage, weights, 1 / 2, 2), 0
+        for count in range(2, _MOST_ROUNDS + 1):
+            weights = revived(best.best, self._sample, self._rng, turn=count % 2 == 1)
+            run = self._descend(f"{stage}, round {count}", weights, 1 / 2, 2)
+            misses = 0 if best.best_loss - run.best_loss > _ROUND_GAIN * self._n else misses + 1
+            best = min(best, run, key=lambda each: each.best_loss)
+            if misses == self._misses:
+                break
+        return best
+
+    def _fit_segments(self) -> None:
+        run = self._descend("segments", self._with_scales(self.network), 1, 1)
+        run = self._descend("polish", run.best, 2, 1 / 8, _FINAL_WIDTH)
+        if self.final is None or run.best_loss < self.final.best_loss:
+            self.final = run
 
     def _with_scales(self, weights: Weights) -> Weights:
         count = self._trainer.rows["segment"].max() + 1
-        return {"log_scale": np.zeros((count, self._n))} | weights
+        return {"log_scale": np.zeros((count, self._n)), "log_power": np.zeros(self._n)} | weights
 
-    def _descend(self, stage: str, weights: Weights, recipe: Recipe) -> Run:
-        run = self._trainer.run(f"{self._name}, {stage}", flow_loss, weights, recipe)
+    def _descend(
+        self, stage: str, weights: Weights, length: float, pace: float, width: float = _GROWING_WIDTH
+    ) -> Run:
+        """`length` and `pace` multiply the steps and the learning rate of a cycle."""
+        recipe = replace(
+            self._cycle,
+            max_steps=max(int(length * self._cycle.max_steps), 1),
+            learning_rate=pace * self._cycle.learning_rate,
+        )
+        steps = FlowSteps(self._trainer, recipe.optimiser.batch_size, width)
+        # The count tells apart the stages that come twice.
+        name = f"{self._name}, stage {len(self._histories) + 1} ({stage})"
+        run = self._trainer.run_with(name, steps, weights, recipe)
         history = run.history
         if self._histories:  # its steps count on from the last stage, whose end is its start
             history = history[1:].copy()
@@ -107,23 +148,37 @@ class Growth:
 class SplineGrowth(Growth):
     """A restart whose blocks are splines, which learn beside the segments' scales.
 
-    The sources' shape is set free only at the end. Splines would trade it for a warp of each.
+    A smooth layer has no corner to lock on to. The first block finds it only once many more take
+    up the rest, and those end as a tangle. So they are dropped, and grown again on that block.
     """
 
     _KIND = "spline"
-    _FIRST_DEPTH = 2
 
-    def _fit_block(self, stage: str, weights: Weights) -> Run:
-        return self._descend(stage, self._with_scales(weights), self._natural(weights, 2 / 3))
+    def __init__(self, trainer: Trainer, name: str, cycle: Recipe, start: Floats | None) -> None:
+        super().__init__(trainer, name, cycle, start)
+        self._n_trusted = 0
 
-    def _fit_segments(self, weights: Weights) -> Run:
-        run = self._descend("segments", weights, self._natural(weights, 1))
-        return self._descend("polish", run.best, self._natural(weights, 2 / 3, slower=4))
+    def finish(self, most: int) -> None:
+        self.grow(min(most, _SCAFFOLD))
+        self._peel(most)
+        self._fit_segments()
 
-    def _natural(self, weights: Weights, share: float, slower: int = 1) -> Recipe:
-        """Natural-gradient steps for a share of a cycle, or Adam if there are too many weights."""
-        steps, rate = self._cycle.max_steps, self._cycle.learning_rate
-        if natural.n_weights(weights) > natural.MOST_WEIGHTS:
-            return replace(self._cycle, max_steps=_ROUNDS * steps, learning_rate=rate / slower)
-        optimiser = natural.Natural(2 * self._cycle.optimiser.batch_size)
-        return Recipe(max(int(share * steps), 1), 5 * rate / slower, optimiser, stops_early=False)
+    def try_again(self, most: int) -> None:
+        if self._peel(most):
+            self._fit_segments()
+
+    def _peel(self, most: int) -> bool:
+        """Grow again on one more block each time, while that gains. Says whether it did."""
+        before = self._grown
+        while self._n_trusted < depth_of(self.network) - 1:
+            self._n_trusted += 1
+            self._grown = self._descend("all blocks", self.network, 3, 1)
+            if not self._regrown(self._n_trusted, min(most, self._n_trusted + _SCAFFOLD)):
+                break
+        return self._grown is not before
+
+    def _first_weights(self) -> Weights:
+        return self._with_scales(super()._first_weights())
+
+    def _fit_block(self, weights: Weights) -> Run:
+        return self._descend(f"block {depth_of(weights)}", weights, 3 / 2, 1)

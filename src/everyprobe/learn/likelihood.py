@@ -1,22 +1,19 @@
 """The flow's objective: the negative log-likelihood of a row, in nats."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
 from scipy import sparse, special
 
-from everyprobe.core.types import AnyArray, Ints, Mask
+from everyprobe.core.types import AnyArray, Mask
 from everyprobe.learn import invertible
-from everyprobe.learn.base import in_chunks
 from everyprobe.learn.descent import Arrays, take
 from everyprobe.learn.linear import PRIOR_ROWS
 from everyprobe.learn.runs import Weights
 
 _SOFTEST = 1e-6  # keeps the power's gradient finite at 0
-_SAMPLE_ROWS = 4_096
+_SAMPLE_ROWS = _CHUNK_ROWS = 4_096
 _POWERS = (0.5, 1, 1.5, 2, 4)  # 1 is Laplace, and 2 is Gaussian
 
 
@@ -26,54 +23,60 @@ class Density(NamedTuple):
     held_out_loss: float
 
 
-def row_losses(weights: Arrays, batch: Arrays) -> jax.Array:
+def output_losses(weights: Arrays, outputs: Any, segments: Any, xp: Any = np) -> Any:
     """The loss of each row, for outputs that are skewed Laplace.
 
     An output e has the size u = e exp(-skew) above 0, and -e exp(skew) below. Its density is
     exp(-u), over 2 cosh(skew). With "log_scale" and "log_power" in the weights it is
     exp(-(u / s)^p), over 2 cosh(skew) s Γ(1 + 1/p), where each segment has its own s.
 
-    With "past", (rows, lags, channels), e is what an output's own past leaves unexplained.
+    `outputs` is (1 + lags, outputs, rows): those of the rows, and then those of each row's past.
+    With lags, e is what an output's own past leaves unexplained. `xp` is NumPy or JAX's.
     """
-    outputs, log_determinant = invertible.forward(weights, batch["x"])
-    if "past" in batch:
-        past = invertible.forward(weights, batch["past"].reshape(-1, outputs.shape[1]))[0]
-        outputs -= (past.reshape(batch["past"].shape) * weights["lags"]).sum(axis=1)
-    skew = weights["skew"]
-    size = outputs * jnp.where(outputs > 0, jnp.exp(-skew), -jnp.exp(skew))
-    normaliser = jnp.logaddexp(skew, -skew)
+    errors = outputs[0]
+    if "lags" in weights:
+        errors = errors - (outputs[1:] * weights["lags"][:, :, None]).sum(axis=0)
+    skew = weights["skew"][:, None]
+    size = errors * xp.where(errors > 0, xp.exp(-skew), -xp.exp(skew))
+    normaliser = xp.logaddexp(skew, -skew).sum()
     if "log_scale" in weights:
-        log_scale = weights["log_scale"][batch["segment"]]
-        power = jnp.exp(weights.get("log_power", 0.0))
-        size = jnp.exp(power * jnp.log(size * jnp.exp(-log_scale) + _SOFTEST)) + log_scale
-        normaliser += gammaln(1 + 1 / power)
-    return jnp.asarray(size.sum(axis=1) + normaliser.sum() - log_determinant)
+        log_scale = weights["log_scale"][segments].T
+        power = xp.exp(weights["log_power"])[:, None]
+        size = xp.exp(power * xp.log(size * xp.exp(-log_scale) + _SOFTEST)) + log_scale
+        normaliser += (special.gammaln if xp is np else gammaln)(1 + 1 / power).sum()
+    return size.sum(axis=0) + normaliser
 
 
-def flow_loss(weights: Arrays, batch: Arrays, key: jax.Array | None) -> jax.Array:
-    return row_losses(weights, batch).mean()
+def row_losses(weights: Weights, rows: dict[str, AnyArray]) -> AnyArray:
+    """Of "x" in its "segment". For lags the rows have a "past", (rows, lags, channels)."""
+    outputs, log_determinants = invertible.forward(weights, rows["x"])
+    earlier = rows["past"].swapaxes(0, 1) if "past" in rows else ()
+    series = np.array([outputs, *(invertible.forward(weights, x)[0] for x in earlier)])
+    losses = output_losses(weights, series.swapaxes(1, 2), rows["segment"])
+    return np.asarray(losses - log_determinants)
 
 
 def log_likelihood(weights: Weights, rows: dict[str, AnyArray]) -> float:
-    def losses(chosen: Ints) -> jax.Array:
-        return row_losses(weights, take(rows, chosen))
-
-    return -float(in_chunks(losses, np.arange(len(rows["x"]))).mean())
+    starts = range(0, len(rows["x"]), _CHUNK_ROWS)
+    chunks = (take(rows, slice(start, start + _CHUNK_ROWS)) for start in starts)
+    return -float(sum(row_losses(weights, chunk).sum(dtype=float) for chunk in chunks)) / len(
+        rows["x"]
+    )
 
 
 def with_density(network: Weights, rows: dict[str, AnyArray], held: Mask) -> Density:
     """Give a network the likeliest scales and shapes for its outputs on the training rows.
 
     For a power p, a segment's likeliest scale s has s^p = p mean(u^p), where u is the size of
-    `row_losses`. So each of a few powers is tried, and each output keeps its best.
+    `output_losses`. So each of a few powers is tried, and each output keeps its best.
     """
     weights = dict(network)
     segments = rows["segment"]
     n_rows, n = rows["x"].shape
-    outputs, log_determinants = _applied(weights, rows["x"])
+    outputs, log_determinants = invertible.forward(weights, rows["x"])
     if "past" in rows:
         skew = weights.get("skew", np.zeros(n))
-        past, _ = _applied(weights, rows["past"].reshape(-1, n))
+        past, _ = invertible.forward(weights, rows["past"].reshape(-1, n))
         outputs = outputs - (past.reshape(rows["past"].shape) * weights["lags"]).sum(axis=1)
     else:
         mode, skew = _mode_and_skew(outputs[~held][:: n_rows // _SAMPLE_ROWS + 1])
@@ -116,14 +119,6 @@ def best_likelihood(network: Weights, training: Arrays, held_out: Arrays) -> flo
     rows = {name: np.concatenate([training[name], held_out[name]]) for name in training}
     held = np.arange(len(rows["x"])) >= len(training["x"])
     return -with_density(network, rows, held).held_out_loss
-
-
-def _applied(weights: Weights, x: AnyArray) -> tuple[AnyArray, AnyArray]:
-    if invertible.depth_of(weights):
-        outputs, log_determinants = invertible.forward(weights, x)
-        return np.asarray(outputs), np.asarray(log_determinants)
-    matrix, bias = (weights[f"last.{name}"].astype(np.float32) for name in ("matrix", "bias"))
-    return x @ matrix + bias, np.full(len(x), np.linalg.slogdet(matrix)[1])  # nothing to compile
 
 
 def _mode_and_skew(outputs: AnyArray) -> tuple[AnyArray, AnyArray]:

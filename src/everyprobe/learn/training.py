@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol
 
 import jax
 import numpy as np
@@ -16,11 +17,9 @@ from rich.progress import Progress
 
 from everyprobe.core.errors import TrainingError
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.learn import natural
-from everyprobe.learn.descent import Arrays, Loss, Optimiser, descend, mean_loss, take
+from everyprobe.learn.descent import Arrays, Loss, Optimiser, State, descend, mean_loss, take
 from everyprobe.learn.runs import VALIDATION_LOSS, Checkpoint, Run, Weights
 
-_CHECKS, _NATURAL_CHECKS = 20, 3  # at least, per run
 _MOST_STEPS_BETWEEN_CHECKS = 500
 _MOST_VALIDATION_ROWS = 32_768
 _WARM_UP = 0.05  # of max_steps
@@ -65,6 +64,39 @@ class Recipe:
         return late_fall <= _LEVEL * (run.first_loss - run.best_loss)
 
 
+class Steps(Protocol):
+    """A way to descend."""
+
+    CHECKS: ClassVar[int]  # of the validation loss in a run, at least
+
+    def validation_loss(self, weights: Weights) -> float: ...
+
+    def advance(self, run: Run, seed: int, rates: Floats) -> tuple[State, float]:
+        """The state after one step at each of these rates, and the training loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class _LossSteps:
+    CHECKS: ClassVar[int] = 20
+
+    loss: Loss
+    optimiser: Optimiser
+    rows: Arrays
+    validation_batches: Arrays
+
+    def validation_loss(self, weights: Weights) -> float:
+        return float(mean_loss(self.loss, weights, self.validation_batches))
+
+    def advance(self, run: Run, seed: int, rates: Floats) -> tuple[State, float]:
+        # Always as many rates, so that `descend` is compiled once.
+        filled = np.resize(rates, _MOST_STEPS_BETWEEN_CHECKS).astype(np.float32)
+        state = run.weights, run.momentum, run.second_moment
+        state, loss = jax.device_get(
+            descend(self.loss, self.optimiser, state, self.rows, seed, run.step, len(rates), filled)
+        )
+        return state, float(loss)
+
+
 class Trainer:
     """Runs descents on one set of rows. Several threads may share it."""
 
@@ -80,7 +112,7 @@ class Trainer:
         # Shuffled, since a contrastive loss draws its negatives from the same batch.
         order = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
         self.validation = take(rows, order[:_MOST_VALIDATION_ROWS])
-        self._on_device = jax.device_put(self.rows)
+        self.on_device = jax.device_put(self.rows)
         self._seed = seed
         self._checkpoint = checkpoint
         self._progress = progress
@@ -92,11 +124,16 @@ class Trainer:
         return np.random.default_rng([self._seed, *hashlib.blake2b(name.encode()).digest()[:8]])
 
     def run(self, name: str, loss: Loss, weights: Weights, recipe: Recipe) -> Run:
-        """Descend from `weights`, or from where the checkpoint's run of that name stopped."""
+        """Descend on a loss by the recipe's optimiser."""
         batches = jax.device_put(_in_batches(self.validation, recipe.optimiser.batch_size))
+        steps = _LossSteps(loss, recipe.optimiser, self.on_device, batches)
+        return self.run_with(name, steps, weights, recipe)
+
+    def run_with(self, name: str, steps: Steps, weights: Weights, recipe: Recipe) -> Run:
+        """Descend from `weights`, or from where the checkpoint's run of that name stopped."""
         weights = {key: np.asarray(array, np.float32) for key, array in weights.items()}
         run = self._checkpoint.runs.get(name) or Run.starting(
-            weights, float(mean_loss(loss, weights, batches)), recipe.max_steps
+            weights, steps.validation_loss(weights), recipe.max_steps
         )
         seed = int(self.rng(f"batches of {name}").integers(2**31))
         earlier = f"earlier {name}"
@@ -106,7 +143,7 @@ class Trainer:
         while run.step < run.stop_at:
             if self.cancelled.is_set():
                 raise CancelledError
-            run = self._to_next_check(run, loss, recipe, seed, batches)
+            run = _to_next_check(run, steps, recipe, seed)
             _check_stable(run, recipe)
             if recipe.stops_early:
                 run = _stopped_if_stale(run, recipe)
@@ -120,41 +157,21 @@ class Trainer:
         self._progress.remove_task(task)
         return run
 
-    def _to_next_check(
-        self, run: Run, loss: Loss, recipe: Recipe, seed: int, validation_batches: Arrays
-    ) -> Run:
-        is_natural = isinstance(recipe.optimiser, natural.Natural)
-        n_checks = _NATURAL_CHECKS if is_natural else _CHECKS
-        stride = min(math.ceil(recipe.max_steps / n_checks), _MOST_STEPS_BETWEEN_CHECKS)
-        count = min(stride, run.stop_at - run.step)
-        # Always as many rates, so that `descend` is compiled once.
-        rates = recipe.rates(run.step + np.arange(_MOST_STEPS_BETWEEN_CHECKS), run.stop_at)
-        (weights, momentum, second_moment), training_loss = jax.device_get(
-            descend(
-                loss,
-                recipe.optimiser,
-                (run.weights, run.momentum, run.second_moment),
-                self._on_device,
-                seed,
-                run.step,
-                count,
-                rates.astype(np.float32),
-                self._inverse_information(loss, run) if is_natural else None,
-            )
-        )
-        validation_loss = float(mean_loss(loss, weights, validation_batches))
-        return Run(
-            weights=weights,
-            momentum=momentum,
-            second_moment=second_moment,
-            best=weights if validation_loss < run.best_loss else run.best,
-            history=np.vstack([run.history, (run.step + count, training_loss, validation_loss)]),
-            stop_at=run.stop_at,
-        )
 
-    def _inverse_information(self, loss: Loss, run: Run) -> AnyArray:
-        chosen = self.rng("information").permutation(len(self.rows["x"]))[: natural.SAMPLE_ROWS]
-        return natural.inverse_information(loss, run.weights, take(self.rows, chosen))
+def _to_next_check(run: Run, steps: Steps, recipe: Recipe, seed: int) -> Run:
+    stride = min(math.ceil(recipe.max_steps / steps.CHECKS), _MOST_STEPS_BETWEEN_CHECKS)
+    end = min(run.step + stride, run.stop_at)
+    rates = recipe.rates(np.arange(run.step, end), run.stop_at)
+    (weights, momentum, second_moment), training_loss = steps.advance(run, seed, rates)
+    validation_loss = steps.validation_loss(weights)
+    return Run(
+        weights=weights,
+        momentum=momentum,
+        second_moment=second_moment,
+        best=weights if validation_loss < run.best_loss else run.best,
+        history=np.vstack([run.history, (end, training_loss, validation_loss)]),
+        stop_at=run.stop_at,
+    )
 
 
 @contextmanager
