@@ -45,6 +45,14 @@ class _Search(NamedTuple):
     agreement: float  # the chance that a random plane has two copies on one side
     gain: float
     loose: bool = False  # whether they lie so far apart that they may be the rows of subjects
+    uneven: bool = False  # whether they must also lie far nearer than a row's next neighbours
+
+
+class _Near(NamedTuple):
+    radius: float
+    distance: float  # between copies, in the unit of `_RADII`
+    copies_per_row: float  # in the sample
+    uneven: bool = False
 
 
 def find_copies(samples: Sequence[Sample], names: list[str], least_width: int = 0) -> Copies | None:
@@ -108,11 +116,11 @@ def _search(samples: Sequence[Sample], name: str, least_width: int) -> _Search |
     share = min(2 * (1 - len(np.unique(keys)) / len(keys)) / rate, 1)
     search = _Search(0, 1, gain_per_copy * share) if share >= LEAST_SHARE else None
     if near := _near(sketch, keys, runs):
-        radius, distance, copies_per_row = near
+        radius, distance, copies_per_row, uneven = near
         gain = gain_per_copy * copies_per_row / rate
         if gain > _SMALL_GAIN or (always and copies_per_row / rate > 0.25):
             agreement = 1 - math.acos(min(1 - distance, 1)) / math.pi
-            search = _Search(radius, agreement, gain, loose=distance > _LOOSE)
+            search = _Search(radius, agreement, gain, loose=distance > _LOOSE, uneven=uneven)
             share = min(copies_per_row / rate, 1)
     if search is None:
         return None
@@ -124,13 +132,10 @@ def _search(samples: Sequence[Sample], name: str, least_width: int) -> _Search |
     return None if by_chance else search
 
 
-def _near(sketch: AnyArray, keys: Ints, runs: Ints) -> tuple[float, float, float] | None:
+def _near(sketch: AnyArray, keys: Ints, runs: Ints) -> _Near | None:
     """Copies lie within a radius that has an empty moat around it. Mere neighbours have none.
 
     Copies that are changed by varying amounts have no one moat, and `_far_nearer` finds those.
-
-    Returns:
-        The radius, the copies' distance in the unit of `_RADII`, and a row's sampled copies.
     """
     queries = spread(len(sketch), _QUERIES)
     typical = 2 * float(np.vdot(sketch, sketch)) / len(sketch)
@@ -144,14 +149,14 @@ def _near(sketch: AnyArray, keys: Ints, runs: Ints) -> tuple[float, float, float
         if len(inner) < _LEAST_PAIRS:
             break
         if len(close) - len(inner) <= _EMPTY_MOAT * len(inner):
-            return radius * typical, float(np.median(inner)), len(inner) / len(queries)
+            return _Near(radius * typical, float(np.median(inner)), len(inner) / len(queries))
     if len(np.unique(asking[other])) < len(queries) / 2:
         return None
     distances[(keys[queries, None] == keys) | (runs[queries, None] == runs)] = np.inf
     return _far_nearer(distances, typical) if sketch.shape[1] >= _LEAST_WIDTH else None
 
 
-def _far_nearer(distances: AnyArray, typical: float) -> tuple[float, float, float] | None:
+def _far_nearer(distances: AnyArray, typical: float) -> _Near | None:
     """Most rows have a few others far nearer than their next neighbours, who are far away."""
     if distances.shape[1] <= 4 * _NEIGHBOURS:
         return None
@@ -161,11 +166,8 @@ def _far_nearer(distances: AnyArray, typical: float) -> tuple[float, float, floa
     if is_copy.any(axis=1).mean() < 0.5:
         return None
     close = nearest[is_copy]
-    return (
-        float(np.quantile(close, 0.9)) * typical,
-        float(np.median(close)),
-        len(close) / len(crowd),
-    )
+    radius, distance = float(close.max()) * typical, float(np.median(close))
+    return _Near(radius, distance, len(close) / len(crowd), uneven=True)
 
 
 def _codes(samples: Sequence[Sample], name: str, search: _Search) -> Ints:
@@ -173,8 +175,6 @@ def _codes(samples: Sequence[Sample], name: str, search: _Search) -> Ints:
     chunks = (piece for s in samples for piece in pieces(s.source.features[name].matrix))
     if not search.radius:
         return np.unique(np.concatenate([*map(_hashes, chunks)]), return_inverse=True)[1]
-    from scipy.sparse import coo_array, csgraph  # slow to import
-
     sketch = np.vstack([*map(samples[0].features[name].muted_sketch_of, chunks)])
     n_planes = max(math.ceil(math.log2(2 * len(sketch) / _WINDOW)), 0)
     together = 0.9 * search.agreement**n_planes  # the rest fall on a window's edge
@@ -185,12 +185,26 @@ def _codes(samples: Sequence[Sample], name: str, search: _Search) -> Ints:
         sides = sketch @ rng.normal(size=(sketch.shape[1], 24)).astype(np.float32) > 0
         order = np.argsort(sides @ 2 ** np.arange(24))
         for window in np.array_split(order, math.ceil(len(order) / _WINDOW)):
-            close = _distances(sketch[window], sketch[window]) < search.radius
-            np.fill_diagonal(close, True)
-            first = window[close.argmax(axis=1)]
-            links.append(np.array([window, first])[:, first != window])
-    ends = np.hstack(links)
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(sketch),) * 2)
+            distances = _distances(sketch[window], sketch[window])
+            close = distances < search.radius
+            if search.uneven:
+                crowd = np.partition(distances, _NEIGHBOURS, axis=1)[:, _NEIGHBOURS, None]
+                close &= distances < crowd / _TIMES_NEARER
+            pairs = np.array(np.divmod(np.flatnonzero(close), len(window)))
+            # One link a row joins the same rows as all the pairs, which may be very many.
+            _, first, cluster = np.unique(
+                _clusters(pairs, len(window)), return_index=True, return_inverse=True
+            )
+            leader = window[first[cluster]]
+            links.append(np.array([window, leader])[:, leader != window])
+    return _clusters(np.hstack(links), len(sketch))
+
+
+def _clusters(links: Ints, n_rows: int) -> Ints:
+    """A code for each row, which it shares with all that a chain of links, (2, links), reaches."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), (n_rows, n_rows))
     return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
 
 
