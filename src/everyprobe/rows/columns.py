@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Columns:
     place: Callable[[int], str] = row_number  # where the user can find a row
     unpacked: bool = False  # whether eight columns came as one byte
     row_name: Callable[[int], str | None] = unnamed  # from a column of text beside these
+    narrow_type: np.dtype[Any] | None = None  # such as bfloat16, if the numbers were given in one
 
     def __post_init__(self) -> None:
         if not self.schema.names:
@@ -51,9 +53,20 @@ class Columns:
         """The whole matrix as a NumPy array, which loads it if it is elsewhere."""
         return np.asarray(self.matrix)
 
+    @property
+    def number_type(self) -> np.dtype[Any]:
+        """That in which the numbers were given, even if they have been widened since."""
+        return self.matrix.dtype if self.narrow_type is None else self.narrow_type
+
+    @property
+    def bytes_per_row(self) -> int:
+        """The room that a row took, as it was given."""
+        width = self.matrix.shape[1]
+        return width // 8 if self.unpacked else width * self.number_type.itemsize
+
     def describe(self) -> str:
         rows, columns = self.matrix.shape
-        kind = "with categories one-hot" if self.schema.categories else self.matrix.dtype
+        kind = "with categories one-hot" if self.schema.categories else self.number_type
         return f"{self.origin}: {rows:,} × {columns:,}, {kind}"
 
     def take(self, rows: Ints) -> "Columns":

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from everyprobe.api.retention.components import Components
+from everyprobe.api.retention.rare_columns import has_unseen_directions, of_a_copy, steadied
 from everyprobe.moments import BlockMoments, Moments, pool
 from everyprobe.moments.comoments import by_fold, inverse_lengths, swapped
+from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.equations import Equations, Objective
 from everyprobe.probes.ridge.penalty import best_shared, grid_for, search
 from everyprobe.probes.ridge.probe import fit_moments
@@ -24,9 +26,14 @@ def kept_back(
 ) -> float:
     """`forward` has the candidate, of this type of number, as its features."""
     folds = {(fold, 0): swapped(pool(blocks)) for fold, blocks in by_fold(forward).items()}
-    fit = fit_moments(_with_penalty(objective, [*folds.values()]), plan, folds)
-    components = Components.of(fit.whole.of_factors(), dtype)
-    return components.kept(fit.residuals_from(folds)).share
+
+    def residuals(moments: BlockMoments) -> Residuals:
+        chosen = _with_penalty(steadied(objective, moments), [*moments.values()])
+        return fit_moments(chosen, plan, moments).residuals_from(moments)
+
+    components = Components.of(pool([fold.of_factors() for fold in folds.values()]), dtype)
+    of_copy = residuals(of_a_copy(folds)) if has_unseen_directions(folds) else None
+    return components.kept(residuals(folds), of_copy).share
 
 
 def _with_penalty(objective: Objective, folds: list[Moments]) -> Objective:

@@ -86,8 +86,8 @@ def retention(
     measure = chosen_measure(decide_by, has_labels, has_judgements=relevant is not None)
 
     with_labels, prepared = _prepared(reference, candidates, factors, has_labels, given)
-    rows, matrix = prepared.train, prepared.train.factors.matrix
-    made = {name: Compression.named(name, matrix.shape[1], matrix.dtype) for name in compressions}
+    rows = prepared.train
+    made = {name: Compression.named(name, rows.factors) for name in compressions}
     asked = None
     if queries is not None:
         joined = factors is not None and _follow_the_labels(rows, given)
@@ -124,7 +124,7 @@ def retention(
     return Retention(
         _candidates=measured,
         _reference=scores,
-        reference_bytes=matrix.shape[1] * matrix.dtype.itemsize,
+        reference_bytes=rows.factors.bytes_per_row,
         n_rows=measurer.n_rows,
         goal=goal,
         decide_by=measure,

@@ -1,7 +1,7 @@
 """The usual ways to make an embedding smaller."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.rows.folds import Layout
+from everyprobe.io.number_types import is_float
+from everyprobe.rows import Columns
 from everyprobe.rows.lazy import Lazy
 from everyprobe.rows.matrices import Matrix, pieces, take
 
 _BITS = {"float16": 16, "int8": 8, "int4": 4, "binary": 1}
-_PIECE_ROWS = 512  # few enough to stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,8 @@ class Compression:
     scale: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def named(cls, name: str, n_columns: int, dtype: np.dtype[Any]) -> "Compression":
-        """For a reference with so many columns of this type."""
+    def named(cls, name: str, reference: Columns) -> "Compression":
+        n_columns, dtype = reference.matrix.shape[1], reference.number_type
         if name in _BITS:
             return cls(name, n_columns, dtype)
         parts = re.fullmatch(r"(first|pca):(\d+)", name)
@@ -42,8 +42,10 @@ class Compression:
                 f"The reference has {n_columns:,} columns, so {name} is not possible; ask for 1 to "
                 f"{n_columns:,}."
             )
-        if parts[1] == "pca" and dtype.kind != "f":  # components of whole numbers are not whole
-            dtype = np.dtype(np.float32)
+        if parts[1] == "first" and reference.unpacked:  # they stay packed
+            return cls("binary", int(parts[2]), dtype)
+        if parts[1] == "pca" and not (is_float(dtype) and dtype.itemsize > 1):
+            dtype = np.dtype(np.float32)  # components are not whole, and outgrow a byte's range
         return cls(parts[1], int(parts[2]), dtype)
 
     @property
@@ -55,10 +57,12 @@ class Compression:
         """Whether its packed form is bytes, which must be unpacked to give its values."""
         return self.kind in ("int8", "int4", "binary")
 
-    def with_range(self, rows: AnyArray) -> "Compression":
-        if not self.kind.startswith("int"):
-            return self
-        low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+    @property
+    def has_steps(self) -> bool:
+        """Whether it needs each column's range."""
+        return self.kind in ("int8", "int4")
+
+    def with_range(self, low: Floats, high: Floats) -> "Compression":
         return replace(self, origin=low, scale=(high - low) / (2 ** _BITS[self.kind] - 1))
 
     def with_axes(self, mean: Floats, axes: Floats) -> "Compression":
@@ -71,7 +75,7 @@ class Compression:
         if self.kind == "first":
             return rows[:, : self.width]
         if self.kind == "binary":
-            return (rows > 0).view(np.int8) * np.int8(2) - np.int8(1)
+            return (rows[:, : self.width] > 0).view(np.int8) * np.int8(2) - np.int8(1)
         if self.kind == "float16":
             return _stored_as(rows, np.dtype(np.float16))
         return self._values(self._steps(rows))
@@ -90,7 +94,7 @@ class Compression:
     def packed(self, rows: AnyArray) -> AnyArray:
         """The compressed rows in `bytes_per_row` each. A byte's first column has its high bits."""
         if self.kind == "binary":
-            return np.packbits(rows > 0, axis=1)
+            return np.packbits(rows[:, : self.width] > 0, axis=1)
         if self.kind == "int8":
             return self._steps(rows).astype(np.uint8)
         if self.kind == "int4":
@@ -138,43 +142,33 @@ def _stored_as(values: AnyArray, dtype: np.dtype[Any]) -> AnyArray:
     return np.ascontiguousarray(values, dtype)
 
 
-class Compressed(Lazy):
-    """Each row by the compression that was fitted without its fold."""
+def column_ranges(matrix: Matrix, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Each column's least and greatest value in all the rows that count, so none is clipped."""
+    low, high = np.full(matrix.shape[1], np.inf), np.full(matrix.shape[1], -np.inf)
+    start = 0
+    for piece in pieces(matrix):
+        counted = piece if weights is None else piece[weights[start : start + len(piece)] > 0]
+        start += len(piece)
+        if len(counted):
+            # A gap is skipped here, since the audit's own pass names its row.
+            low = np.fmin(low, np.fmin.reduce(counted, axis=0))
+            high = np.fmax(high, np.fmax.reduce(counted, axis=0))
+    return low, high
 
-    def __init__(
-        self, base: Matrix, layout: Layout, fitted: Sequence[Compression], parts: Ints
-    ) -> None:
-        self._base, self._layout = base, layout
-        self._fitted = fitted  # by part
-        self._parts = parts  # by block
-        empty = fitted[0](np.zeros((0, base.shape[1]), base.dtype))
+
+class Compressed(Lazy):
+    """Rows that are compressed as they are read."""
+
+    def __init__(self, base: Matrix, compression: Compression) -> None:
+        self._base, self._compression = base, compression
+        empty = compression(np.zeros((0, base.shape[1]), base.dtype))
         self.shape, self.dtype = (len(base), empty.shape[1]), empty.dtype
 
-    @classmethod
-    def alike(cls, base: Matrix, layout: Layout, compression: Compression) -> "Compressed":
-        """Every row by the same compression."""
-        return cls(base, layout, [compression], np.zeros(len(layout.blocks), np.int64))
-
     def cut(self, start: int, stop: int) -> "Compressed":
-        rows = slice(start, stop)
-        return Compressed(
-            take(self._base, rows), self._layout.take(rows), self._fitted, self._parts
-        )
+        return Compressed(take(self._base, slice(start, stop)), self._compression)
 
     def seams(self) -> Ints | None:
         return self._base.seams() if isinstance(self._base, Lazy) else None
 
     def pieces(self) -> Iterator[AnyArray]:
-        start = 0
-        for piece in pieces(self._base):
-            parts = self._parts[self._layout.take(slice(start, start + len(piece))).index]
-            start += len(piece)
-            if len(self._fitted) == 1 or not len(self._fitted[0].scale):
-                yield self._fitted[0](piece)
-                continue
-            compressed = np.empty(piece.shape, self.dtype)
-            for part, compression in enumerate(self._fitted):
-                rows = np.flatnonzero(parts == part)
-                for some in np.array_split(rows, len(rows) // _PIECE_ROWS + 1):
-                    compressed[some] = compression(piece[some])
-            yield compressed
+        return map(self._compression, pieces(self._base))

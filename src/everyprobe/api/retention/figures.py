@@ -4,9 +4,8 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
-
 from everyprobe.api.retention.compressions import Compression
+from everyprobe.io.number_types import named_type
 from everyprobe.io.saved.container import Arrays, Header
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.scores.uncertainty import Interval
@@ -87,7 +86,7 @@ class Candidate:
             # An earlier file has no type of number, but its size shows in the bytes of a row.
             dtype = header.get("dtype", f"f{max(figures.bytes_per_row // width, 2)}")
             compression = Compression(
-                kind, width, np.dtype(dtype), origin=arrays["origin"], scale=arrays["scale"]
+                kind, width, named_type(dtype), origin=arrays["origin"], scale=arrays["scale"]
             )
         return cls(
             figures=figures,

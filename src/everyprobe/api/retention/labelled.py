@@ -75,7 +75,7 @@ class Labelled:
         """It is the one that the adapter applies. No label went into it, so none can leak."""
         rows = self._prepared.train
         reference = rows.features[""]
-        matrix = Compressed.alike(reference.matrix, rows.layout, compression)
+        matrix = Compressed(reference.matrix, compression)
         schema = Schema(reference.schema.names[: matrix.shape[1]], named=False)
         features = Columns(matrix, schema, reference.role, name, reference.place)
         rows = replace(rows, features={name: features})

@@ -9,16 +9,18 @@ import numpy as np
 
 from everyprobe.api.retention.backward import kept_back
 from everyprobe.api.retention.components import Components
-from everyprobe.api.retention.compressions import Compressed, Compression
+from everyprobe.api.retention.compressions import Compressed, Compression, column_ranges
 from everyprobe.api.retention.ends import rows_at_the_ends
 from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
+from everyprobe.api.retention.rare_columns import has_unseen_directions, of_a_copy, steadied
 from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
 from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.types import Floats
-from everyprobe.moments import Dense, pool
+from everyprobe.moments import BlockMoments, Dense, pool
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.equations import Objective
+from everyprobe.probes.ridge.probe import fit_moments
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.rows import DROP_REMEDY, Block, Columns, Schema
 from everyprobe.rows.sample import spread
@@ -27,7 +29,7 @@ from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner, loaded
 
 _SAMPLE = 5_000  # rows
-_MOST_FITS = 5  # of a compression. More folds than this share them
+_MOST_FITS = 5  # of the principal axes. More folds than this share them
 _ROWS_PER_COLUMN = 5
 
 
@@ -43,7 +45,7 @@ class _Map:
 class Reference:
     """The reference is the factors of the rows, and their features without a name.
 
-    A part is one or more folds. A compression is fitted without each part, to serve that part.
+    A part is one or more folds. Principal axes are fitted without each part, to serve that part.
     """
 
     def __init__(self, prepared: Prepared, runner: Runner) -> None:
@@ -56,14 +58,13 @@ class Reference:
             self.sample = np.flatnonzero(weights)[self.sample]
         sampled = rows.factors.take(self.sample).in_memory()
         sampled.check_finite(DROP_REMEDY)
-        self._sampled_reference = sampled.values
-        if (self._sampled_reference == self._sampled_reference[0]).all():
+        if (sampled.values == sampled.values[0]).all():
             raise InputError("The reference is constant, so there is nothing to keep; check it.")
         folds = [fold for fold, _ in rows.layout.blocks]
         self._part_of_block = np.unique(folds, return_inverse=True)[1] % _MOST_FITS
         self._parts = range(int(self._part_of_block.max()) + 1)
-        self._sampled_parts = self._part_of_block[rows.layout.index[self.sample]]
         self._moments: dict[Block, Dense] = {}  # of the reference alone
+        self._of_copy: Residuals | None = None  # where even a copy of the reference has errors
         self._worst_tasks: dict[str, Floats] = {}
         self._shared_findings = [*rows.findings]
         self._candidate_findings: list[Finding] = []
@@ -97,9 +98,7 @@ class Reference:
     def _given(self, name: str) -> Candidate:
         features = self._rows.features[name]
         fitted = self._audit(name, features, about=("rows", "features", "fit"))
-        width = features.matrix.shape[1]
-        n_bytes = width // 8 if features.unpacked else width * features.matrix.dtype.itemsize
-        figures = self._figures(name, fitted, n_bytes)
+        figures = self._figures(name, fitted, features.bytes_per_row)
         if figures.kept < UNRELATED:
             message = f"{name} keeps next to nothing; check that its rows are in the same order."
             self._candidate_findings.append(Finding("no_skill", message))
@@ -107,11 +106,10 @@ class Reference:
         return Candidate(figures, fitted.model, columns, compression=None)
 
     def _compressed(self, name: str, kind: Compression) -> Candidate:
-        sample = self._sampled_reference
-        by_part = [kind.with_range(sample[self._sampled_parts != part]) for part in self._parts]
-        fitted = self._audit_compressed(name, by_part)
+        compression = kind.with_range(*self._ranges) if kind.has_steps else kind
+        fitted = self._audit_compressed(name, compression)
         figures = self._figures(name, fitted, kind.bytes_per_row)
-        return Candidate(figures, fitted.model, columns=None, compression=kind.with_range(sample))
+        return Candidate(figures, fitted.model, columns=None, compression=compression)
 
     def _principal_components(self, name: str, kind: Compression) -> Candidate:
         """Least squares from principal components is the projection on them."""
@@ -131,28 +129,36 @@ class Reference:
         return Candidate(figures, model, columns=None, compression=whole)
 
     @cached_property
+    def _ranges(self) -> tuple[Floats, Floats]:
+        return column_ranges(self._rows.factors.matrix, self._rows.columns.weights)
+
+    @cached_property
     def _components(self) -> Components:
-        return Components.of(pool(self.blocks), self._rows.factors.matrix.dtype)
+        return Components.of(pool(self.blocks), self._rows.factors.number_type)
+
+    @cached_property
+    def _standardized_components(self) -> Components:
+        return Components.standardized(pool(self.blocks), self._rows.factors.number_type)
 
     @cached_property
     def _principal_axes(self) -> list[tuple[Floats, Floats]]:
         """The mean and the axes without each part, and then those of all the rows."""
         if not self._moments:  # the cheapest pass that gives them
             first_column = Compression("first", 1, self._rows.factors.matrix.dtype)
-            self._audit_compressed("pca", [first_column])
+            self._audit_compressed("pca", first_column)
         axes = []
         for part in (*self._parts, None):
             rows = pool([m for block, m in self._moments.items() if self._part_of(block) != part])
             axes.append((rows.mean, np.linalg.eigh(rows.scatter)[1][:, ::-1]))
         return axes
 
-    def _audit_compressed(self, name: str, by_part: Sequence[Compression]) -> _Map:
+    def _audit_compressed(self, name: str, compression: Compression) -> _Map:
         reference = self._rows.factors
-        matrix = Compressed(reference.matrix, self._rows.layout, by_part, self._part_of_block)
+        matrix = Compressed(reference.matrix, compression)
         schema = Schema(reference.schema.names[: matrix.shape[1]], named=False)
         # Rows that a compression makes equal, and columns that it flattens, are no fault of theirs.
         features = Columns(matrix, schema, reference.role, name, reference.place)
-        return self._audit(name, features, about=["fit"], is_part=by_part[0].kind == "first")
+        return self._audit(name, features, about=["fit"], is_part=compression.kind == "first")
 
     def _audit(
         self, name: str, features: Columns, about: Collection[Subject], is_part: bool = False
@@ -168,29 +174,40 @@ class Reference:
                 self._shared_findings.append(finding)
             elif CODES[finding.code].about in about:
                 self._candidate_findings.append(replace(finding, message=f"{name}: {finding}"))
+        moments, objective = runner.state(rows).moments, Objective.of(settings)
         if not self._moments:
-            blocks = runner.state(rows).moments.items()
-            self._moments = {block: moments.of_factors() for block, moments in blocks}
+            self._moments = {block: part.of_factors() for block, part in moments.items()}
+            if has_unseen_directions(moments):
+                self._of_copy = self._refit(of_a_copy(moments))[1]
+        model, residuals = LinearModel.of(outcome.probe.fitted.model), outcome.residuals
+        if steadied(objective, moments) is not objective:
+            model, residuals = self._refit(moments)
         if not outcome.n_live_features:
             back = math.nan
         elif is_part:
             back = 1.0
         else:
-            moments = runner.state(rows).moments
-            back = kept_back(moments, Objective.of(settings), plan, features.matrix.dtype)
-        return _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, back)
+            back = kept_back(moments, objective, plan, features.number_type)
+        return _Map(model, residuals, back)
+
+    def _refit(self, moments: BlockMoments) -> tuple[LinearModel, Residuals]:
+        objective = steadied(Objective.of(self._prepared.settings), moments)
+        fit = fit_moments(objective, self._prepared.plan, moments)
+        return LinearModel.of(fit.model), fit.residuals_from(moments)
 
     def _figures(self, name: str, fitted: _Map, n_bytes: int) -> Figures:
         self._check_row_count(n_columns=max(fitted.model.weights.shape))
-        kept = self._components.kept(fitted.residuals)
-        worst_drop, worst_task = self._components.worst_drop(fitted.residuals)
+        kept = self._components.kept(fitted.residuals, self._of_copy)
+        # In mixed units the plain components follow the units, which no task heeds.
+        unit_free = self._standardized_components.narrow_share(fitted.residuals, self._of_copy)
+        worst_drop, worst_task = self._components.worst_drop(fitted.residuals, self._of_copy)
         if worst_task is not None:  # one more pass finds the ends of all the candidates' tasks
             self._worst_tasks[name] = worst_task
         return Figures(
             bytes_per_row=n_bytes,
             kept=kept.share,
             kept_ci=kept.interval,
-            kept_range=kept.by_task,
+            kept_range=(min(*kept.by_task, unit_free), max(*kept.by_task, unit_free)),
             kept_back=fitted.kept_back,
             worst_drop=worst_drop,
         )

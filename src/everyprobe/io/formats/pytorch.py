@@ -14,6 +14,7 @@ from everyprobe.core.errors import InputError, MissingExtra, require_extra
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.options import Reading
 from everyprobe.io.formats import Format
+from everyprobe.io.number_types import narrow_type
 from everyprobe.io.tables.array_tables import Stored, table_of_arrays
 from everyprobe.io.tables.table import Table
 from everyprobe.io.tensors import as_sparse, from_torch
@@ -60,7 +61,7 @@ def _loaded(path: Path) -> Any:
 def _arrays(saved: Any, name: str, source: str) -> Iterator[tuple[str, Stored]]:
     if hasattr(saved, "layout"):
         if saved.ndim:
-            kind = np.dtype("c8" if saved.is_complex() else "f4")
+            kind = narrow_type(saved.dtype) or np.dtype("c8" if saved.is_complex() else "f4")
             yield name, Stored(tuple(saved.shape), kind, partial(_values, saved, source))
     elif isinstance(saved, list | tuple) and saved and all(map(np.isscalar, saved)):
         labels = np.array(saved)

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from everyprobe.core.options import Reading
 from everyprobe.core.types import AnyArray
 from everyprobe.io.formats import Format
+from everyprobe.io.number_types import named_type
 from everyprobe.io.paths import Stamp
 from everyprobe.io.tables.array_tables import Stored, piece_rows, table_of_arrays
 from everyprobe.io.tables.table import Table
@@ -40,10 +41,8 @@ def read_safetensors(path: Path, key: str | None, reading: Reading) -> Table:
 
 
 def _dtype(code: str) -> np.dtype[Any]:
-    import ml_dtypes
-
     if code in _NAMED_TYPES:
-        return np.dtype(getattr(ml_dtypes, _NAMED_TYPES[code], _NAMED_TYPES[code]))
+        return named_type(_NAMED_TYPES[code])
     kind, bits = code[0].lower(), code[1:]  # as in F32
     if bits not in ("8", "16", "32", "64"):
         return np.dtype("V1")  # which is refused as no real number

@@ -15,6 +15,7 @@ from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_column_count
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.io import tensors
+from everyprobe.io.number_types import narrow_type
 from everyprobe.io.real_numbers import as_numbers, holds_labels
 from everyprobe.io.sources import foreign_arrays
 from everyprobe.rows import Columns, Indirect, Matrix, Schema
@@ -65,6 +66,7 @@ def as_table(data: Any, role: str) -> "Table":
             apply_metadata(table, schema)
     else:
         table = in_memory(role, _as_matrix(data, role))
+        table.narrow_type = narrow_type(getattr(data, "dtype", None))
     table.named = table.names != [*_positions(len(table.names)).names]
     table.decimal = "."
     table.origin = type(data).__name__
@@ -205,7 +207,8 @@ def _columns(
         return Columns(np.empty((0, len(schema.names))), schema, role, origin)
     if not holds_labels(matrix.dtype) and not has_categories:
         matrix = matrix if isinstance(matrix, Indirect) else as_numbers(matrix, role)
-        return Columns(matrix, schema, role, origin)
+        given_type = narrow_type(getattr(data, "dtype", None))
+        return Columns(matrix, schema, role, origin, narrow_type=given_type)
     from everyprobe.io.tables.decoding import Decoding, decode
 
     how = Decoding(LEAVE_OUT, declare, like=like, whole=whole)

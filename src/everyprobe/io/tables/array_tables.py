@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from everyprobe.core.errors import InputError, listing, suggestion
 from everyprobe.core.limits import check_column_count, check_unpacked_size
 from everyprobe.core.types import AnyArray
+from everyprobe.io.number_types import narrow_type
 from everyprobe.io.real_numbers import as_numbers, holds_labels, is_enum
 from everyprobe.io.tables.table import Column, LoadedTable, Table, column_of
 from everyprobe.rows import Indirect, Matrix, positions_in
@@ -91,6 +92,7 @@ class ArrayTable(Table):
         self.offered = self.offered[: self._width]
         self.n_bytes = array.n_bytes
         self.mapped = array.mapped
+        self.narrow_type = narrow_type(array.dtype)
 
     def matrix(self, positions: Sequence[int]) -> Matrix | None:
         if not self._is_numeric(positions):

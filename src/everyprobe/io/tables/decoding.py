@@ -95,7 +95,8 @@ def _as_stored(table: Table, positions: Sequence[int]) -> Columns | None:
         return None
     names = [table.names[at] for at in positions]
     titles = tuple(chain.from_iterable(map(_numbered, names, lengths)))
-    return _columns(table, matrix, Schema(titles, table.named))
+    columns = _columns(table, matrix, Schema(titles, table.named))
+    return replace(columns, narrow_type=table.narrow_type)
 
 
 def _schema(table: Table, positions: Sequence[int], parts: Sequence[AnyArray | Category]) -> Schema:

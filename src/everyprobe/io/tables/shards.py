@@ -26,6 +26,8 @@ class ShardedTable(Table):
         self.index_names = first.index_names
         self.classes = first.classes
         self.lacks_header = first.lacks_header
+        if len({shard.narrow_type for shard in self._shards}) == 1:
+            self.narrow_type = first.narrow_type
         self.decimal = first.decimal
         self.separator = first.separator
         self.n_bytes = sum(shard.n_bytes for shard in self._shards)

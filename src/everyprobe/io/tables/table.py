@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from everyprobe.core.errors import InputError, suggestion
@@ -36,6 +37,7 @@ class Table(ABC):
     index: Callable[[], Column] | None = None  # the labels of a frame's rows, which are no column
     index_name = ""
     lacks_header = False
+    narrow_type: np.dtype[Any] | None = None  # of its array, such as bfloat16
 
     def __init__(self, source: str, names: Sequence[str], n_rows: int) -> None:
         check_column_count(source, len(names))

@@ -1,6 +1,6 @@
 """The least-squares problem of one probe, on standardized features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -21,6 +21,8 @@ class Objective:
     intercept: bool
     standardize: bool
     on_kernel: bool = False  # the sizes of a kernel's features define it, so they are not scaled
+    # What standardizing divides each feature by, in place of its deviation in the training rows.
+    feature_units: Floats | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, settings: Settings) -> "Objective":
@@ -57,6 +59,8 @@ class Equations:
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
         live = live if without is None else np.setdiff1d(live, without)
         unit = np.sqrt(np.maximum(squares[live], 0) / train.mass)
+        if objective.feature_units is not None:
+            unit = objective.feature_units[live]
         # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
         # no penalty its unit is free, and its own size conditions the problem best.
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))

@@ -1,0 +1,67 @@
+"""Columns that few rows use, such as an image's corners, would spoil a map on held-out rows.
+
+They do so in two ways, and neither is the candidate's fault. Standardizing by a fold's training
+rows magnifies a column that is faint there. And a direction that only the held-out rows have cannot
+be learnt from any candidate, not even from a copy of the reference.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from everyprobe.core.types import Floats, Mask
+from everyprobe.moments import BlockMoments, Factored, Moments, pool
+from everyprobe.moments.comoments import Complements, by_fold, inverse_lengths
+from everyprobe.probes.ridge.equations import Objective
+
+_FAINT = 0.5  # of a column's variance in all the rows. Evenly used columns stay near 1
+_NO_VARIANCE = 1e-10  # of a standardized column's, beyond the others: the rounding of the moments
+
+
+def steadied(objective: Objective, moments: BlockMoments) -> Objective:
+    """With the features' deviations in all the rows as units, if a fold would magnify one."""
+    blocks = [*moments.values()]
+    masses = np.array([block.mass for block in blocks])
+    # Offsets from one block's mean are exactly 0 for a constant column.
+    offsets = np.array([(block.mean - blocks[0].mean)[block.features] for block in blocks])
+    squares = np.array([block.squares[block.features] for block in blocks])
+
+    def variances(chosen: Mask) -> Floats:
+        centred = offsets[chosen] - np.average(offsets[chosen], axis=0, weights=masses[chosen])
+        total = squares[chosen].sum(axis=0) + masses[chosen] @ centred**2
+        return np.asarray(total / masses[chosen].sum())
+
+    folds = np.array([fold for fold, _ in moments])
+    in_all = variances(np.ones(len(blocks), bool))
+    if any((variances(folds != fold) < _FAINT * in_all).any() for fold in np.unique(folds)):
+        return replace(objective, feature_units=np.sqrt(in_all))
+    return objective
+
+
+def has_unseen_directions(moments: BlockMoments) -> bool:
+    """Whether the factors of the rows outside some fold span less than those of all the rows."""
+    from scipy.linalg.lapack import dpstrf  # Cholesky with pivots, which is the quickest rank
+
+    folds = [pool([block.of_factors() for block in fold]) for fold in by_fold(moments).values()]
+    whole, others = pool(folds), Complements(folds)
+    units = inverse_lengths(whole)
+
+    def rank(rows: Moments) -> int:
+        return int(dpstrf(rows.scatter * units * units[:, None], tol=_NO_VARIANCE)[2])
+
+    full_rank = rank(whole)
+    return any(rank(others.without(place)) < full_rank for place in range(len(folds)))
+
+
+def of_a_copy(moments: BlockMoments) -> BlockMoments:
+    """The moments that there would be if the features were a copy of the factors."""
+    return {block: _with_factors_twice(rows) for block, rows in moments.items()}
+
+
+def _with_factors_twice(rows: Moments) -> Moments:
+    factors, mean = rows.factors, np.tile(rows.mean[rows.factors], 2)
+    if isinstance(rows, Factored):
+        root = np.tile(rows.root[:, factors], 2)
+        return replace(rows, n_features=len(mean) // 2, mean=mean, root=root)
+    scatter = np.tile(rows.among(factors, factors), (2, 2))
+    return replace(rows, n_features=len(mean) // 2, mean=mean, scatter=scatter)
