@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import everyprobe as ep
 
@@ -29,11 +30,16 @@ FOLDS = ep.assign_folds(800)
 
 def figures(reference, predicted):
     """Kept, the worst drop, and the two ends of the range."""
-    pca = PCA().fit(reference)
-    scores = r2_score(pca.transform(reference), pca.transform(predicted), multioutput="raw_values")
-    ranks = np.arange(len(scores))
-    profiles = (ranks + 16.0) ** -1.5, (ranks + 64.0) ** -1.5, (ranks + 4.0) ** -2
-    shares = [np.average(scores.clip(0), weights=weights) for weights in profiles]
+
+    def scores(pca):
+        true, found = pca.fit(reference).transform(reference), pca.transform(predicted)
+        return r2_score(true, found, multioutput="raw_values").clip(0)
+
+    ranks = np.arange(reference.shape[1])
+    narrow = (ranks + 4 * (len(ranks) / 384) ** 0.5) ** -2
+    profiles = (ranks + 16.0) ** -1.5, (ranks + 64.0) ** -1.5, narrow
+    shares = [np.average(scores(PCA()), weights=weights) for weights in profiles]
+    shares.append(np.average(scores(make_pipeline(StandardScaler(), PCA())), weights=narrow))
     errors, c = reference - predicted, np.cov(reference.T, bias=True)
     floor = np.median(np.linalg.eigvalsh(c)) * np.eye(len(c))
     drop = eigh(errors.T @ errors / len(errors), c + floor, eigvals_only=True)[-1]
@@ -46,11 +52,11 @@ def probed(x, z):
 
 def test_the_figures_are_those_of_refits():
     result = ep.retention(X, {"other": OTHER}, compress="PCA:4,first:5,binary,int4", fail_below=0.9)
-    projected, rounded = np.empty_like(X), np.empty_like(X)
+    projected, low, step = np.empty_like(X), X.min(axis=0), np.ptp(X, axis=0) / 15
+    rounded = low + step * ((X - low) / step).round()
     for held in (fold == FOLDS for fold in range(5)):
-        pca, low, step = PCA(4).fit(X[~held]), X[~held].min(0), np.ptp(X[~held], axis=0) / 15
+        pca = PCA(4).fit(X[~held])
         projected[held] = pca.inverse_transform(pca.transform(X[held]))
-        rounded[held] = low + step * ((X[held] - low) / step).round().clip(0, 15)
     made = {"other": OTHER, "first:5": X[:, :5], "binary": np.sign(X), "int4": rounded}
     for name, predicted in (
         {k: probed(x, X) for k, x in made.items()} | {"pca:4": projected}

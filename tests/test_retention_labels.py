@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import everyprobe as ep
+from everyprobe.api.retention.wording import table
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -34,7 +35,12 @@ def test_the_share_is_that_of_refits():
         share = mean_r2(x) / mean_r2(X)
         assert result.kept_labels[name] == pytest.approx(share, abs=0.01)  # ridge shrinks a little
         assert result.kept_labels_ci[name][0] < share < result.kept_labels_ci[name][1]
-        assert result.mean_r2[name] == pytest.approx(ep.audit(x, LABELS).mean_r2, abs=1e-8)
+    pca = PCA(4).fit(X)
+    restored = pca.inverse_transform(pca.transform(X)) / X.std(axis=0)
+    audits = {name: ep.audit(others[name], LABELS) for name in ("signs", "first:11")}
+    audits["pca:4"] = ep.audit(restored, LABELS, standardize=False)
+    for name, audit in audits.items():
+        assert result.mean_r2[name] == pytest.approx(audit.mean_r2, abs=1e-8)
     assert result.worst_task["int8"] is None
     assert result.worst_task["first:11"]["faint"] > 0.99
     assert result.worst_task_drop["first:11"] == pytest.approx(1 / 1.09, abs=0.05)
@@ -74,6 +80,42 @@ def test_classes_have_the_accuracy_of_an_audit():
     assert f"accuracy is {result.accuracy['first:3']:.3f} against" in result.verdict
 
 
+@pytest.mark.parametrize("decide_by", ["accuracy", "labels"])
+def test_accuracy_counts_only_above_the_commonest_class(decide_by):
+    rare = np.where(X[:, 5] > np.quantile(X[:, 5], 0.96), "yes", "no")
+    result = ep.retention(X, compress="float16,first:1", factors=rare, decide_by=decide_by)
+    assert result.accuracy["first:1"] == pytest.approx(0.96)
+    assert result.kept_accuracy == pytest.approx({"float16": 1, "first:1": 0}, abs=1e-9)
+    assert result.passes == {"float16": True, "first:1": False}
+
+
+def test_no_share_is_kept_of_the_accuracy_of_chance():
+    shuffled = np.random.default_rng(0).permutation(KINDS)
+    result = ep.retention(X, compress=TRIED, factors=shuffled, decide_by="accuracy")
+    assert not any(result.passes.values())
+    assert "shows no skill" in result.verdict
+
+
+def test_all_the_principal_components_keep_the_accuracy():
+    """The columns share a few factors, so most components are noise that must stay faint."""
+    rng = np.random.default_rng(0)
+    sources = rng.normal(size=(300, 3))
+    x = sources @ rng.normal(size=(3, 80)) + 0.2 * rng.normal(size=(300, 80))
+    x = np.c_[x * 10 ** rng.uniform(-2, 2, 80), np.ones(300)]
+    kinds = np.array(["ant", "bee", "wasp"])[sources.argmax(axis=1)]
+    result = ep.retention(x, compress="pca:81", factors=kinds)
+    assert result.accuracy["pca:81"] == pytest.approx(result.reference_accuracy, abs=0.011)
+    assert result.kept_labels["pca:81"] == pytest.approx(1, abs=0.005)
+
+
+def test_the_two_drops_have_their_own_titles():
+    def titles(**options):
+        return {*table(ep.retention(X, compress="int8", **options))[0]}
+
+    assert titles() & {"Worst drop", "Labels' drop"} == {"Worst drop"}
+    assert titles(factors=LABELS) & {"Worst drop", "Labels' drop"} == {"Labels' drop"}
+
+
 def test_no_share_is_kept_of_no_skill(tmp_path):
     result = ep.retention(X, compress="int8", factors=NOISE)
     assert (result.smallest, result.to_dict()["kept_labels"]) == (None, {"int8": None})
@@ -104,10 +146,10 @@ def test_files_are_joined_by_id_and_have_the_groups(way, cli, request):
 
 
 def test_labels_in_the_table_of_the_reference_with_gaps_and_packed_bits():
-    table = pd.DataFrame(X).add_prefix("x").assign(loud=LABELS.loud)
+    frame = pd.DataFrame(X).add_prefix("x").assign(loud=LABELS.loud)
     expected = ep.retention(X, {"bits": X[:, :8] > 0}, factors=LABELS.loud)
     packed = {"bits": np.packbits(X[:, :8] > 0, axis=1)}
-    found = ep.retention(table, packed, factor_columns="loud", unpack_bits=True)
+    found = ep.retention(frame, packed, factor_columns="loud", unpack_bits=True)
     assert found.kept_labels == pytest.approx(expected.kept_labels)
     assert found.reference_bytes == expected.reference_bytes
     gaps = LABELS.assign(faint=LABELS.faint.where(np.arange(900) % 3 > 0))

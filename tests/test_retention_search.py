@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array, save_npz
+from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.metrics import ndcg_score
 from sklearn.metrics.pairwise import cosine_similarity
@@ -41,15 +42,14 @@ def test_the_figures_are_those_of_scikit_learn(at_a_time, monkeypatch):
     monkeypatch.setattr("everyprobe.api.retention.search._DOCUMENTS", at_a_time[1])
     queries = {"reference": QUERIES, "new": QUERIES @ TURN}
     result = ep.retention(
-        X, {"new": X @ TURN}, compress="pca:5,first:6,binary", queries=queries, relevant=GRADES
+        X, {"new": X @ TURN}, compress="pca:5,first:6,binary,int4", queries=queries, relevant=GRADES
     )
-    pca = PCA(5).fit(X)
+    pca, low, step = PCA(5).fit(X), X.min(axis=0), np.ptp(X, axis=0) / 15
     cosines = {
         "new": cosine_similarity(QUERIES @ TURN, X @ TURN),
         "first:6": cosine_similarity(QUERIES[:, :6], X[:, :6]),
-        "pca:5": cosine_similarity(
-            *(pca.inverse_transform(pca.transform(x)) for x in (QUERIES, X))
-        ),
+        "pca:5": cosine_similarity(QUERIES, pca.inverse_transform(pca.transform(X))),
+        "int4": cosine_similarity(QUERIES, low + step * ((X - low) / step).round()),
     }
     assert result.reference_ndcg == pytest.approx(NDCG, abs=1e-12)
     wanted = np.argsort(-NEAR)[:, :10]
@@ -78,6 +78,95 @@ def test_a_lossless_candidate_finds_every_neighbour(rows, with_queries):
     queries = (x[:50], {"reversed": x[:50, ::-1]}) if with_queries else None
     result = ep.retention(x, {"reversed": x[:, ::-1]}, compress="pca:12", queries=queries)
     assert result.recall == result.recall_rescored == {"reversed": 1, "pca:12": 1}
+
+
+@pytest.mark.parametrize("length", [1e-3, 3, 1e6])
+def test_the_length_of_a_query_does_not_matter(length):
+    tried = "float16,int8,int4,binary,first:6,pca:5"
+    plain, scaled = (
+        ep.retention(X, compress=tried, queries=factor * QUERIES, relevant=GRADES)
+        for factor in (1, length)
+    )
+    assert scaled.recall == plain.recall
+    assert scaled.ndcg == pytest.approx(plain.ndcg, abs=1e-12)
+
+
+def test_bits_are_searched_by_hamming_distance_in_every_form():
+    rng = np.random.default_rng(0)
+    turn = rng.normal(size=(12, 64))
+    x, queries = X @ turn, QUERIES @ turn
+    forms = {
+        "booleans": lambda rows: rows > 0,
+        "floats": lambda rows: (rows > 0) * 1.0,
+        "packed": lambda rows: np.packbits(rows > 0, axis=1),
+        "signed": lambda rows: (np.packbits(rows > 0, axis=1) - 128).astype(np.int8),
+    }
+    result = ep.retention(
+        x,
+        {name: form(x) for name, form in forms.items()},
+        compress="binary",
+        queries=(queries, {name: form(queries) for name, form in forms.items()}),
+        relevant=GRADES,
+    )
+    expected = ndcg_score(GRADES, -cdist(queries > 0, x > 0, "hamming"), k=10)
+    assert result.ndcg == pytest.approx(dict.fromkeys([*forms, "binary"], expected), abs=1e-12)
+    assert len({*result.recall.values()}) == 1
+
+    packed = forms["packed"]
+    for options in ({}, {"unpack_bits": True}):
+        result = ep.retention(
+            packed(x),
+            compress="first:32,binary,int4,pca:64",
+            queries=packed(queries),
+            relevant=GRADES,
+            **options,
+        )
+        halves = ndcg_score(GRADES, -cdist(queries[:, :32] > 0, x[:, :32] > 0, "hamming"), k=10)
+        assert result.reference_ndcg == pytest.approx(expected, abs=1e-12)
+        assert result.ndcg["first:32"] == pytest.approx(halves, abs=1e-12)
+        assert [result.recall[name] for name in ("binary", "int4", "pca:64")] == [1, 1, 1]
+        assert (result.reference_bytes, result.bytes_per_row["first:32"]) == (8, 4)
+        codes = result.adapter("first:32").compress(x > 0, packed=True)
+        assert (codes == packed(x)[:, :4]).all()
+
+
+def test_queries_of_zeros_are_left_out(caplog):
+    with_zeros = np.r_[np.zeros((30, 12)), QUERIES]
+    plain = ep.retention(X, compress="binary", queries=QUERIES, relevant=GRADES)
+    found = ep.retention(X, compress="binary", queries=with_zeros, relevant=np.r_[GRADES, GRADES])
+    assert (found.recall, found.ndcg) == (plain.recall, plain.ndcg)
+    assert "Left 30 rows of all zeros out" in caplog.text
+    with pytest.raises(ep.InputError, match="all zeros"):
+        ep.retention(X, compress="binary", queries=with_zeros[:30])
+    half_empty = np.r_[X, 0 * X]
+    assert ep.retention(half_empty, compress="first:2").recall["first:2"] < 0.2
+
+
+def test_no_share_is_kept_of_the_ndcg_of_chance():
+    at_random = np.random.default_rng(1).permutation(GRADES.T).T
+    result = ep.retention(X, compress="int8", queries=QUERIES, relevant=at_random, decide_by="ndcg")
+    assert result.reference_ndcg == pytest.approx(ndcg_score(at_random, NEAR, k=10))
+    assert result.reference_ndcg > 0
+    assert result.passes == {"int8": False}
+    assert "no_skill" in {warning.code for warning in result.warnings}
+
+
+@pytest.mark.parametrize("name", ["test.qrels", "qrels", "mapping.json", "records.json"])
+def test_the_fields_own_files_of_judgements(name, tmp_path):
+    mapping = {query: {d: grade for q, d, grade in NAMED if q == query} for query in QUERY_IDS}
+    records = [{"query-id": q, "corpus-id": d, "score": grade} for q, d, grade in NAMED]
+    texts = {"mapping.json": json.dumps(mapping), "records.json": json.dumps(records)}
+    trec = "".join(f"{query} 0 {document} {grade}\n" for query, document, grade in NAMED)
+    (tmp_path / name).write_text(texts.get(name, trec))
+    found = reference_ndcg(tmp_path / name, ids=IDS, query_ids=QUERY_IDS)
+    assert found == pytest.approx(NDCG, abs=1e-12)
+
+
+@pytest.mark.parametrize(("text", "message"), [("{}\n{}", "call it .jsonl"), ("3", "one value")])
+def test_json_that_holds_no_judgements(text, message, tmp_path):
+    (tmp_path / "qrels.json").write_text(text)
+    with pytest.raises(ep.InputError, match=message):
+        reference_ndcg(tmp_path / "qrels.json")
 
 
 def test_ties_do_not_stand_in_for_nearer_rows():

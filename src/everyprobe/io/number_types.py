@@ -1,4 +1,4 @@
-"""Types of number, with the narrow floats that NumPy lacks and that are widened as they are read."""
+"""Types of number, with the narrow floats that are widened as they are read."""
 
 import re
 from typing import Any

@@ -108,13 +108,7 @@ def settled(
     samples: list[Sample], stated: Stated, leak: bool, reference: str | None = None
 ) -> list[Sample]:
     """The samples, of sources whose columns are read as the training rows show them to be meant."""
-    of_features = recoding_of_features(samples[0], stated, leak)
-    if reference is not None:
-        of_features = replace(
-            of_features,
-            packed=[name for name in of_features.packed if name != reference],
-            factor_ids=of_features.feature_ids.get(reference, ()),
-        )
+    of_features = recoding_of_features(samples[0], stated, leak, reference)
     given = samples[0].source
     if of_features:
         samples = [sample.following(of_features(sample.source)) for sample in samples]

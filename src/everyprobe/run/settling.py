@@ -28,6 +28,7 @@ class Recoding:
     factor_ids: Sequence[str] = ()
     classes: Sequence[str] = ()
     all_packed: bool = False  # whether there is no need to say which are
+    reference: str | None = None  # the representation that is the factors too
 
     def __bool__(self) -> bool:
         return bool(self.packed or self.feature_ids or self.factor_ids or self.classes)
@@ -50,6 +51,8 @@ class Recoding:
             features[name] = without_columns(features[name], ids)
         if self.factor_ids:
             factors = without_columns(factors, self.factor_ids)
+        if self.reference in self.packed:
+            factors = features[self.reference]
         if self.classes:
             factors = with_classes(factors, self.classes)
         return replace(rows, features=features, factors=factors, columns=columns)
@@ -86,19 +89,31 @@ class Recoding:
             yield "class_codes", seen, "it was scored as a category", remedy, self.classes
 
 
-def recoding_of_features(sample: Sample, stated: Stated, leak: bool) -> Recoding:
+def recoding_of_features(
+    sample: Sample, stated: Stated, leak: bool, reference: str | None = None
+) -> Recoding:
+    """`reference` names a representation that is the factors too, as a retention has."""
     packed, ids = [], {}
     for name, features in sample.features.items() if len(sample) >= LEAST_ROWS else ():
         columns = sample.source.features[name]
         schema, free = columns.schema, stated.free(columns.schema)
         may_be_packed = len(free) == len(schema.names) <= MAX_FEATURES // 8 and not columns.unpacked
-        if may_be_packed and are_packed_bits(features.values, sample.standard_factors, leak):
+        values, labels = features.values, sample.standard_factors
+        if name == reference:  # a byte foretells itself, so half of them stand in for labels
+            values, labels = values[:, ::2], labels[:, 1::2]
+        if may_be_packed and are_packed_bits(values, labels, leak):
             packed.append(name)
         elif not stated.features_named and (
             found := whole_numbers.id_columns(features.values, schema, free, sample.n_rows)
         ):
             ids[name] = [schema.names[at] for at in found]
-    return Recoding(packed, ids, all_packed=len(packed) == len(sample.features))
+    return Recoding(
+        packed=packed,
+        feature_ids=ids,
+        factor_ids=() if reference is None else ids.get(reference, ()),
+        all_packed=len(packed) == len(sample.features),
+        reference=reference,
+    )
 
 
 def recoding_of_factors(sample: Sample, stated: Stated, leak: bool) -> Recoding:

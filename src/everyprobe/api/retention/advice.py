@@ -3,7 +3,7 @@
 import math
 from typing import Literal, get_args
 
-from everyprobe.api.retention.figures import Figures, ReferenceScores
+from everyprobe.api.retention.figures import Figures
 from everyprobe.core.arguments import check_choice
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import spelled
@@ -14,7 +14,7 @@ Measure = Literal["kept", "labels", "accuracy", "recall", "rescored", "ndcg"]
 KEPT_OF: dict[Measure, str] = {
     "kept": "the reference",
     "labels": "the labels' mean R²",
-    "accuracy": "the accuracy",
+    "accuracy": "the accuracy gained over the commonest class",
     "recall": "the 10 nearest neighbours",
     "rescored": "the 10 nearest neighbours after rescoring",
     "ndcg": "the nDCG at 10",
@@ -39,15 +39,12 @@ def chosen_measure(given: Measure | None, has_labels: bool, has_judgements: bool
     return given
 
 
-def share_by(measure: Measure, figures: Figures, reference: ReferenceScores) -> float:
-    """The figure that is held against the goal. It is NaN where the reference scores nothing."""
-    accuracy = None
-    if figures.accuracy is not None and reference.accuracy:
-        accuracy = figures.accuracy / reference.accuracy
+def share_by(measure: Measure, figures: Figures) -> float:
+    """The figure that is held against the goal. It is NaN where the reference has no skill."""
     share = {
         "kept": figures.kept,
         "labels": figures.kept_labels,
-        "accuracy": accuracy,
+        "accuracy": figures.kept_accuracy,
         "recall": figures.recall,
         "rescored": figures.recall_rescored,
         "ndcg": figures.kept_ndcg,
@@ -55,11 +52,9 @@ def share_by(measure: Measure, figures: Figures, reference: ReferenceScores) -> 
     return math.nan if share is None else share
 
 
-def shortfall(
-    measure: Measure, figures: Figures, reference: ReferenceScores, goal: float
-) -> str | None:
+def shortfall(measure: Measure, figures: Figures, goal: float) -> str | None:
     """Why a candidate does not pass, in words that follow its name, or None if it passes."""
-    share, of_what = share_by(measure, figures, reference), KEPT_OF[measure]
+    share, of_what = share_by(measure, figures), KEPT_OF[measure]
     if math.isnan(share):
         return f"keeps no known share of {of_what}, since the reference shows no skill"
     if not _reaches(share, goal):
@@ -67,8 +62,8 @@ def shortfall(
     if measure == "kept" and (low := figures.kept_range[0]) < goal - RANGE_SLACK:
         least = _below(low, goal - RANGE_SLACK)
         return f"keeps {share:.3f} of {of_what}, but some tasks may keep only {least}"
-    if measure == "labels" and reference.accuracy:
-        return shortfall("accuracy", figures, reference, goal)
+    if measure == "labels" and not math.isnan(share_by("accuracy", figures)):
+        return shortfall("accuracy", figures, goal)
     return None
 
 

@@ -111,11 +111,14 @@ def retention(
         if asked is None:
             searched = search.among_rows(rows, measurer.sample, measured)
         else:
-            searched = search.with_queries(rows, asked, measured)
+            searched = search.with_queries(rows, measurer.sample, asked, measured)
         for name, candidate in measured.items():
-            figures = labelled.added_to(name, candidate) if labelled else candidate.figures
+            figures = candidate.figures
+            if labelled:
+                figures = labelled.added_to(name, candidate, measurer.units)
             measured[name] = replace(candidate, figures=searched.added_to(name, figures))
 
+    warnings += searched.warnings
     scores = ReferenceScores(ndcg=searched.reference_ndcg)
     if labelled:
         audit = labelled.reference
@@ -153,7 +156,8 @@ def _prepared(
 ) -> tuple[Prepared | None, Prepared]:
     """The rows with any labels as their factors, and then with the reference as those."""
     columns = given.reading.feature_columns
-    embeddings = {"": Given(reference, "the reference", columns, may_be_packed=False)}
+    # Beside other embeddings, `unpack_bits` speaks of those.
+    embeddings = {"": Given(reference, "the reference", columns, may_be_packed=not candidates)}
     for name, candidate in candidates.items():
         embeddings[str(name)] = Given(candidate, f"the candidate {name!r}", columns)
     if has_labels:

@@ -15,6 +15,7 @@ from everyprobe.rows.lazy import Lazy
 from everyprobe.rows.matrices import Matrix, pieces, take
 
 _BITS = {"float16": 16, "int8": 8, "int4": 4, "binary": 1}
+_LEAST_SIZE = 1e-12  # of the largest: a smaller component lies along constant columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,21 @@ class Compression:
             return _stored_as(rows, np.dtype(np.float16))
         return self._values(self._steps(rows))
 
-    def for_search(self, rows: AnyArray) -> AnyArray:
+    def as_if_restored(self, units: Floats) -> "Compression":
+        """Principal components, mixed so that a ridge penalty treats them like the restored rows.
+
+        Those rows, times `units`, are a rotation of these, and a penalty is blind to rotations.
+        """
+        _, sizes, turn = np.linalg.svd(self.scale * units[:, None], full_matrices=False)
+        spanned = sizes > _LEAST_SIZE * sizes[0]
+        return replace(self, scale=self.scale @ (turn.T * sizes)[:, spanned])
+
+    def of_signs(self) -> "Compression":
+        """The same one for a reference of bits, once those have become -1 and 1."""
+        scale = 2 * self.scale if self.has_steps else self.scale
+        return replace(self, origin=2 * self.origin - 1, scale=scale)
+
+    def documents(self, rows: AnyArray) -> AnyArray:
         """The compressed rows, as an index compares them.
 
         Principal components leave out the mean, which a cosine needs. With its part along their
@@ -88,8 +103,29 @@ class Compression:
         """
         if self.kind != "pca":
             return self(rows)
-        rest = np.linalg.norm(self.origin - self.scale @ (self.origin @ self.scale))
+        rest = np.linalg.norm(self._rest_of_mean)
         return np.column_stack([rows @ self.scale, np.full(len(rows), rest)])
+
+    def queries(self, rows: AnyArray) -> AnyArray:
+        """Rows to compare with the `documents`.
+
+        Queries are not stored, so they are not rounded. Steps and a mean suit only rows of the
+        documents' size, and under a cosine a query's length must not matter.
+        """
+        if self.kind in ("binary", "first"):
+            return self(rows)
+        if self.kind != "pca":
+            return rows
+        rest = self._rest_of_mean
+        return np.column_stack([rows @ self.scale, rows @ rest / (np.linalg.norm(rest) or 1)])
+
+    @property
+    def _rest_of_mean(self) -> Floats:
+        """What lies outside the principal axes."""
+        rest = self.origin
+        for _ in range(2):  # where the rest is only rounding, once leaves it along the axes
+            rest = rest - self.scale @ (rest @ self.scale)
+        return rest if self.width < len(rest) else np.zeros_like(rest)
 
     def packed(self, rows: AnyArray) -> AnyArray:
         """The compressed rows in `bytes_per_row` each. A byte's first column has its high bits."""

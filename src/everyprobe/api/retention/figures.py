@@ -37,6 +37,7 @@ class Figures:
     kept_labels_ci: Interval | None = None
     mean_r2: float | None = None
     accuracy: float | None = None
+    kept_accuracy: float | None = None
     worst_task: dict[str, float] | None = None
     worst_task_drop: float | None = None
 

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from everyprobe.api.retention.judgement_files import is_json, read_json, read_table
 from everyprobe.core.errors import InputError, listing
-from everyprobe.core.options import spelled
+from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import AnyArray
-from everyprobe.io.sources.arrays import is_named, to_numpy
-from everyprobe.io.sources.reader import Reader, is_path, notes
+from everyprobe.io.sources.arrays import as_table, is_named, to_numpy
+from everyprobe.io.sources.reader import is_path, notes
 
 if TYPE_CHECKING:
     from everyprobe.io.tables.table import Table
@@ -30,7 +31,7 @@ class Judgement(NamedTuple):
     relevance: object = 1
 
 
-def _is_table_of_lists(relevant: Any) -> bool:
+def _names_columns(relevant: Any) -> bool:
     """Whether a mapping's keys are the names of columns, and not queries."""
     return is_named(relevant) and {"query", "document"} <= {*map(_role_of, relevant)}
 
@@ -41,11 +42,19 @@ def is_matrix(relevant: Any, shape: tuple[int, int]) -> bool:
     return tuple(getattr(relevant, "shape", ())) == shape
 
 
-def opened(relevant: Any, shape: tuple[int, int], queries: list[object], reader: Reader) -> Any:
+def opened(relevant: Any, shape: tuple[int, int], queries: list[object], reading: Reading) -> Any:
     """A file or a frame, as its matrix or else as its judgements. Other forms stay as they are."""
-    if not (is_path(relevant) or hasattr(relevant, "columns") or _is_table_of_lists(relevant)):
+    if is_path(relevant) and is_json(relevant):
+        relevant = read_json(relevant)
+    if isinstance(relevant, list) and relevant and all(map(_names_columns, relevant)):
+        names = dict.fromkeys(name for record in relevant for name in record)
+        relevant = {name: [record.get(name) for record in relevant] for name in names}
+    if is_path(relevant):
+        table = read_table(relevant, reading)
+    elif hasattr(relevant, "columns") or _names_columns(relevant):
+        table = as_table(relevant, ROLE)
+    else:
         return relevant
-    table = reader.table(relevant, ROLE)
     positions = table.select(None)
     if (table.n_rows, len(positions)) == shape:
         from everyprobe.io.tables.decoding import Decoding, decode  # Arrow is slow to import

@@ -16,10 +16,10 @@ from everyprobe.api.retention.judgement_forms import (
     opened,
 )
 from everyprobe.core.errors import InputError, counted, listing
-from everyprobe.core.options import spelled
+from everyprobe.core.options import Reading, spelled
 from everyprobe.core.types import AnyArray, Ints, Mask
 from everyprobe.io.sources.arrays import as_features
-from everyprobe.io.sources.reader import Reader, notes
+from everyprobe.io.sources.reader import notes
 from everyprobe.rows import Columns, Rows
 from everyprobe.rows.sparse import Sparse
 
@@ -84,7 +84,7 @@ def read_judgements(
     n_queries: int,
     query_ids: AnyArray | None,
     documents: Rows,
-    reader: Reader,
+    reading: Reading,
     joined: bool,
 ) -> Judgements:
     """A query that a table or a mapping does not mention is not judged, and does not count.
@@ -107,7 +107,7 @@ def read_judgements(
         numbers=np.arange(n_queries),
         count=n_queries,
     )
-    relevant = opened(relevant, shape, queries.every, reader)
+    relevant = opened(relevant, shape, queries.every, reading)
     if is_matrix(relevant, shape):
         if joined:
             raise InputError(

@@ -11,10 +11,12 @@ from everyprobe.api.retention.compressions import Compressed, Compression
 from everyprobe.api.retention.figures import LEAST_DROP, UNKNOWN, Candidate, Figures
 from everyprobe.checks.codes import CODES, Subject
 from everyprobe.core.errors import Finding
+from everyprobe.core.types import Floats
 from everyprobe.rows import Columns, Schema
 from everyprobe.run.finish import finish
 from everyprobe.run.prepared import Prepared
 from everyprobe.run.runner import Runner, loaded
+from everyprobe.scores.classes import LabelScores
 from everyprobe.scores.uncertainty import Estimate
 
 
@@ -36,7 +38,8 @@ class Labelled:
             )
             self.warnings.append(Finding("no_skill", message))
 
-    def added_to(self, name: str, candidate: Candidate) -> Figures:
+    def added_to(self, name: str, candidate: Candidate, reference_units: Floats) -> Figures:
+        """`reference_units` standardize the reference's columns, and are 0 for a constant one."""
         if candidate.compression is None:
             audit = self._audit(self._prepared, name, about=("labels", "accuracy"))
             self.warnings += [
@@ -45,7 +48,7 @@ class Labelled:
                 if finding.ambiguous and finding.code not in {one.code for one in self.warnings}
             ]
         else:
-            with_it = self._with_compression(name, candidate.compression)
+            with_it = self._with_compression(name, candidate.compression, reference_units)
             audit = self._audit(with_it, name, about=["accuracy"])
         share = self._share(loss_by(audit, "mean"))
         drop, task = 0.0, None
@@ -59,6 +62,7 @@ class Labelled:
             kept_labels_ci=share.interval(self._allowance) if share else UNKNOWN,
             mean_r2=audit.mean_r2,
             accuracy=audit.accuracy,
+            kept_accuracy=self._accuracy_share(audit.accuracy),
             worst_task=task,
             worst_task_drop=drop,
         )
@@ -71,16 +75,32 @@ class Labelled:
         share = (1 - loss.value) / whole
         return Estimate(share, (share * self._loss.influence - loss.influence) / whole)
 
-    def _with_compression(self, name: str, compression: Compression) -> Prepared:
+    def _accuracy_share(self, accuracy: float | None) -> float | None:
+        """Always naming the commonest class takes no embedding, so only what is above it counts."""
+        if accuracy is None:
+            return None
+        scores = LabelScores(self.reference.classes)
+        floor = scores.commonest_share
+        if scores.accuracy <= floor or scores.accuracy_ci[0] <= floor:
+            return math.nan
+        return (accuracy - floor) / (scores.accuracy - floor)
+
+    def _with_compression(
+        self, name: str, compression: Compression, reference_units: Floats
+    ) -> Prepared:
         """It is the one that the adapter applies. No label went into it, so none can leak."""
-        rows = self._prepared.train
+        rows, settings = self._prepared.train, self._prepared.settings
+        if compression.kind == "pca":
+            # Standardizing each component would blow the faint ones up, and a probe would overfit.
+            compression = compression.as_if_restored(reference_units)
+            settings = replace(settings, standardize=False)
         reference = rows.features[""]
         matrix = Compressed(reference.matrix, compression)
         schema = Schema(reference.schema.names[: matrix.shape[1]], named=False)
         features = Columns(matrix, schema, reference.role, name, reference.place)
         rows = replace(rows, features={name: features})
         samples = [sample.following(rows) for sample in self._prepared.samples]
-        return replace(self._prepared, sets=[rows], samples=samples)
+        return replace(self._prepared, settings=settings, sets=[rows], samples=samples)
 
     def _audit(self, prepared: Prepared, name: str, about: Collection[Subject]) -> Audit:
         prepared = prepared.only(name)

@@ -18,6 +18,7 @@ from everyprobe.checks.outcome_checks import on_features, on_rows
 from everyprobe.core.errors import Finding, InputError, first_of_each
 from everyprobe.core.types import Floats
 from everyprobe.moments import BlockMoments, Dense, pool
+from everyprobe.moments.comoments import inverse_lengths
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.probe import fit_moments
@@ -77,6 +78,12 @@ class Reference:
     def blocks(self) -> list[Dense]:
         """The reference's own moments, once something has been measured."""
         return [*self._moments.values()]
+
+    @cached_property
+    def units(self) -> Floats:
+        """What gives each of the reference's columns a variance of 1, and 0 for a constant one."""
+        rows = pool(self.blocks)
+        return inverse_lengths(rows) * math.sqrt(rows.mass)
 
     def measure(
         self, given: Sequence[str], made: Mapping[str, Compression]

@@ -52,7 +52,7 @@ def read_queries(
 
         table = reader.table(given[""].data, given[""].role)
         ids = labels(table, table.require(id_column))
-    judgements = read_judgements(relevant, n_queries, ids, documents, reader, joined)
+    judgements = read_judgements(relevant, n_queries, ids, documents, reading, joined)
     inputs["judgements"] = judgements.description
     return Queries(rows=rows, judgements=judgements, inputs=inputs)
 
@@ -75,7 +75,8 @@ def _by_embedding(queries: Any, names: list[str], reading: Reading) -> dict[str,
             f"There are no queries for {listing(absent)}; each embedding needs its own, as in "
             f"queries=(rows, {{{names[-1] or 'new'!r}: rows}})."
         )
-    given = {"": Given(by_name[""], "the queries", reading.feature_columns, may_be_packed=False)}
+    alone = len(names) == 1  # beside other embeddings, `unpack_bits` speaks of those
+    given = {"": Given(by_name[""], "the queries", reading.feature_columns, may_be_packed=alone)}
     for name in names[1:]:
         given[name] = Given(by_name[name], f"the queries of {name!r}", reading.feature_columns)
     return given

@@ -16,6 +16,7 @@ SHORTLIST = 40  # documents that the reference rescores: four for each that is w
 _TIE = 1e-13  # between cosines: the rounding of their sums in float64
 _SAME_ANGLE = 1e-6  # in radians: the rounding of rows that are stored in float32
 _GROUP = 10  # documents. With about 5,000 at a time, it makes both of `_largest`'s steps short
+_CLEAR = 4  # standard deviations. Lucky hits are rare, so their sum has a long tail
 _DISCOUNTS = 1 / np.log2(2 + np.arange(NEIGHBOURS))
 
 
@@ -110,6 +111,17 @@ def ideal_dcg(gains: Any) -> Floats:
     first = places < NEIGHBOURS
     discounted = falling[first] * _DISCOUNTS[places[first]]
     return np.bincount(queries[first], discounted, gains.shape[0]).astype(np.float64)
+
+
+def beats_chance(ndcg: Floats, gains: Any, n_documents: int) -> bool:
+    """Whether the queries' nDCG is clearly above what documents in a random order would get."""
+    discounts, ideal = _DISCOUNTS[:n_documents], ideal_dcg(gains)
+    ideal = np.where(ideal > 0, ideal, np.inf)
+    mean_gain = gains.sum(axis=1) / n_documents
+    gain_variance = np.maximum(gains.power(2).sum(axis=1) / n_documents - mean_gain**2, 0)
+    expected = discounts.sum() * np.sum(mean_gain / ideal)
+    variance = (discounts @ discounts) * np.sum(gain_variance / ideal**2)
+    return bool(ndcg.sum() > expected + _CLEAR * variance**0.5)
 
 
 def _largest(cosines: Floats) -> Ints:

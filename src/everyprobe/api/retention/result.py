@@ -138,6 +138,11 @@ class Retention(Result):
         return self._if_measured("accuracy", self._reference.accuracy)
 
     @property
+    def kept_accuracy(self) -> dict[str, float] | None:
+        """The share that each keeps of the reference's accuracy above the commonest class's."""
+        return self._if_measured("kept_accuracy", self._reference.accuracy)
+
+    @property
     def worst_task(self) -> dict[str, dict[str, float] | None] | None:
         """The weights of the standardized labels' task that loses most, if that loss is clear."""
         return self._if_measured("worst_task", self._reference.mean_r2)
@@ -223,15 +228,12 @@ class Retention(Result):
     @property
     def _shares(self) -> dict[str, float]:
         """Each candidate's figure that is held against the goal."""
-        return {
-            name: share_by(self.decide_by, figures, self._reference)
-            for name, figures in self._figures.items()
-        }
+        return {name: share_by(self.decide_by, figures) for name, figures in self._figures.items()}
 
     @property
     def _shortfalls(self) -> dict[str, str | None]:
         return {
-            name: shortfall(self.decide_by, figures, self._reference, self.goal)
+            name: shortfall(self.decide_by, figures, self.goal)
             for name, figures in self._figures.items()
         }
 
@@ -252,6 +254,7 @@ class Retention(Result):
         optional = {
             "kept_labels": self.kept_labels,
             "accuracy": self.accuracy,
+            "kept_accuracy": self.kept_accuracy,
             "worst_task_drop": self.worst_task_drop,
             "ndcg": self.ndcg,
         }

@@ -145,7 +145,8 @@ def table(result: Retention) -> Table:
     shares = {
         "Kept of labels": result.kept_labels,
         "Accuracy": result.accuracy,
-        "Worst drop": result.worst_task_drop or result.worst_drop,
+        "Labels' drop": result.worst_task_drop,
+        "Worst drop": None if result.kept_labels else result.worst_drop,
         "Kept back": None if result.kept_labels else result.kept_back,
         "Recall": result.recall,
         "Rescored": result.recall_rescored,

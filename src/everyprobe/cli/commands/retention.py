@@ -43,7 +43,7 @@ def retention(
     relevant: Annotated[
         Path | None,
         flag(
-            "The judgements: a table of query, document and relevance.",
+            "The judgements: a table of query, document and relevance, TREC's qrels, or JSON.",
             "FILE",
             rich_help_panel=_YOUR_USE,
         ),

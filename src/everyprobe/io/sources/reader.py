@@ -189,10 +189,9 @@ class Reader:
                     parts[name] = as_factors(given.data, given.role, like_controls, whole)
                 else:
                     parts[name] = as_features(given.data, given.role)
+        z = self._recoded(z, embedding)
         for name, given in features.items():
-            if given is not embedding:
-                x[name] = self._recoded(x[name], given)
-        z = self._recoded(z)
+            x[name] = z if given is embedding else self._recoded(x[name], given)
         parts = {name: self._recoded(part) for name, part in parts.items()}
         labels = {name: as_labels(one, name) for name, one in labels.items() if one is not None}
         weights, stated_noise = read_beside(parts, noise, z, self._drop)
