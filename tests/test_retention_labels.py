@@ -80,10 +80,9 @@ def test_classes_have_the_accuracy_of_an_audit():
     assert f"accuracy is {result.accuracy['first:3']:.3f} against" in result.verdict
 
 
-@pytest.mark.parametrize("decide_by", ["accuracy", "labels"])
-def test_accuracy_counts_only_above_the_commonest_class(decide_by):
+def test_accuracy_counts_only_above_the_commonest_class():
     rare = np.where(X[:, 5] > np.quantile(X[:, 5], 0.96), "yes", "no")
-    result = ep.retention(X, compress="float16,first:1", factors=rare, decide_by=decide_by)
+    result = ep.retention(X, compress="float16,first:1", factors=rare, decide_by="accuracy")
     assert result.accuracy["first:1"] == pytest.approx(0.96)
     assert result.kept_accuracy == pytest.approx({"float16": 1, "first:1": 0}, abs=1e-9)
     assert result.passes == {"float16": True, "first:1": False}

@@ -30,4 +30,6 @@ def rounding_step(dtype: np.dtype[Any]) -> float:
     """From 1 to the next float, and 0 for whole numbers."""
     import ml_dtypes
 
-    return float(ml_dtypes.finfo(dtype.type).eps) if is_float(dtype) else 0.0
+    if not is_float(dtype):
+        return 0.0
+    return float(ml_dtypes.finfo(dtype.type).eps)  # type: ignore[no-untyped-call]

@@ -61,7 +61,7 @@ class Columns:
     @property
     def bytes_per_row(self) -> int:
         """The room that a row took, as it was given."""
-        width = self.matrix.shape[1]
+        width = len(self.schema.names)
         return width // 8 if self.unpacked else width * self.number_type.itemsize
 
     def describe(self) -> str:

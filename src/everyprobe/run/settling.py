@@ -51,7 +51,7 @@ class Recoding:
             features[name] = without_columns(features[name], ids)
         if self.factor_ids:
             factors = without_columns(factors, self.factor_ids)
-        if self.reference in self.packed:
+        if self.reference is not None and self.reference in self.packed:
             factors = features[self.reference]
         if self.classes:
             factors = with_classes(factors, self.classes)

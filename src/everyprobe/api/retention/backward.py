@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from everyprobe.api.retention.components import Components
-from everyprobe.api.retention.rare_columns import has_unseen_directions, of_a_copy, steadied
+from everyprobe.api.retention.rare_columns import (
+    column_by_column,
+    has_unseen_directions,
+    of_a_copy,
+    steadied,
+)
 from everyprobe.moments import BlockMoments, Moments, pool
 from everyprobe.moments.comoments import by_fold, inverse_lengths, swapped
 from everyprobe.probes.residuals import Residuals
@@ -33,7 +38,10 @@ def kept_back(
 
     components = Components.of(pool([fold.of_factors() for fold in folds.values()]), dtype)
     of_copy = residuals(of_a_copy(folds)) if has_unseen_directions(folds) else None
-    return components.kept(residuals(folds), of_copy).share
+    share = components.kept(residuals(folds), of_copy).share
+    if steadied(objective, folds) is not objective and (simple := column_by_column(folds)):
+        share = max(share, components.kept(simple[1], of_copy=None).share)
+    return share
 
 
 def _with_penalty(objective: Objective, folds: list[Moments]) -> Objective:

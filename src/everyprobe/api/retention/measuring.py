@@ -12,7 +12,12 @@ from everyprobe.api.retention.components import Components
 from everyprobe.api.retention.compressions import Compressed, Compression, column_ranges
 from everyprobe.api.retention.ends import rows_at_the_ends
 from everyprobe.api.retention.figures import UNRELATED, Candidate, Figures
-from everyprobe.api.retention.rare_columns import has_unseen_directions, of_a_copy, steadied
+from everyprobe.api.retention.rare_columns import (
+    column_by_column,
+    has_unseen_directions,
+    of_a_copy,
+    steadied,
+)
 from everyprobe.checks.codes import CODES, Subject
 from everyprobe.checks.outcome_checks import on_features, on_rows
 from everyprobe.core.errors import Finding, InputError, first_of_each
@@ -40,7 +45,8 @@ class _Map:
 
     model: LinearModel
     residuals: Residuals
-    kept_back: float
+    of_copy: Residuals | None  # the errors that such a map would make from a copy of the reference
+    kept_back: float = 1.0
 
 
 class Reference:
@@ -132,7 +138,7 @@ class Reference:
             errors.append(left - axes @ (axes.T @ left))
         model = LinearModel(whole.scale.T, np.concatenate([np.zeros(kind.width), whole.origin]))
         residuals = Residuals.of([self._moments[block] for block in blocks], errors)
-        figures = self._figures(name, _Map(model, residuals, kept_back=1.0), kind.bytes_per_row)
+        figures = self._figures(name, _Map(model, residuals, self._of_copy), kind.bytes_per_row)
         return Candidate(figures, model, columns=None, compression=whole)
 
     @cached_property
@@ -186,16 +192,23 @@ class Reference:
             self._moments = {block: part.of_factors() for block, part in moments.items()}
             if has_unseen_directions(moments):
                 self._of_copy = self._refit(of_a_copy(moments))[1]
-        model, residuals = LinearModel.of(outcome.probe.fitted.model), outcome.residuals
+        fitted = _Map(LinearModel.of(outcome.probe.fitted.model), outcome.residuals, self._of_copy)
         if steadied(objective, moments) is not objective:
-            model, residuals = self._refit(moments)
+            fitted = self._beside_rare_columns(moments)
         if not outcome.n_live_features:
             back = math.nan
         elif is_part:
             back = 1.0
         else:
             back = kept_back(moments, objective, plan, features.number_type)
-        return _Map(model, residuals, back)
+        return replace(fitted, kept_back=back)
+
+    def _beside_rare_columns(self, moments: BlockMoments) -> _Map:
+        """The better of the maps that those do not upset."""
+        maps = [_Map(*self._refit(moments), of_copy=self._of_copy)]
+        if simple := column_by_column(moments):
+            maps.append(_Map(*simple, of_copy=None))
+        return max(maps, key=lambda one: self._components.kept(one.residuals, one.of_copy).share)
 
     def _refit(self, moments: BlockMoments) -> tuple[LinearModel, Residuals]:
         objective = steadied(Objective.of(self._prepared.settings), moments)
@@ -204,10 +217,10 @@ class Reference:
 
     def _figures(self, name: str, fitted: _Map, n_bytes: int) -> Figures:
         self._check_row_count(n_columns=max(fitted.model.weights.shape))
-        kept = self._components.kept(fitted.residuals, self._of_copy)
+        kept = self._components.kept(fitted.residuals, fitted.of_copy)
         # In mixed units the plain components follow the units, which no task heeds.
-        unit_free = self._standardized_components.narrow_share(fitted.residuals, self._of_copy)
-        worst_drop, worst_task = self._components.worst_drop(fitted.residuals, self._of_copy)
+        unit_free = self._standardized_components.narrow_share(fitted.residuals, fitted.of_copy)
+        worst_drop, worst_task = self._components.worst_drop(fitted.residuals, fitted.of_copy)
         if worst_task is not None:  # one more pass finds the ends of all the candidates' tasks
             self._worst_tasks[name] = worst_task
         return Figures(

@@ -12,7 +12,9 @@ import numpy as np
 from everyprobe.core.types import Floats, Mask
 from everyprobe.moments import BlockMoments, Factored, Moments, pool
 from everyprobe.moments.comoments import Complements, by_fold, inverse_lengths
+from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.equations import Objective
+from everyprobe.probes.ridge.regression import LinearModel
 
 _FAINT = 0.5  # of a column's variance in all the rows. Evenly used columns stay near 1
 _NO_VARIANCE = 1e-10  # of a standardized column's, beyond the others: the rounding of the moments
@@ -36,6 +38,21 @@ def steadied(objective: Objective, moments: BlockMoments) -> Objective:
     if any((variances(folds != fold) < _FAINT * in_all).any() for fold in np.unique(folds)):
         return replace(objective, feature_units=np.sqrt(in_all))
     return objective
+
+
+def column_by_column(moments: BlockMoments) -> tuple[LinearModel, Residuals] | None:
+    """The map that takes each factor from the feature in its place, if there are as many.
+
+    It suits a rounded copy, since it cannot carry one column's rounding into the others. With one
+    slope for each column it cannot overfit either, so it is fitted on all the rows.
+    """
+    blocks = [moments[block] for block in sorted(moments)]
+    if 2 * blocks[0].n_features != len(blocks[0].mean):
+        return None
+    whole = pool(blocks)
+    slopes = whole.cross().diagonal() * inverse_lengths(whole)[whole.features] ** 2
+    model = LinearModel(np.diag(slopes), whole.mean)
+    return model, Residuals.of(blocks, [*map(model.residual_products, blocks)])
 
 
 def has_unseen_directions(moments: BlockMoments) -> bool:
