@@ -193,11 +193,23 @@ def measured_retention():
 def test_version_3_opens_with_a_retention_of_labels_and_searches():
     kept = ep.load(FIXTURES / "retention-measured-3.safetensors")
     expected = measured_retention()
-    assert (kept.decide_by, kept.settled, kept.passes) == ("ndcg", True, expected.passes)
-    for figure in ("kept", "kept_labels", "accuracy", "recall_rescored", "ndcg", "reference_ndcg"):
+    assert (kept.decide_by, kept.settled, kept.smallest) == ("ndcg", True, None)
+    for figure in ("reference_mean_r2", "reference_accuracy", "reference_ndcg"):
         assert getattr(kept, figure) == pytest.approx(getattr(expected, figure), abs=1e-6)
-    assert kept.kept_range["pca:2"] == pytest.approx(expected.kept_range["pca:2"])
-    assert kept.worst_task["pca:2"] == pytest.approx(expected.worst_task["pca:2"], abs=1e-6)
+    # The file is from when queries were rounded and each fold had its own steps.
+    stored = {
+        "kept": {"pca:2": 0.5415497, "int4": 0.9969393},
+        "kept_labels": {"pca:2": 0.6890157, "int4": 0.9985891},
+        "accuracy": {"pca:2": 0.6750000, "int4": 0.9916667},
+        "recall_rescored": {"pca:2": 0.9850000, "int4": 1.0000000},
+        "ndcg": {"pca:2": 0.6034946, "int4": 0.7997569},
+    }
+    for figure, by_name in stored.items():
+        assert getattr(kept, figure) == pytest.approx(by_name, abs=1e-6)
+    assert kept.kept_range["pca:2"] == pytest.approx((0.5393086, 0.5522529))
+    assert kept.worst_task["pca:2"] == pytest.approx(
+        {"size": 0.1384456, "kind=high": 0.7002974, "kind=low": -0.7002974}, abs=1e-6
+    )
 
 
 def in_runs():
