@@ -4,9 +4,8 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
-
 from everyprobe.api.retention.compressions import Compression
+from everyprobe.io.number_types import named_type
 from everyprobe.io.saved.container import Arrays, Header
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.scores.uncertainty import Interval
@@ -38,6 +37,7 @@ class Figures:
     kept_labels_ci: Interval | None = None
     mean_r2: float | None = None
     accuracy: float | None = None
+    kept_accuracy: float | None = None
     worst_task: dict[str, float] | None = None
     worst_task_drop: float | None = None
 
@@ -87,7 +87,7 @@ class Candidate:
             # An earlier file has no type of number, but its size shows in the bytes of a row.
             dtype = header.get("dtype", f"f{max(figures.bytes_per_row // width, 2)}")
             compression = Compression(
-                kind, width, np.dtype(dtype), origin=arrays["origin"], scale=arrays["scale"]
+                kind, width, named_type(dtype), origin=arrays["origin"], scale=arrays["scale"]
             )
         return cls(
             figures=figures,
