@@ -74,6 +74,9 @@ def _direction(
         shares.append(step @ gradient / (step @ change))
         gradient = gradient - shares[-1] * change
     direction = solve(gradient)
+    if memory:  # the last step shows by how much the preconditioner misjudges the curvature
+        step, change = memory[-1]
+        direction *= step @ change / (change @ solve(change))
     for (step, change), share in zip(memory, shares[::-1], strict=True):
         direction = direction + step * (share - change @ direction / (step @ change))
     return direction

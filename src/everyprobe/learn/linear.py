@@ -11,7 +11,9 @@ components alone leave Gaussian sources mixed, and have many local optima on rea
 """
 
 from concurrent.futures import Executor
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,13 +21,15 @@ import numpy as np
 from scipy.special import gammaln
 
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.learn.lbfgs import Minimum, Preconditioner, minimise
+from everyprobe.learn.lbfgs import TOLERANCE, Minimum, Preconditioner, minimise
 from everyprobe.learn.networks import orthogonal
 
 PRIOR_ROWS = 2  # of the overall scale in each segment, so that none can shrink to nothing
 _SOFT, _ROUGH_SOFT = 0.1, 0.5  # `Unmixing.soft` in the exact fit, and in the rough one
 _ROUGH_TOLERANCE = 1e-2
 _SAME = 0.995  # MCC of two rough fits that would end alike
+# A rough fit needs so many rows in all, for each entry of the matrix, and in each segment.
+_ROUGH_ROWS, _ROUGH_ROWS_AN_ENTRY, _ROUGH_ROWS_A_SEGMENT = 6_000, 8, 32
 _NOISE = 1e-6  # of the variance: no source counts as perfectly predictable
 _LEAST_CURVATURE = 0.01
 _CHUNK_VALUES = 131_072
@@ -82,33 +86,33 @@ class LinearStage:
     """
 
     def __init__(self, whitened: AnyArray, segments: Ints, n_lags: int) -> None:
-        self._n_rows, self._n = whitened.shape
+        self._n = whitened.shape[1]
         self._shape = (n_lags + 1, self._n)
         order = np.argsort(segments, kind="stable")
         # Each row beside its past. The first rows stand in for the past that they lack.
         earlier = np.maximum(order[:, None] - np.arange(n_lags + 1), 0)
-        rows = whitened[earlier].reshape(self._n_rows, -1)
-        self._chunks = _in_chunks(rows, np.bincount(segments), 2 * self._n)
-        parts = (chunk.rows.astype(float) for chunk in self._chunks)
-        self._covariance = np.asarray(sum(part.T @ part for part in parts)) / self._n_rows
-        self._covariance += _NOISE * np.eye(rows.shape[1])
+        self._hold(whitened[earlier].reshape(len(whitened), -1), np.bincount(segments))
 
     def restarts(self, count: int, pool: Executor) -> list[Minimum[Unmixing]]:
         """The best first. The starts need no seed, so a component always keeps its number."""
         rng = np.random.default_rng(0)
         starts = [np.eye(self._n), *(orthogonal(rng, self._n, self._n) for _ in range(count - 1))]
-        rough = [minimum.point for minimum in pool.map(self.rough, starts[:2])]
+        sample = self._sample(rng)
+        rough = [minimum.point for minimum in pool.map(sample.rough, starts[:2])]
         if _mcc(rough[0], rough[-1]) <= _SAME:  # two that agree leave nothing to look for
-            rough += [minimum.point for minimum in pool.map(self.rough, starts[2:])]
-        # A rough fit's leader is the first that is like it. Only the leaders are made exact.
+            rough += [minimum.point for minimum in pool.map(sample.rough, starts[2:])]
+        # A rough fit's leader is the first that is like it. Only the leaders meet all the rows.
         leaders: list[int] = []
         for at, unmixing in enumerate(rough):
             alike = (leader for leader in leaders if _mcc(unmixing, rough[leader]) > _SAME)
             leaders.append(next(alike, at))
         distinct = sorted(set(leaders))
-        minima = pool.map(self.exact, [rough[at] for at in distinct])
-        exact = dict(zip(distinct, minima, strict=True))
-        return sorted((exact[at] for at in leaders), key=lambda minimum: minimum.loss)
+        nearly = partial(self.exact, tolerance=_ROUGH_TOLERANCE)
+        minima = dict(zip(distinct, pool.map(nearly, [rough[at] for at in distinct]), strict=True))
+        # The last digits change no ranking, so only the best gets them.
+        leaders.sort(key=lambda at: minima[at].loss)
+        minima[leaders[0]] = self.exact(minima[leaders[0]].point)
+        return [minima[at] for at in leaders]
 
     def rough(self, start: Floats) -> Minimum[Unmixing]:
         """With very round corners the loss has few minima, so most starts end at the same one."""
@@ -125,8 +129,8 @@ class LinearStage:
             best = minimise(self, replace(best.point, powers=powers), _ROUGH_TOLERANCE)
         return best
 
-    def exact(self, rough: Unmixing) -> Minimum[Unmixing]:
-        return minimise(self, replace(rough, soft=_SOFT))
+    def exact(self, rough: Unmixing, tolerance: float = TOLERANCE) -> Minimum[Unmixing]:
+        return minimise(self, replace(rough, soft=_SOFT), tolerance)
 
     def slope(self, point: Unmixing) -> tuple[float, Floats]:
         n, powers = self._n, point.powers
@@ -185,6 +189,29 @@ class LinearStage:
     def moved(self, point: Unmixing, step: Floats) -> Unmixing:
         mix, lags = np.split(step.reshape(-1, self._n), [self._n])
         return replace(point, matrix=point.matrix + point.matrix @ mix, lags=point.lags + lags)
+
+    def _hold(self, rows: AnyArray, sizes: Ints) -> None:
+        self._n_rows = len(rows)
+        self._chunks = _in_chunks(rows, sizes, 2 * self._n)
+        parts = (chunk.rows.astype(float) for chunk in self._chunks)
+        self._covariance = np.asarray(sum(part.T @ part for part in parts)) / self._n_rows
+        self._covariance += _NOISE * np.eye(rows.shape[1])
+
+    def _sample(self, rng: np.random.Generator) -> "LinearStage":
+        """The same problem on fewer rows. They are random, since even steps could hide a hum."""
+        sizes = np.concatenate([chunk.sizes for chunk in self._chunks])
+        needed = max(
+            _ROUGH_ROWS, _ROUGH_ROWS_AN_ENTRY * self._n**2, _ROUGH_ROWS_A_SEGMENT * len(sizes)
+        )
+        if needed > self._n_rows / 2:
+            return self
+        chosen = rng.uniform(size=self._n_rows) < needed / self._n_rows
+        starts = np.cumsum(sizes) - sizes
+        chosen[starts] = True  # so that no segment is empty
+        rows = np.concatenate([chunk.rows for chunk in self._chunks])
+        sample = copy(self)
+        sample._hold(rows[chosen], np.add.reduceat(chosen, starts, dtype=int))
+        return sample
 
     def _unit_map(self, point: Unmixing) -> tuple[Floats, Floats]:
         """From a row and its past to outputs of unit deviation, and their deviations before."""
