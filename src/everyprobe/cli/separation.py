@@ -9,39 +9,29 @@ import numpy as np
 
 from everyprobe.api.result import verdict_of
 from everyprobe.api.separation.call import separate
-from everyprobe.api.separation.result import Separation, checked_numbers
+from everyprobe.api.separation.result import Separation, checked_removal
 from everyprobe.cli import terminal
 from everyprobe.cli.outputs import check_destinations
-from everyprobe.core.errors import InputError, listing
+from everyprobe.core.errors import InputError
 from everyprobe.core.limits import MAX_CHANNELS
 from everyprobe.io import cleaned
 from everyprobe.io.audio import write_audio
 from everyprobe.io.own_files import check_replaceable, remove_ours
 from everyprobe.io.paths import check_folder, replacing_together, write_array
 from everyprobe.io.sources.recordings import Recording
-from everyprobe.io.tables.table import listed
 from everyprobe.learn import SegmentFlow
 
 _PEAK = 0.9  # of full scale
 
 
 class Removal(NamedTuple):
-    numbers: list[int]
+    components: list[str]  # their numbers, or the names of artefacts
     like: list[str]
 
-    @classmethod
-    def of(cls, numbers: str | None, like: list[str]) -> "Removal":
-        try:
-            return cls([*map(int, listed(numbers or ""))], like)
-        except ValueError:
-            raise InputError(
-                f"--remove is {numbers!r}; give numbers such as 1,5, or use --remove-like."
-            ) from None
-
     def channels(self, recording: Recording) -> list[str]:
-        """The channels that `like` names. It checks the numbers too, before a long fit."""
+        """The channels that `like` names. It checks the components too, before a long fit."""
         table = recording.table
-        checked_numbers(self.numbers, len(recording.channels.schema.names))
+        checked_removal(self.components, recording, len(recording.channels.schema.names))
         return [table.names[at] for pattern in self.like for at in table.select(pattern)]
 
 
@@ -73,7 +63,12 @@ class Destinations(NamedTuple):
 
 
 def run_separation(
-    recording: Recording, flow: SegmentFlow, length: int | None, removal: Removal, to: Destinations
+    recording: Recording,
+    flow: SegmentFlow,
+    removal: Removal,
+    to: Destinations,
+    segment_length: int | None,
+    force_search: bool,
 ) -> int:
     like = removal.channels(recording)
     if to.channels:
@@ -92,20 +87,15 @@ def run_separation(
         terminal.notes(tell),
     ):
         warnings.simplefilter("always", UserWarning)
-        result = separate(recording, flow, segment_length=length)
-        with replacing_together():  # first, so that a wrong number does not lose the fit
+        result = separate(recording, flow, segment_length=segment_length, force_search=force_search)
+        try:
+            change = result._change(removal.components, like)
+        finally:  # a removal that is refused must not lose the fit, or the page to choose from
             _write_components(result, to)
-        if to.sounds:  # an earlier fit may have had more components
-            remove_ours(to.sound_files(MAX_CHANNELS)[result.components.shape[1] :])
-        removed = sorted({*removal.numbers, *map(result.like, like)})
         if to.channels:
-            result.clean(removed, path=to.channels)
+            cleaned.write(to.channels, recording, change)
     summary = verdict_of(result)
-    if removed:
-        share = result.variance_shares[removed].sum()
-        numbers = listing(removed, len(removed))
-        summary.points["Removed"] = f"Component {numbers}, with {share:.0%} of the variance."
-    elif to.channels:
+    if to.channels and not any(removal):
         summary.points["Removed"] = "Nothing; --remove chooses components."
     terminal.show_verdict(terminal.console(), summary)
     for caution in caught:
@@ -117,6 +107,13 @@ def run_separation(
 
 
 def _write_components(result: Separation, to: Destinations) -> None:
+    with replacing_together():
+        _write_each(result, to)
+    if to.sounds:  # an earlier fit may have had more components
+        remove_ours(to.sound_files(MAX_CHANNELS)[result.components.shape[1] :])
+
+
+def _write_each(result: Separation, to: Destinations) -> None:
     if to.components:
         write_array(to.components, result.components)
     if to.linear:

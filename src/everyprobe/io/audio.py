@@ -48,15 +48,14 @@ def resampled(samples: AnyArray, rate: int, wanted: int) -> AnyArray:
     return samples if rate == wanted else np.asarray(resample_poly(samples, wanted, rate))
 
 
-def write_audio(path: Path, samples: AnyArray, rate: int, exact: bool = False) -> None:
-    """A WAV file of 16 bits, clipped at -1 and 1. An exact one has floats, of any size."""
+def write_audio(path: Path, samples: AnyArray, rate: int, subtype: str = "PCM_16") -> None:
+    """A WAV file of 16 bits, clipped at -1 and 1. "FLOAT" and "DOUBLE" hold values of any size."""
     require_extra("learn", "soundfile")
     import soundfile
 
-    if not exact:
+    if subtype == "PCM_16":
         samples = np.clip(samples, -1, 1)
     n_channels = 1 if samples.ndim == 1 else samples.shape[1]
-    subtype = "FLOAT" if exact else "PCM_16"
     with replacing(path) as draft:
         try:
             with soundfile.SoundFile(draft, "w", rate, n_channels, subtype, format="WAV") as file:

@@ -1,90 +1,209 @@
-"""A recording with new values in its channels, as an object or as a file."""
+"""A recording with new values in its channels, as an object or as a file.
+
+A file holds what the input held. What its format has no room for is said, or else refused.
+"""
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from everyprobe.core.errors import InputError, listing, require_extra
+from everyprobe.core.errors import InputError, counted, listing, require_extra
 from everyprobe.core.options import spelled
 from everyprobe.core.types import Floats
-from everyprobe.io import lab_files
 from everyprobe.io.audio import write_audio
-from everyprobe.io.paths import write_array
+from everyprobe.io.lab import edf_writing
+from everyprobe.io.lab.edf_reading import SUFFIXES as EDF_SUFFIXES
+from everyprobe.io.lab.edf_reading import Edf
+from everyprobe.io.lab.fif_writing import write_fif
+from everyprobe.io.lab.reading import Lab, Raw
+from everyprobe.io.lab.units import NO_UNIT
+from everyprobe.io.paths import replacing, write_array
 from everyprobe.io.safe_csv import write_columns
 from everyprobe.io.sources.recordings import Recording
 
-_FORMATS = (".csv", ".npy", ".wav", ".edf", ".fif")
+_LAB_FORMATS = (*EDF_SUFFIXES, ".fif")
+_FORMATS = (".csv", ".npy", ".wav", *_LAB_FORMATS)
+_NUMBER = r"^\s*[-+\x{2212}]?[\d.,]*([eE][-+]?\d+)?\s*$"
+_IDENTIFIER = r"^\s*(0\d|[-+]?\d{16,}\s*$)"  # as a number it would lose zeros or digits
 
 _log = logging.getLogger("everyprobe.recordings")
 
 
 def check_format(path: Path, recording: Recording) -> None:
     """Refuse, before the fit, what could not be written."""
-    if (suffix := path.suffix.lower()) not in _FORMATS:
+    _check_suffix(path, recording)
+    if path.suffix.lower() in EDF_SUFFIXES:
+        _edf(path.suffix.lower(), recording, np.zeros(recording.channels.values.shape))
+
+
+def as_object(recording: Recording, change: Floats) -> Any:
+    """A lab's recording as a new `Raw`, and any other as an array."""
+    return _array(recording, change) if recording.lab is None else _raw(recording, change)
+
+
+def write(path: Path, recording: Recording, change: Floats) -> None:
+    """Write the recording, with `change` added to the channels of the fit."""
+    _check_suffix(path, recording)
+    suffix = path.suffix.lower()
+    if suffix in EDF_SUFFIXES:
+        file = _edf(suffix, recording, change)
+        with replacing(path) as draft:
+            file.write(draft)
+        _tell_padding(path, file, recording)
+    elif suffix == ".fif":
+        write_fif(path, _raw(recording, change))
+    elif suffix == ".csv":
+        _write_csv(path, recording, change)
+    elif suffix == ".npy":
+        write_array(path, _array(recording, change))
+    else:
+        _write_wav(path, recording, change)
+    if recording.lab and suffix not in _LAB_FORMATS:
+        units = dict.fromkeys(unit.name for unit in recording.lab.units if unit.name)
+        if units:
+            _log.warning(f"{path} is in the recording's own units ({listing(units, show=str)}).")
+    if lost := _lost(suffix, recording):
+        _log.warning(f"{path} does not hold {'; '.join(lost)}.")
+
+
+def _check_suffix(path: Path, recording: Recording) -> None:
+    suffix, rate = path.suffix.lower(), recording.sample_rate
+    if suffix not in _FORMATS:
         raise InputError(f"Cannot write channels to {path}; end the name in {', '.join(_FORMATS)}.")
-    if suffix in (".wav", ".edf", ".fif") and not recording.sample_rate:
+    if suffix in (".wav", *_LAB_FORMATS) and not rate:
         raise InputError(
             f"{path} needs a sample rate, and the recording states none; give "
             f"{spelled('sample_rate')} in hertz."
         )
-    if suffix in (".edf", ".fif"):
+    if suffix == ".wav" and rate and rate != round(rate):
+        raise InputError(f"WAV cannot hold a rate of {rate:g} Hz; write a .fif or a .csv.")
+    if suffix in _LAB_FORMATS:
         require_extra("recordings", "mne", "edfio")
-    if suffix == ".edf":
-        raw = recording.raw
-        lab_files.check_edf_names(recording.channels.schema.names if raw is None else raw.ch_names)
 
 
-def as_raw(recording: Recording, values: Floats) -> lab_files.Raw:
-    """A lab's recording keeps its other channels, its events and its sensors' places."""
-    if recording.raw is None:
-        return lab_files.as_raw(values, recording.channels.schema.names, recording.sample_rate or 1)
-    raw = recording.raw.copy().load_data(verbose="error")
-    raw[recording.positions, :] = values.T
+def _changed(recording: Recording, change: Floats) -> Floats:
+    """The channels of the fit, in the units that the input stated."""
+    sizes = np.array([unit.size for unit in recording.units])
+    return np.asarray((recording.stored.values + change) / sizes)
+
+
+def _array(recording: Recording, change: Floats) -> Floats:
+    if recording.matrix is None:
+        return _changed(recording, change)
+    whole = np.array(recording.matrix, float)
+    whole[:, [recording.table.offered.index(at) for at in recording.positions]] += change
+    return whole
+
+
+def _raw(recording: Recording, change: Floats) -> Raw:
+    """It keeps its other channels, its events and its sensors' places."""
+    lab, fitted = _as_lab(recording)
+    raw = lab.raw.copy().load_data(verbose="error")
+    raw[fitted, :] = (recording.stored.values + change).T
     return raw
 
 
-def write(path: Path, recording: Recording, values: Floats) -> None:
-    check_format(path, recording)
-    suffix = path.suffix.lower()
-    if suffix == ".fif":
-        lab_files.write_fif(path, as_raw(recording, values))
-    elif suffix == ".edf":
-        lab_files.write_edf(path, as_raw(recording, values), _units(recording))
+def _as_lab(recording: Recording) -> tuple[Lab, list[int]]:
+    """A table becomes channels of no known unit. It also gives the places of the fitted ones."""
+    import mne
+
+    if recording.lab:
+        return recording.lab, recording.positions
+    if recording.holds_vectors:
+        names, values = list(recording.stored.schema.names), recording.stored.values.T
+        fitted = list(range(len(names)))
     else:
-        _write_plain(path, recording, values)
+        kept = sorted([*recording.positions, *recording.companions])
+        names = [recording.table.names[at] for at in kept]
+        values = np.array([recording.column(at) for at in kept])
+        fitted = [kept.index(at) for at in recording.positions]
+    kinds = [
+        "stim" if at not in fitted and (channel == channel.round()).all() else "misc"
+        for at, channel in enumerate(values)
+    ]
+    info = mne.create_info(names, recording.sample_rate, kinds, verbose="error")
+    return Lab(mne.io.RawArray(values, info, verbose="error"), [NO_UNIT] * len(names)), fitted
 
 
-def _units(recording: Recording) -> list[str]:
-    if recording.raw is None:
-        return [""] * len(recording.channels.schema.names)
-    return lab_files.units_of(recording.raw)
+def _edf(suffix: str, recording: Recording, change: Floats) -> Edf:
+    lab, fitted = _as_lab(recording)
+    if edf_writing.is_copied(lab, suffix):
+        return edf_writing.changed_copy(lab, dict(zip(fitted, change.T, strict=True)))
+    return edf_writing.new_file(lab, _raw(recording, change), fitted, suffix)
 
 
-def _write_plain(path: Path, recording: Recording, values: Floats) -> None:
-    """These formats state no unit, so a lab's recording is written in those that it came in."""
-    suffix = path.suffix.lower()
-    names = recording.channels.schema.names
-    units = _units(recording)
-    scales = [lab_files.PER_VOLT.get(unit, 1) for unit in units]
-    if any(units):
-        shown = listing(dict.fromkeys(filter(None, units)), show=str)
-        _log.warning(f"{path} is in the recording's own units ({shown}).")
-    if suffix == ".csv" and len(names) == len(recording.positions):  # no column holds vectors
-        table = recording.table
-        columns = dict(zip(table.offered, table.columns(table.offered), strict=True))
-        columns |= dict(zip(recording.positions, map(pa.array, values.T), strict=True))
-        if recording.raw is not None:
-            for at, volts in columns.items():
-                columns[at] = pa.array(np.asarray(volts) * scales[at])
-        write_columns(path, [table.names[at] for at in columns], list(columns.values()))
+def _tell_padding(path: Path, file: Edf, recording: Recording) -> None:
+    if (padding := max(len(signal.digital) for signal in file.signals) - len(recording.stored)) > 0:
+        _log.warning(
+            f"{path} needs whole records, so it ends in {counted(padding, 'more row')}, marked "
+            f"{edf_writing.PADDING_MARK}."
+        )
+
+
+def _write_wav(path: Path, recording: Recording, change: Floats) -> None:
+    before = _array(recording, np.zeros_like(change))
+    # Single precision plays everywhere, so it serves wherever it holds the input.
+    is_single = np.allclose(before, before.astype(np.float32), rtol=1e-12, atol=0, equal_nan=True)
+    rate = round(recording.sample_rate or 0)
+    write_audio(path, _array(recording, change), rate, "FLOAT" if is_single else "DOUBLE")
+
+
+def _write_csv(path: Path, recording: Recording, change: Floats) -> None:
+    fitted = [pa.array(channel) for channel in _changed(recording, change).T]
+    if recording.holds_vectors:
+        write_columns(path, recording.stored.schema.names, fitted)
         return
-    if recording.raw is not None:
-        values = values * np.take(scales, recording.positions)
-    if suffix == ".csv":
-        write_columns(path, names, list(map(pa.array, values.T)))
-    elif suffix == ".npy":
-        write_array(path, values)
-    else:
-        write_audio(path, values, round(recording.sample_rate or 0), exact=True)
+    by_position = dict(zip(recording.positions, fitted, strict=True))
+    table = recording.table
+    order = list(dict.fromkeys([*table.offered, *by_position]))
+    columns = [by_position[at] if at in by_position else _unfitted(recording, at) for at in order]
+    write_columns(path, [table.names[at] for at in order], columns)
+
+
+def _unfitted(recording: Recording, position: int) -> Any:
+    """Text that spells numbers is written as the channels are, whatever its decimal mark was."""
+    column = recording.table.column(position)
+    if recording.lab:
+        return pa.array(np.asarray(column) / recording.lab.units[position].size)
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    spells_numbers = pc.all(pc.match_substring_regex(column, _NUMBER)).as_py()
+    if not spells_numbers or pc.any(pc.match_substring_regex(column, _IDENTIFIER)).as_py():
+        return column
+    try:
+        return pa.array(recording.column(position), from_pandas=True)
+    except InputError:  # such as dates with points in them
+        return column
+
+
+def _lost(suffix: str, recording: Recording) -> list[str]:
+    """What the input holds, and a file of this format does not."""
+    lab, table = recording.lab, recording.table
+    lost = []
+    held = recording.positions
+    if suffix in _LAB_FORMATS and not recording.holds_vectors:
+        held = table.offered if lab else [*held, *recording.companions]
+    elif recording.matrix is not None or (suffix == ".csv" and not recording.holds_vectors):
+        held = table.offered
+    if missing := [table.names[at] for at in table.offered if at not in held]:
+        lost.append(f"the {'channels' if lab else 'columns'} {listing(missing)}")
+    if lab is None or edf_writing.is_copied(lab, suffix):
+        return lost
+    info = lab.raw.info
+    is_plain = suffix not in _LAB_FORMATS
+    slower = [table.names[at] for at in held if lab.rates[at] < info["sfreq"]]
+    holds_start = suffix == ".fif" or (not is_plain and edf_writing.has_start(lab.raw))
+    phrases = {
+        f"the lower rates of {listing(slower)}": slower and suffix not in EDF_SUFFIXES,
+        "the lengths of the pauses": lab.n_pauses,
+        "the events": len(lab.raw.annotations) and is_plain,
+        "the start time": info["meas_date"] and not holds_start,
+        f"the marks that {listing(info['bads'])} are bad": info["bads"] and suffix != ".fif",
+        "the sensors' places": info["dig"] and suffix != ".fif",
+        "the projectors": info["projs"] and suffix != ".fif",
+    }
+    return lost + [phrase for phrase, applies in phrases.items() if applies]

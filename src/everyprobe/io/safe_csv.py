@@ -12,7 +12,7 @@ from everyprobe.io.paths import replacing
 
 # A spreadsheet would run a cell that starts with one of these. Plain numbers are exempt.
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
-_PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+_PLAIN_NUMBER = r"^ *[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
 def inert(text: Any) -> Any:

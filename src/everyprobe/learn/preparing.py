@@ -9,6 +9,7 @@ import numpy as np
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.sources.arrays import as_label_codes
+from everyprobe.metrics.filtering import band_passed
 from everyprobe.moments import moments_of
 from everyprobe.rows import Standard
 
@@ -62,17 +63,8 @@ class Whitening:
 
 
 def high_passed(x: AnyArray, kept: Mask, cut: float) -> Floats:
-    """Without the drift below `cut`, a share of the sample rate. The mean stays.
-
-    Rows that are not kept are bridged first, or their spikes would ring.
-    """
-    from scipy.signal import butter, sosfiltfilt  # slow to import
-
-    rows = np.arange(len(x))
-    bridged = np.stack([np.interp(rows, rows[kept], channel[kept]) for channel in x.T], axis=1)
-    mean = bridged[kept].mean(axis=0)
-    sections = butter(2, 2 * cut, "highpass", output="sos")
-    return np.asarray(sosfiltfilt(sections, bridged - mean, axis=0) + mean)
+    """Without the drift below `cut`, a share of the sample rate. The mean stays."""
+    return np.asarray(band_passed(x, kept, cut) + x[kept].mean(axis=0, dtype=float))
 
 
 def even_segments(n_rows: int, length: int | None = None) -> Ints:

@@ -2,10 +2,12 @@
 
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from everyprobe.api.result import frame_kind_of
+from everyprobe.api.separation.fitting import fitted
 from everyprobe.api.separation.result import Separation
 from everyprobe.core.arguments import real_number, whole_number
 from everyprobe.core.errors import Finding, InputError
@@ -28,6 +30,7 @@ def separate(
     columns: Names = None,
     segment_length: int | None = None,
     sample_rate: float | None = None,
+    force_search: bool = False,
     **options: Unpack[TextKeywords],
 ) -> Separation:
     """Take a multichannel recording apart into its sources. It needs the extra `learn`.
@@ -41,6 +44,8 @@ def separate(
         segment_length: The rows over which a source's loudness holds. By default, the square root
             of the count of rows, from 16 to 512.
         sample_rate: In hertz. By default, that of the file or of its clock column.
+        force_search: Look for a nonlinear unmixing even where the linear components show no sign
+            of one. A flow whose `max_blocks` is not the default does so too.
 
     Returns:
         The components, with the means to choose among them and to clean the channels.
@@ -56,21 +61,21 @@ def separate(
     source = opened(recording, model, columns, sample_rate, Reading(**options))
     names = source.channels.schema.names
     inputs = {"recording": source.channels.describe(), "channels": ", ".join(names)}
+    source.channels.check_finite()
     fitted_earlier = model.__sklearn_is_fitted__()
     cautions: list[Warning | str] = []
     if not fitted_earlier:
-        from sklearn.base import clone
-
         segments = _segments(len(source.channels), segment_length)
         inputs["segments"] = f"{segments[-1] + 1:,} of {(segments == 0).sum():,} rows"
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            model = clone(model).fit(source, segments)
-        cautions = [record.message for record in caught if issubclass(record.category, UserWarning)]
+            model = fitted(model, source, segments, force_search)
+        said = [record.message for record in caught if issubclass(record.category, UserWarning)]
+        cautions = list({str(caution): caution for caution in said}.values())  # of either fit
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
     inputs |= {
-        "high-pass": f"{model.high_pass:g} Hz, for the fit alone" if model.high_pass else "none",
+        "high-pass": _high_pass(model._cut, source.sample_rate),
         "lags": str(model.n_lags),
         "symmetric": "assumed" if model.symmetric and model.n_blocks_ else "not assumed",
         "seed": str(model.random_state),
@@ -112,7 +117,16 @@ def opened(
     if rate is not None and real_number("sample_rate", rate) <= 0:
         raise InputError(f"The sample rate is {rate:g}; give a number of hertz above 0.")
     known = flow._schema if flow.__sklearn_is_fitted__() else None
-    return as_recording(recording, columns, reading, known, rate or flow.sample_rate)
+    source = as_recording(recording, columns, reading, known, rate)
+    if source.sample_rate or not flow.sample_rate:
+        return source
+    return replace(source, sample_rate=flow.sample_rate)
+
+
+def _high_pass(cut: float, rate: float | None) -> str:
+    if not cut:
+        return "none"
+    return f"{cut * (rate or 1):g} {'Hz' if rate else 'cycles a row'}, for the fit alone"
 
 
 def _segments(n_rows: int, length: int | None) -> Ints:

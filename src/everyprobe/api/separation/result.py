@@ -1,6 +1,5 @@
 """`Separation`: a recording's sources, and the way back to its channels without some of them."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -9,22 +8,25 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from everyprobe.api.result import Result
+from everyprobe.api.separation import artefacts
+from everyprobe.api.separation.cleaning import Cleaning, Request, measured
+from everyprobe.api.separation.matching import match
+from everyprobe.api.separation.traces import Traces
 from everyprobe.core.arguments import whole_number
-from everyprobe.core.errors import Finding, InputError, counted
+from everyprobe.core.errors import Finding, InputError, counted, listing, require_extra
+from everyprobe.core.options import spelled
 from everyprobe.core.types import Floats, Mask
 from everyprobe.io import cleaned
+from everyprobe.io.lab.places import flat_places
 from everyprobe.io.paths import PathLike
 from everyprobe.io.saved import container
 from everyprobe.io.sources.recordings import Recording
-from everyprobe.metrics.components import Profiles, correlations, spike_rows
+from everyprobe.io.tables.table import listed
+from everyprobe.metrics.components import Profiles
 from everyprobe.report import export
 
 if TYPE_CHECKING:
     from everyprobe.learn import SegmentFlow
-
-_WEAK_MATCH = 0.3  # correlation
-
-_log = logging.getLogger("everyprobe.recordings")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +34,8 @@ class Separation(Result):
     """A recording, taken apart. `separate` makes one.
 
     A saved one keeps the flow and the components, but not the recording. So once it is loaded,
-    `clean`, `like` and `linear_components` refuse.
+    `clean`, `like` and `linear_components` refuse. The verdict and the report describe the latest
+    cleaning.
 
     Attributes:
         flow: The fitted `SegmentFlow`. Its `save` keeps it for other recordings.
@@ -72,8 +75,16 @@ class Separation(Result):
         """The share of the channels' variance that each component carries, apart from spikes."""
         return self._profiles.shares
 
+    @property
+    def artefacts(self) -> dict[str, list[int]]:
+        """The components that are clearly "eyes", "heart", "muscle" or "mains", by those names."""
+        return {name: list(components) for name, components in self._artefacts.items()}
+
     def like(self, channel: str | int) -> int:
         """Find the component that correlates most with a channel, such as one beside the eyes.
+
+        They are compared in the band of the artefact that the channel's name or kind tells of, and
+        otherwise without their drift. A correlation under 0.3 is refused.
 
         Args:
             channel: Its name, or its place among an array's columns. It need not have been
@@ -89,40 +100,25 @@ class Separation(Result):
             >>> parts.like(0) in (0, 1, 2)
             True
         """
-        signal = self._recording_for("like").column(str(channel))
-        kept = self._trusted_rows & ~spike_rows(signal[:, None])
-        filtered = self.flow._filtered(np.c_[self.components, signal], kept)[kept]
-        if not np.ptp(signal[kept]):
-            raise InputError(f"Channel {channel!r} is flat, so nothing is like it; name another.")
-        likeness = correlations(filtered[:, :-1], filtered[:, -1])
-        best, *others = np.argsort(-likeness).tolist()
-        message = (
-            f"Component {best} is most like {channel!r}, at a correlation of {likeness[best]:.2f}"
-        )
-        if others:
-            message += f"; the next is {others[0]}, at {likeness[others[0]]:.2f}"
-        if likeness[best] < _WEAK_MATCH:
-            _log.warning(f"{message}. That is a weak match, so check it in the report.")
-        else:
-            _log.info(f"{message}.")
-        return int(best)
+        self._recording_for("like")
+        return match(self._traces, str(channel), {}).components[0]
 
     def clean(
         self,
-        remove: int | Iterable[int] = (),
+        remove: int | str | Iterable[int | str] = (),
         remove_like: str | Iterable[str] = (),
         path: PathLike | None = None,
     ) -> Any:
         """Give the channels back without some components.
 
         Args:
-            remove: The numbers of the components to remove.
-            remove_like: Channels. The component that is most like each is removed too.
-            path: A file to write, ending in .csv, .npy, .wav, .edf or .fif.
+            remove: The numbers of components, or the names of `artefacts`, such as "eyes".
+            remove_like: Channels. The components that stand out for being like one go too.
+            path: A file to write, ending in .csv, .npy, .wav, .edf, .bdf or .fif.
 
         Returns:
             A new MNE `Raw` if the recording was one or a lab's file, and else an array of (rows,
-            channels). What no component holds stays as it was.
+            channels). What no component holds stays as it was, and so do rows with a spike.
 
         Example:
             >>> import everyprobe as ep
@@ -132,19 +128,38 @@ class Separation(Result):
             True
         """
         recording = self._recording_for("clean")
-        numbers = remove if isinstance(remove, Iterable) else [remove]
-        names = [remove_like] if isinstance(remove_like, str | int) else remove_like
-        removed = [*checked_numbers(numbers, self.components.shape[1]), *map(self.like, names)]
-        left = self.components.copy()
-        left[:, removed] = 0
-        change = self.flow.inverse_transform(left) - self.flow.inverse_transform(self.components)
-        channels = recording.channels
-        # The flow may know the channels in another order than this recording has them.
-        changes = replace(channels, matrix=change, schema=self.flow._schema)
-        values = channels.values + changes.aligned_to(channels.schema).values
+        change = self._change(remove, remove_like)
         if path is not None:
-            cleaned.write(self._destination(path), recording, values)
-        return values if recording.raw is None else cleaned.as_raw(recording, values)
+            cleaned.write(self._destination(path), recording, change)
+        return cleaned.as_object(recording, change)
+
+    def _change(
+        self, remove: int | str | Iterable[int | str], remove_like: str | Iterable[str]
+    ) -> Floats:
+        """What a removal adds to the channels. From now on the result describes that cleaning."""
+        recording = self._recording_for("clean")
+        numbers, names = checked_removal(remove, recording, self.components.shape[1])
+        if names and not self._artefacts.keys() & set(names):
+            raise InputError(
+                f"No component is clearly {' or '.join(names)}; choose by number from the report, "
+                f"or name a channel with {spelled('remove_like')}."
+            )
+        like = [remove_like] if isinstance(remove_like, str | int) else remove_like
+        matches = [match(self._traces, str(channel), self._artefacts) for channel in like]
+        request = Request(numbers=numbers, names=names, matches=matches)
+        channels = recording.channels
+        change, cleaning = np.zeros(channels.values.shape), None
+        if removed := request.components(self._artefacts):
+            left = self.components.copy()
+            left[:, removed] = 0
+            moved = self.flow.inverse_transform(left) - self.flow.inverse_transform(self.components)
+            # The flow may know the channels in another order than this recording has them.
+            in_flow_order = replace(channels, matrix=moved, schema=self.flow._schema)
+            change = in_flow_order.aligned_to(channels.schema).values
+            change[~self._spikeless_rows] = 0  # a spike is in no component, and would spread
+            cleaning = measured(self._traces, change, request, self._artefacts)
+        vars(self)["_cleaning"] = cleaning
+        return change
 
     def _recording_for(self, need: str) -> Recording:
         if self._recording is None:
@@ -155,22 +170,37 @@ class Separation(Result):
         return self._recording
 
     @cached_property
-    def _spikeless_rows(self) -> Mask:
-        return ~spike_rows(self._recording_for("Finding spikes").channels.values)
+    def _cleaning(self) -> Cleaning | None:
+        """The latest, which `_change` puts here."""
+        return None
 
     @cached_property
-    def _trusted_rows(self) -> Mask:
-        return self._spikeless_rows & self._recording_for("Finding bad rows").unmarked()
+    def _traces(self) -> Traces:
+        recording = self._recording_for("Describing the components")
+        return Traces(recording, self.components, fit_cut=self.flow._cut)
+
+    @cached_property
+    def _spikeless_rows(self) -> Mask:
+        return self._traces.spikeless_rows
+
+    @cached_property
+    def _artefacts(self) -> dict[str, list[int]]:
+        return artefacts.named(self._traces)
+
+    @cached_property
+    def _places(self) -> Floats:
+        lab = self._traces.recording.lab
+        return flat_places(self._channel_names, lab.raw if lab else None)
 
     @cached_property
     def _profiles(self) -> Profiles:
-        recording = self._recording_for("Describing the components")
-        if recording.raw is None:
+        traces, recording = self._traces, self._traces.recording
+        if recording.lab is None:
             kinds = [""] * len(self._channel_names)
         else:
-            kinds = recording.raw.get_channel_types(recording.positions)
-        rows = self._trusted_rows
-        return Profiles.of(self.components[rows], recording.channels.values[rows], kinds)
+            kinds = [recording.lab.kinds[at] for at in recording.positions]
+        channels = recording.channels.values
+        return Profiles.of(self.components, channels, kinds, traces.trusted_rows, traces.cut)
 
     @property
     def _other_restarts(self) -> slice:
@@ -187,7 +217,9 @@ class Separation(Result):
     def _columns(self) -> dict[str, list[Any]]:
         count = self.components.shape[1]
         strongest = np.abs(self._profiles.patterns).argmax(axis=1)
-        peaks = self._profiles.frequencies[self._profiles.spectra.argmax(axis=0)]
+        rates = self._profiles.rates
+        peaks = np.where(np.isnan(rates), self._profiles.peaks, rates)
+        names = {at: name for name, components in self._artefacts.items() for at in components}
         agreement = np.full(count, np.nan) if self._agreement is None else self._agreement
         return {
             "component": list(range(count)),
@@ -195,6 +227,8 @@ class Separation(Result):
             "agreement": agreement.tolist(),
             "strongest_channel": [self._channel_names[at] for at in strongest],
             "peak_frequency": (peaks * (self.sample_rate or 1)).tolist(),
+            "rate": (rates * (self.sample_rate or 1)).tolist(),
+            "artefact": [names.get(at, "") for at in range(count)],
         }
 
     def _document(self) -> dict[str, Any]:
@@ -203,6 +237,9 @@ class Separation(Result):
         return export.document(
             verdict=self.verdict,
             components=[dict(zip(columns, row, strict=True)) for row in rows],
+            artefacts=self.artefacts,
+            removed=self._cleaning.removed if self._cleaning else [],
+            sizes=self._cleaning.sizes if self._cleaning else [],
             n_rows=len(self.components),
             sample_rate=self.sample_rate,
             n_blocks=self.flow.n_blocks_,
@@ -223,8 +260,14 @@ class Separation(Result):
             "fitted_earlier": self._fitted_earlier,
             "inputs": dict(self._inputs),
             "warnings": [asdict(finding) for finding in self.warnings],
+            "artefacts": self.artefacts,
         }
+        cleaning_arrays: container.Arrays = {}
+        if self._cleaning:
+            header["cleaning"], cleaning_arrays = self._cleaning.pack()
         return header, {
+            "places": self._places,
+            **container.prefixed("cleaning", cleaning_arrays),
             "components": self.components,
             "spikeless_rows": self._spikeless_rows,
             **container.prefixed("profiles", asdict(self._profiles)),
@@ -245,9 +288,19 @@ class Separation(Result):
             _inputs=header["inputs"],
             _findings=tuple(Finding(**fields) for fields in header["warnings"]),
         )
-        # These two cached properties would need the recording, so the file fills them.
-        vars(separation)["_spikeless_rows"] = arrays["spikeless_rows"]
-        vars(separation)["_profiles"] = Profiles(**container.under("profiles", arrays))
+        # These cached properties would need the recording, so the file fills them.
+        profiles = container.under("profiles", arrays)
+        unknown = np.full(len(profiles["shares"]), np.nan)
+        highest = profiles["frequencies"][profiles["spectra"].argmax(axis=0)]
+        vars(separation).update(
+            _spikeless_rows=arrays["spikeless_rows"],
+            _profiles=Profiles(**{"beats": unknown, "waves": unknown, "peaks": highest} | profiles),
+            _artefacts=header.get("artefacts", {}),
+            _places=arrays.get("places", np.full((len(header["channel_names"]), 2), np.nan)),
+        )
+        if "cleaning" in header:
+            cleaning = Cleaning.unpack(header["cleaning"], container.under("cleaning", arrays))
+            vars(separation)["_cleaning"] = cleaning
         return separation
 
     def __repr__(self) -> str:
@@ -255,8 +308,33 @@ class Separation(Result):
         return f"Separation({counted(self.components.shape[1], f'{kind} component')})"
 
 
-def checked_numbers(given: Iterable[Any], count: int) -> list[int]:
-    numbers = [whole_number("A component's number", number, least=0) for number in given]
+def checked_removal(
+    given: int | str | Iterable[int | str], recording: Recording, count: int
+) -> tuple[list[int], list[str]]:
+    """The numbers of components, and the names of artefacts."""
+    numbers, names = [], []
+    if isinstance(given, str):
+        given = listed(given)
+    for item in given if isinstance(given, Iterable) else [given]:
+        if not isinstance(item, str):
+            numbers.append(whole_number("A component's number", item, least=0))
+        elif item.isdecimal():
+            numbers.append(int(item))
+        elif item.lower() in artefacts.ARTEFACTS:
+            names.append(item.lower())
+        else:
+            raise InputError(
+                f"Cannot remove {item!r}; give numbers such as 1,5 or any of "
+                f"{listing(artefacts.ARTEFACTS, show=str)}, or name a channel with "
+                f"{spelled('remove_like')}."
+            )
     if max(numbers, default=0) >= count:
         raise InputError(f"There is no component {max(numbers)}; they run from 0 to {count - 1}.")
-    return numbers
+    if names and not recording.sample_rate:
+        raise InputError(
+            f"Finding the {names[0]} needs a sample rate, and the recording states none; give "
+            f"{spelled('sample_rate')} in hertz."
+        )
+    if set(names) - {"mains"}:
+        require_extra("recordings", "mne")
+    return numbers, list(dict.fromkeys(names))

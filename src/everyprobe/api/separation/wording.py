@@ -1,36 +1,45 @@
-"""What a separation found, in words and as a page."""
+"""What a separation found and what a cleaning did, in words."""
 
-import base64
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from everyprobe._version import __version__
-from everyprobe.api.result import Table, page_of, table_of, verdict_of
+from everyprobe.api.result import Table, table_of, verdict_of
+from everyprobe.api.separation.cleaning import Cleaning, Size
 from everyprobe.api.separation.result import Separation
 from everyprobe.core.errors import counted, on_command_line
-from everyprobe.core.types import Floats
-from everyprobe.report.charts import Axis, polyline
-from everyprobe.report.pages import render
-from everyprobe.report.phrases import fixed, signed, subject
-from everyprobe.report.verdict import Verdict
+from everyprobe.report.phrases import fixed
+from everyprobe.report.verdict import Tone, Verdict
 
-_MOST_SHOWN = 128  # components
-_TRACE_BYTES = 2_400_000  # of all the traces together
-_BUCKETS = 300  # of a trace before any script has run
-_STRONGEST = 4  # channels
-_DECIBELS = Axis(-60, 0)
 # The correlations at which restarts agree, and at which they partly agree.
 _FIRM, _LOOSE = 0.95, 0.8
+# The shares of an artefact that are left where it did not shrink, and where it hardly did.
+_UNCHANGED, _MOSTLY_LEFT = 0.9, 0.5
+_UNCHANGED_CHANNEL = 0.999  # the same for a measure that holds the signal too
 
 
 @verdict_of.register
 def _verdict(result: Separation) -> Verdict:
+    found = _found(result)
+    if result._cleaning is None:
+        return found
+    points = _cleaned(result, result._cleaning) | found.points
+    wanted = [size for size in result._cleaning.sizes if size.wanted_gone]
+    if any(map(_is_unchanged, wanted)):
+        return Verdict("poor", f"{found.headline} What was to go did not shrink.", points)
+    if any(map(_is_mostly_left, wanted)):
+        tone: Tone = "poor" if found.tone == "poor" else "fair"
+        return Verdict(tone, f"{found.headline} Much of what was to go is left.", points)
+    return Verdict(found.tone, found.headline, points)
+
+
+def _found(result: Separation) -> Verdict:
     flow = result.flow
     count = result.components.shape[1]
     opening = f"Found {counted(count, 'component')}"
-    points = {"Unmixing": f"{'Nonlinear' if flow.n_blocks_ else 'Linear'}. {flow.reason_}"}
+    points = {}
+    if named := [f"{name} in {_components(some)}" for name, some in result.artefacts.items()]:
+        points["Artefacts"] = f"{'; '.join(named).capitalize()}."
+    points["Unmixing"] = f"{'Nonlinear' if flow.n_blocks_ else 'Linear'}. {flow.reason_}"
     if result._fitted_earlier:
         points["Model"] = "It was fitted earlier, and these figures are from that fit."
     if result._agreement is None:
@@ -50,10 +59,59 @@ def _verdict(result: Separation) -> Verdict:
     return Verdict("poor", f"{opening}, but the restarts disagree: trust few of them.", points)
 
 
+def _cleaned(result: Separation, cleaning: Cleaning) -> dict[str, str]:
+    share = result.variance_shares[cleaning.removed].sum()
+    removed = _components(cleaning.removed).capitalize()
+    points = {"Removed": f"{removed}, with {share:.0%} of the variance."}
+    for size in cleaning.sizes:
+        channel = f"channel {size.channel}" if size.channel.isdigit() else size.channel
+        before, after = (_amount(value, size.unit) for value in (size.before, size.after))
+        text = f"{before} before and {after} after, at {channel} ({size.measure})."
+        if _is_unchanged(size):
+            text += " It did not shrink."
+        elif _is_mostly_left(size):
+            text += " Most of it is left."
+        points[size.artefact[0].upper() + size.artefact[1:]] = text
+    for name in cleaning.not_found:
+        points[name.capitalize()] = "No component is clearly this, so none was removed for it."
+    return points
+
+
+def _is_unchanged(size: Size) -> bool:
+    return size.after >= size.before * (_UNCHANGED if size.is_whole else _UNCHANGED_CHANNEL)
+
+
+def _is_mostly_left(size: Size) -> bool:
+    return size.is_whole and size.after >= size.before * _MOSTLY_LEFT
+
+
+def _amount(value: float, unit: str) -> str:
+    number = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{number} {unit}".rstrip()
+
+
+def _components(numbers: Sequence[int]) -> str:
+    return f"component{'s' if numbers[1:] else ''} {', '.join(map(str, numbers))}"
+
+
+def rhythm(result: Separation, component: int) -> str:
+    """How fast a component beats or swings, or else where its spectrum peaks."""
+    profiles, rate = result._profiles, result.sample_rate
+    unit = "Hz" if rate else "cycles a row"
+    if not math.isnan(beat := profiles.beats[component]):
+        if rate:
+            return f"{60 * beat * rate:.0f} beats a minute"
+        return f"a beat every {1 / beat:.0f} rows"
+    if not math.isnan(wave := profiles.waves[component]):
+        return f"rhythm at {wave * (rate or 1):.3g} {unit}"
+    if not math.isnan(peak := profiles.peaks[component]):
+        return f"no rhythm; peak at {peak * (rate or 1):.3g} {unit}"
+    return "no rhythm"
+
+
 @table_of.register
 def _table(result: Separation) -> Table:
-    unit = "Hz" if result.sample_rate else "cycles a row"
-    header = ["Component", "Variance", "Agreement", "Strongest in", f"Peak, {unit}"]
+    header = ["Component", "Variance", "Agreement", "Strongest in", "Rhythm", "Artefact"]
     columns = result._columns()
     return header, [
         [
@@ -61,93 +119,8 @@ def _table(result: Separation) -> Table:
             f"{columns['variance_share'][at]:.1%}",
             fixed(columns["agreement"][at]),
             columns["strongest_channel"][at],
-            f"{columns['peak_frequency'][at]:.3g}",
+            rhythm(result, at),
+            columns["artefact"][at],
         ]
         for at in columns["component"]
     ]
-
-
-@page_of.register
-def _page(result: Separation) -> str:
-    profiles = result._profiles
-    n_rows, count = result.components.shape
-    traces = np.where(result._spikeless_rows, result.components.T[:_MOST_SHOWN], 0)
-    rate = result.sample_rate or 1
-    band = Axis(0, rate / 2)
-    peaks = result._columns()["peak_frequency"]
-    cards = [
-        {
-            "share": profiles.shares[at],
-            "channels": _strongest(profiles.patterns[at], result._channel_names),
-            "peak": peaks[at],
-            "spectrum": polyline(
-                profiles.frequencies * rate, profiles.spectra[:, at], band, _DECIBELS
-            ),
-            "outline": _outline(trace),
-        }
-        for at, trace in enumerate(traces)
-    ]
-    # A long recording keeps only the lowest and the highest value of each short stretch.
-    stride = 1 if traces.size <= _TRACE_BYTES else math.ceil(2 * traces.size / _TRACE_BYTES)
-    encoded = [_encoded(trace, stride) for trace in traces]
-    return render(
-        "separation.html",
-        subject=subject(result._inputs, "recording"),
-        verdict=verdict_of(result),
-        warnings=result.warnings,
-        cards=cards,
-        count=count,
-        agreement=result._agreement,
-        band=band,
-        rate=result.sample_rate,
-        time=Axis(0, n_rows / rate),
-        data={"rows": n_rows, "rate": rate, "traces": encoded},
-        fits=_fits(result),
-        settings={**result._inputs, "everyprobe": __version__},
-    )
-
-
-def _fits(result: Separation) -> list[list[str]]:
-    """The rows of the table of fits: the kept one, the other restarts, and the other kind."""
-    flow = result.flow
-    if flow.n_blocks_:
-        kind, rival_kind = "Nonlinear", "Linear"
-        kept, rival = flow.restart_log_likelihoods_[0], flow.linear_log_likelihood_
-    else:
-        kind, rival_kind = "Linear", "Nonlinear"
-        kept, rival = flow.linear_log_likelihood_, flow.nonlinear_log_likelihood_
-    rows = [[f"{kind}, kept", fixed(kept, 3), ""]]
-    likelihoods = flow.restart_log_likelihoods_[result._other_restarts]
-    matches = flow.restart_agreement_[result._other_restarts].mean(axis=1)
-    for likelihood, match in zip(likelihoods, matches, strict=True):
-        rows.append([f"{kind}, another start", fixed(likelihood, 3), fixed(match, 3)])
-    if not math.isnan(rival):
-        rows.append([f"{rival_kind}, not kept", fixed(rival, 3), ""])
-    return rows
-
-
-def _strongest(pattern: Floats, names: Sequence[str]) -> list[tuple[str, str]]:
-    relative = pattern / (np.abs(pattern).max() or 1)
-    return [
-        (f"channel {names[at]}" if names[at].isdigit() else names[at], signed(relative[at]))
-        for at in np.argsort(-np.abs(relative))[:_STRONGEST]
-    ]
-
-
-def _extremes(trace: Floats, stride: int) -> tuple[Floats, Floats]:
-    starts = np.arange(0, len(trace), stride)
-    return np.minimum.reduceat(trace, starts), np.maximum.reduceat(trace, starts)
-
-
-def _outline(trace: Floats) -> str:
-    lows, highs = _extremes(trace, math.ceil(len(trace) / _BUCKETS))
-    places = list(range(len(lows)))
-    heights = [*highs, *lows[::-1]]
-    return polyline(places + places[::-1], heights, Axis(0, len(lows)), Axis.around(heights))
-
-
-def _encoded(trace: Floats, stride: int) -> str:
-    """A byte for each value, from the trace's lowest to its highest."""
-    values = trace if stride == 1 else np.stack(_extremes(trace, stride), axis=1).ravel()
-    levels = np.round(255 * (values - values.min()) / (np.ptp(values) or 1))
-    return base64.b64encode(levels.astype(np.uint8).tobytes()).decode()

@@ -22,15 +22,22 @@ def separate(
     columns: Annotated[str | None, flag("The channels. Default: all signals.", "A,B")] = None,
     sample_rate: Annotated[float | None, flag("Default: the file's, or its clock's.", "HZ")] = None,
     apply: Annotated[Path | None, flag("Use this saved model, and fit nothing.", "PATH")] = None,
-    remove: Annotated[str | None, flag("Components to drop, counting from 0.", "1,5")] = None,
+    remove: Annotated[
+        str | None,
+        flag("Components to drop: numbers from 0, eyes, heart, muscle, mains.", "eyes,5"),
+    ] = None,
     remove_like: Annotated[
-        list[str] | None, flag("Drop the component that is most like this.", "CHANNEL")
+        list[str] | None, flag("Drop the components that are like this.", "CHANNEL")
     ] = None,
     segment_length: Annotated[int | None, _fit("Rows over which loudness holds.", min=8)] = None,
     components: Annotated[int | None, _fit("How many. Default: one a channel.", min=1)] = None,
-    high_pass: Annotated[float | None, _fit("Fit without the drift below this.", "HZ")] = None,
+    high_pass: Annotated[
+        float | None, _fit("Fit without what lies below this. Default: 1, if there is drift.", "HZ")
+    ] = None,
     restarts: Annotated[int, _fit("The most fits to choose among.", min=1)] = 4,
-    max_blocks: Annotated[int, _fit("The most nonlinear blocks. 0 is linear.", min=0)] = 12,
+    max_blocks: Annotated[
+        int | None, _fit("Force a nonlinear search, of up to so many blocks. 0 is linear.", min=0)
+    ] = None,
     min_agreement: Annotated[
         float, _fit("How well two nonlinear fits must match.", "MCC", min=0, max=1)
     ] = 0.99,
@@ -61,11 +68,11 @@ def separate(
     from everyprobe.api.separation.call import as_flow, opened
     from everyprobe.cli.separation import Destinations, Removal, run_separation
     from everyprobe.io.own_files import check_replaceable
+    from everyprobe.io.tables.table import listed
 
     flow = ep.learn.SegmentFlow(
         components,
         n_restarts=restarts,
-        max_blocks=max_blocks,
         min_agreement=min_agreement,
         high_pass=high_pass,
         n_lags=lags,
@@ -74,7 +81,10 @@ def separate(
         random_state=options.pop("random_state"),
         checkpoint=checkpoint,
     )
-    if apply and (segment_length or flow.get_params() != ep.learn.SegmentFlow().get_params()):
+    if max_blocks is not None:
+        flow.set_params(max_blocks=max_blocks)
+    is_default = flow.get_params() == ep.learn.SegmentFlow().get_params()
+    if apply and (segment_length or max_blocks or not is_default):
         raise ep.InputError("--apply fits nothing; leave out the flags that set up a fit.")
     if out and not report:
         report = out.with_suffix(".html")
@@ -87,8 +97,10 @@ def separate(
         model=model,
         sounds=audio_out,
     )
-    removal = Removal.of(remove, remove_like or [])
+    removal = Removal(listed(remove or ""), remove_like or [])
     destinations.check(removal, [recording, apply], checkpoint)
     flow = as_flow(apply or flow)
     source = opened(recording, flow, columns, sample_rate, Reading(**options))
-    return run_separation(source, flow, segment_length, removal, destinations)
+    return run_separation(
+        source, flow, removal, destinations, segment_length, force_search=bool(max_blocks)
+    )

@@ -11,7 +11,12 @@ import pyarrow as pa
 from everyprobe.core.errors import InputError, counted, listing
 from everyprobe.core.options import Names, Reading, spelled
 from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.io import audio, lab_files
+from everyprobe.io import audio
+from everyprobe.io.lab.names import kind_by_name
+from everyprobe.io.lab.reading import SUFFIXES as LAB_SUFFIXES
+from everyprobe.io.lab.reading import Lab, given_lab, is_raw, read_lab
+from everyprobe.io.lab.units import NO_UNIT, Unit
+from everyprobe.io.sources import signal_columns
 from everyprobe.io.sources.arrays import as_columns, as_table
 from everyprobe.io.sources.files import Files
 from everyprobe.io.sources.reader import is_path
@@ -37,26 +42,78 @@ class Recording:
     table: Table  # every column, be it a channel or not
     positions: list[int]  # of the channels
     sample_rate: float | None = None
-    raw: lab_files.Raw = None
+    lab: Lab | None = None
     notes: list[str] = field(default_factory=list)
+    is_sound: bool = False
+
+    @cached_property
+    def stored(self) -> Columns:
+        """The channels as they were given."""
+        return self._decoded(self.positions)
+
+    @cached_property
+    def lost_rows(self) -> Mask:
+        """Those that lack a sample, within a stretch that is marked as bad."""
+        return np.asarray(~np.isfinite(self.stored.values).all(axis=1) & ~self.unmarked())
 
     @cached_property
     def channels(self) -> Columns:
-        return self._decoded(self.positions)
+        """The channels to separate. A lost row holds their medians."""
+        if not self.lost_rows.any():
+            return self.stored
+        values = self.stored.values.copy()
+        values[self.lost_rows] = np.nanmedian(values[~self.lost_rows], axis=0)
+        return replace(self.stored, matrix=values)
+
+    @property
+    def holds_vectors(self) -> bool:
+        """Whether some column is several channels."""
+        return len(self.stored.schema.names) != len(self.positions)
+
+    @property
+    def units(self) -> list[Unit]:
+        """Of the channels."""
+        if self.lab is None:
+            return [NO_UNIT] * len(self.stored.schema.names)
+        return [self.lab.units[at] for at in self.positions]
+
+    @cached_property
+    def matrix(self) -> AnyArray | None:
+        """All the columns, if they are one array in which only their places tell them apart."""
+        if self.table.named or self.table.matrix(self.table.offered) is None:
+            return None
+        return self._decoded(self.table.offered).values
+
+    @cached_property
+    def companions(self) -> list[int]:
+        """The columns of numbers beside the channels, apart from clocks and any with gaps."""
+        others = [at for at in self.table.offered if at not in self.positions]
+        columns = _numeric_columns(self.table, others)
+        reasons = signal_columns.reasons_to_leave_out(columns)
+        return [
+            at
+            for at, column in columns.items()
+            if np.isfinite(column).all() and reasons.get(at) != signal_columns.CLOCK
+        ]
+
+    def kind(self, position: int) -> str | None:
+        """Such as "eog" or "ecg", for a column that does not record the brain."""
+        if self.lab and self.lab.kinds[position] not in ("eeg", "misc"):
+            return self.lab.kinds[position]
+        return kind_by_name(self.table.names[position])
 
     def unmarked(self) -> Mask:
         """The rows that no annotation rejects."""
-        if self.raw is None:
+        if self.lab is None:
             return np.ones(self.table.n_rows, bool)
-        first = self.raw.get_data(self.positions[:1], reject_by_annotation="NaN", verbose="error")
-        if (kept := ~np.isnan(first[0])).sum() < _LEAST_UNMARKED <= len(kept):
+        marked = self.lab.marked_rows
+        if (~marked).sum() < _LEAST_UNMARKED <= len(marked):
             raise InputError("Annotations mark nearly all of the recording as bad; remove some.")
-        return np.asarray(kept)
+        return np.asarray(~marked)
 
-    def column(self, name: str) -> Floats:
-        column = self._decoded([self.table.require(name)])
-        column.check_finite()
-        return np.asarray(column.values[:, 0], np.float64)
+    def column(self, position: int) -> Floats:
+        """Any column of numbers. A missing value is NaN."""
+        return np.asarray(self._decoded([position]).values[:, 0], np.float64)
 
     def _decoded(self, positions: list[int]) -> Columns:
         return decode(self.table, positions, _decoding()).in_memory()
@@ -64,7 +121,7 @@ class Recording:
 
 def is_recording(x: Any) -> bool:
     """As against an array or a frame, all of whose columns a learner takes for channels."""
-    return is_path(x) or isinstance(x, Recording) or lab_files.is_raw(x)
+    return is_path(x) or isinstance(x, Recording) or is_raw(x)
 
 
 def channels_of(x: Any, known: Schema | None = None) -> Columns:
@@ -88,8 +145,8 @@ def as_recording(
     elif known and known.named and table.named:
         positions = [*map(table.require, known.names)]
     else:
-        positions = _signals(table, opened.positions or table.select(None))
-    if len(positions) < 2 and len(Recording(table, positions or [0]).channels.schema.names) < 2:
+        positions = _signals(table, opened.lab)
+    if len(positions) < 2 and len(Recording(table, positions or [0]).stored.schema.names) < 2:
         raise InputError(
             f"{table.source} gives {counted(len(positions), 'channel')}, and separating needs 2 or "
             f"more; give one column per sensor, or choose them with {_option()}."
@@ -100,38 +157,56 @@ def as_recording(
 
 
 def _opened(given: Any, reading: Reading) -> Recording:
-    source = "the recording"
-    notes: list[str] = []
-    files = Files.of(given) if is_path(given) else None
-    if files:
-        source = str(files.path)
-        if source.lower().endswith(audio.SUFFIXES):
-            samples, rate = audio.read_audio(files.path)
-            return Recording(in_memory(source, samples), [], sample_rate=rate)
-        if not source.lower().endswith(lab_files.SUFFIXES):
-            return Recording(files.read(reading), [])
-        given, notes = lab_files.read_raw(files.path)
-    if not lab_files.is_raw(given):
-        return Recording(as_table(given, source), [])
-    lab_files.note_files(given, files.path if files else None)
-    table = LoadedTable(source, given.ch_names, [*map(pa.array, given.get_data())])
-    positions = lab_files.signal_channels(given)
-    return Recording(table, positions, sample_rate=given.info["sfreq"], raw=given, notes=notes)
+    if is_raw(given):
+        return _of_lab("the recording", given_lab(given))
+    if not is_path(given):
+        return Recording(as_table(given, "the recording"), [])
+    files = Files.of(given)
+    source = str(files.path)
+    if source.lower().endswith(audio.SUFFIXES):
+        samples, rate = audio.read_audio(files.path)
+        return Recording(in_memory(source, samples), [], sample_rate=rate, is_sound=True)
+    if source.lower().endswith(LAB_SUFFIXES):
+        return _of_lab(source, read_lab(files.path))
+    return Recording(files.read(reading), [])
 
 
-def _signals(table: Table, positions: list[int]) -> list[int]:
-    """The columns that are not labels, markers or clocks."""
-    stored = table.matrix(positions) is not None
-    numeric = [at for at in positions if stored or is_mostly_numbers(table, at)]
-    left_out = {at: "not numeric" for at in positions if at not in numeric}
-    values = decode(table, numeric, _decoding()).values if numeric else None
-    if values is not None and values.shape[1] == len(numeric):
-        reasons = {at: _why_no_signal(column) for at, column in zip(numeric, values.T, strict=True)}
-        left_out |= {at: reason for at, reason in reasons.items() if reason}
+def _of_lab(source: str, lab: Lab) -> Recording:
+    table = LoadedTable(source, lab.raw.ch_names, [*map(pa.array, lab.raw.get_data())])
+    return Recording(table, [], sample_rate=lab.raw.info["sfreq"], lab=lab, notes=lab.notes)
+
+
+def _signals(table: Table, lab: Lab | None) -> list[int]:
+    """The columns that are not labels, markers, clocks, or of something other than the brain."""
+    if lab is None:
+        positions = table.select(None)
+        left_out = signal_columns.beside_the_brain({at: table.names[at] for at in positions})
+        left_out |= {
+            at: signal_columns.NOT_NUMERIC for at in positions if not _is_numeric(table, at)
+        }
+    else:
+        positions, picked = table.offered, set(lab.signal_channels())
+        reason = f"{signal_columns.NOT_THE_BRAIN}, marked as bad, or of another rate"
+        left_out = {at: reason for at in positions if at not in picked}
+    columns = _numeric_columns(table, [at for at in positions if at not in left_out])
+    left_out |= signal_columns.reasons_to_leave_out(columns)
     for reason in dict.fromkeys(left_out.values()):
         names = listing(table.names[at] for at in left_out if left_out[at] == reason)
         table.notes.append(f"Left out column {names} ({reason}); {_option()} chooses the channels.")
     return [at for at in positions if at not in left_out]
+
+
+def _is_numeric(table: Table, position: int) -> bool:
+    return table.matrix([position]) is not None or is_mostly_numbers(table, position)
+
+
+def _numeric_columns(table: Table, positions: list[int]) -> dict[int, AnyArray]:
+    """Those that hold one number in each row. Where some hold vectors, there are none."""
+    numeric = [at for at in positions if _is_numeric(table, at)]
+    if not numeric:
+        return {}
+    values = decode(table, numeric, _decoding()).values
+    return dict(zip(numeric, values.T, strict=True)) if values.shape[1] == len(numeric) else {}
 
 
 def _clock_rate(table: Table, others: list[int]) -> float | None:
@@ -179,11 +254,3 @@ def _option() -> str:
 
 def _decoding() -> Decoding:
     return Decoding(f"choose the channels with {_option()}")
-
-
-def _why_no_signal(column: AnyArray) -> str | None:
-    if not np.isfinite(column).all():
-        return None  # the learner names the cell
-    if np.isin(column, (column.min(), column.max())).all():
-        return "one or two values only"
-    return "never falls, like a clock" if (column[1:] >= column[:-1]).all() else None

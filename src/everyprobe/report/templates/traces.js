@@ -35,10 +35,10 @@ function draw() {
   const [start, end] = [first, first + count].map((at) => at * rows / total / rate);
   document.querySelector(".zoom output").textContent = [start, end]
     .map((time) => Number(time.toPrecision(5))).join(" to ");
-  document.querySelectorAll(".component").forEach((card, i) => {
-    card.querySelector("polygon").setAttribute("points", outline(levels[i].subarray(first, first + count)));
-    card.querySelector(".ticks").replaceChildren(...ticks(start, end));
+  document.querySelectorAll(".trace polygon").forEach((shape, i) => {
+    shape.setAttribute("points", outline(levels[i].subarray(first, first + count)));
   });
+  document.querySelectorAll(".trace .ticks").forEach((axis) => axis.replaceChildren(...ticks(start, end)));
 }
 
 zoom.addEventListener("input", draw);

@@ -1,0 +1,154 @@
+"""Which components are the eyes, the heart, muscle or the mains, where the evidence is clear.
+
+MNE's detectors rank the components, and always find something. So a component is named only if it
+also has the artefact's own shape or spectrum.
+"""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+from everyprobe.api.separation import detectors
+from everyprobe.api.separation.traces import Traces
+from everyprobe.core.types import Floats, Mask
+from everyprobe.io.lab.names import is_near_the_eyes
+from everyprobe.metrics import rhythms
+from everyprobe.metrics.filtering import bridged
+
+ARTEFACTS = ("eyes", "heart", "muscle", "mains")
+
+_MAINS_HERTZ = (50, 60)
+_MAINS_SHARE = 0.5  # of the power, within 1 Hz of the mains and its harmonics
+_BODY_RATES = (40, 20_000)  # in hertz: slower rows miss these artefacts
+_LEAST_SECONDS = 5
+_HEART_HERTZ = (0.6, 3.7)  # from a sleeping athlete to an unborn child
+_WIDEST_BEAT = 0.07  # seconds at half height. A blink is wider
+_BLINK_SECONDS = (0.07, 0.6)
+_BLINK_SKEW = 1.5
+_LEAST_BLINKS = 2
+_EYE_MATCH = 0.5  # correlation with a channel at the eyes
+_SLOW_HERTZ, _SLOW_SHARE = 7, 0.5  # the eyes have most of their power below the alpha rhythm
+_MUSCLE_RATE = 100  # in hertz, for a spectrum up to 45 Hz
+# MNE's scores of a spectrum that rises, one that is flat or nearly so, and a brain's.
+_RISING, _FLAT, _FALLING = 0.98, 0.8, 0.2
+
+
+def named(traces: Traces) -> dict[str, list[int]]:
+    """The components of each artefact that was found. A component has one name at most."""
+    rate = traces.rate
+    if not rate or len(traces.components) < _LEAST_SECONDS * rate:
+        return {}
+    steady = traces.filtered(traces.components)
+    frequencies, shares = _power_shares(steady, rate)
+    at_mains = [shares[_is_at_mains(frequencies, hertz)].sum(axis=0) for hertz in _MAINS_HERTZ]
+    found = {"mains": _numbers(np.max(at_mains, axis=0) >= _MAINS_SHARE)}
+    is_body = not traces.recording.is_sound and _BODY_RATES[0] <= rate <= _BODY_RATES[1]
+    if is_body and steady.shape[1] > 1 and find_spec("mne"):
+        found["heart"] = _heart(traces, steady, rate)
+        is_slow = shares[frequencies <= _SLOW_HERTZ].sum(axis=0) >= _SLOW_SHARE
+        found["eyes"] = _eyes(traces, steady, is_slow, rate)
+        found["muscle"] = _muscle(steady, rate)
+    taken: set[int] = set()
+    for name, components in found.items():
+        found[name] = sorted(set(components) - taken)
+        taken |= set(components)
+    return {name: found[name] for name in ARTEFACTS if found.get(name)}
+
+
+def mains_of(trace: Floats, channels: Floats, rate: float) -> Floats:
+    """The RMS of each channel at the mains that a component holds, with its harmonics."""
+    frequencies, shares = _power_shares(np.c_[trace, channels], rate)
+    bands = [_is_at_mains(frequencies, hertz) for hertz in _MAINS_HERTZ]
+    band = max(bands, key=lambda band: shares[band, 0].sum())
+    return np.asarray(np.sqrt(shares[band, 1:].sum(axis=0)) * channels.std(axis=0))
+
+
+def _is_at_mains(frequencies: Floats, hertz: int) -> Mask:
+    nearest = hertz * np.clip(np.round(frequencies / hertz), 1, 3)
+    return np.asarray(np.abs(frequencies - nearest) <= 1)
+
+
+def _heart(traces: Traces, steady: Floats, rate: float) -> list[int]:
+    """Those that beat like a heart, and those that keep time with them or with an ECG."""
+    beating = [at for at, trace in enumerate(steady.T) if _beats_like_a_heart(trace, rate)]
+    channels = [traces.filtered(values[:, None])[:, 0] for values in _witnesses(traces, "ecg")]
+    witnesses = [channel for channel in channels if len(rhythms.beats(channel))]
+    found = list(beating)
+    for witness in (witnesses or steady.T[beating])[:1]:
+        found += detectors.locked_to_the_heart(steady, witness, rate)
+    return found
+
+
+def _beats_like_a_heart(trace: Floats, rate: float) -> bool:
+    beats = rhythms.beats(trace)
+    if not len(beats):
+        return False
+    is_narrow = rhythms.width_of(rhythms.upright(trace), beats) <= _WIDEST_BEAT * rate
+    return bool(
+        is_narrow and _HEART_HERTZ[0] <= rate / np.median(np.diff(beats)) <= _HEART_HERTZ[1]
+    )
+
+
+def _eyes(traces: Traces, steady: Floats, is_slow: Mask, rate: float) -> list[int]:
+    """Slow components that stand out for following an EOG, and those that blink at the front."""
+    in_band = traces.filtered(traces.components, "eyes")
+    blinks = is_slow & np.array([_blinks(trace, rate) for trace in in_band.T])
+    is_eyes = np.zeros_like(blinks)
+    eye_channels = _witnesses(traces, "eog")
+    for channel in eye_channels:
+        outliers, likeness = detectors.like_the_eyes(steady, channel, rate)
+        stands_out = np.isin(np.arange(len(blinks)), [*outliers, likeness.argmax()])
+        is_eyes |= is_slow & (stands_out | blinks) & (likeness >= _EYE_MATCH)
+    forehead = _witnesses(traces, "forehead") if (blinks & ~is_eyes).any() else []
+    for channel in forehead:
+        is_eyes |= blinks & (detectors.like_the_eyes(steady, channel, rate)[1] >= _EYE_MATCH)
+    if not eye_channels and not forehead:  # nothing tells where the front is
+        is_eyes = blinks
+    return _numbers(is_eyes)
+
+
+def _blinks(trace: Floats, rate: float) -> bool:
+    """Whether it is mostly pulses to one side, each as long as a blink."""
+    trace = rhythms.upright(trace)
+    if np.mean(trace**3) <= _BLINK_SKEW * np.mean(trace**2) ** 1.5:
+        return False
+    peaks = rhythms.pulses(trace, rate / 2)
+    if len(peaks) < _LEAST_BLINKS:
+        return False
+    return _BLINK_SECONDS[0] <= rhythms.width_of(trace, peaks) / rate <= _BLINK_SECONDS[1]
+
+
+def _muscle(steady: Floats, rate: float) -> list[int]:
+    """A flat spectrum counts only among falling ones, since mere noise has it too."""
+    if rate < _MUSCLE_RATE:
+        return []
+    scores = detectors.muscle_scores(steady, rate)
+    return _numbers(scores >= (_FLAT if np.median(scores) <= _FALLING else _RISING))
+
+
+def _witnesses(traces: Traces, kind: str) -> list[Floats]:
+    """The columns of a kind, or on the forehead, that are neither flat nor marked as bad."""
+    recording = traces.recording
+    bad = recording.lab.raw.info["bads"] if recording.lab else []
+    witnesses = []
+    for at in recording.table.offered:
+        name = recording.table.names[at]
+        if name in bad or kind != ("forehead" if is_near_the_eyes(name) else recording.kind(at)):
+            continue
+        if at in recording.positions or recording.lab or at in recording.companions:
+            values, kept = traces.column(at)
+            if kept.any() and np.ptp(values[kept]):
+                witnesses.append(bridged(values[:, None], kept)[:, 0])
+    return witnesses
+
+
+def _power_shares(steady: Floats, rate: float) -> tuple[Floats, Floats]:
+    """Frequencies in hertz, and the share of each component's power at each."""
+    from scipy.signal import welch  # slow to import
+
+    frequencies, powers = welch(steady, rate, nperseg=min(round(4 * rate), len(steady)), axis=0)
+    return frequencies, powers / np.maximum(powers.sum(axis=0), np.finfo(float).tiny)
+
+
+def _numbers(chosen: Mask) -> list[int]:
+    return [int(at) for at in np.flatnonzero(chosen)]

@@ -1,0 +1,70 @@
+"""The fit of a recording: a linear one without the drift, and a nonlinear one where it may pay."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from everyprobe.api.separation.nonlinearity import may_be_nonlinear
+from everyprobe.core.errors import on_command_line
+from everyprobe.core.types import Floats, Ints, Mask
+from everyprobe.io.sources.recordings import Recording
+from everyprobe.metrics.components import spike_rows
+from everyprobe.metrics.filtering import band_passed, drift_cut
+
+if TYPE_CHECKING:
+    from everyprobe.learn import SegmentFlow
+
+# Of the variance in some direction. White noise has 2% at most below the cut, and the rest of this
+# allows for chance.
+_DRIFT_SHARE = 0.15
+
+
+def fitted(
+    settings: "SegmentFlow", recording: Recording, segments: Ints, force_search: bool
+) -> "SegmentFlow":
+    """A fitted copy of the flow.
+
+    | `high_pass` | The linear fit          | The nonlinear search                       |
+    |-------------|-------------------------|--------------------------------------------|
+    | None        | without drift, if any   | if it is forced or may pay, with the drift |
+    | 0           | on the rows as they are | if it is forced or may pay                 |
+    | above 0     | without what lies below | never                                      |
+    """
+    from sklearn.base import clone
+
+    def fit(**changes: float | None) -> "SegmentFlow":
+        flow = clone(settings).set_params(**changes).fit(recording, segments)
+        return flow.set_params(**settings.get_params())  # type: ignore[no-any-return]
+
+    rate = recording.sample_rate
+    if settings.high_pass:
+        return fit(sample_rate=rate)
+    kept = recording.unmarked() & ~spike_rows(recording.channels.values)
+    cut = drift_cut(rate)
+    drifts = settings.high_pass is None and _drifts(recording.channels.values, kept, cut)
+    is_forced = force_search or settings.max_blocks != type(settings)().max_blocks
+    if is_forced and not drifts:
+        return fit(high_pass=None)
+    linear = fit(max_blocks=0, high_pass=cut if drifts else None, sample_rate=1)
+    if not settings.max_blocks:
+        return linear
+    if not is_forced:
+        components = linear._filtered(linear.transform(recording), kept)
+        if not may_be_nonlinear(components[kept], segments[kept], rate):
+            option = "--max-blocks" if on_command_line.get() else "force_search=True"
+            linear.reason_ = f"Its components show no sign of a nonlinear mixing; {option} looks."
+            return linear
+    searched = fit(high_pass=None)
+    if searched.n_blocks_ or not drifts:
+        return searched
+    linear.reason_ = searched.reason_
+    return linear
+
+
+def _drifts(channels: Floats, kept: Mask, cut: float) -> bool:
+    """Whether some weighted sum of the channels is slow, however faint it is beside the others."""
+    from everyprobe.learn.preparing import Whitening
+
+    whitening = Whitening.of(channels[kept])
+    fast = band_passed(channels, kept, cut)[kept] @ whitening.forward
+    return bool(np.linalg.eigvalsh(fast.T @ fast / len(fast))[0] < 1 - _DRIFT_SHARE)

@@ -1,0 +1,82 @@
+"""A cheap test of whether a search for a nonlinear unmixing may pay.
+
+Linear components of a nonlinear mixing show one of two signs. Where the bends came first, each is
+a lopsided version of one source. Otherwise their values follow curves of each other's. Sources
+that merely grow loud together, as in real recordings, show neither.
+
+The limits lie between our simulators and real EEG and ECG; `benchmarks/separation.py` counts both.
+"""
+
+import numpy as np
+
+from everyprobe.core.types import Floats, Ints
+from everyprobe.metrics.rhythms import beat_rate
+
+_LOPSIDED = 0.15  # Bowley's skew between the outer deciles. A leaky ReLU gives 0.2 to 0.7
+_DEGREE = 5  # of the curves
+_MOST_VALUES = 2_000_000  # of the components, which bounds the time and the memory
+# Rows that resemble the last are real or made to seem so, and real components always depend a
+# little on each other. So there the curves must explain a share, and stand further above chance.
+_MEMORY = 0.3  # the correlation of the usual component with its last value
+_LEAST_SHARE = 0.0045
+_ABOVE_CHANCE, _ABOVE_CHANCE_WITH_MEMORY = 2, 4
+_HEART_HERTZ = (0.5, 3.7)
+_HEART_ROWS = (30, 1_500)  # between beats, at any usual rate of an ECG
+
+
+def may_be_nonlinear(components: Floats, segments: Ints, sample_rate: float | None) -> bool:
+    """Whether most of the linear components, in time order and without drift, show either sign."""
+    low, middle, high = np.quantile(components, [0.1, 0.5, 0.9], axis=0)
+    skews = np.abs(high + low - 2 * middle) / np.where(high > low, high - low, 1)
+    # One heart fills several components, which follow each other however linear the mixing is.
+    is_free = np.array([not _is_heart(trace, sample_rate) for trace in components.T])
+    if is_free.any() and np.median(skews[is_free]) > _LOPSIDED:
+        return True
+    if is_free.sum() < 2:
+        return False
+    rows = slice(_MOST_VALUES // is_free.sum())
+    ranks = _ranks(components[rows, is_free])
+    shares, over_chance = _curves(ranks, segments[rows])
+    memory = np.median((ranks[1:] * ranks[:-1]).sum(axis=0) / (ranks * ranks).sum(axis=0))
+    if memory < _MEMORY:
+        return bool(np.median(over_chance) > _ABOVE_CHANCE)
+    is_clear = np.median(over_chance) > _ABOVE_CHANCE_WITH_MEMORY
+    return bool(is_clear and np.median(shares) > _LEAST_SHARE)
+
+
+def _is_heart(trace: Floats, sample_rate: float | None) -> bool:
+    if sample_rate:
+        return _HEART_HERTZ[0] <= beat_rate(trace) * sample_rate <= _HEART_HERTZ[1]
+    return _HEART_ROWS[0] <= 1 / beat_rate(trace) <= _HEART_ROWS[1]
+
+
+def _ranks(components: Floats) -> Floats:
+    """Evenly spread from -1 to 1, so that no loud stretch decides."""
+    return np.asarray((2 * components.argsort(axis=0).argsort(axis=0) + 1) / len(components) - 1)
+
+
+def _curves(ranks: Floats, segments: Ints) -> tuple[Floats, Floats]:
+    """The share of each component that curves of the others explain, and its ratio to chance.
+
+    The curves are Legendre polynomials of degree 2 and up, which are orthonormal on ranks. So the
+    share is a sum of squared means of products. Each mean is taken within each segment, and their
+    spread gives what chance adds to its square, however much the rows resemble each other.
+    """
+    n = ranks.shape[1]
+    # What the others explain by straight lines is taken out first.
+    targets = ranks @ np.linalg.pinv(ranks.T @ ranks)
+    targets /= targets.std(axis=0)
+    sizes = np.sqrt(2 * np.arange(2, _DEGREE + 1) + 1)
+    total, total_of_squares = np.zeros((2, n, n * len(sizes)))
+    stretches = np.split(np.arange(len(ranks)), 1 + np.flatnonzero(np.diff(segments)))
+    for rows in stretches:
+        curves = np.polynomial.legendre.legvander(ranks[rows], _DEGREE)[:, :, 2:] * sizes
+        products = targets[rows].T @ curves.reshape(len(rows), -1) / len(rows)
+        total += products
+        total_of_squares += products**2
+    count = len(stretches)
+    is_other = 1 - np.eye(n).repeat(len(sizes), axis=1)
+    squares = ((total / count) ** 2 * is_other).sum(axis=1)
+    spread = (total_of_squares / count * is_other).sum(axis=1) - squares
+    chance = np.maximum(spread / max(count - 1, 1), np.finfo(float).eps)
+    return squares - chance, squares / chance

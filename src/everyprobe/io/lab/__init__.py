@@ -1,0 +1,1 @@
+"""The files of EEG and MEG labs, through MNE and edfio."""

@@ -1,0 +1,45 @@
+"""Taking drift, or all but one band, out of rows in time order."""
+
+import math
+
+import numpy as np
+
+from everyprobe.core.types import AnyArray, Floats, Mask
+
+# Drift lies below 1 Hz, the usual high-pass before an ICA of EEG or ECG. It is never faster than
+# a cycle in 100 rows, which also serves where the rate is not known.
+_DRIFT_HERTZ = 1.0
+_FASTEST_DRIFT = 0.01  # cycles a row
+
+
+def drift_cut(sample_rate: float | None) -> float:
+    """The cycles a row below which all is drift."""
+    return min(_DRIFT_HERTZ / (sample_rate or 1), _FASTEST_DRIFT)
+
+
+def bridged(x: AnyArray, kept: Mask) -> Floats:
+    """With a straight line across the rows that are not kept."""
+    x = np.array(x, float)
+    known, lost = np.flatnonzero(kept), np.flatnonzero(~kept)
+    if len(lost):
+        for channel in x.T:
+            channel[lost] = np.interp(lost, known, channel[known])
+    return x
+
+
+def band_passed(x: AnyArray, kept: Mask, low: float, high: float = math.inf) -> Floats:
+    """What lies between two frequencies, in cycles a row, by a Butterworth filter run both ways.
+
+    Rows that are not kept are bridged first, or their spikes would ring.
+    """
+    from scipy.signal import butter, sosfiltfilt  # slow to import
+
+    if high < 0.5:
+        sections = butter(2, [low, high], "bandpass", output="sos", fs=1)
+    else:
+        sections = butter(2, low, "highpass", output="sos", fs=1)
+    x = bridged(x, kept)
+    x -= x[kept].mean(axis=0)
+    # A mirror of one cycle lets the filter settle, and makes no step out of a loud first row.
+    padding = min(len(x) - 1, math.ceil(1 / low))
+    return np.asarray(sosfiltfilt(sections, x, axis=0, padtype="even", padlen=padding))
