@@ -84,4 +84,6 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no error
     gc.set_threshold(50_000)  # imports make many objects, and next to no garbage
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the interpreter would walk through all of them again as it ends
+    sys.exit(status)

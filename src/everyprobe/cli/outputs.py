@@ -14,25 +14,12 @@ from everyprobe.api.audit.result import Audit
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import Result, Table, table_of, verdict_of
 from everyprobe.cli import gates, summaries, terminal
+from everyprobe.cli.destinations import check_destinations
 from everyprobe.core.errors import InputError
-from everyprobe.core.files_read import files_read
 from everyprobe.io import predictions
-from everyprobe.io.paths import check_writable, write_text
-from everyprobe.io.sources.files import Files
+from everyprobe.io.paths import write_text
 
 _STDOUT = Path("-")
-
-
-def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work, what could not be written or would destroy something.
-
-    An input that is found later, such as an image that a table names, is refused as it is opened.
-    """
-    for path in filter(None, outputs):
-        check_writable(path)
-        files_read().reserve(path)
-    for path in filter(None, inputs):
-        Files.of(path)  # it notes each file that the path stands for
 
 
 @dataclass(frozen=True)

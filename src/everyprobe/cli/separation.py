@@ -11,7 +11,7 @@ from everyprobe.api.result import verdict_of
 from everyprobe.api.separation.call import separate
 from everyprobe.api.separation.result import Separation, checked_removal
 from everyprobe.cli import terminal
-from everyprobe.cli.outputs import check_destinations
+from everyprobe.cli.destinations import check_destinations
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import MAX_CHANNELS
 from everyprobe.io import cleaned

@@ -28,6 +28,8 @@ PRIOR_ROWS = 2  # of the overall scale in each segment, so that none can shrink 
 _SOFT, _ROUGH_SOFT = 0.1, 0.5  # `Unmixing.soft` in the exact fit, and in the rough one
 _ROUGH_TOLERANCE = 1e-2
 _SAME = 0.995  # MCC of two rough fits that would end alike
+# Real recordings have many nearly Gaussian components, which no start settles better than another.
+_NEARLY_SAME, _SAME_LOSS = 0.9, 2e-3
 # A rough fit needs so many rows in all, for each entry of the matrix, and in each segment.
 _ROUGH_ROWS, _ROUGH_ROWS_AN_ENTRY, _ROUGH_ROWS_A_SEGMENT = 6_000, 8, 32
 _NOISE = 1e-6  # of the variance: no source counts as perfectly predictable
@@ -98,9 +100,9 @@ class LinearStage:
         rng = np.random.default_rng(0)
         starts = [np.eye(self._n), *(orthogonal(rng, self._n, self._n) for _ in range(count - 1))]
         sample = self._sample(rng)
-        rough = [minimum.point for minimum in pool.map(sample.rough, starts[:2])]
-        if _mcc(rough[0], rough[-1]) <= _SAME:  # two that agree leave nothing to look for
-            rough += [minimum.point for minimum in pool.map(sample.rough, starts[2:])]
+        first = list(pool.map(sample.rough, starts[:2]))
+        others = [] if _agree(first[0], first[-1]) else pool.map(sample.rough, starts[2:])
+        rough = [minimum.point for minimum in (*first, *others)]
         # A rough fit's leader is the first that is like it. Only the leaders meet all the rows.
         leaders: list[int] = []
         for at, unmixing in enumerate(rough):
@@ -254,6 +256,12 @@ def _terms(chunk: _Chunk, unit_map: AnyArray, point: Unmixing) -> _Terms:
     pulls *= (chunk.sizes[:, None] / sums).astype(np.float32).repeat(chunk.sizes, axis=0)
     log_scales = chunk.sizes @ np.log(sums / (chunk.sizes[:, None] + PRIOR_ROWS))
     return _Terms(outputs, squares, pulls, log_scales)
+
+
+def _agree(first: Minimum[Unmixing], second: Minimum[Unmixing]) -> bool:
+    """Whether two rough fits leave nothing to look for."""
+    match = _mcc(first.point, second.point)
+    return match > _SAME or (match > _NEARLY_SAME and abs(first.loss - second.loss) < _SAME_LOSS)
 
 
 def _mcc(first: Unmixing, second: Unmixing) -> float:

@@ -1,11 +1,12 @@
 """What a person needs to tell one component of a recording from another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.types import AnyArray, Floats, Mask
-from everyprobe.metrics.filtering import band_passed, bridged
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
+from everyprobe.metrics.filtering import bridged
 from everyprobe.metrics.rhythms import beat_rate, wave_rate
 
 _LEAST_WINDOW, _LONGEST_WINDOW = 512, 8_192  # rows
@@ -26,7 +27,13 @@ class Profiles:
 
     @classmethod
     def of(
-        cls, components: Floats, channels: AnyArray, kinds: list[str], kept: Mask, cut: float
+        cls,
+        components: Floats,
+        channels: AnyArray,
+        kinds: list[str],
+        kept: Mask,
+        cut: float,
+        beats: Sequence[Ints],
     ) -> "Profiles":
         """Each kind of sensor counts alike, whatever its unit. What lies below `cut` is drift."""
         from scipy.signal import welch  # slow to import
@@ -53,7 +60,7 @@ class Profiles:
             shares=np.maximum(shares, 0),
             frequencies=frequencies,
             spectra=decibels,
-            beats=np.array([beat_rate(trace) for trace in band_passed(components, kept, cut).T]),
+            beats=np.array([beat_rate(rows) for rows in beats]),
             waves=np.array([wave_rate(fast, bands, n_windows) for bands in decibels[is_fast].T]),
             peaks=np.where(highest >= 2 * cut, highest, np.nan),
         )

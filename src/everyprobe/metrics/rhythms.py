@@ -1,6 +1,7 @@
 """Pulses and waves in one trace, and how fast they come. All rates are in cycles a row."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +29,10 @@ def pulses(trace: Floats, distance: float) -> Ints:
     peaks = find_peaks(trace, height=0, distance=max(distance, 1))[0]
     if not len(peaks):
         return np.asarray(peaks)
-    # The height that parts the peaks' energy in half. Neither noise nor one giant moves it much.
+    # The median by the cubes of their heights, which neither noise nor one giant moves much.
     heights = np.sort(trace[peaks])
-    energy = np.cumsum(heights**3)
-    tall = heights[min(np.searchsorted(energy, energy[-1] / 2), max(len(heights) - 3, 0))]
+    cubes = np.cumsum(heights**3)
+    tall = heights[min(np.searchsorted(cubes, cubes[-1] / 2), max(len(heights) - 3, 0))]
     return np.asarray(peaks[trace[peaks] >= tall / 2])
 
 
@@ -39,7 +40,7 @@ def width_of(trace: Floats, peaks: Ints) -> float:
     """The rows for which the usual pulse of an upright trace stays above half its height."""
     from scipy.signal import peak_widths  # slow to import
 
-    whole = (trace[peaks], np.zeros_like(peaks), np.full_like(peaks, len(trace) - 1))
+    whole: Any = (trace[peaks], np.zeros_like(peaks), np.full_like(peaks, len(trace) - 1))
     return float(np.median(peak_widths(trace, peaks, prominence_data=whole)[0]))
 
 
@@ -61,8 +62,9 @@ def beats(trace: Floats) -> Ints:
     return np.empty(0, np.int64)
 
 
-def beat_rate(trace: Floats) -> float:
-    intervals = np.diff(beats(trace))
+def beat_rate(rows: Ints) -> float:
+    """From the rows of the beats, or NaN if there are none."""
+    intervals = np.diff(rows)
     if not len(intervals):
         return math.nan
     is_usual = np.abs(np.log(intervals / np.median(intervals))) < 0.4  # no beat missed or split

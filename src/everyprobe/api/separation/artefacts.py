@@ -10,7 +10,7 @@ import numpy as np
 
 from everyprobe.api.separation import detectors
 from everyprobe.api.separation.traces import Traces
-from everyprobe.core.types import Floats, Mask
+from everyprobe.core.types import Floats, Ints, Mask
 from everyprobe.io.lab.names import is_near_the_eyes
 from everyprobe.metrics import rhythms
 from everyprobe.metrics.filtering import bridged
@@ -23,6 +23,7 @@ _BODY_RATES = (40, 20_000)  # in hertz: slower rows miss these artefacts
 _LEAST_SECONDS = 5
 _HEART_HERTZ = (0.6, 3.7)  # from a sleeping athlete to an unborn child
 _WIDEST_BEAT = 0.07  # seconds at half height. A blink is wider
+_BEAT_SHARE = 0.2
 _BLINK_SECONDS = (0.07, 0.6)
 _BLINK_SKEW = 1.5
 _LEAST_BLINKS = 2
@@ -38,15 +39,15 @@ def named(traces: Traces) -> dict[str, list[int]]:
     rate = traces.rate
     if not rate or len(traces.components) < _LEAST_SECONDS * rate:
         return {}
-    steady = traces.filtered(traces.components)
+    steady = traces.steady
     frequencies, shares = _power_shares(steady, rate)
     at_mains = [shares[_is_at_mains(frequencies, hertz)].sum(axis=0) for hertz in _MAINS_HERTZ]
     found = {"mains": _numbers(np.max(at_mains, axis=0) >= _MAINS_SHARE)}
     is_body = not traces.recording.is_sound and _BODY_RATES[0] <= rate <= _BODY_RATES[1]
     if is_body and steady.shape[1] > 1 and find_spec("mne"):
-        found["heart"] = _heart(traces, steady, rate)
+        found["heart"] = _heart(traces, rate)
         is_slow = shares[frequencies <= _SLOW_HERTZ].sum(axis=0) >= _SLOW_SHARE
-        found["eyes"] = _eyes(traces, steady, is_slow, rate)
+        found["eyes"] = _eyes(traces, is_slow, rate)
         found["muscle"] = _muscle(steady, rate)
     taken: set[int] = set()
     for name, components in found.items():
@@ -68,36 +69,46 @@ def _is_at_mains(frequencies: Floats, hertz: int) -> Mask:
     return np.asarray(np.abs(frequencies - nearest) <= 1)
 
 
-def _heart(traces: Traces, steady: Floats, rate: float) -> list[int]:
-    """Those that beat like a heart, and those that keep time with them or with an ECG."""
-    beating = [at for at, trace in enumerate(steady.T) if _beats_like_a_heart(trace, rate)]
-    channels = [traces.filtered(values[:, None])[:, 0] for values in _witnesses(traces, "ecg")]
-    witnesses = [channel for channel in channels if len(rhythms.beats(channel))]
-    found = list(beating)
-    for witness in (witnesses or steady.T[beating])[:1]:
-        found += detectors.locked_to_the_heart(steady, witness, rate)
-    return found
+def _heart(traces: Traces, rate: float) -> list[int]:
+    """Those that beat like a heart, and those that keep time with an ECG or with the first."""
+    steady = traces.steady
+    pulsing = enumerate(zip(steady.T, traces.beats, strict=True))
+    beating = [at for at, (trace, beats) in pulsing if _beats_like_a_heart(trace, beats, rate)]
+    ecgs = [traces.filtered(values[:, None])[:, 0] for values in _witnesses(traces, "ecg")]
+    for witness in (*ecgs, *steady.T[beating]):
+        if len(beats := rhythms.beats(witness)):
+            locked = detectors.locked_to_the_heart(steady, witness, rate)
+            return beating + [at for at in locked if _is_mostly_beats(steady[:, at], beats)]
+    return beating
 
 
-def _beats_like_a_heart(trace: Floats, rate: float) -> bool:
-    beats = rhythms.beats(trace)
-    if not len(beats):
+def _beats_like_a_heart(trace: Floats, beats: Ints, rate: float) -> bool:
+    if not _HEART_HERTZ[0] <= rate * rhythms.beat_rate(beats) <= _HEART_HERTZ[1]:
         return False
-    is_narrow = rhythms.width_of(rhythms.upright(trace), beats) <= _WIDEST_BEAT * rate
-    return bool(
-        is_narrow and _HEART_HERTZ[0] <= rate / np.median(np.diff(beats)) <= _HEART_HERTZ[1]
-    )
+    return rhythms.width_of(rhythms.upright(trace), beats) <= _WIDEST_BEAT * rate
 
 
-def _eyes(traces: Traces, steady: Floats, is_slow: Mask, rate: float) -> list[int]:
+def _is_mostly_beats(trace: Floats, beats: Ints) -> bool:
+    """Whether the mean beat holds much of its variance, beyond what so few would hold by chance."""
+    length = int(np.median(np.diff(beats)))
+    starts = beats - length // 3
+    starts = starts[(starts >= 0) & (starts + length <= len(trace))]
+    windows = trace[starts[:, None] + np.arange(length)]
+    return bool(windows.mean(axis=0).var() / windows.var() - 1 / len(starts) >= _BEAT_SHARE)
+
+
+def _eyes(traces: Traces, is_slow: Mask, rate: float) -> list[int]:
     """Slow components that stand out for following an EOG, and those that blink at the front."""
-    in_band = traces.filtered(traces.components, "eyes")
-    blinks = is_slow & np.array([_blinks(trace, rate) for trace in in_band.T])
+    if not is_slow.any():
+        return []
+    steady, blinks = traces.steady, is_slow.copy()
+    in_band = traces.filtered(traces.components[:, is_slow], "eyes")
+    blinks[is_slow] = [_blinks(trace, rate) for trace in in_band.T]
     is_eyes = np.zeros_like(blinks)
     eye_channels = _witnesses(traces, "eog")
     for channel in eye_channels:
         outliers, likeness = detectors.like_the_eyes(steady, channel, rate)
-        stands_out = np.isin(np.arange(len(blinks)), [*outliers, likeness.argmax()])
+        stands_out = np.isin(np.arange(len(blinks)), [*outliers, int(likeness.argmax())])
         is_eyes |= is_slow & (stands_out | blinks) & (likeness >= _EYE_MATCH)
     forehead = _witnesses(traces, "forehead") if (blinks & ~is_eyes).any() else []
     for channel in forehead:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,9 @@ class Cleaning:
 
     @classmethod
     def unpack(cls, header: container.Header, arrays: container.Arrays) -> "Cleaning":
-        return cls(**header | {"sizes": [Size(**size) for size in header["sizes"]]}, **arrays)
+        fields: dict[str, Any] = header | arrays
+        fields["sizes"] = [Size(**size) for size in header["sizes"]]
+        return cls(**fields)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +98,11 @@ def measured(
 
     sizes = []
     targets = {*request.names, *(match.artefact for match in request.matches)}
-    for name, components in artefacts.items():
-        wanted = name in targets or bool(set(components) & set(removed))
-        if wanted or name != "muscle":  # nearly all EEG has some muscle
-            words, measure = _measure_of(traces, name, components)
-            sizes.append(size(name, words, measure, wanted, whole=name != "muscle"))
+    targets |= {name for name, some in artefacts.items() if set(some) & set(removed)}
+    # Where no artefact was aimed at, they are all measured: the wrong component may have gone.
+    for name in [name for name in artefacts if name in targets] or artefacts:
+        words, measure = _measure_of(traces, name, artefacts[name])
+        sizes.append(size(name, words, measure, name in targets, whole=name != "muscle"))
     for match in request.matches:
         if match.artefact not in artefacts:
             name = f"like {recording.table.names[match.position]}"

@@ -10,7 +10,7 @@ The limits lie between our simulators and real EEG and ECG; `benchmarks/separati
 import numpy as np
 
 from everyprobe.core.types import Floats, Ints
-from everyprobe.metrics.rhythms import beat_rate
+from everyprobe.metrics.rhythms import beat_rate, beats
 
 _LOPSIDED = 0.15  # Bowley's skew between the outer deciles. A leaky ReLU gives 0.2 to 0.7
 _DEGREE = 5  # of the curves
@@ -26,16 +26,22 @@ _HEART_ROWS = (30, 1_500)  # between beats, at any usual rate of an ECG
 
 def may_be_nonlinear(components: Floats, segments: Ints, sample_rate: float | None) -> bool:
     """Whether most of the linear components, in time order and without drift, show either sign."""
-    low, middle, high = np.quantile(components, [0.1, 0.5, 0.9], axis=0)
-    skews = np.abs(high + low - 2 * middle) / np.where(high > low, high - low, 1)
+    if not _shows_a_sign(components, segments):
+        return False
     # One heart fills several components, which follow each other however linear the mixing is.
     is_free = np.array([not _is_heart(trace, sample_rate) for trace in components.T])
-    if is_free.any() and np.median(skews[is_free]) > _LOPSIDED:
-        return True
-    if is_free.sum() < 2:
+    return bool(is_free.all()) or _shows_a_sign(components[:, is_free], segments)
+
+
+def _shows_a_sign(components: Floats, segments: Ints) -> bool:
+    if components.shape[1] < 2:
         return False
-    rows = slice(_MOST_VALUES // is_free.sum())
-    ranks = _ranks(components[rows, is_free])
+    rows = slice(_MOST_VALUES // components.shape[1])
+    low, middle, high = np.quantile(components[rows], [0.1, 0.5, 0.9], axis=0)
+    skews = np.abs(high + low - 2 * middle) / np.where(high > low, high - low, 1)
+    if np.median(skews) > _LOPSIDED:
+        return True
+    ranks = _ranks(components[rows])
     shares, over_chance = _curves(ranks, segments[rows])
     memory = np.median((ranks[1:] * ranks[:-1]).sum(axis=0) / (ranks * ranks).sum(axis=0))
     if memory < _MEMORY:
@@ -45,9 +51,10 @@ def may_be_nonlinear(components: Floats, segments: Ints, sample_rate: float | No
 
 
 def _is_heart(trace: Floats, sample_rate: float | None) -> bool:
+    rate = beat_rate(beats(trace))
     if sample_rate:
-        return _HEART_HERTZ[0] <= beat_rate(trace) * sample_rate <= _HEART_HERTZ[1]
-    return _HEART_ROWS[0] <= 1 / beat_rate(trace) <= _HEART_ROWS[1]
+        return _HEART_HERTZ[0] <= rate * sample_rate <= _HEART_HERTZ[1]
+    return _HEART_ROWS[0] <= 1 / rate <= _HEART_ROWS[1]
 
 
 def _ranks(components: Floats) -> Floats:

@@ -199,8 +199,14 @@ class Separation(Result):
             kinds = [""] * len(self._channel_names)
         else:
             kinds = [recording.lab.kinds[at] for at in recording.positions]
-        channels = recording.channels.values
-        return Profiles.of(self.components, channels, kinds, traces.trusted_rows, traces.cut)
+        return Profiles.of(
+            self.components,
+            recording.channels.values,
+            kinds=kinds,
+            kept=traces.trusted_rows,
+            cut=traces.cut,
+            beats=traces.beats,
+        )
 
     @property
     def _other_restarts(self) -> slice:

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from everyprobe.core.types import AnyArray, Floats, Mask
+from everyprobe.core.types import AnyArray, Floats, Ints, Mask
 from everyprobe.io.lab.names import is_near_the_eyes
 from everyprobe.io.sources.recordings import Recording
+from everyprobe.metrics import rhythms
 from everyprobe.metrics.components import spike_rows
 from everyprobe.metrics.filtering import band_passed, drift_cut
 
@@ -40,6 +41,16 @@ class Traces:
     @cached_property
     def trusted_rows(self) -> Mask:
         return self.spikeless_rows & self.recording.unmarked()
+
+    @cached_property
+    def steady(self) -> Floats:
+        """The components without their drift."""
+        return self.filtered(self.components)
+
+    @cached_property
+    def beats(self) -> list[Ints]:
+        """The rows of each component's regular pulses, if it has any."""
+        return [rhythms.beats(trace) for trace in self.steady.T]
 
     def filtered(
         self, x: AnyArray, artefact: str | None = None, kept: Mask | None = None

@@ -68,7 +68,7 @@ def close_pauses(original: Edf, raw: Any) -> int:
         return 0
 
     def joined(time: float) -> float:
-        record = max(np.searchsorted(starts, time, side="right") - 1, 0)
+        record = max(int(np.searchsorted(starts, time, side="right")) - 1, 0)
         return float(record * seconds + min(time - starts[record], seconds))
 
     events = mne.Annotations([], [], [])

@@ -162,7 +162,7 @@ def _events(raw: Raw) -> list[Any]:
 
 
 def _record(raw: Raw, events: Sequence[Any], suffix: str) -> tuple[int, float]:
-    """The rows and seconds of a record. A file is whole records, whose seconds have 8 characters."""
+    """The rows and seconds of a record. A file is whole records, with 8 characters for seconds."""
     n_rows, rate = raw.n_times, raw.info["sfreq"]
     row_bytes = len(raw.ch_names) * _BITS[suffix] // 8
     # Every record has room for the longest note, so short ones would be mostly empty.
