@@ -66,6 +66,8 @@ def write(path: Path, recording: Recording, change: Floats) -> None:
         units = dict.fromkeys(unit.name for unit in recording.lab.units if unit.name)
         if units:
             _log.warning(f"{path} is in the recording's own units ({listing(units, show=str)}).")
+    if recording.lab and recording.lab.n_pauses and edf_writing.is_copied(recording.lab, suffix):
+        _log.warning(f"{path} keeps the pauses, after which MNE misplaces events; .fif is safer.")
     if lost := _lost(suffix, recording):
         _log.warning(f"{path} does not hold {'; '.join(lost)}.")
 

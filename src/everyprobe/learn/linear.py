@@ -29,7 +29,8 @@ _SOFT, _ROUGH_SOFT = 0.1, 0.5  # `Unmixing.soft` in the exact fit, and in the ro
 _ROUGH_TOLERANCE = 1e-2
 _SAME = 0.995  # MCC of two rough fits that would end alike
 # Real recordings have many nearly Gaussian components, which no start settles better than another.
-_NEARLY_SAME, _SAME_LOSS = 0.9, 2e-3
+_NEARLY_SAME = 0.9  # MCC
+_SAME_LOSS = 5e-4  # nats for each component and row
 # A rough fit needs so many rows in all, for each entry of the matrix, and in each segment.
 _ROUGH_ROWS, _ROUGH_ROWS_AN_ENTRY, _ROUGH_ROWS_A_SEGMENT = 6_000, 8, 32
 _NOISE = 1e-6  # of the variance: no source counts as perfectly predictable
@@ -261,7 +262,8 @@ def _terms(chunk: _Chunk, unit_map: AnyArray, point: Unmixing) -> _Terms:
 def _agree(first: Minimum[Unmixing], second: Minimum[Unmixing]) -> bool:
     """Whether two rough fits leave nothing to look for."""
     match = _mcc(first.point, second.point)
-    return match > _SAME or (match > _NEARLY_SAME and abs(first.loss - second.loss) < _SAME_LOSS)
+    gap = abs(first.loss - second.loss) / len(first.point.matrix)
+    return match > _SAME or (match > _NEARLY_SAME and gap < _SAME_LOSS)
 
 
 def _mcc(first: Unmixing, second: Unmixing) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from everyprobe.api.separation.nonlinearity import may_be_nonlinear
 from everyprobe.core.errors import on_command_line
-from everyprobe.core.types import Floats, Ints, Mask
+from everyprobe.core.types import Ints, Mask
 from everyprobe.io.sources.recordings import Recording
 from everyprobe.metrics.components import spike_rows
 from everyprobe.metrics.filtering import band_passed, drift_cut
@@ -39,21 +39,18 @@ def fitted(
     rate = recording.sample_rate
     if settings.high_pass:
         return fit(sample_rate=rate)
-    kept = recording.unmarked() & ~spike_rows(recording.channels.values)
     cut = drift_cut(rate)
-    drifts = settings.high_pass is None and _drifts(recording.channels.values, kept, cut)
+    drifts = settings.high_pass is None and _drifts(recording, cut)
     is_forced = force_search or settings.max_blocks != type(settings)().max_blocks
     if is_forced and not drifts:
         return fit(high_pass=None)
     linear = fit(max_blocks=0, high_pass=cut if drifts else None, sample_rate=1)
     if not settings.max_blocks:
         return linear
-    if not is_forced:
-        components = linear._filtered(linear.transform(recording), kept)
-        if not may_be_nonlinear(components[kept], segments[kept], rate):
-            option = "--max-blocks" if on_command_line.get() else "force_search=True"
-            linear.reason_ = f"Its components show no sign of a nonlinear mixing; {option} looks."
-            return linear
+    if not is_forced and not search_may_pay(linear, recording, segments):
+        option = "--max-blocks" if on_command_line.get() else "force_search=True"
+        linear.reason_ = f"Nothing points to a nonlinear mixing; {option} searches for one anyway."
+        return linear
     searched = fit(high_pass=None)
     if searched.n_blocks_ or not drifts:
         return searched
@@ -61,10 +58,21 @@ def fitted(
     return linear
 
 
-def _drifts(channels: Floats, kept: Mask, cut: float) -> bool:
+def search_may_pay(linear: "SegmentFlow", recording: Recording, segments: Ints) -> bool:
+    kept = _usable_rows(recording)
+    components = linear._filtered(linear.transform(recording), kept)
+    return may_be_nonlinear(components[kept], segments[kept], recording.sample_rate)
+
+
+def _usable_rows(recording: Recording) -> Mask:
+    return recording.unmarked() & ~spike_rows(recording.channels.values)
+
+
+def _drifts(recording: Recording, cut: float) -> bool:
     """Whether some weighted sum of the channels is slow, however faint it is beside the others."""
     from everyprobe.learn.preparing import Whitening
 
+    channels, kept = recording.channels.values, _usable_rows(recording)
     whitening = Whitening.of(channels[kept])
     fast = band_passed(channels, kept, cut)[kept] @ whitening.forward
     return bool(np.linalg.eigvalsh(fast.T @ fast / len(fast))[0] < 1 - _DRIFT_SHARE)

@@ -4,7 +4,7 @@ Linear components of a nonlinear mixing show one of two signs. Where the bends c
 a lopsided version of one source. Otherwise their values follow curves of each other's. Sources
 that merely grow loud together, as in real recordings, show neither.
 
-The limits lie between our simulators and real EEG and ECG; `benchmarks/separation.py` counts both.
+The limits lie between our simulators and real EEG and ECG; `benchmarks/nonlinear_signs.py` counts.
 """
 
 import numpy as np

@@ -105,7 +105,7 @@ def rhythm(result: Separation, component: int) -> str:
     if not math.isnan(wave := profiles.waves[component]):
         return f"rhythm at {wave * (rate or 1):.3g} {unit}"
     if not math.isnan(peak := profiles.peaks[component]):
-        return f"no rhythm; peak at {peak * (rate or 1):.3g} {unit}"
+        return f"peak at {peak * (rate or 1):.3g} {unit}"
     return "no rhythm"
 
 
