@@ -11,6 +11,9 @@ _PULSE_KURTOSIS = 4  # a Gaussian has 3, and a sine 1.5
 _LEAST_BEATS = 7
 # Beats are regular if this share of their intervals differ from the last by no more than this.
 _REGULAR_SHARE, _JITTER = 0.75, 0.15
+_HEART_HERTZ = (0.6, 3.7)  # from a sleeping athlete to an unborn child
+_HEART_ROWS = (30, 1_500)  # between beats, at any usual rate of an ECG
+_BEAT_SHARE = 0.2  # of a trace's variance
 _LEAST_PROMINENCE = 5  # decibels
 _NOISE_PROMINENCE = 35  # decibels in one window: eight deviations of a band of noise
 _FAINTEST_WAVE = 20  # decibels below the highest band
@@ -69,6 +72,22 @@ def beat_rate(rows: Ints) -> float:
         return math.nan
     is_usual = np.abs(np.log(intervals / np.median(intervals))) < 0.4  # no beat missed or split
     return float(1 / intervals[is_usual].mean())
+
+
+def is_heart_rate(rows: Ints, sample_rate: float | None) -> bool:
+    """Whether beats at these rows could be a heart's."""
+    if sample_rate:
+        return _HEART_HERTZ[0] <= beat_rate(rows) * sample_rate <= _HEART_HERTZ[1]
+    return _HEART_ROWS[0] <= 1 / beat_rate(rows) <= _HEART_ROWS[1]
+
+
+def keeps_time(trace: Floats, rows: Ints) -> bool:
+    """Whether the mean beat holds much of its variance, beyond what so few would hold by chance."""
+    length = int(np.median(np.diff(rows)))
+    starts = rows - length // 3
+    starts = starts[(starts >= 0) & (starts + length <= len(trace))]
+    windows = trace[starts[:, None] + np.arange(length)]
+    return bool(windows.mean(axis=0).var() / windows.var() - 1 / len(starts) >= _BEAT_SHARE)
 
 
 def wave_rate(frequencies: Floats, decibels: Floats, n_windows: int) -> float:

@@ -21,9 +21,7 @@ _MAINS_HERTZ = (50, 60)
 _MAINS_SHARE = 0.5  # of the power, within 1 Hz of the mains and its harmonics
 _BODY_RATES = (40, 20_000)  # in hertz: slower rows miss these artefacts
 _LEAST_SECONDS = 5
-_HEART_HERTZ = (0.6, 3.7)  # from a sleeping athlete to an unborn child
 _WIDEST_BEAT = 0.07  # seconds at half height. A blink is wider
-_BEAT_SHARE = 0.2
 _BLINK_SECONDS = (0.07, 0.6)
 _BLINK_SKEW = 1.5
 _LEAST_BLINKS = 2
@@ -78,23 +76,14 @@ def _heart(traces: Traces, rate: float) -> list[int]:
     for witness in (*ecgs, *steady.T[beating]):
         if len(beats := rhythms.beats(witness)):
             locked = detectors.locked_to_the_heart(steady, witness, rate)
-            return beating + [at for at in locked if _is_mostly_beats(steady[:, at], beats)]
+            return beating + [at for at in locked if rhythms.keeps_time(steady[:, at], beats)]
     return beating
 
 
 def _beats_like_a_heart(trace: Floats, beats: Ints, rate: float) -> bool:
-    if not _HEART_HERTZ[0] <= rate * rhythms.beat_rate(beats) <= _HEART_HERTZ[1]:
+    if not rhythms.is_heart_rate(beats, rate):
         return False
     return rhythms.width_of(rhythms.upright(trace), beats) <= _WIDEST_BEAT * rate
-
-
-def _is_mostly_beats(trace: Floats, beats: Ints) -> bool:
-    """Whether the mean beat holds much of its variance, beyond what so few would hold by chance."""
-    length = int(np.median(np.diff(beats)))
-    starts = beats - length // 3
-    starts = starts[(starts >= 0) & (starts + length <= len(trace))]
-    windows = trace[starts[:, None] + np.arange(length)]
-    return bool(windows.mean(axis=0).var() / windows.var() - 1 / len(starts) >= _BEAT_SHARE)
 
 
 def _eyes(traces: Traces, is_slow: Mask, rate: float) -> list[int]:

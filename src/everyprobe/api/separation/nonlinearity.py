@@ -9,19 +9,17 @@ The limits lie between our simulators and real EEG and ECG; `benchmarks/nonlinea
 
 import numpy as np
 
-from everyprobe.core.types import Floats, Ints
-from everyprobe.metrics.rhythms import beat_rate, beats
+from everyprobe.core.types import Floats, Ints, Mask
+from everyprobe.metrics import rhythms
 
 _LOPSIDED = 0.15  # Bowley's skew between the outer deciles. A leaky ReLU gives 0.2 to 0.7
 _DEGREE = 5  # of the curves
 _MOST_VALUES = 2_000_000  # of the components, which bounds the time and the memory
-# Rows that resemble the last are real or made to seem so, and real components always depend a
-# little on each other. So there the curves must explain a share, and stand further above chance.
-_MEMORY = 0.3  # the correlation of the usual component with its last value
-_LEAST_SHARE = 0.0045
+_LEAST_SHARE = 0.0045  # of a component, that curves explain. One smooth layer gives 0.005 or more
+# Real components, whose rows resemble the last, always depend a little on each other. So there the
+# curves must stand further above chance.
+_MEMORY = 0.3  # correlation
 _ABOVE_CHANCE, _ABOVE_CHANCE_WITH_MEMORY = 2, 4
-_HEART_HERTZ = (0.5, 3.7)
-_HEART_ROWS = (30, 1_500)  # between beats, at any usual rate of an ECG
 
 
 def may_be_nonlinear(components: Floats, segments: Ints, sample_rate: float | None) -> bool:
@@ -29,7 +27,7 @@ def may_be_nonlinear(components: Floats, segments: Ints, sample_rate: float | No
     if not _shows_a_sign(components, segments):
         return False
     # One heart fills several components, which follow each other however linear the mixing is.
-    is_free = np.array([not _is_heart(trace, sample_rate) for trace in components.T])
+    is_free = ~_of_a_heart(components, sample_rate)
     return bool(is_free.all()) or _shows_a_sign(components[:, is_free], segments)
 
 
@@ -43,18 +41,24 @@ def _shows_a_sign(components: Floats, segments: Ints) -> bool:
         return True
     ranks = _ranks(components[rows])
     shares, over_chance = _curves(ranks, segments[rows])
-    memory = np.median((ranks[1:] * ranks[:-1]).sum(axis=0) / (ranks * ranks).sum(axis=0))
-    if memory < _MEMORY:
-        return bool(np.median(over_chance) > _ABOVE_CHANCE)
-    is_clear = np.median(over_chance) > _ABOVE_CHANCE_WITH_MEMORY
-    return bool(is_clear and np.median(shares) > _LEAST_SHARE)
+    needed = _ABOVE_CHANCE if _memory(ranks) < _MEMORY else _ABOVE_CHANCE_WITH_MEMORY
+    return bool(np.median(shares) > _LEAST_SHARE and np.median(over_chance) > needed)
 
 
-def _is_heart(trace: Floats, sample_rate: float | None) -> bool:
-    rate = beat_rate(beats(trace))
-    if sample_rate:
-        return _HEART_HERTZ[0] <= rate * sample_rate <= _HEART_HERTZ[1]
-    return _HEART_ROWS[0] <= 1 / rate <= _HEART_ROWS[1]
+def _of_a_heart(components: Floats, sample_rate: float | None) -> Mask:
+    """Those that beat like one, or keep time with one that does."""
+    is_heart = np.zeros(components.shape[1], bool)
+    for at, trace in enumerate(components.T):
+        if not is_heart[at] and rhythms.is_heart_rate(beats := rhythms.beats(trace), sample_rate):
+            is_heart |= [rhythms.keeps_time(other, beats) for other in components.T]
+            is_heart[at] = True
+    return is_heart
+
+
+def _memory(ranks: Floats) -> float:
+    """The usual component's highest correlation with one of its last three values."""
+    products = [np.abs((ranks[lag:] * ranks[:-lag]).sum(axis=0)) for lag in (1, 2, 3)]
+    return float(np.median(np.max(products, axis=0) / (ranks * ranks).sum(axis=0)))
 
 
 def _ranks(components: Floats) -> Floats:
