@@ -72,11 +72,11 @@ class Profiles:
 
 
 def correlations(components: Floats, signal: Floats) -> Floats:
-    """The correlation of each component with the signal."""
+    """The absolute correlation of each component with the signal."""
     components = components - components.mean(axis=0)
     signal = signal - signal.mean()
     sizes = np.linalg.norm(components, axis=0) * np.linalg.norm(signal)
-    return np.asarray(signal @ components / np.where(sizes > 0, sizes, 1))
+    return np.asarray(np.abs(signal @ components) / np.where(sizes > 0, sizes, 1))
 
 
 def spike_rows(x: AnyArray) -> Mask:

@@ -37,7 +37,8 @@ def band_passed(x: AnyArray, kept: Mask, low: float, high: float = math.inf) -> 
     if high < 0.5:
         sections = butter(2, [low, high], "bandpass", output="sos", fs=1)
     else:
-        sections = butter(2, low, "highpass", output="sos", fs=1)
+        # Steeper, since drift can be hundreds of times larger than the signal.
+        sections = butter(4, low, "highpass", output="sos", fs=1)
     x = bridged(x, kept)
     x -= x[kept].mean(axis=0)
     # A mirror of one cycle lets the filter settle, and makes no step out of a loud first row.
