@@ -71,6 +71,9 @@ def test_sound_in_and_out(cli):
         ("x.npy --remove 1", "--cleaned"),
         ("x.npy --remove 3 --cleaned c.npy", "run from 0 to 2"),
         ("x.npy --remove Fz --cleaned c.npy", "--remove-like"),
+        ("x.npy --remove eyes --cleaned c.npy", "--sample-rate"),
+        ("x.npy --remove eyes --cleaned c.npy --sample-rate 100", "No component is clearly eyes"),
+        ("x.npy --cleaned c.wav --sample-rate 100.5", "WAV cannot hold"),
         ("x.npy --remove-like Fz --cleaned c.npy", "no column 'Fz'"),
         ("x.npy --cleaned c.edf", "--sample-rate"),
         ("x.npy --cleaned c.txt", ".csv"),
@@ -199,7 +202,7 @@ def test_a_high_pass_is_for_the_fit_alone_and_shares_are_those_of_the_sources():
 @pytest.mark.parametrize("length", [None, 10, 25, 256])
 def test_a_foetal_heartbeat_is_found(real_data, length):
     path = real_data / "ecg/foetal_ecg.dat"
-    for cut, least in ((None, 0.645), (3, 0.69)):
+    for cut, least in ((0, 0.645), (None, 0.68), (3, 0.69)):
         flow = ep.learn.SegmentFlow(max_blocks=0, high_pass=cut)
         assert periodicity(ep.separate(path, flow, segment_length=length).components) >= least
 
@@ -208,7 +211,7 @@ def test_a_foetal_heartbeat_is_found(real_data, length):
 @pytest.mark.filterwarnings("ignore:Training leaves out")
 @pytest.mark.parametrize("name", ["ecg/foetal_ecg.dat", "eeg/eye_state.csv"])
 def test_real_recordings_stay_linear(real_data, name):
-    flow = ep.separate(real_data / name).flow
+    flow = ep.separate(real_data / name, force_search=True).flow
     assert (flow.n_blocks_, "given up early" in flow.reason_) == (0, True)
 
 

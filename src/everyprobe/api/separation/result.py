@@ -233,7 +233,7 @@ class Separation(Result):
             "agreement": agreement.tolist(),
             "strongest_channel": [self._channel_names[at] for at in strongest],
             "peak_frequency": (peaks * (self.sample_rate or 1)).tolist(),
-            "rate": (rates * (self.sample_rate or 1)).tolist(),
+            "rhythmic": np.isfinite(rates).tolist(),
             "artefact": [names.get(at, "") for at in range(count)],
         }
 
