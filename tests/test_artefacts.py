@@ -1,5 +1,7 @@
 """Planted and real artefacts are named, removed and measured, and the page shows it."""
 
+import base64
+import io
 from pathlib import Path
 
 import mne
@@ -7,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from cleaning import alpha_kept, blinks_left
+from PIL import Image
 from scipy.signal import butter, lfilter, sosfilt
 
 import everyprobe as ep
+from everyprobe.report.scalp_maps import scalp_maps
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -107,7 +111,7 @@ def test_a_clean_recording_has_no_artefacts(seed):
 def test_a_named_artefact_goes_and_the_others_stay(parts, names):
     cleaned = parts.clean(",".join(names))
     for name in SOURCES:
-        assert share_left(cleaned, name) == pytest.approx(name not in names, abs=0.1)
+        assert share_left(cleaned, name) == pytest.approx(float(name not in names), abs=0.1)
     sizes = parts.to_dict()["sizes"]
     assert [size["artefact"] for size in sizes] == names
     assert all(size["after"] < size["before"] / 2 for size in sizes)
@@ -187,13 +191,6 @@ def test_the_page_shows_the_cleaning(tmp_path, open_page, width):
 
 
 def test_a_scalp_map_is_red_where_the_pattern_is(parts):
-    import base64
-    import io
-
-    from PIL import Image
-
-    from everyprobe.report.scalp_maps import scalp_maps
-
     (address,), _ = scalp_maps(parts._places, np.eye(12)[[SITES.index("F3")]])
     picture = np.array(Image.open(io.BytesIO(base64.b64decode(address.split(",")[1]))))
     row, column = np.unravel_index(picture[:, :, 1].argmin(), picture.shape[:2])

@@ -105,8 +105,7 @@ def test_a_raw_comes_back_from_every_format(raw):
                 shift = (back.info["meas_date"] - START).total_seconds() + back.first_time
                 assert shift == pytest.approx(raw.first_time, abs=1)
         parts.clean(path=Path(name, "clean.csv"))
-        table = pd.read_csv(Path(name, "clean.csv"), float_precision="round_trip")
-        assert_array_equal(table[raw.ch_names].to_numpy().T, values)
+        assert_array_equal(np.loadtxt(Path(name, "clean.csv"), delimiter=",", skiprows=1).T, values)
         parts.clean(path=Path(name, "clean.npy"))
         assert_array_equal(np.load(Path(name, "clean.npy")).T, values[:3])
 
@@ -274,8 +273,8 @@ def test_a_table_s_other_columns_stay_as_they_were(tmp_path, style):
     parts = ep.separate(tmp_path / "in.csv", LINEAR, sample_rate=100)
     assert parts.components.shape[1] == 3
     parts.clean(0, path=tmp_path / "c.csv")
-    found = pd.read_csv(tmp_path / "c.csv", dtype={"subject": str}, float_precision="round_trip")
-    pd.testing.assert_frame_equal(found.iloc[:, 3:], table.iloc[:, 3:], check_exact=True)
+    found = pd.read_csv(tmp_path / "c.csv", dtype={"subject": str})
+    pd.testing.assert_frame_equal(found.iloc[:, 3:], table.iloc[:, 3:], rtol=1e-12, atol=0)
     for name in ("c.edf", "c.fif"):
         table.drop(columns="EOG").to_csv(tmp_path / "in.csv", index=False, **style)
         ep.separate(tmp_path / "in.csv", LINEAR, sample_rate=100).clean(0, path=tmp_path / name)

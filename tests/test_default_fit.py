@@ -10,7 +10,12 @@ import everyprobe as ep
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 DATA = ep.simulate.segments(4, 20, 400, mixing="linear")
-WALK = gaussian_filter1d(np.random.default_rng(0).normal(size=(8000, 4)).cumsum(axis=0), 50, axis=0)
+WALK = np.random.default_rng(0).normal(size=(8000, 4)).cumsum(axis=0)
+
+
+def drifting(rate=128):
+    """With a walk that is smoothed over 0.4 s."""
+    return DATA.x + gaussian_filter1d(WALK, 0.4 * rate, axis=0)
 
 
 @pytest.fixture
@@ -31,7 +36,7 @@ def test_drift_does_not_mislead_the_fit_and_stays_in_the_channels(searches, rate
     def score(parts):
         return ep.metrics.mcc(parts.flow.transform(DATA.x), DATA.sources).score
 
-    x = DATA.x + WALK
+    x = drifting(rate or 128)
     parts = ep.separate(x, sample_rate=rate)
     unfiltered = ep.separate(x, ep.learn.SegmentFlow(max_blocks=0, high_pass=0))
     assert score(parts) > 0.99 > 0.95 > score(unfiltered)
@@ -59,7 +64,7 @@ def test_so_it_is_for_every_simulator(kind, layers):
 
 
 def test_the_search_can_be_forced(cli, searches):
-    np.save("x.npy", DATA.x + WALK)
+    np.save("x.npy", drifting())
     default = ep.learn.SegmentFlow().max_blocks
     for flags in ([], ["--max-blocks", 0], ["--max-blocks", default]):
         assert cli("separate", "x.npy", "--out", "out.npy", *flags).status == 0

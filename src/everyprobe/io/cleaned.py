@@ -50,10 +50,7 @@ def write(path: Path, recording: Recording, change: Floats) -> None:
     _check_suffix(path, recording)
     suffix = path.suffix.lower()
     if suffix in EDF_SUFFIXES:
-        file = _edf(suffix, recording, change)
-        with replacing(path) as draft:
-            file.write(draft)
-        _tell_padding(path, file, recording)
+        _write_edf(path, recording, change)
     elif suffix == ".fif":
         write_fif(path, _raw(recording, change))
     elif suffix == ".csv":
@@ -66,8 +63,6 @@ def write(path: Path, recording: Recording, change: Floats) -> None:
         units = dict.fromkeys(unit.name for unit in recording.lab.units if unit.name)
         if units:
             _log.warning(f"{path} is in the recording's own units ({listing(units, show=str)}).")
-    if recording.lab and recording.lab.n_pauses and edf_writing.is_copied(recording.lab, suffix):
-        _log.warning(f"{path} keeps the pauses, after which MNE misplaces events; .fif is safer.")
     if lost := _lost(suffix, recording):
         _log.warning(f"{path} does not hold {'; '.join(lost)}.")
 
@@ -138,7 +133,16 @@ def _edf(suffix: str, recording: Recording, change: Floats) -> Edf:
     return edf_writing.new_file(lab, _raw(recording, change), fitted, suffix)
 
 
-def _tell_padding(path: Path, file: Edf, recording: Recording) -> None:
+def _write_edf(path: Path, recording: Recording, change: Floats) -> None:
+    suffix, lab = path.suffix.lower(), recording.lab
+    file = _edf(suffix, recording, change)
+    content = bytearray(file.to_bytes())
+    if lab and edf_writing.is_copied(lab, suffix):
+        content[: len(lab.header)] = lab.header
+        if lab.n_pauses:
+            _log.warning(f"{path} keeps the pauses, after which MNE misplaces events; try a .fif.")
+    with replacing(path) as draft:
+        draft.write_bytes(content)
     if (padding := max(len(signal.digital) for signal in file.signals) - len(recording.stored)) > 0:
         _log.warning(
             f"{path} needs whole records, so it ends in {counted(padding, 'more row')}, marked "

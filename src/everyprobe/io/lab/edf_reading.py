@@ -13,6 +13,7 @@ from everyprobe.io.lab.units import NO_UNIT, Unit, edf_gains, unit_named
 Edf = Any  # edfio.Edf or edfio.Bdf
 
 SUFFIXES = (".edf", ".bdf")
+HEADER_BYTES = 256  # before those of the signals
 
 
 def read_original(path: Path, raw: Any) -> Edf | None:

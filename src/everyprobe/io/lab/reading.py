@@ -34,6 +34,7 @@ class Lab:
     raw: Raw
     units: list[Unit]
     original: Edf | None = None  # if the recording is an EDF or BDF file
+    header: bytes = b""  # of that file. edfio would mend a count of records such as -1
     n_pauses: int = 0
     notes: list[str] = field(default_factory=list)
 
@@ -139,7 +140,9 @@ def _with_original(path: Path, raw: Raw, notes: list[str]) -> Lab:
     if n_pauses:  # MNE dropped the last events for lying past the end, and they are back
         notes = [note for note in notes if "annotation" not in note]
         notes.append(f"The recording has {counted(n_pauses, 'pause')}, and its rows run across.")
-    lab = Lab(raw, units, original=original, n_pauses=n_pauses, notes=notes)
+    with path.open("rb") as file:
+        header = file.read(edf_reading.HEADER_BYTES)
+    lab = Lab(raw, units, original=original, header=header, n_pauses=n_pauses, notes=notes)
     kinds = dict(zip(raw.ch_names, lab.kinds, strict=True))
     raw.set_channel_types(kinds, on_unit_change="ignore", verbose="error")
     return lab
