@@ -252,12 +252,13 @@ def test_what_a_format_has_no_room_for_is_said(tmp_path, caplog):
         assert all(words in caplog.text for words in lost)
 
 
-def test_a_prime_count_of_rows_makes_no_large_edf(tmp_path):
-    raw = mne.io.RawArray(1e-6 * signals(10_007), mne.create_info(3, 250, "eeg"), verbose="error")
+@pytest.mark.parametrize(("n_rows", "rate"), [(10_007, 250), (290_319, 100)])
+def test_an_awkward_count_of_rows_makes_an_edf_of_that_length_and_size(tmp_path, n_rows, rate):
+    raw = mne.io.RawArray(1e-6 * signals(n_rows), mne.create_info(3, rate, "eeg"), verbose="error")
     raw.set_annotations(mne.Annotations([1], [0], ["Stimulus/S 1, with a note of some length"]))
     ep.separate(raw, LINEAR).clean(path=tmp_path / "c.edf")
-    assert read(tmp_path / "c.edf").n_times == 10_007
-    assert (tmp_path / "c.edf").stat().st_size < 1.1 * 2 * 3 * 10_007
+    assert read(tmp_path / "c.edf").n_times == n_rows
+    assert (tmp_path / "c.edf").stat().st_size < 1.1 * 2 * 3 * n_rows
 
 
 @pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])

@@ -24,6 +24,7 @@ _YEARS = range(1985, 2085)
 _BITS = {".edf": 16, ".bdf": 24}
 _COARSE = 0.01  # of a channel's usual size: no sample may be rounded by more
 _TIME_BYTES = 30  # of a record's time, or of an event's onset and duration
+_RECORDS_TRIED = 10
 _MOST_RECORD_BYTES = 8 * 2**20  # EDFbrowser opens records of up to 10 MB
 
 
@@ -61,41 +62,49 @@ def changed_copy(lab: Lab, changes: Mapping[int, Floats]) -> Edf:
 
 def new_file(lab: Lab, raw: Raw, fitted: Sequence[int], suffix: str) -> Edf:
     """`raw` is the lab's, with new values. What the format cannot hold rightly is refused."""
-    import edfio
-
     _check_names(raw.ch_names, suffix)
-    rate = raw.info["sfreq"]
-    events = _events(raw)
     if lab.original is None:
-        length, seconds = _record(raw, events, suffix)
+        records = _records(raw, suffix)
     else:
         seconds = lab.original.data_record_duration
-        length = round(seconds * rate)
+        records = [(round(seconds * raw.info["sfreq"]), seconds)]
+    # edfio rejects a few long recordings for its own rounding, and takes them with another record.
+    for length, seconds in records[:_RECORDS_TRIED]:
+        try:
+            return _in_records(lab, raw, fitted, suffix, length, seconds)
+        except InputError:
+            raise
+        except ValueError as error:
+            cause = error
+    raise _refusal(suffix, f"this recording ({cause})", "a .fif or a .csv") from cause
+
+
+def _in_records(
+    lab: Lab, raw: Raw, fitted: Sequence[int], suffix: str, length: int, seconds: float
+) -> Edf:
+    import edfio
+
+    rate, events = raw.info["sfreq"], _events(raw)
     if padding := -raw.n_times % length:
         events.append(edfio.EdfAnnotation(raw.n_times / rate, padding / rate, PADDING_MARK))
-    start = raw.info["meas_date"]
-    start = start + timedelta(seconds=raw.first_time) if has_start(raw) else None
-    try:
-        signals = []
-        for at, name in enumerate(raw.ch_names):
+    start = raw.info["meas_date"] + timedelta(seconds=raw.first_time) if has_start(raw) else None
+    signals = []
+    for at, name in enumerate(raw.ch_names):
+        if lab.original is not None and lab.rates[at] < rate and at not in fitted:
+            values = lab.original.signals[at].data * lab.units[at].size
+            own_rate = lab.rates[at]
+        else:
             values = np.pad(raw.get_data([at])[0], (0, padding), "edge")
             own_rate = length / seconds
-            if lab.original is not None and lab.rates[at] < rate and at not in fitted:
-                values = lab.original.signals[at].data * lab.units[at].size
-                own_rate = lab.rates[at]
-            is_code = lab.kinds[at] == "stim"
-            signals.append(_signal(name, values, own_rate, lab.units[at], is_code, suffix))
-        return (edfio.Edf if suffix == ".edf" else edfio.Bdf)(
-            signals,
-            recording=edfio.Recording(startdate=start.date() if start else None),
-            starttime=start.time() if start else None,
-            data_record_duration=seconds,
-            annotations=events,
-        )
-    except InputError:
-        raise
-    except ValueError as error:
-        raise _refusal(suffix, f"this recording ({error})", "a .fif or a .csv") from error
+        is_code = lab.kinds[at] == "stim"
+        signals.append(_signal(name, values, own_rate, lab.units[at], is_code, suffix))
+    return (edfio.Edf if suffix == ".edf" else edfio.Bdf)(
+        signals,
+        recording=edfio.Recording(startdate=start.date() if start else None),
+        starttime=start.time() if start else None,
+        data_record_duration=seconds,
+        annotations=events,
+    )
 
 
 def has_start(raw: Raw) -> bool:
@@ -161,12 +170,15 @@ def _events(raw: Raw) -> list[Any]:
     ]
 
 
-def _record(raw: Raw, events: Sequence[Any], suffix: str) -> tuple[int, float]:
-    """The rows and seconds of a record. A file is whole records, with 8 characters for seconds."""
+def _records(raw: Raw, suffix: str) -> list[tuple[int, float]]:
+    """The rows and seconds that a record might have, the best first.
+
+    A file is whole records, and its header has 8 characters for their seconds.
+    """
     n_rows, rate = raw.n_times, raw.info["sfreq"]
     row_bytes = len(raw.ch_names) * _BITS[suffix] // 8
     # Every record has room for the longest note, so short ones would be mostly empty.
-    note_bytes = 2 * _TIME_BYTES + max((len(event.text) for event in events), default=0)
+    note_bytes = 2 * _TIME_BYTES + max((len(event.text) for event in _events(raw)), default=0)
     divisors = [count for count in range(1, math.isqrt(n_rows) + 1) if not n_rows % count]
     lengths = {*range(1, 4 * math.ceil(rate) + 1), *(n_rows // count for count in divisors)}
     lengths |= set(divisors)
@@ -186,5 +198,4 @@ def _record(raw: Raw, events: Sequence[Any], suffix: str) -> tuple[int, float]:
         for length in sorted(lengths)
         if seconds[length] >= 1e-4 and length * row_bytes <= _MOST_RECORD_BYTES
     )
-    best = min(usable, key=flaws)
-    return best, seconds[best]
+    return [(length, seconds[length]) for length in sorted(usable, key=flaws)]
