@@ -103,7 +103,7 @@ def test_each_planted_artefact_is_named_and_nothing_else(way, seed):
 def test_a_clean_recording_has_no_artefacts(seed):
     brain = planted(seed)[0]
     assert ep.separate(as_raw(brain, eog=NOISE, ecg=NOISE[::-1]), LINEAR).artefacts == {}
-    white = ep.simulate.segments(12, 30, 500, mixing="linear", random_state=seed).x
+    white = ep.simulate.segments(12, 16, 250, mixing="linear", random_state=seed).x
     assert ep.separate(as_raw(white.T), LINEAR).artefacts == {}
 
 

@@ -141,6 +141,14 @@ def test_a_separation_of_format_3_opens(tmp_path):
     assert "peak at 26.6" in page(saved, tmp_path)
 
 
+def test_a_cleaned_separation_of_format_3_opens(tmp_path):
+    pytest.importorskip("jax")
+    saved = ep.load(FIXTURES / "separation-cleaned-3.safetensors")
+    assert (saved.artefacts, saved.to_dict()["removed"]) == ({"eyes": [0]}, [0])
+    assert "µV after, at Fp1" in saved.verdict
+    assert all(words in page(saved, tmp_path) for words in ("Before and after", "scalp map"))
+
+
 def test_a_check_and_a_ranking_of_format_3_open():
     check = ep.load(FIXTURES / "pretext-check-3.safetensors")
     assert (check.verdict, check.redundancy_rank, check.n_rows) == ("partial", 2, 150)

@@ -19,7 +19,7 @@ ARTEFACTS = ("eyes", "heart", "muscle", "mains")
 
 _MAINS_HERTZ = (50, 60)
 _MAINS_SHARE = 0.5  # of the power, within 1 Hz of the mains and its harmonics
-_BODY_RATES = (40, 20_000)  # in hertz: slower rows miss these artefacts
+_LEAST_RATE, _SOUND_RATE = 40, 20_000  # in hertz: slower rows miss the artefacts of a body
 _LEAST_SECONDS = 5
 _WIDEST_BEAT = 0.07  # seconds at half height. A blink is wider
 _BLINK_SECONDS = (0.07, 0.6)
@@ -35,18 +35,18 @@ _RISING, _FLAT, _FALLING = 0.98, 0.8, 0.2
 def named(traces: Traces) -> dict[str, list[int]]:
     """The components of each artefact that was found. A component has one name at most."""
     rate = traces.rate
-    if not rate or len(traces.components) < _LEAST_SECONDS * rate:
+    if not rate or rate < _LEAST_RATE or len(traces.components) < _LEAST_SECONDS * rate:
         return {}
     steady = traces.steady
     frequencies, shares = _power_shares(steady, rate)
     at_mains = [shares[_is_at_mains(frequencies, hertz)].sum(axis=0) for hertz in _MAINS_HERTZ]
     found = {"mains": _numbers(np.max(at_mains, axis=0) >= _MAINS_SHARE)}
-    is_body = not traces.recording.is_sound and _BODY_RATES[0] <= rate <= _BODY_RATES[1]
+    is_body = not traces.recording.is_sound and rate <= _SOUND_RATE
     if is_body and steady.shape[1] > 1 and find_spec("mne"):
         found["heart"] = _heart(traces, rate)
         is_slow = shares[frequencies <= _SLOW_HERTZ].sum(axis=0) >= _SLOW_SHARE
         found["eyes"] = _eyes(traces, is_slow, rate)
-        found["muscle"] = _muscle(steady, rate)
+        found["muscle"] = _muscle(steady, frequencies, shares, rate)
     taken: set[int] = set()
     for name, components in found.items():
         found[name] = sorted(set(components) - taken)
@@ -118,12 +118,16 @@ def _blinks(trace: Floats, rate: float) -> bool:
     return _BLINK_SECONDS[0] <= rhythms.width_of(trace, peaks) / rate <= _BLINK_SECONDS[1]
 
 
-def _muscle(steady: Floats, rate: float) -> list[int]:
+def _muscle(steady: Floats, frequencies: Floats, shares: Floats, rate: float) -> list[int]:
     """A flat spectrum counts only among falling ones, since mere noise has it too."""
     if rate < _MUSCLE_RATE:
         return []
     scores = detectors.muscle_scores(steady, rate)
-    return _numbers(scores >= (_FLAT if np.median(scores) <= _FALLING else _RISING))
+    if np.median(scores) <= _FALLING:
+        return _numbers(scores >= _FLAT)
+    # The slope of a short recording can rise by chance, so two wide bands must bear it out.
+    low, high = (shares[np.abs(frequencies - middle) <= 7].mean(axis=0) for middle in (10, 37))
+    return _numbers((scores >= _RISING) & (high > 1.5 * low))
 
 
 def _witnesses(traces: Traces, kind: str) -> list[Floats]:

@@ -10,7 +10,7 @@ from everyprobe.api.result import frame_kind_of
 from everyprobe.api.separation.fitting import fitted
 from everyprobe.api.separation.result import Separation
 from everyprobe.core.arguments import real_number, whole_number
-from everyprobe.core.errors import Finding, InputError
+from everyprobe.core.errors import Finding, InputError, counted
 from everyprobe.core.keywords import TextKeywords
 from everyprobe.core.options import Names, Reading, accepts, spelled
 from everyprobe.core.types import Ints
@@ -20,6 +20,8 @@ from everyprobe.io.sources.recordings import Recording, as_recording
 
 if TYPE_CHECKING:
     from everyprobe.learn import SegmentFlow
+
+_LEAST_ROWS = 4  # for a spectrum of two bands
 
 
 @accepts
@@ -61,9 +63,13 @@ def separate(
     source = opened(recording, model, columns, sample_rate, Reading(**options))
     names = source.channels.schema.names
     inputs = {"recording": source.channels.describe(), "channels": ", ".join(names)}
-    source.channels.check_finite()
     fitted_earlier = model.__sklearn_is_fitted__()
     cautions: list[Warning | str] = []
+    if fitted_earlier and len(source.channels) < _LEAST_ROWS:
+        raise InputError(
+            f"The recording has {counted(len(source.channels), 'row')}, too few to describe; give "
+            f"{_LEAST_ROWS} or more, and check that rows are samples."
+        )
     if not fitted_earlier:
         segments = _segments(len(source.channels), segment_length)
         inputs["segments"] = f"{segments[-1] + 1:,} of {(segments == 0).sum():,} rows"

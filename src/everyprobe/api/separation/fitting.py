@@ -39,6 +39,7 @@ def fitted(
     rate = recording.sample_rate
     if settings.high_pass:
         return fit(sample_rate=rate)
+    clone(settings)._begin(recording)  # it refuses rows that are not fit to look for drift in
     cut = drift_cut(rate)
     drifts = settings.high_pass is None and _drifts(recording, cut)
     is_forced = force_search or settings.max_blocks != type(settings)().max_blocks

@@ -3,13 +3,14 @@
 import re
 
 # Each kind is MNE's. A word may have a number or a side attached, as in EOG1, VEOG or EMGchin.
+# TEMP1 and ACC1 are missing, since depth electrodes have such names.
 _KINDS = {
     "eog": r"[hvlri]?eog\w*|loc|roc",
     "ecg": r"e[ck]g\w*",
     "emg": r"emg\w*|chin\d?",
     "resp": r"resp\w*|airflow|flow|thor(ax)?|abdo(men)?|snore",
     "stim": r"trig(ger)?s?\d*|status|events?\d*|markers?\d*|sti\d*|stim\d*",
-    "misc": r"temp\d*|temperature|s[ap]o2|pleth|ppg|pulse|hr|gsr\d*|eda|acc\w*|gyro\w*|misc\d*",
+    "misc": r"temp(erature)?|s[ap]o2|pleth|ppg|pulse|hr|gsr\d*|eda|acc[xyz]?|accel\w*|gyro\w*",
 }
 _ELECTRODE = r"(fp|af|f|fc|ft|c|t|cp|tp|p|po|o|i)(z|[1-9]|10)"
 _FOREHEAD = r"fp[12z]|af[3478z]|f[78]"
