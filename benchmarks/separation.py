@@ -31,8 +31,7 @@ def periodicity(components):
 
 
 def ours(x, seed=0):
-    rate = 250 if x.shape[1] == 8 else 128  # of the ECG, and of the EEG
-    return ep.separate(x, ep.learn.SegmentFlow(random_state=seed), sample_rate=rate).flow.transform
+    return ep.separate(x, ep.learn.SegmentFlow(random_state=seed)).flow.transform
 
 
 def fastica(x, seed=0):

@@ -60,7 +60,9 @@ def test_every_nonlinear_mixing_gets_the_search_and_no_linear_one(searches, kind
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "layers"), MIXINGS)
 def test_so_it_is_for_every_simulator(kind, layers):
-    assert {is_sent_on(x) for _, x in simulations(kind, layers, seed=7)} == {kind != "linear"}
+    assert {is_sent_on(x) for seed in (7, 101) for _, x in simulations(kind, layers, seed)} == {
+        kind != "linear"
+    }
 
 
 def test_the_search_can_be_forced(cli, searches):

@@ -11,6 +11,7 @@ _PULSE_KURTOSIS = 4  # a Gaussian has 3, and a sine 1.5
 _LEAST_BEATS = 7
 # Beats are regular if this share of their intervals differ from the last by no more than this.
 _REGULAR_SHARE, _JITTER = 0.75, 0.15
+_LEAST_COVER = 0.6  # of the rows. The waves of a loud note are regular too, but soon end
 _HEART_HERTZ = (0.6, 3.7)  # from a sleeping athlete to an unborn child
 _HEART_ROWS = (30, 1_500)  # between beats, at any usual rate of an ECG
 _BEAT_SHARE = 0.2  # of a trace's variance
@@ -58,8 +59,9 @@ def beats(trace: Floats) -> Ints:
             intervals = np.diff(peaks)
             usual = np.median(intervals)
             is_regular = np.abs(np.diff(intervals)) <= _JITTER * usual
+            goes_on = len(peaks) * usual >= _LEAST_COVER * len(trace)
             # Under twice the distance, the distance itself would make them regular.
-            if usual >= 2 * distance and is_regular.mean() >= _REGULAR_SHARE:
+            if usual >= 2 * distance and goes_on and is_regular.mean() >= _REGULAR_SHARE:
                 return peaks
             distance *= 1.6
     return np.empty(0, np.int64)
