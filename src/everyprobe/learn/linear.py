@@ -100,7 +100,7 @@ class LinearStage:
         """The best first. The starts need no seed, so a component always keeps its number."""
         rng = np.random.default_rng(0)
         starts = [np.eye(self._n), *(orthogonal(rng, self._n, self._n) for _ in range(count - 1))]
-        sample = self._sample(rng)
+        sample = self._sample()
         first = list(pool.map(sample.rough, starts[:2]))
         others = [] if _agree(first[0], first[-1]) else pool.map(sample.rough, starts[2:])
         rough = [minimum.point for minimum in (*first, *others)]
@@ -200,7 +200,7 @@ class LinearStage:
         self._covariance = np.asarray(sum(part.T @ part for part in parts)) / self._n_rows
         self._covariance += _NOISE * np.eye(rows.shape[1])
 
-    def _sample(self, rng: np.random.Generator) -> "LinearStage":
+    def _sample(self) -> "LinearStage":
         """The same problem on fewer rows. They are random, since even steps could hide a hum."""
         sizes = np.concatenate([chunk.sizes for chunk in self._chunks])
         needed = max(
@@ -208,7 +208,7 @@ class LinearStage:
         )
         if needed > self._n_rows / 2:
             return self
-        chosen = rng.uniform(size=self._n_rows) < needed / self._n_rows
+        chosen = np.random.default_rng(0).uniform(size=self._n_rows) < needed / self._n_rows
         starts = np.cumsum(sizes) - sizes
         chosen[starts] = True  # so that no segment is empty
         rows = np.concatenate([chunk.rows for chunk in self._chunks])

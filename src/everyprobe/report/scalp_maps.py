@@ -8,7 +8,7 @@ import numpy as np
 from everyprobe.core.types import Floats
 
 _PIXELS = 48
-_REACH = 0.6  # of the head's radius: the colour fades out so far from the nearest sensor
+_REACH = 0.8  # of the head's radius: the colour fades out so far from the nearest sensor
 # Red is positive and blue is negative, as is usual in the field.
 _COLOURS = np.array([[33, 102, 172], [247, 247, 247], [178, 24, 43]])
 
@@ -31,11 +31,11 @@ def scalp_maps(places: Floats, patterns: Floats) -> tuple[list[str], list[list[f
     fields = RBFInterpolator(sensors, values.T, kernel="linear", smoothing=1e-3)(pixels)
     fields /= np.maximum(np.abs(values).max(axis=1), np.finfo(float).tiny)
     distances = np.linalg.norm(pixels[:, None] - sensors, axis=2).min(axis=1)
-    opacity = np.interp(distances, [_REACH / 2, _REACH], [255, 0])
+    fields *= np.interp(distances, [_REACH / 2, _REACH], [1, 0])[:, None]
     addresses = []
     for field in fields.T:
         colours = [np.interp(field, [-1, 0, 1], levels) for levels in _COLOURS.T]
-        picture = np.stack([*colours, opacity], axis=1).reshape(_PIXELS, _PIXELS, 4)
+        picture = np.stack(colours, axis=1).reshape(_PIXELS, _PIXELS, 3)
         file = io.BytesIO()
         Image.fromarray(picture.astype(np.uint8)).save(file, "PNG")
         addresses.append(f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}")
