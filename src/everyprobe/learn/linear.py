@@ -29,7 +29,7 @@ _SOFT, _ROUGH_SOFT = 0.1, 0.5  # `Unmixing.soft` in the exact fit, and in the ro
 _ROUGH_TOLERANCE = 1e-2
 _SAME = 0.995  # MCC of two rough fits that would end alike
 # Real recordings have many nearly Gaussian components, which no start settles better than another.
-_NEARLY_SAME = 0.9  # MCC
+_NEARLY_SAME = 0.8  # MCC
 _SAME_LOSS = 5e-4  # nats for each component and row
 # A rough fit needs so many rows in all, for each entry of the matrix, and in each segment.
 _ROUGH_ROWS, _ROUGH_ROWS_AN_ENTRY, _ROUGH_ROWS_A_SEGMENT = 6_000, 8, 32
@@ -103,7 +103,10 @@ class LinearStage:
         sample = self._sample()
         first = list(pool.map(sample.rough, starts[:2]))
         others = [] if _agree(first[0], first[-1]) else pool.map(sample.rough, starts[2:])
-        rough = [minimum.point for minimum in (*first, *others)]
+        found = [*first, *others]
+        if sample is not self:  # all the rows are dear, so only the best two go on to them
+            found = sorted(found, key=lambda minimum: minimum.loss)[:2]
+        rough = [minimum.point for minimum in found]
         # A rough fit's leader is the first that is like it. Only the leaders meet all the rows.
         leaders: list[int] = []
         for at, unmixing in enumerate(rough):
