@@ -75,7 +75,7 @@ def _in_accuracy(parts: dict[int, Slice], level: float) -> Iterator[Weakness]:
 
 
 def _in_r2(outcome: Outcome, parts: dict[int, Slice], level: float) -> Iterator[Weakness]:
-    """Four ways share the level: each factor, its offset, their mean, and the worst mix."""
+    """The factors get half the level. Their offsets, mean and worst mix share the rest."""
     members, names = outcome.factors.members, [*outcome.factors.members]
     scored = [part.residuals for part in parts.values() if part.residuals]
     totals = _Totals.summed([*map(_Totals.of, scored)])
@@ -84,7 +84,7 @@ def _in_r2(outcome: Outcome, parts: dict[int, Slice], level: float) -> Iterator[
     by_factor = [_Scatter.of(of_factor, shares) for of_factor in zip(*losses, strict=True)]
     of_mean = _Scatter.of([*map(mean_of, losses)], shares)
     several = len(outcome.whitened.losses) > 1
-    level /= 4 if several else 2
+    of_factors, level = level / 2, level / (6 if several else 2)
     for place, residuals, share, own in zip(parts, scored, shares, losses, strict=True):
         others = totals.without(_Totals.of(residuals))
         theirs = [others.loss(columns) for columns in members.values()]
@@ -92,7 +92,7 @@ def _in_r2(outcome: Outcome, parts: dict[int, Slice], level: float) -> Iterator[
         clear = [
             Weakness(place, 1 - own[at].value, 1 - theirs[at], factor=names[at])
             for at in both
-            if by_factor[at].chance(own[at], theirs[at], share) < level / len(both)
+            if by_factor[at].chance(own[at], theirs[at], share) < of_factors / len(both)
         ]
         for at in both:
             name, columns = names[at], members[names[at]]
