@@ -115,14 +115,16 @@ class Growth:
         return best
 
     def _fit_segments(self) -> None:
-        run = self._descend("segments", self._with_scales(self.network), 1, 1)
+        # The sources' shape is set free only now. The curves would trade it for a warp of each.
+        weights = self._with_scales(self.network) | {"log_power": np.zeros(self._n)}
+        run = self._descend("segments", weights, 1, 1)
         run = self._descend("polish", run.best, 2, 1 / 8, _FINAL_WIDTH)
         if self.final is None or run.best_loss < self.final.best_loss:
             self.final = run
 
     def _with_scales(self, weights: Weights) -> Weights:
         count = self._trainer.rows["segment"].max() + 1
-        return {"log_scale": np.zeros((count, self._n)), "log_power": np.zeros(self._n)} | weights
+        return {"log_scale": np.zeros((count, self._n))} | weights
 
     def _descend(
         self, stage: str, weights: Weights, length: float, pace: float, width: float = _GROWING_WIDTH

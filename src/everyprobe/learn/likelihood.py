@@ -41,9 +41,12 @@ def output_losses(weights: Arrays, outputs: Any, segments: Any, xp: Any = np) ->
     normaliser = xp.logaddexp(skew, -skew).sum()
     if "log_scale" in weights:
         log_scale = weights["log_scale"][segments].T
-        power = xp.exp(weights["log_power"])[:, None]
-        size = xp.exp(power * xp.log(size * xp.exp(-log_scale) + _SOFTEST)) + log_scale
-        normaliser += (special.gammaln if xp is np else gammaln)(1 + 1 / power).sum()
+        size = size * xp.exp(-log_scale)
+        if "log_power" in weights:
+            power = xp.exp(weights["log_power"])[:, None]
+            size = xp.exp(power * xp.log(size + _SOFTEST))
+            normaliser += (special.gammaln if xp is np else gammaln)(1 + 1 / power).sum()
+        size = size + log_scale
     return size.sum(axis=0) + normaliser
 
 
