@@ -20,11 +20,12 @@ from everyprobe.io.sources.recordings import Recording, as_recording, is_recordi
 from everyprobe.learn import invertible, preparing
 from everyprobe.learn.base import Ending, Learner
 from everyprobe.learn.descent import Optimiser
-from everyprobe.learn.evidence import Fit, Outcome, Search, agreement, outputs_of
+from everyprobe.learn.judging import Fit, Outcome, agreement, outputs_of
 from everyprobe.learn.lbfgs import TOLERANCE
 from everyprobe.learn.likelihood import log_likelihood, with_density
 from everyprobe.learn.linear import LinearStage
 from everyprobe.learn.runs import Weights
+from everyprobe.learn.search import Search
 from everyprobe.learn.symmetrize import Sides
 from everyprobe.learn.training import Recipe
 from everyprobe.metrics.components import spike_rows
@@ -37,15 +38,15 @@ _SAMPLE_ROWS = 8_192
 class SegmentFlow(Learner):
     """Recovers sources, sign and all, whose scales change from segment to segment.
 
-    It solves for a linear unmixing first, and keeps that unless a nonlinear one is both likelier
-    and reproducible. `reason_` says which it kept, and why.
+    It solves for a linear unmixing first, and keeps that unless the evidence favours a nonlinear
+    one. `reason_` says which it kept, and why.
 
     Args:
         n_components: How many principal components to keep and separate. By default, all.
-        n_restarts: The most fits to run, of each kind. With 1, nothing checks a nonlinear fit.
+        n_restarts: The most fits to run, of each kind. With 1, no other checks a nonlinear fit.
         max_blocks: The network grows while the held-out likelihood does, up to this. 0 is linear.
-        min_agreement: The MCC at which another restart must match a nonlinear fit. With 0, the
-            likelihood alone decides.
+        min_agreement: The MCC at which another restart counts as confirming a nonlinear fit. With
+            0, the likelihood alone decides.
         high_pass: Fit without the drift below this many hertz. The unmixing is then linear, and
             applies to the rows as they are.
         sample_rate: In hertz, for `high_pass`. By default, the recording's own.
@@ -54,7 +55,7 @@ class SegmentFlow(Learner):
             linear unmixing always uses one at least.
         symmetric: Whether to assume symmetric sources, and give each nonlinear component's two
             sides one size. It may change after the fit.
-        max_steps: The steps in one round of training. Each block takes three rounds.
+        max_steps: The steps in one round of training. Every stage grows with it.
         batch_size: The rows in each step.
         learning_rate: The size of the first steps.
         validation_fraction: The share of the rows that is held out.
@@ -77,6 +78,7 @@ class SegmentFlow(Learner):
         "nonlinear_log_likelihood_",
         "nonlinear_agreement_",
         "reason_",
+        "mixed_evidence_",
         "_segments",
         "_cut",
     )
@@ -135,6 +137,10 @@ class SegmentFlow(Learner):
 
         self._weights = _with_sides(best.weights, self._whitening(values[kept]))
         self._weights["linear"] = linear_fits[0].weights["last.matrix"]
+        if search.fits and not search.kept:
+            rival = _with_sides(search.fits[0].weights, self._whitening(values[kept]))
+            self._weights |= container.prefixed("nonlinear", rival)
+        self.mixed_evidence_ = search.mixed
         self.n_blocks_ = invertible.depth_of(self._weights)
         self.reason_ = search.reason
         self.log_likelihood_ = best.log_likelihood
@@ -169,6 +175,32 @@ class SegmentFlow(Learner):
             raise InputError("This flow was saved without its linear unmixing; fit it again.")
         return np.asarray(self._whitened(x) @ self._weights["linear"])
 
+    def nonlinear_transform(self, x: Any) -> Floats:
+        """Give the components of the likeliest nonlinear fit, whichever fit was kept.
+
+        Args:
+            x: Rows with the same columns as in the fit.
+
+        Returns:
+            An array of (rows, n_components_).
+
+        Example:
+            >>> import everyprobe as ep
+            >>> data = ep.simulate.segments(2, 8, 100, n_layers=1)
+            >>> flow = ep.learn.SegmentFlow(n_restarts=1, max_blocks=2, max_steps=300)
+            >>> flow.fit(data.x, data.segments).nonlinear_transform(data.x).shape
+            (800, 2)
+        """
+        self._check_fitted()
+        if self.n_blocks_:
+            return self.transform(x)
+        if not (weights := container.under("nonlinear", self._weights)):
+            raise InputError(
+                f"This flow holds no nonlinear fit. {self.reason_} To get one whatever the "
+                "evidence, fit with min_agreement=0."
+            )
+        return self._sides(weights)(outputs_of(weights, self._whitened(x)))
+
     def inverse_transform(self, components: Any) -> Floats:
         """Map components back to the sensors.
 
@@ -194,7 +226,9 @@ class SegmentFlow(Learner):
                 f"{self.n_components_} that transform() returns."
             )
         columns.check_finite()
-        whitened = invertible.inverse(self._weights, self._sides().undo(columns.values))
+        whitened = invertible.inverse(
+            self._weights, self._sides(self._weights).undo(columns.values)
+        )
         return np.asarray(whitened @ self._whitening.backward + self._whitening.centre)
 
     def score(self, x: Any, segments: Any = None) -> float:
@@ -228,6 +262,7 @@ class SegmentFlow(Learner):
         flow.__dict__.setdefault("nonlinear_agreement_", math.nan)
         flow.__dict__.setdefault("reason_", "It was the likeliest fit.")
         flow.__dict__.setdefault("_cut", 0.0)
+        flow.__dict__.setdefault("mixed_evidence_", False)  # nor has version 2 this
         return flow
 
     def _check_settings(self) -> None:
@@ -340,13 +375,13 @@ class SegmentFlow(Learner):
         return outputs_of(self._weights, whitened)
 
     def _finish(self, outputs: Floats) -> Floats:
-        return self._sides()(outputs)
+        return self._sides(self._weights)(outputs)
 
-    def _sides(self) -> Sides:
+    def _sides(self, weights: Weights) -> Sides:
         sides = Sides(
-            median=self._weights["sides.median"],
-            above=self._weights["sides.above"],
-            below=self._weights["sides.below"],
+            median=weights["sides.median"],
+            above=weights["sides.above"],
+            below=weights["sides.below"],
         )
         return sides if self.symmetric else sides.unbent()
 

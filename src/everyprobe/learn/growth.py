@@ -13,6 +13,7 @@ from everyprobe.learn import invertible
 from everyprobe.learn.curves import Kind
 from everyprobe.learn.flow_steps import FlowSteps
 from everyprobe.learn.invertible import depth_of
+from everyprobe.learn.judging import Fit
 from everyprobe.learn.networks import orthogonal
 from everyprobe.learn.reviving import revived
 from everyprobe.learn.runs import STEP, Run, Weights
@@ -27,7 +28,7 @@ _MISSES, _MISSES_AGAIN = 2, 4  # in a row, which end those rounds
 # Sharp corners make the gradient noisy, so they stay this wide until the polish. Both are shares
 # of a unit's deviation.
 _GROWING_WIDTH, _FINAL_WIDTH = 0.02, 1e-4
-_SCAFFOLD = 7  # blocks of splines beyond those that are kept
+_SCAFFOLD = 4  # the most blocks of splines beyond those that are trusted
 
 
 class Growth:
@@ -48,12 +49,14 @@ class Growth:
         self._misses = _MISSES
         self._grown: Run | None = None  # up to the last block that gained enough
         self._stopped = False  # whether a block has gained too little
-        self.final: Run | None = None
+        self._final: Run | None = None
 
     @property
-    def history(self) -> Floats:
-        """Of all the stages, end to end."""
-        return np.vstack(self._histories)
+    def fit(self) -> Fit:
+        """The finished fit, with the history of all the stages, end to end."""
+        assert self._final
+        loss, history = self._final.best_loss, np.vstack(self._histories)
+        return Fit(self._final.best, -loss, history, last_gain=self._final.first_loss - loss)
 
     @property
     def network(self) -> Weights:
@@ -76,7 +79,10 @@ class Growth:
     def try_again(self, most: int) -> None:
         """Drop the blocks that may only make up for a missed corner, and look for it longer."""
         self._misses = _MISSES_AGAIN
-        if self._regrown(max(depth_of(self.network) - 2, 1), most):
+        before = self._grown
+        if depth := depth_of(self.network):
+            self._regrown(max(depth - 2, 1), most)
+        if self._grown is not before:
             self._fit_segments()
 
     def _first_weights(self) -> Weights:
@@ -94,13 +100,17 @@ class Growth:
         return run
 
     def _regrown(self, n_kept: int, most: int) -> bool:
-        """Grow again from the first blocks, and keep the likelier. Says if that is the new one."""
+        """Grow again from the first blocks, and keep the better. Says if it gained much."""
         assert self._grown
         stump = self._fit_block(invertible.cut(self.network, n_kept, self._sample))
-        new = self._deepened(stump, most)
-        if is_likelier := new.best_loss < self._grown.best_loss - _ROUND_GAIN * self._n:
+        new = self._settled(self._deepened(stump, most))
+        gain = (self._grown.best_loss - new.best_loss) / self._n
+        if gain + _BLOCK_GAIN * (depth_of(self.network) - depth_of(new.best)) > 0:
             self._grown = new
-        return is_likelier
+        return gain > _BLOCK_GAIN
+
+    def _settled(self, run: Run) -> Run:
+        return run
 
     def _fit_block(self, weights: Weights) -> Run:
         stage = f"block {depth_of(weights)}"
@@ -119,15 +129,20 @@ class Growth:
         weights = self._with_scales(self.network) | {"log_power": np.zeros(self._n)}
         run = self._descend("segments", weights, 1, 1)
         run = self._descend("polish", run.best, 2, 1 / 8, _FINAL_WIDTH)
-        if self.final is None or run.best_loss < self.final.best_loss:
-            self.final = run
+        if self._final is None or run.best_loss < self._final.best_loss:
+            self._final = run
 
     def _with_scales(self, weights: Weights) -> Weights:
         count = self._trainer.rows["segment"].max() + 1
         return {"log_scale": np.zeros((count, self._n))} | weights
 
     def _descend(
-        self, stage: str, weights: Weights, length: float, pace: float, width: float = _GROWING_WIDTH
+        self,
+        stage: str,
+        weights: Weights,
+        length: float,
+        pace: float,
+        width: float = _GROWING_WIDTH,
     ) -> Run:
         """`length` and `pace` multiply the steps and the learning rate of a cycle."""
         recipe = replace(
@@ -150,37 +165,35 @@ class Growth:
 class SplineGrowth(Growth):
     """A restart whose blocks are splines, which learn beside the segments' scales.
 
-    A smooth layer has no corner to lock on to. The first block finds it only once many more take
-    up the rest, and those end as a tangle. So they are dropped, and grown again on that block.
+    A smooth layer has no corner to lock on to, and its units end up strewn over several blocks.
+    A long descent with large steps shakes them into place, the first block first. The rest are
+    then dropped and grown again on it, which leaves no tangle.
     """
 
     _KIND = "spline"
-
-    def __init__(self, trainer: Trainer, name: str, cycle: Recipe, start: Floats | None) -> None:
-        super().__init__(trainer, name, cycle, start)
-        self._n_trusted = 0
+    _n_trusted = 0  # how many blocks the latest regrowth kept
 
     def finish(self, most: int) -> None:
-        self.grow(min(most, _SCAFFOLD))
-        self._peel(most)
-        self._fit_segments()
+        self.grow(min(most, 1 + _SCAFFOLD))
+        assert self._grown
+        self._grown = self._settled(self._grown)
+        self.try_again(most)
 
     def try_again(self, most: int) -> None:
-        if self._peel(most):
-            self._fit_segments()
-
-    def _peel(self, most: int) -> bool:
-        """Grow again on one more block each time, while that gains. Says whether it did."""
+        """Grow again on one more block each time, while that gains."""
         before = self._grown
         while self._n_trusted < depth_of(self.network) - 1:
             self._n_trusted += 1
-            self._grown = self._descend("all blocks", self.network, 3, 1)
             if not self._regrown(self._n_trusted, min(most, self._n_trusted + _SCAFFOLD)):
                 break
-        return self._grown is not before
+        if self._final is None or self._grown is not before:
+            self._fit_segments()
 
     def _first_weights(self) -> Weights:
         return self._with_scales(super()._first_weights())
 
     def _fit_block(self, weights: Weights) -> Run:
-        return self._descend(f"block {depth_of(weights)}", weights, 3 / 2, 1)
+        return self._descend(f"block {depth_of(weights)}", weights, 1, 2)
+
+    def _settled(self, run: Run) -> Run:
+        return self._descend("all blocks", run.best, 12, 3) if depth_of(run.best) > 1 else run

@@ -9,6 +9,7 @@ from everyprobe.learn.preparing import Whitening, hold_out
 
 _LEAST_OFFSETS = 40  # in a series
 _LEAST_PAIRS = 8  # to train on, and to hold out
+_NOISY = 0.5  # a correlation between neighbouring rows
 _MOST_STRETCHES = 8
 _STRETCH_REACHES = 8  # a held-out stretch is this many times as long as a pair, if it can be
 
@@ -30,17 +31,16 @@ def averaged(series: AnyArray, window: int) -> AnyArray:
 
 
 def best_window(series: AnyArray, offset: int) -> int:
-    """`offset` if means over so many rows stay more alike in time than single rows do, else 1.
+    """`offset` if the rows are mostly noise that means over so many rows shed, and else 1."""
 
-    Both are compared across the same gap, so that means win only by the noise that they shed.
-    """
-
-    def likeness(window: int) -> float:
+    def likeness(window: int, lag: int) -> float:
+        """The mean correlation of a direction with itself, `lag` rows later."""
         means = averaged(series, window)
-        white, lag = Whitening.of(means)(means), offset + window - 1
-        return float(np.einsum("ij,ij->", white[lag:], white[:-lag], dtype=float))
+        white = Whitening.of(means)(means)
+        return float(np.einsum("ij,ij->", white[lag:], white[:-lag], dtype=float)) / white.size
 
-    return max((1, offset), key=likeness)
+    is_noisy = likeness(1, lag=1) < _NOISY
+    return offset if is_noisy and likeness(offset, offset) > likeness(1, offset) else 1
 
 
 def pairs(kept: Mask, offset: int, window: int, fraction: float, seed: int) -> tuple[Ints, Mask]:

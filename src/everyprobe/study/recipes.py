@@ -16,7 +16,7 @@ LEARNER_RECIPES = {
     "InfoNCE": 1,
     "PCL": 1,
     "Reconstructor": 1,
-    "SegmentFlow": 1,
+    "SegmentFlow": 2,
     "Smoother": 1,
     "TCL": 1,
 }

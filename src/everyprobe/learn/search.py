@@ -1,21 +1,18 @@
 """The search for a nonlinear unmixing, which has to earn its place beside the linear one."""
 
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.errors import TrainingError, counted
-from everyprobe.core.types import AnyArray, Floats
+from everyprobe.core.errors import TrainingError
+from everyprobe.core.types import Floats
 from everyprobe.learn import invertible
-from everyprobe.learn.curves import kind_of
 from everyprobe.learn.growth import Growth, SplineGrowth
-from everyprobe.learn.likelihood import best_likelihood, log_likelihood
-from everyprobe.learn.runs import Weights
-from everyprobe.learn.symmetrize import Sides
+from everyprobe.learn.judging import Fit, Outcome, agreement, balanced, judged, outputs_of
+from everyprobe.learn.likelihood import best_likelihood
 from everyprobe.learn.training import Recipe, Trainer
 from everyprobe.metrics import mcc
 
@@ -27,25 +24,8 @@ _EARLY_DEPTH = 2
 _EARLY_MEMORY = (0.1, 0.7)  # the highest correlation of a component with its last value
 _EARLY_GAIN = (0.1, 0.35)
 _EARLY_SLACK = (3, 0.1)  # times the disagreement that is allowed at the end
-_SETTLED = 0.995  # two restarts that match every component so well leave nothing to look for
-_ALIKE = 0.99  # the MCC at which two sets of components count as the same
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    weights: Weights
-    log_likelihood: float
-    history: Floats
-    last_gain: float = 0.0  # of its last stage
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    reason: str
-    fits: Sequence[Fit] = field(default_factory=list)  # the likeliest first
-    agreement: float = math.nan  # of the first with its closest other
-    kept: bool = False
-    problem: str | None = None
+_SETTLED = 0.99  # two restarts that match every component so well leave nothing to look for
+_SECOND_TRIES = 2  # for each of the two likeliest restarts
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +48,17 @@ class Search:
                     pair, likelihood = spline_pair, spline_likelihood
         if reason := self._hopeless(pair, likelihood - linear.log_likelihood, start):
             return Outcome(f"The nonlinear fit was given up early: {reason}.")
-        fits = self._finished(pair)
-        if len(fits) < 2 or agreement(fits, self.trainer.validation["x"])[1].min() < _SETTLED:
+        growths = self._finished(pair)
+        if not self._have_settled(growths):
             more = [self._new(type(pair[0]), at) for at in range(2, self.n_restarts)]
-            fits = self._finished(more, fits)
-        return self._judged(fits, linear)
+            growths = self._finished(more, growths)
+        for _ in range(_SECOND_TRIES if len(growths) > 1 else 0):
+            if self._have_settled(growths) or not self._worth_more(growths, linear):
+                break
+            # A restart that diverges now keeps the fit that it had.
+            self._stable(growths[:2], lambda growth: growth.try_again(self.max_blocks), False)
+            growths = _ranked(growths)
+        return self._judged(growths, linear)
 
     def _begun(self, kind: type[Growth], start: Floats) -> tuple[list[Growth], float]:
         """The first blocks of two restarts, and the better likelihood. One starts from `start`."""
@@ -95,7 +81,7 @@ class Search:
         if len(pair) < 2 or not gains_little:
             return None
         x = self.trainer.validation["x"]
-        first, second = (_balanced(outputs_of(growth.network, x)) for growth in pair)
+        first, second = (balanced(outputs_of(growth.network, x)) for growth in pair)
         match = mcc(first, second).score
         if match >= 1 - (1 - self.min_agreement) * np.interp(memory, _EARLY_MEMORY, _EARLY_SLACK):
             return None
@@ -119,67 +105,23 @@ class Search:
                 raise error
         return [growth for growth, error in zip(growths, errors, strict=True) if not error]
 
-    def _finished(self, growths: Sequence[Growth], earlier: Sequence[Fit] = ()) -> list[Fit]:
+    def _finished(self, growths: Sequence[Growth], earlier: Sequence[Growth] = ()) -> list[Growth]:
         """Finish these restarts, and rank them among the earlier ones."""
-        fits = list(earlier)
         stable = self._stable(growths, lambda growth: growth.finish(self.max_blocks), not earlier)
-        for growth in stable:
-            last = growth.final
-            likelihood = log_likelihood(last.best, self.trainer.validation)
-            last_gain = last.first_loss - last.best_loss
-            fits.append(Fit(last.best, likelihood, growth.history, last_gain))
-        return sorted(fits, key=lambda fit: -fit.log_likelihood)
+        return _ranked([*earlier, *stable])
 
-    def _judged(self, fits: Sequence[Fit], linear: Fit) -> Outcome:
-        """Keep the best fit if it is likelier, another restart matches it, and it is no warp."""
-        best = fits[0]
-        x = self.trainer.validation["x"]
-        closest = max(agreement(fits, x)[1:].mean(axis=1), default=math.nan)
-        gain = best.log_likelihood - linear.log_likelihood
-        depth = invertible.depth_of(best.weights)
-        if not depth or gain <= 0:
-            return Outcome("No nonlinear fit was likelier on held-out rows.", fits, closest)
-        likelier = (
-            f"A fit with {counted(depth, 'block')} of {kind_of(best.weights)}s was "
-            f"likelier by {gain:.2f} nats a row"
-        )
-        if self.min_agreement and len(fits) == 1 and self.n_restarts > 1:
-            return Outcome(f"{likelier}, but the restarts that would check it diverged.", fits)
-        if closest < self.min_agreement:
-            reason = (
-                f"{likelier}, but no other restart matches it better than {closest:.3f}, under "
-                f"{self.min_agreement:g}."
-            )
-            return Outcome(reason, fits, closest)
-        if self.min_agreement and _only_reshapes(best, linear, x):
-            return Outcome(f"{likelier}, but it only warps each linear component.", fits, closest)
-        check = f"another restart matches it at {closest:.3f}" if fits[1:] else "is unchecked"
-        return Outcome(f"{likelier}, and {check}.", fits, closest, kept=True)
+    def _have_settled(self, ranked: Sequence[Growth]) -> bool:
+        matches = agreement([growth.fit for growth in ranked], self.trainer.validation["x"])
+        return bool((matches[1:].min(axis=1) >= _SETTLED).any())
+
+    def _worth_more(self, ranked: Sequence[Growth], linear: Fit) -> bool:
+        outcome = self._judged(ranked, linear)
+        return outcome.kept or outcome.mixed
+
+    def _judged(self, ranked: Sequence[Growth], linear: Fit) -> Outcome:
+        fits = [growth.fit for growth in ranked]
+        return judged(fits, linear, self.trainer.validation, self.min_agreement)
 
 
-def outputs_of(weights: Weights, whitened: AnyArray) -> Floats:
-    return invertible.forward(weights, whitened.astype(float))[0]
-
-
-def agreement(fits: Sequence[Fit], whitened: AnyArray) -> Floats:
-    """How well each fit matches each component of the first: (fits, components)."""
-    outputs = [_balanced(outputs_of(fit.weights, whitened)) for fit in fits]
-    return np.array([list(mcc(other, outputs[0]).correlations.values()) for other in outputs])
-
-
-def _only_reshapes(fit: Fit, linear: Fit, whitened: AnyArray) -> bool:
-    """Whether it merely forces the linear components into the shape that the likelihood assumes.
-
-    Making their two sides equal does not count, since `symmetric` asks for that.
-    """
-    bent = outputs_of(fit.weights, whitened)
-    plain = outputs_of(linear.weights, whitened)
-    if mcc(bent, plain, "spearman").score < _ALIKE:
-        return False
-    bent = _balanced(bent)
-    evens_the_sides = mcc(bent, plain).score < _ALIKE <= mcc(bent, _balanced(plain)).score
-    return not evens_the_sides
-
-
-def _balanced(outputs: Floats) -> Floats:
-    return Sides.of(outputs)(outputs)
+def _ranked(growths: Sequence[Growth]) -> list[Growth]:
+    return sorted(growths, key=lambda growth: -growth.fit.log_likelihood)
