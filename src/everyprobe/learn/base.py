@@ -173,10 +173,14 @@ class Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return in_chunks(lambda rows: self._network(self._weights, rows), whitened)
 
     def _whitened(self, x: Any) -> AnyArray:
+        values = self._checked_values(x)
+        return self._whitening(values)
+
+    def _checked_values(self, x: Any) -> AnyArray:
         self._check_fitted()
         columns = channels_of(x, self._schema).aligned_to(self._schema)
         columns.check_finite()
-        return self._whitening(columns.values)
+        return columns.values
 
     def _begin(self, x: Any) -> Columns:
         """Check the settings and the rows. Until the fit ends, the learner counts as unfitted."""

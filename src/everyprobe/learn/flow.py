@@ -139,6 +139,7 @@ class SegmentFlow(Learner):
         self._weights["linear"] = linear_fits[0].weights["last.matrix"]
         if search.fits and not search.kept:
             rival = _with_sides(search.fits[0].weights, self._whitening(values[kept]))
+            rival |= container.prefixed("whitening", vars(self._whitening))
             self._weights |= container.prefixed("nonlinear", rival)
         self.mixed_evidence_ = search.mixed
         self.n_blocks_ = invertible.depth_of(self._weights)
@@ -199,7 +200,8 @@ class SegmentFlow(Learner):
                 f"This flow holds no nonlinear fit. {self.reason_} To get one whatever the "
                 "evidence, fit with min_agreement=0."
             )
-        return self._sides(weights)(outputs_of(weights, self._whitened(x)))
+        whitening = preparing.Whitening(**container.under("whitening", weights))
+        return self._sides(weights)(outputs_of(weights, whitening(self._checked_values(x))))
 
     def inverse_transform(self, components: Any) -> Floats:
         """Map components back to the sensors.
@@ -264,6 +266,13 @@ class SegmentFlow(Learner):
         flow.__dict__.setdefault("_cut", 0.0)
         flow.__dict__.setdefault("mixed_evidence_", False)  # nor has version 2 this
         return flow
+
+    def _take_search_of(self, other: "SegmentFlow") -> None:
+        """Take over a search that ran on the same rows, unfiltered, and ended linear."""
+        self._weights |= container.prefixed(
+            "nonlinear", container.under("nonlinear", other._weights)
+        )
+        self.reason_, self.mixed_evidence_ = other.reason_, other.mixed_evidence_
 
     def _check_settings(self) -> None:
         whole_number("max_blocks", self.max_blocks, least=0)

@@ -45,7 +45,7 @@ class FlowSteps:
     least_width: float
 
     def validation_loss(self, weights: Weights) -> float:
-        return _loss(weights, self.trainer.validation)
+        return loss_of(weights, self.trainer.validation)
 
     def advance(self, run: Run, seed: int, rates: Floats) -> tuple[State, float]:
         depth, rows = depth_of(run.weights), self.trainer.rows
@@ -53,13 +53,13 @@ class FlowSteps:
         state = tuple(map(relative.padded, (run.weights, run.momentum, run.second_moment)))
         for done in range(0, len(rates), _STRETCH):
             chosen = rng.integers(len(rows["x"]), size=(_STRETCH, self.batch_size), dtype=np.int32)
-            stretch = rates[done : done + _STRETCH].astype(np.float32)
+            stretch = rates[done : done + _STRETCH]
             state = self._stretch(state, depth, chosen, run.step + done, stretch)
         weights, momentum, second_moment = (
             relative.unpadded(each, depth) for each in jax.device_get(state)
         )
         sample = take(rows, rng.integers(len(rows["x"]), size=_LOSS_ROWS))
-        return (weights, momentum, second_moment), _loss(weights, sample)
+        return (weights, momentum, second_moment), loss_of(weights, sample)
 
     def _stretch(self, state: Any, depth: int, chosen: AnyArray, first: int, rates: Floats) -> Any:
         """Measure with the compiled steps themselves, at a rate of 0, and then take the steps."""
@@ -141,6 +141,6 @@ def _whitening(moments: Floats) -> Floats:
     return np.asarray(root / sizes)
 
 
-def _loss(weights: Weights, rows: dict[str, AnyArray]) -> float:
+def loss_of(weights: Weights, rows: dict[str, AnyArray]) -> float:
     with np.errstate(all="ignore"):  # a fit that diverges is told by its loss
         return -log_likelihood(weights, rows)

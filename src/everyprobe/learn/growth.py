@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from everyprobe.core.types import Floats
-from everyprobe.learn import invertible
+from everyprobe.learn import invertible, polishing
 from everyprobe.learn.curves import Kind
 from everyprobe.learn.flow_steps import FlowSteps
 from everyprobe.learn.invertible import depth_of
@@ -17,7 +17,7 @@ from everyprobe.learn.judging import Fit
 from everyprobe.learn.networks import orthogonal
 from everyprobe.learn.reviving import revived
 from everyprobe.learn.runs import STEP, Run, Weights
-from everyprobe.learn.training import Recipe, Trainer
+from everyprobe.learn.training import Recipe, Steps, Trainer
 
 # Gains are in nats per component and row, held out.
 _BLOCK_GAIN = 0.005  # that a block must add
@@ -28,6 +28,8 @@ _MISSES, _MISSES_AGAIN = 2, 4  # in a row, which end those rounds
 # Sharp corners make the gradient noisy, so they stay this wide until the polish. Both are shares
 # of a unit's deviation.
 _GROWING_WIDTH, _FINAL_WIDTH = 0.02, 1e-4
+_POLISH_GAIN = 0.0005  # a round of second-order steps that adds less is the last
+_POLISH_ROUNDS, _POLISH_STEPS = 20, 50
 _SCAFFOLD = 4  # the most blocks of splines beyond those that are trusted
 
 
@@ -107,7 +109,7 @@ class Growth:
         gain = (self._grown.best_loss - new.best_loss) / self._n
         if gain + _BLOCK_GAIN * (depth_of(self.network) - depth_of(new.best)) > 0:
             self._grown = new
-        return gain > _BLOCK_GAIN
+        return bool(gain > _BLOCK_GAIN)
 
     def _settled(self, run: Run) -> Run:
         return run
@@ -127,10 +129,12 @@ class Growth:
     def _fit_segments(self) -> None:
         # The sources' shape is set free only now. The curves would trade it for a warp of each.
         weights = self._with_scales(self.network) | {"log_power": np.zeros(self._n)}
-        run = self._descend("segments", weights, 1, 1)
-        run = self._descend("polish", run.best, 2, 1 / 8, _FINAL_WIDTH)
+        run = self._polished(self._descend("segments", weights, 1, 1))
         if self._final is None or run.best_loss < self._final.best_loss:
             self._final = run
+
+    def _polished(self, run: Run) -> Run:
+        return self._descend("polish", run.best, 2, 1 / 8, _FINAL_WIDTH)
 
     def _with_scales(self, weights: Weights) -> Weights:
         count = self._trainer.rows["segment"].max() + 1
@@ -151,6 +155,9 @@ class Growth:
             learning_rate=pace * self._cycle.learning_rate,
         )
         steps = FlowSteps(self._trainer, recipe.optimiser.batch_size, width)
+        return self._run(stage, steps, weights, recipe)
+
+    def _run(self, stage: str, steps: Steps, weights: Weights, recipe: Recipe) -> Run:
         # The count tells apart the stages that come twice.
         name = f"{self._name}, stage {len(self._histories) + 1} ({stage})"
         run = self._trainer.run_with(name, steps, weights, recipe)
@@ -196,4 +203,17 @@ class SplineGrowth(Growth):
         return self._descend(f"block {depth_of(weights)}", weights, 1, 2)
 
     def _settled(self, run: Run) -> Run:
-        return self._descend("all blocks", run.best, 12, 3) if depth_of(run.best) > 1 else run
+        if depth_of(run.best) < 2:
+            return run
+        return self._descend("all blocks", run.best, 6 if self._n_trusted else 12, 3)
+
+    def _polished(self, run: Run) -> Run:
+        if polishing.n_weights(run.best) > polishing.MOST_WEIGHTS:
+            return super()._polished(run)
+        steps = polishing.Polish(self._trainer)
+        recipe = replace(self._cycle, max_steps=min(_POLISH_STEPS, self._cycle.max_steps))
+        for count in range(1, _POLISH_ROUNDS + 1):
+            run = self._run(f"polish, round {count}", steps, run.best, recipe)
+            if run.first_loss - run.best_loss < _POLISH_GAIN * self._n:
+                break
+        return run

@@ -123,7 +123,8 @@ def dependence(weights: Weights, rows: dict[str, AnyArray]) -> float:
     curves = (curves * np.sqrt(2 * np.arange(1, _DEGREE + 1) + 1)).reshape(n_rows, -1)
     component = np.arange(n).repeat(_DEGREE)
     between = (curves.T @ curves / n_rows)[component[:, None] < component]
-    return max(between @ between - len(between) / n_rows, math.sqrt(2 * len(between) + 1) / n_rows)
+    excess = float(between @ between) - len(between) / n_rows
+    return max(excess, math.sqrt(2 * len(between) + 1) / n_rows)
 
 
 def outputs_of(weights: Weights, whitened: AnyArray) -> Floats:

@@ -26,9 +26,10 @@ _AFFINE = ("matrix", "bias", "last.matrix", "last.bias")
 
 
 class Trace(NamedTuple):
-    """What passed each affine map. Both are (maps, units, rows)."""
+    """What a batch met on its way."""
 
-    outputs: Any
+    loss: Any  # its mean, but for the maps' own log-determinants
+    outputs: Any  # of each affine map, as (maps, units, rows)
     pulls: Any  # the gradient of each row's loss for those outputs
 
 
@@ -76,10 +77,11 @@ def gradient(weights: Arrays, depth: Any, batch: Arrays) -> tuple[Arrays, Trace]
         return output_losses(density, series, batch["segment"], jnp).sum()
 
     outputs = _forward(maps, curves, depth, x)
-    of_density, pull = jax.grad(density_loss, (0, 1))(density, outputs[depth])
-    of_maps, of_curves, pulls = _backward(maps, curves, depth, outputs, pull, n_rows)
+    loss, (of_density, pull) = jax.value_and_grad(density_loss, (0, 1))(density, outputs[depth])
+    of_maps, of_curves, pulls, volume = _backward(maps, curves, depth, outputs, pull, n_rows)
     summed = of_density | to_parts(of_curves)[0] | {"maps": of_maps}
-    return {name: total / n_rows for name, total in summed.items()}, Trace(outputs, pulls)
+    trace = Trace((loss - volume) / n_rows, outputs, pulls)
+    return {name: total / n_rows for name, total in summed.items()}, trace
 
 
 def _forward(maps: Any, curves: Curve, depth: Any, x: Any) -> Any:
@@ -98,7 +100,7 @@ def _forward(maps: Any, curves: Curve, depth: Any, x: Any) -> Any:
 
 
 def _backward(maps: Any, curves: Curve, depth: Any, outputs: Any, pull: Any, n_rows: int) -> Any:
-    """The summed gradients of the maps and of the curves, and the pull on every map's outputs."""
+    """The summed gradients of the maps and the curves, the pulls, and the summed log slopes."""
     ones = jnp.ones(pull.shape[1])  # a product with these is the quickest sum over the rows
     # The slopes count in the log-determinants of the rows, and not of their past.
     is_present = (jnp.arange(pull.shape[1]) < n_rows) * jnp.ones_like(pull)
@@ -112,18 +114,22 @@ def _backward(maps: Any, curves: Curve, depth: Any, outputs: Any, pull: Any, n_r
         return jnp.c_[pull @ outputs[at].T - of_volume, pull @ ones]
 
     def through_block(done: Any, carry: Any) -> Any:
-        pull, of_maps, of_curves, pulls = carry
+        pull, of_maps, of_curves, pulls, volume = carry
         at = depth - 1 - done
-        _, pulled = jax.vjp(values_and_log_slopes, _for_each_row(curves, at, pull), outputs[at])
+        curve = _for_each_row(curves, at, pull)
+        (_, log_slopes), pulled = jax.vjp(values_and_log_slopes, curve, outputs[at])
         by_row, pull = pulled((maps[at + 1, :, :-1].T @ pull, -is_present))
         of_curves = jax.tree.map(lambda sums, each: sums.at[at].set(each @ ones), of_curves, by_row)
-        return pull, of_maps.at[at].set(of_map(at, pull)), of_curves, pulls.at[at].set(pull)
+        of_maps = of_maps.at[at].set(of_map(at, pull))
+        volume += (log_slopes @ is_present[0]).sum()
+        return pull, of_maps, of_curves, pulls.at[at].set(pull), volume
 
     start = (
         pull,
         jnp.zeros_like(maps).at[depth].set(of_map(depth, pull)),
         jax.tree.map(jnp.zeros_like, curves),
         jnp.zeros_like(outputs).at[depth].set(pull),
+        0.0,
     )
     return jax.lax.fori_loop(0, depth, through_block, start)[1:]
 

@@ -55,7 +55,7 @@ def fitted(
     searched = fit(high_pass=None)
     if searched.n_blocks_ or not drifts:
         return searched
-    linear.reason_ = searched.reason_
+    linear._take_search_of(searched)
     return linear
 
 
