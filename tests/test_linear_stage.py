@@ -1,5 +1,8 @@
 """The linear unmixing, and the evidence that a nonlinear one needs."""
 
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
 import jax
 import numpy as np
 import pytest
@@ -97,3 +100,18 @@ def test_a_smooth_mixing_gets_splines():
     flow = SegmentFlow(max_steps=1_500).fit(train.x, train.segments)
     assert "splines" in flow.reason_
     assert ep.audit(flow.transform(test.x), test.sources).worst_r2 > 0.95
+
+
+def test_an_interrupt_stops_the_restarts_that_are_running():
+    interrupted, running = threading.Event(), []
+
+    class Interrupted(ThreadPoolExecutor):
+        def map(self, work, starts):
+            running.append(self.submit(lambda: interrupted.wait() and work(starts[0])))
+            raise KeyboardInterrupt
+
+    with Interrupted(1) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            LinearStage(NOISE, TIMES // 100, 1).restarts(2, pool)
+        interrupted.set()
+    assert isinstance(running[0].exception(), CancelledError)

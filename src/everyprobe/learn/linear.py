@@ -10,7 +10,8 @@ The innovations alone would weigh the sensors' noise above slow sources, such as
 components alone leave Gaussian sources mixed, and have many local optima on real EEG.
 """
 
-from concurrent.futures import Executor
+import threading
+from concurrent.futures import CancelledError, Executor
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -91,6 +92,7 @@ class LinearStage:
     def __init__(self, whitened: AnyArray, segments: Ints, n_lags: int) -> None:
         self._n = whitened.shape[1]
         self._shape = (n_lags + 1, self._n)
+        self._cancelled = threading.Event()
         order = np.argsort(segments, kind="stable")
         # Each row beside its past. The first rows stand in for the past that they lack.
         earlier = np.maximum(order[:, None] - np.arange(n_lags + 1), 0)
@@ -98,6 +100,13 @@ class LinearStage:
 
     def restarts(self, count: int, pool: Executor) -> list[Minimum[Unmixing]]:
         """The best first. The starts need no seed, so a component always keeps its number."""
+        try:
+            return self._restarts(count, pool)
+        except BaseException:  # Ctrl-C reaches only this thread, and the pool waits for the others
+            self._cancelled.set()
+            raise
+
+    def _restarts(self, count: int, pool: Executor) -> list[Minimum[Unmixing]]:
         rng = np.random.default_rng(0)
         starts = [np.eye(self._n), *(orthogonal(rng, self._n, self._n) for _ in range(count - 1))]
         sample = self._sample()
@@ -139,6 +148,8 @@ class LinearStage:
         return minimise(self, replace(rough, soft=_SOFT), tolerance)
 
     def slope(self, point: Unmixing) -> tuple[float, Floats]:
+        if self._cancelled.is_set():
+            raise CancelledError
         n, powers = self._n, point.powers
         unit_map, deviations = self._unit_map(point)
         log_scales = np.zeros(2 * n)
