@@ -331,3 +331,16 @@ def test_real_files_come_back(real_data, tmp_path):
         parts.clean(path=tmp_path / name)
         assert_allclose(read(tmp_path / name).get_data(), read(eeglab).get_data(), 0, error)
         assert_allclose(events_of(read(tmp_path / name))[0], events_of(read(eeglab))[0], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Encountered unsupported")
+@pytest.mark.parametrize("as_object", [False, True])
+def test_brainvision_s_own_units_reach_an_edf(tmp_path, as_object):
+    values, units = np.vstack([1e-6 * signals(500), signals(500, 1)]), ["ARU", "BS", "uS"]
+    about = {"fname_base": "in", "folder_out": tmp_path, "unit": ["µV"] * 3 + units}
+    pybv.write_brainvision(data=values, sfreq=100, ch_names=[*SITES, *"ABC"], **about)
+    path = tmp_path / "in.vhdr"
+    ep.separate(read(path) if as_object else path, LINEAR).clean(path=tmp_path / "clean.edf")
+    written = edfio.read_edf(tmp_path / "clean.edf").signals[3:]
+    assert [signal.physical_dimension for signal in written] == units
+    assert_allclose([signal.data for signal in written], values[3:], atol=0.01)

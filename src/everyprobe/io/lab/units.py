@@ -1,6 +1,7 @@
 """The units in which a file states its values. MNE holds volts, whatever those were."""
 
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 _PREFIXES = {"": 1.0, "m": 1e-3, "µ": 1e-6, "n": 1e-9}
@@ -37,11 +38,13 @@ def units_of(raw: Any) -> list[Unit]:
     stated = getattr(raw, "_orig_units", None) or {}
     held = {FIFF.FIFF_UNIT_V: "V", FIFF.FIFF_UNIT_T: "T", FIFF.FIFF_UNIT_T_M: "T/m"}
     reader = type(raw).__name__
+    if reader == "RawBrainVision":
+        stated = _with_header_units(stated, raw)
     gains = edf_gains(raw)
     units = []
     for channel, kind in zip(raw.info["chs"], raw.get_channel_types(), strict=True):
         name = stated.get(channel["ch_name"], held.get(channel["unit"], ""))
-        if reader == "RawEEGLAB" and channel["cal"] == _EEGLAB:
+        if reader.endswith("EEGLAB") and channel["cal"] == _EEGLAB:
             units.append(MICROVOLT if name == "V" and kind != "stim" else Unit("", _EEGLAB))
         elif kind == "stim":
             units.append(NO_UNIT)
@@ -51,6 +54,21 @@ def units_of(raw: Any) -> list[Unit]:
             unit = unit_named(name)
             units.append(unit._replace(size=gains.get(channel["ch_name"], unit.size)))
     return units
+
+
+def _with_header_units(stated: dict[str, str], raw: Any) -> dict[str, str]:
+    """MNE keeps only the units of the SI, so any other comes from BrainVision's header."""
+    header = Path(raw.filenames[0]).with_name(Path(raw._init_kwargs["vhdr_fname"]).name)
+    if "n/a" not in stated.values() or not header.is_file():
+        return stated
+    content = header.read_bytes()
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        text = content.decode("latin-1")
+    found = re.findall(r"(?im)^Ch\d+=([^,\n]*),[^,\n]*,[^,\n]*,([^,\r\n]+)", text)
+    units = {name.replace(r"\1", ","): unit for name, unit in found}
+    return {name: units.get(name, unit) if unit == "n/a" else unit for name, unit in stated.items()}
 
 
 def edf_gains(raw: Any) -> dict[str, float]:
