@@ -1,6 +1,7 @@
 """By default a separation looks past drift, and searches only where that may pay."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from nonlinear_signs import MIXINGS, is_sent_on, simulations
 from scipy.ndimage import gaussian_filter1d
@@ -63,6 +64,16 @@ def test_so_it_is_for_every_simulator(kind, layers):
     assert {is_sent_on(x) for seed in (7, 101) for _, x in simulations(kind, layers, seed)} == {
         kind != "linear"
     }
+
+
+@pytest.mark.parametrize(
+    ("names", "is_searched"),
+    [(["Fp1", "Fp2", "T7", "T8"], False), (["C1", "C2", "C3", "C4"], True)],
+)
+def test_a_head_mixes_linearly(searches, names, is_searched):
+    lopsided = np.random.default_rng(0).exponential(size=(4000, 4)) @ (np.eye(4) + 0.3)
+    ep.separate(pd.DataFrame(lopsided, columns=names))
+    assert bool(searches) == is_searched
 
 
 def test_the_search_can_be_forced(cli, searches):

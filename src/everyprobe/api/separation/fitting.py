@@ -7,6 +7,7 @@ import numpy as np
 from everyprobe.api.separation.nonlinearity import may_be_nonlinear
 from everyprobe.core.errors import on_command_line
 from everyprobe.core.types import Ints, Mask
+from everyprobe.io.lab.names import are_on_a_scalp
 from everyprobe.io.sources.recordings import Recording
 from everyprobe.metrics.components import spike_rows
 from everyprobe.metrics.filtering import band_passed, drift_cut
@@ -60,6 +61,9 @@ def fitted(
 
 
 def search_may_pay(linear: "SegmentFlow", recording: Recording, segments: Ints) -> bool:
+    # A head mixes linearly. Among a few of its components, blinks alone would pass for a bend.
+    if are_on_a_scalp(recording.channels.schema.names):
+        return False
     kept = _usable_rows(recording)
     components = linear._filtered(linear.transform(recording), kept)
     return may_be_nonlinear(components[kept], segments[kept], recording.sample_rate)

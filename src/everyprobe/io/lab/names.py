@@ -1,6 +1,7 @@
 """What a channel's name says of it."""
 
 import re
+from collections.abc import Sequence
 
 # Each kind is MNE's. A word may have a number or a side attached, as in EOG1, VEOG or EMGchin.
 # TEMP1 and ACC1 are missing, since depth electrodes have such names.
@@ -31,6 +32,13 @@ def electrode(name: str) -> str | None:
     """Its place in the 10-10 system, in lower case: "fp1" for "EEG Fp1-Ref"."""
     words = [word for word in _words(name) if word != "eeg"]
     return words[0] if words and re.fullmatch(_ELECTRODE, words[0]) else None
+
+
+def are_on_a_scalp(names: Sequence[str]) -> bool:
+    """Whether most are places on the head. Names such as C1, C2 and C3 may only count channels."""
+    places = [*filter(None, map(electrode, names))]
+    regions = {place.rstrip("z0123456789") for place in places}
+    return 2 * len(places) > len(names) and len(regions) > 1
 
 
 def is_near_the_eyes(name: str) -> bool:
