@@ -119,6 +119,98 @@ def test_a_named_artefact_goes_and_the_others_stay(parts, names):
     assert "not shrink" not in parts.verdict
 
 
+def test_blinks_that_come_thick_and_fast_are_named():
+    blinks = bumps(np.cumsum(np.random.default_rng(0).uniform(0.3, 0.7, 130)), 0.08)
+    found = ep.separate(as_raw(BRAIN + np.outer(400 * 0.5 ** (np.arange(12) // 2), blinks)), LINEAR)
+    assert list(found.artefacts) == ["eyes"]
+    left = 1e6 * found.clean("eyes").get_data()[0] - BRAIN[0]
+    assert left.std() < 0.05 * 400 * blinks.std()
+
+
+@pytest.mark.parametrize("pattern", [np.eye(12)[0], np.linspace(1, 0.8, 12)])
+def test_a_loose_electrode_and_slow_waves_all_over_the_head_are_not_the_eyes(pattern):
+    slow = sosfilt(butter(2, [1, 3], "bandpass", fs=RATE, output="sos"), NOISE)
+    assert ep.separate(as_raw(BRAIN + np.outer(1_000 * pattern, slow)), LINEAR).artefacts == {}
+
+
+@pytest.mark.parametrize(("share", "is_named"), [(0.3, False), (0.8, True)])
+def test_only_a_component_that_is_mostly_heartbeat_is_the_heart(share, is_named):
+    heart = SOURCES["heart"] / SOURCES["heart"].std()
+    alpha = sosfilt(butter(2, [9, 11], "bandpass", fs=RATE, output="sos"), NOISE)
+    source = share**0.5 * heart + (1 - share) ** 0.5 * alpha / alpha.std()
+    raw = as_raw(BRAIN + np.outer(np.linspace(-9, 9, 12), source), ecg=900 * SOURCES["heart"])
+    assert ("heart" in ep.separate(raw, LINEAR).artefacts) == is_named
+
+
+@pytest.mark.parametrize("hertz", [49.8, 50, 60.1])
+def test_removing_the_mains_takes_the_hum_and_nothing_else(hertz):
+    phases = 2 * np.pi * hertz * TIMES
+    hum = (1 + 0.3 * np.sin(TIMES)) * (np.sin(phases) + 0.3 * np.cos(2 * phases))
+    rest = 0.2 * sosfilt(butter(4, 20, fs=RATE, output="sos"), NOISE)
+    pattern = np.linspace(100, 400, 12)
+    head = BRAIN + np.outer(pattern, rest)
+    found = ep.separate(as_raw(head + np.outer(pattern, hum)), LINEAR)
+    error = (1e6 * found.clean("mains").get_data() - head) / pattern[:, None]
+    assert (error.std() < 0.01, np.abs(error).max() < 0.1) == (True, True)
+    share = 1 / (1 + head.var(axis=1).sum() / (hum.var() * pattern @ pattern))
+    assert f"Removed: The hum of component 0, with {share:.0%} of the variance." in found.verdict
+
+
+def test_variance_shares_are_those_above_the_drift():
+    drift = np.outer(np.random.default_rng(0).normal(0, 3_000, 12), np.sin(TIMES / 3))
+    found = ep.separate(as_raw(BRAIN + PARTS["mains"] + drift), LINEAR)
+    fast = sosfilt(butter(4, 1, "highpass", fs=RATE, output="sos"), BRAIN + PARTS["mains"])
+    assert found.variance_shares.sum() == pytest.approx(1)
+    assert found.variance_shares[found.artefacts["mains"]].sum() == pytest.approx(
+        PARTS["mains"].var(axis=1).sum() / fast.var(axis=1).sum(), abs=0.02
+    )
+
+
+def test_the_verdict_leads_with_what_was_removed(parts):
+    def sizes():
+        return [(size["artefact"], size["wanted_gone"]) for size in parts.to_dict()["sizes"]]
+
+    named = {at for components in parts.artefacts.values() for at in components}
+    parts.clean(min(set(range(12)) - named))
+    assert sizes() == [("channel", True), *((name, False) for name in SOURCES)]
+    assert "Muscle: None of its components was removed." in parts.verdict
+    parts = ep.separate(as_raw(BRAIN + PARTS["muscle"], misc=BRAIN[0]), LINEAR)
+    parts.clean(remove_like="MISC")
+    assert (list(parts.artefacts), sizes()) == (["muscle"], [("like MISC", True)])
+
+
+@pytest.mark.parametrize("way", ["loaded", "lazy", "file"])
+def test_epochs_are_cleaned_and_stay_epochs(way, tmp_path, caplog):
+    def cut(microvolts):
+        rows = np.arange(100, len(TIMES) - 500, 512)
+        events = np.c_[rows, 0 * rows, 1 + np.arange(len(rows)) % 2]
+        raw = as_raw(microvolts, misc=NOISE)
+        return mne.Epochs(raw, events, {"left": 1, "right": 2}, -0.2, 1.6, verbose="error")
+
+    dirty = BRAIN + PARTS["eyes"] + PARTS["mains"]
+    given, before, truth = (cut(dirty), *(cut(x).load_data() for x in (dirty, BRAIN)))
+    if way == "loaded":
+        given.load_data()
+    elif way == "file":
+        given.save(tmp_path / "in-epo.fif", fmt="double", verbose="error")
+        given = tmp_path / "in-epo.fif"
+    found = ep.separate(given, LINEAR)
+    assert np.array_equal(found.clean().get_data(), before.get_data())
+    cleaned = found.clean("eyes,mains", path=tmp_path / "clean-epo.fif")
+    for epochs in (cleaned, mne.read_epochs(tmp_path / "clean-epo.fif", verbose="error")):
+        assert np.array_equal(epochs.events, before.events)
+        assert (epochs.event_id, epochs.tmin) == (before.event_id, before.tmin)
+        assert np.array_equal(epochs.get_data("misc"), before.get_data("misc"))
+        error, artefact = (x.get_data("eeg") - truth.get_data("eeg") for x in (epochs, before))
+        assert error.std() < 0.1 * artefact.std()
+        assert np.abs(error[..., epochs.times <= 0].mean(axis=2)).max() < 1e-12
+    found.clean(path=tmp_path / "clean.edf")
+    assert "the division into epochs" in caplog.text
+    marks = mne.io.read_raw(tmp_path / "clean.edf", verbose="error").annotations
+    assert list(marks.description[:2]) == ["left", "right"]
+    assert marks.onset[:2] == pytest.approx([0.2, 0.2 + len(before.times) / RATE])
+
+
 def test_a_size_is_that_of_the_planted_hum(parts):
     parts.clean("mains")
     (size,) = parts.to_dict()["sizes"]

@@ -15,7 +15,7 @@ from everyprobe.core.errors import InputError, counted, listing, require_extra
 from everyprobe.core.options import spelled
 from everyprobe.core.types import Floats
 from everyprobe.io.audio import write_audio
-from everyprobe.io.lab import edf_writing
+from everyprobe.io.lab import edf_writing, epochs
 from everyprobe.io.lab.edf_reading import SUFFIXES as EDF_SUFFIXES
 from everyprobe.io.lab.edf_reading import Edf
 from everyprobe.io.lab.fif_writing import write_fif
@@ -41,8 +41,8 @@ def check_format(path: Path, recording: Recording) -> None:
 
 
 def as_object(recording: Recording, change: Floats) -> Any:
-    """A lab's recording as a new `Raw`, and any other as an array."""
-    return _array(recording, change) if recording.lab is None else _raw(recording, change)
+    """A lab's recording as a new `Raw` or `Epochs`, and any other as an array."""
+    return _array(recording, change) if recording.lab is None else _mne(recording, change)
 
 
 def write(path: Path, recording: Recording, change: Floats) -> None:
@@ -52,7 +52,7 @@ def write(path: Path, recording: Recording, change: Floats) -> None:
     if suffix in EDF_SUFFIXES:
         _write_edf(path, recording, change)
     elif suffix == ".fif":
-        write_fif(path, _raw(recording, change))
+        write_fif(path, _mne(recording, change))
     elif suffix == ".csv":
         _write_csv(path, recording, change)
     elif suffix == ".npy":
@@ -102,6 +102,11 @@ def _raw(recording: Recording, change: Floats) -> Raw:
     raw = lab.raw.copy().load_data(verbose="error")
     raw[fitted, :] = (recording.stored.values + change).T
     return raw
+
+
+def _mne(recording: Recording, change: Floats) -> Raw | epochs.Epochs:
+    raw, lab = _raw(recording, change), recording.lab
+    return raw if lab is None or lab.epochs is None else epochs.with_values(lab.epochs, raw)
 
 
 def _as_lab(recording: Recording) -> tuple[Lab, list[int]]:
@@ -206,6 +211,7 @@ def _lost(suffix: str, recording: Recording) -> list[str]:
     phrases = {
         f"the lower rates of {listing(slower)}": slower and suffix not in EDF_SUFFIXES,
         "the lengths of the pauses": lab.n_pauses,
+        "the division into epochs": lab.joins and suffix != ".fif",
         "the events": len(lab.raw.annotations) and is_plain,
         "the start time": info["meas_date"] and not holds_start,
         f"the marks that {listing(info['bads'])} are bad": info["bads"] and suffix != ".fif",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Floats, Ints, Mask
-from everyprobe.metrics.filtering import bridged
+from everyprobe.metrics.filtering import band_passed, bridged
 from everyprobe.metrics.rhythms import beat_rate, wave_rate
 
 _LEAST_WINDOW, _LONGEST_WINDOW = 512, 8_192  # rows
@@ -33,21 +33,29 @@ class Profiles:
         kinds: list[str],
         kept: Mask,
         cut: float,
+        fit_cut: float,
         beats: Sequence[Ints],
     ) -> "Profiles":
-        """Each kind of sensor counts alike, whatever its unit. What lies below `cut` is drift."""
+        """Each kind of sensor counts alike, whatever its unit. What lies below `cut` is drift.
+
+        Patterns and shares leave out the same drift as the fit, in which components cancel out.
+        """
         from scipy.signal import welch  # slow to import
 
-        x = channels[kept] - channels[kept].mean(axis=0, dtype=float)
+        x, y = (
+            band_passed(values, kept, fit_cut)[kept] if fit_cut else values[kept]
+            for values in (channels, components)
+        )
+        x, y = x - x.mean(axis=0, dtype=float), y - y.mean(axis=0)
         for kind in set(kinds):
             of_kind = np.array(kinds) == kind
             x[:, of_kind] /= np.sqrt(np.mean(x[:, of_kind] ** 2)) or 1
-        y = components[kept] - components[kept].mean(axis=0)
         deviations = y.std(axis=0)
         y /= np.where(deviations > 0, deviations, 1)
         patterns = np.linalg.lstsq(y.T @ y, y.T @ x, rcond=None)[0]
         # Components overlap a little. Sharing out the overlap makes the shares add up.
         shares = (patterns * (y.T @ x)).sum(axis=1) / (np.vdot(x, x) or 1)
+        positive = np.maximum(shares, 0)
         window = int(min(np.clip(_WINDOW_CYCLES / cut, _LEAST_WINDOW, _LONGEST_WINDOW), len(kept)))
         frequencies, powers = welch(bridged(components, kept), nperseg=window, axis=0)
         frequencies, powers = frequencies[1:], np.maximum(powers[1:], 1e-30)
@@ -57,7 +65,7 @@ class Profiles:
         highest = fast[decibels[is_fast].argmax(axis=0)]
         return cls(
             patterns=patterns,
-            shares=np.maximum(shares, 0),
+            shares=positive * (shares.sum() / (positive.sum() or 1)),
             frequencies=frequencies,
             spectra=decibels,
             beats=np.array([beat_rate(rows) for rows in beats]),

@@ -84,12 +84,17 @@ def is_heart_rate(rows: Ints, sample_rate: float | None) -> bool:
 
 
 def keeps_time(trace: Floats, rows: Ints) -> bool:
-    """Whether the mean beat holds much of its variance, beyond what so few would hold by chance."""
+    """Whether the mean beat holds a fair part of its variance."""
+    return beat_share(trace, rows) >= _BEAT_SHARE
+
+
+def beat_share(trace: Floats, rows: Ints) -> float:
+    """The share of its variance in the mean beat, beyond what so few would hold by chance."""
     length = int(np.median(np.diff(rows)))
     starts = rows - length // 3
     starts = starts[(starts >= 0) & (starts + length <= len(trace))]
     windows = trace[starts[:, None] + np.arange(length)]
-    return bool(windows.mean(axis=0).var() / windows.var() - 1 / len(starts) >= _BEAT_SHARE)
+    return float(windows.mean(axis=0).var() / windows.var() - 1 / len(starts))
 
 
 def wave_rate(frequencies: Floats, decibels: Floats, n_windows: int) -> float:

@@ -13,7 +13,8 @@ from everyprobe.api.separation.traces import Traces
 from everyprobe.core.types import Floats, Ints, Mask
 from everyprobe.io.lab.names import is_near_the_eyes
 from everyprobe.metrics import rhythms
-from everyprobe.metrics.filtering import bridged
+from everyprobe.metrics.components import correlations
+from everyprobe.metrics.filtering import band_passed, bridged, harmonics
 
 ARTEFACTS = ("eyes", "heart", "muscle", "mains")
 
@@ -22,10 +23,13 @@ _MAINS_SHARE = 0.5  # of the power, within 1 Hz of the mains and its harmonics
 _LEAST_RATE, _SOUND_RATE = 40, 20_000  # in hertz: slower rows miss the artefacts of a body
 _LEAST_SECONDS = 5
 _WIDEST_BEAT = 0.07  # seconds at half height. A blink is wider
+_HEART_SHARE = 0.5  # of the variance, in the mean beat. The rest goes too, and may be the brain's
 _BLINK_SECONDS = (0.07, 0.6)
 _BLINK_SKEW = 1.5
 _LEAST_BLINKS = 2
 _EYE_MATCH = 0.5  # correlation with a channel at the eyes
+_FILLS = 0.9  # correlation with a channel that shows little else
+_FRONTAL = 2  # times its usual size away from the forehead
 _SLOW_HERTZ, _SLOW_SHARE = 7, 0.5  # the eyes have most of their power below the alpha rhythm
 _MUSCLE_RATE = 100  # in hertz, for a spectrum up to 45 Hz
 # MNE's scores of a spectrum that rises, one that is flat or nearly so, and a brain's.
@@ -62,22 +66,41 @@ def mains_of(trace: Floats, channels: Floats, rate: float) -> Floats:
     return np.asarray(np.sqrt(shares[band, 1:].sum(axis=0)) * channels.std(axis=0))
 
 
+def hum_in(traces: Traces, component: int) -> Floats:
+    """The part of a component at the mains and its harmonics.
+
+    A large hum outweighs all else in the fit, so the rest of its component is not independent of
+    the others. To take that out too would put signal into channels that never had it.
+    """
+    rate, lab = traces.rate or 1, traces.recording.lab
+    frequencies, shares = _power_shares(traces.steady[:, [component]], rate)
+    hertz = max(_MAINS_HERTZ, key=lambda hertz: shares[_is_at_mains(frequencies, hertz)].sum())
+    trace = band_passed(traces.components[:, [component]], traces.spikeless_rows, traces.cut)[:, 0]
+    stretches = np.split(trace, lab.joins if lab else [])  # the phase jumps at each join
+    return np.concatenate([harmonics(part, hertz / rate, round(rate)) for part in stretches])
+
+
 def _is_at_mains(frequencies: Floats, hertz: int) -> Mask:
     nearest = hertz * np.clip(np.round(frequencies / hertz), 1, 3)
     return np.asarray(np.abs(frequencies - nearest) <= 1)
 
 
 def _heart(traces: Traces, rate: float) -> list[int]:
-    """Those that beat like a heart, and those that keep time with an ECG or with the first."""
+    """Those that are mostly beats: their own, an ECG's, or the first such component's."""
     steady = traces.steady
+
+    def is_mostly(at: int, beats: Ints) -> bool:
+        return rhythms.beat_share(steady[:, at], beats) >= _HEART_SHARE
+
     pulsing = enumerate(zip(steady.T, traces.beats, strict=True))
     beating = [at for at, (trace, beats) in pulsing if _beats_like_a_heart(trace, beats, rate)]
+    found = [at for at in beating if is_mostly(at, traces.beats[at])]
     ecgs = [traces.filtered(values[:, None])[:, 0] for values in _witnesses(traces, "ecg")]
     for witness in (*ecgs, *steady.T[beating]):
         if len(beats := rhythms.beats(witness)):
             locked = detectors.locked_to_the_heart(steady, witness, rate)
-            return beating + [at for at in locked if rhythms.keeps_time(steady[:, at], beats)]
-    return beating
+            return found + [at for at in (*beating, *locked) if is_mostly(at, beats)]
+    return found
 
 
 def _beats_like_a_heart(trace: Floats, beats: Ints, rate: float) -> bool:
@@ -87,7 +110,7 @@ def _beats_like_a_heart(trace: Floats, beats: Ints, rate: float) -> bool:
 
 
 def _eyes(traces: Traces, is_slow: Mask, rate: float) -> list[int]:
-    """Slow components that stand out for following an EOG, and those that blink at the front."""
+    """Slow components that stand out for following an EOG, or blink at the front, or fill it."""
     if not is_slow.any():
         return []
     steady, blinks = traces.steady, is_slow.copy()
@@ -104,7 +127,29 @@ def _eyes(traces: Traces, is_slow: Mask, rate: float) -> list[int]:
         is_eyes |= blinks & (detectors.like_the_eyes(steady, channel, rate)[1] >= _EYE_MATCH)
     if not eye_channels and not forehead:  # nothing tells where the front is
         is_eyes = blinks
+    is_eyes[is_slow] |= _fill_the_forehead(traces, in_band)
     return _numbers(is_eyes)
+
+
+def _fill_the_forehead(traces: Traces, in_band: Floats) -> Mask:
+    """Blinks that come thick and fast are no longer lopsided, but then the forehead is all theirs.
+
+    A loose electrode fills only its own channel, and the brain's slow waves reach the whole head.
+    """
+    channels = traces.recording.channels
+    is_front = np.array([is_near_the_eyes(name) for name in channels.schema.names])
+    if not is_front.any():
+        return np.zeros(in_band.shape[1], bool)
+    x = traces.filtered(channels.values, "eyes")[traces.trusted_rows]
+    sources = in_band[traces.trusted_rows]
+    likeness = np.array([correlations(sources, channel) for channel in x.T[is_front]])
+    is_frontal = (likeness >= _EYE_MATCH).sum(axis=0) >= min(2, len(likeness))
+    sizes = np.abs(np.linalg.lstsq(sources, x, rcond=None)[0]).T
+    if not is_front.all():
+        is_frontal &= sizes[is_front].max(axis=0) >= _FRONTAL * np.median(sizes[~is_front], axis=0)
+    fills = is_frontal & (likeness.max(axis=0) >= _FILLS)
+    # Such busy eyes move in more ways than one, and each way has its component.
+    return np.asarray(fills | (fills.any() & is_frontal & is_front[sizes.argmax(axis=0)]))
 
 
 def _blinks(trace: Floats, rate: float) -> bool:

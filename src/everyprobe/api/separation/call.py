@@ -38,8 +38,8 @@ def separate(
     """Take a multichannel recording apart into its sources. It needs the extra `learn`.
 
     Args:
-        recording: An array or a frame with a row per sample, an MNE `Raw`, or the path of a
-            table, a sound file or a lab's file.
+        recording: An array or a frame with a row per sample, an MNE `Raw` or `Epochs`, or the
+            path of a table, a sound file or a lab's file.
         flow: A `SegmentFlow` with the settings for the fit. One that is fitted already, or the
             path of a saved one, is applied as it is.
         columns: The channels. By default, all but labels, markers, clocks and bad channels.

@@ -41,11 +41,12 @@ class Cleaning:
     units: list[str]
     before: AnyArray  # (channels, rows)
     after: AnyArray
+    share: float | None = None  # of the variance, that went. Older files lack it
+    hums: Sequence[int] = ()  # the removed components that lost only their hum
 
     def pack(self) -> tuple[container.Header, container.Arrays]:
-        header = {
-            name: getattr(self, name) for name in ("removed", "not_found", "channels", "units")
-        }
+        plain = ("removed", "not_found", "channels", "units", "share", "hums")
+        header = {name: getattr(self, name) for name in plain}
         header["sizes"] = [asdict(size) for size in self.sizes]
         return header, {"before": self.before, "after": self.after}
 
@@ -67,9 +68,18 @@ class Request:
         matched = [at for match in self.matches for at in match.components]
         return sorted({*self.numbers, *named, *matched})
 
+    def hums(self, artefacts: Mapping[str, Sequence[int]]) -> list[int]:
+        """The components that are to go for their hum, and for no other reason."""
+        whole = self.components({**artefacts, "mains": ()})
+        return [at for at in self.components(artefacts) if at not in whole]
+
 
 def measured(
-    traces: Traces, change: Floats, request: Request, artefacts: Mapping[str, Sequence[int]]
+    traces: Traces,
+    change: Floats,
+    request: Request,
+    artefacts: Mapping[str, Sequence[int]],
+    share: float,
 ) -> Cleaning:
     """Every size is taken from the channels, so it shows what a wrong component leaves behind."""
     recording, removed = traces.recording, request.components(artefacts)
@@ -99,8 +109,8 @@ def measured(
     sizes = []
     targets = {*request.names, *(match.artefact for match in request.matches)}
     targets |= {name for name, some in artefacts.items() if set(some) & set(removed)}
-    # Where no artefact was aimed at, they are all measured: the wrong component may have gone.
-    for name in [name for name in artefacts if name in targets] or artefacts:
+    # Where a bare number hit no artefact, they are all measured: it may have been the wrong one.
+    for name in [name for name in artefacts if name in targets or not targets]:
         words, measure = _measure_of(traces, name, artefacts[name])
         sizes.append(size(name, words, measure, name in targets, whole=name != "muscle"))
     for match in request.matches:
@@ -110,7 +120,7 @@ def measured(
                 size(name, "RMS of what follows it", partial(_following, traces, match), True)
             )
     if not any(size.wanted_gone for size in sizes):
-        sizes.append(size("channel", "RMS", partial(_rms, traces, None), True, whole=False))
+        sizes.insert(0, size("channel", "RMS", partial(_rms, traces, None), True, whole=False))
 
     measured_at = [names.index(size.channel) for size in sizes if size.wanted_gone]
     ranked = list(dict.fromkeys([*measured_at, *np.argsort(-moved).tolist()]))
@@ -124,6 +134,8 @@ def measured(
         units=[units[at].name for at in shown],
         before=np.ascontiguousarray(views[0].T, np.float32),
         after=np.ascontiguousarray(views[1].T, np.float32),
+        share=share,
+        hums=request.hums(artefacts),
     )
 
 

@@ -72,7 +72,7 @@ class Separation(Result):
 
     @property
     def variance_shares(self) -> Floats:
-        """The share of the channels' variance that each component carries, apart from spikes."""
+        """The share of the channels' variance in each component, without spikes and drift."""
         return self._profiles.shares
 
     @property
@@ -112,13 +112,14 @@ class Separation(Result):
         """Give the channels back without some components.
 
         Args:
-            remove: The numbers of components, or the names of `artefacts`, such as "eyes".
+            remove: The numbers of components, or the names of `artefacts`, such as "eyes". With
+                "mains", only the hum of its components goes.
             remove_like: Channels. The components that stand out for being like one go too.
             path: A file to write, ending in .csv, .npy, .wav, .edf, .bdf or .fif.
 
         Returns:
-            A new MNE `Raw` if the recording was one or a lab's file, and else an array of (rows,
-            channels). What no component holds stays as it was, and so do rows with a spike.
+            A new MNE `Raw` or `Epochs` if the recording was one or a lab's file, and else an array
+            of (rows, channels). What no component holds stays, and so do rows with a spike.
 
         Example:
             >>> import everyprobe as ep
@@ -152,12 +153,21 @@ class Separation(Result):
         if removed := request.components(self._artefacts):
             left = self.components.copy()
             left[:, removed] = 0
+            shares = self.variance_shares.copy()
+            for at in request.hums(self._artefacts):
+                hum = artefacts.hum_in(self._traces, at)
+                left[:, at] = self.components[:, at] - hum
+                rows = self._traces.trusted_rows
+                shares[at] *= min(hum[rows].var() / self._traces.steady[rows, at].var(), 1)
             moved = self.flow.inverse_transform(left) - self.flow.inverse_transform(self.components)
             # The flow may know the channels in another order than this recording has them.
             in_flow_order = replace(channels, matrix=moved, schema=self.flow._schema)
             change = in_flow_order.aligned_to(channels.schema).values
+            if recording.lab:
+                change = recording.lab.less_baselines(change)
             change[~self._spikeless_rows] = 0  # a spike is in no component, and would spread
-            cleaning = measured(self._traces, change, request, self._artefacts)
+            share = float(shares[removed].sum())
+            cleaning = measured(self._traces, change, request, self._artefacts, share)
         vars(self)["_cleaning"] = cleaning
         return change
 
@@ -205,6 +215,7 @@ class Separation(Result):
             kinds=kinds,
             kept=traces.trusted_rows,
             cut=traces.cut,
+            fit_cut=traces.fit_cut,
             beats=traces.beats,
         )
 

@@ -60,13 +60,19 @@ def _found(result: Separation) -> Verdict:
 
 
 def _cleaned(result: Separation, cleaning: Cleaning) -> dict[str, str]:
-    share = result.variance_shares[cleaning.removed].sum()
-    removed = _components(cleaning.removed).capitalize()
+    share = cleaning.share or result.variance_shares[cleaning.removed].sum()
+    whole = [at for at in cleaning.removed if at not in cleaning.hums]
+    parts = [_components(whole)] if whole else []
+    if cleaning.hums:
+        parts.append(f"the hum of {_components(cleaning.hums)}")
+    removed = " and ".join(parts).capitalize()
     points = {"Removed": f"{removed}, with {share:.0%} of the variance."}
     for size in cleaning.sizes:
         channel = f"channel {size.channel}" if size.channel.isdigit() else size.channel
         before, after = (_amount(value, size.unit) for value in (size.before, size.after))
         text = f"{before} before and {after} after, at {channel} ({size.measure})."
+        if not size.wanted_gone:
+            text = f"None of its components was removed. {text}"
         if _is_unchanged(size):
             text += " It did not shrink."
         elif _is_mostly_left(size):

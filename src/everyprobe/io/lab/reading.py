@@ -14,9 +14,10 @@ import numpy as np
 from everyprobe.core.errors import InputError, counted, require_extra
 from everyprobe.core.files_read import files_read
 from everyprobe.core.limits import check_unpacked_size
-from everyprobe.core.types import Mask
-from everyprobe.io.lab import edf_reading
+from everyprobe.core.types import Floats, Mask
+from everyprobe.io.lab import edf_reading, epochs
 from everyprobe.io.lab.edf_reading import Edf
+from everyprobe.io.lab.epochs import Epochs
 from everyprobe.io.lab.names import kind_by_name
 from everyprobe.io.lab.units import Unit, unit_named, units_of
 from everyprobe.io.paths import check_readable
@@ -37,6 +38,18 @@ class Lab:
     header: bytes = b""  # of that file. edfio would mend a count of records such as -1
     n_pauses: int = 0
     notes: list[str] = field(default_factory=list)
+    epochs: Epochs | None = None  # if `raw` is these, end to end
+
+    @property
+    def joins(self) -> list[int]:
+        """The rows at which one epoch follows another."""
+        if self.epochs is None:
+            return []
+        length = len(self.epochs.times)
+        return list(range(length, self.raw.n_times, length))
+
+    def less_baselines(self, change: Floats) -> Floats:
+        return change if self.epochs is None else epochs.less_baselines(self.epochs, change)
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -93,13 +106,24 @@ class Lab:
         return [at for at in picked if rates[at] == usual]
 
 
-def is_raw(given: object) -> bool:
-    return "mne" in sys.modules and isinstance(given, sys.modules["mne"].io.BaseRaw)
+def is_mne(given: object) -> bool:
+    """Whether it is a `Raw` or `Epochs`."""
+    is_raw = "mne" in sys.modules and isinstance(given, sys.modules["mne"].io.BaseRaw)
+    return is_raw or epochs.is_epochs(given)
 
 
-def given_lab(raw: Raw) -> Lab:
-    _note_files(raw, None)
-    return Lab(raw, units_of(raw))
+def given_lab(given: Raw | Epochs) -> Lab:
+    if epochs.is_epochs(given):
+        return _of_epochs(given, None)
+    _note_files([*given.filenames])
+    return Lab(given, units_of(given))
+
+
+def _of_epochs(given: Epochs, path: Path | None) -> Lab:
+    source = getattr(given, "_raw", None)  # a `Raw` from which they are still to be cut
+    _note_files([path, given.filename, *getattr(source, "filenames", ())])
+    loaded = epochs.loaded(given)
+    return Lab(epochs.end_to_end(loaded), units_of(loaded), epochs=loaded)
 
 
 def read_lab(path: Path) -> Lab:
@@ -117,12 +141,14 @@ def read_lab(path: Path) -> Lab:
         except (InputError, MemoryError):
             raise
         except Exception as error:  # each of MNE's readers fails in its own way
+            if (found := epochs.read_epochs(path)) is not None:
+                return _of_epochs(found, path)
             raise InputError(
-                f"Cannot read {path} ({error}); check that it is one whole, continuous recording, "
+                f"Cannot read {path} ({error}); check that it is one whole recording, "
                 "with any files that belong to it beside it."
             ) from error
     notes = [str(said.message) for said in caught if said.category is RuntimeWarning]
-    _note_files(raw, path)
+    _note_files([path, *raw.filenames])
     if path.suffix.lower() in edf_reading.SUFFIXES:
         return _with_original(path, raw, notes)
     return Lab(raw, units_of(raw), notes=notes)
@@ -148,9 +174,9 @@ def _with_original(path: Path, raw: Raw, notes: list[str]) -> Lab:
     return lab
 
 
-def _note_files(raw: Raw, opened: Path | None) -> None:
+def _note_files(names: list[Any]) -> None:
     """Every file of the recording is an input. MNE lists only those that hold its samples."""
-    paths = [Path(name) for name in (opened, *raw.filenames) if name]
+    paths = [Path(name) for name in names if name]
     for path in paths.copy():
         if path.suffix.lower() in _COMPANIONS:
             paths += map(path.with_suffix, _COMPANIONS)

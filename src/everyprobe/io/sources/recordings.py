@@ -14,7 +14,7 @@ from everyprobe.core.types import AnyArray, Floats, Mask
 from everyprobe.io import audio
 from everyprobe.io.lab.names import kind_by_name
 from everyprobe.io.lab.reading import SUFFIXES as LAB_SUFFIXES
-from everyprobe.io.lab.reading import Lab, given_lab, is_raw, read_lab
+from everyprobe.io.lab.reading import Lab, given_lab, is_mne, read_lab
 from everyprobe.io.lab.units import NO_UNIT, Unit
 from everyprobe.io.sources import signal_columns
 from everyprobe.io.sources.arrays import as_columns, as_table
@@ -121,7 +121,7 @@ class Recording:
 
 def is_recording(x: Any) -> bool:
     """As against an array or a frame, all of whose columns a learner takes for channels."""
-    return is_path(x) or isinstance(x, Recording) or is_raw(x)
+    return is_path(x) or isinstance(x, Recording) or is_mne(x)
 
 
 def channels_of(x: Any, known: Schema | None = None) -> Columns:
@@ -157,7 +157,7 @@ def as_recording(
 
 
 def _opened(given: Any, reading: Reading) -> Recording:
-    if is_raw(given):
+    if is_mne(given):
         return _of_lab("the recording", given_lab(given))
     if not is_path(given):
         return Recording(as_table(given, "the recording"), [])
