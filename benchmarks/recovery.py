@@ -151,6 +151,8 @@ def main() -> None:
             print(f"  seed {seed}: {described(runs[-1])}", flush=True)
         medians = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
         print(f"{case[0]}: median {case[3].__name__}: {described(medians)}", flush=True)
+        scores = [run["learner"] for run in runs]
+        print(f"  the learner from {min(scores):.3f} to {max(scores):.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special
 
-from everyprobe.learn import invertible
+from everyprobe.learn import invertible, relative
+from everyprobe.learn.curves import straight
 from everyprobe.learn.descent import Optimiser, descend
 from everyprobe.learn.gcl import AuxiliaryLoss
 from everyprobe.learn.infonce import PartnerLoss, info_nce
-from everyprobe.learn.likelihood import flow_loss, row_losses
+from everyprobe.learn.likelihood import row_losses
 from everyprobe.learn.networks import Extractor
 from everyprobe.learn.pcl import NeighbourLoss
 from everyprobe.learn.tcl import SegmentLoss
@@ -165,16 +166,32 @@ def test_ten_positives_against_seven_negatives_each():
     )
 
 
+def plain_spline(w, at, y):
+    """Straight pieces between the knots, as a sum of rounded hinges."""
+    slopes, gaps = np.exp(w["log_slopes"][at]), np.exp(w["log_gaps"][at])
+    knots = np.cumsum([0 * gaps[0], *gaps], axis=0) - gaps.sum(axis=0) / 2
+
+    def hinges(y):
+        beyond = y - knots[:, None]
+        rounded = (beyond + np.sqrt(beyond**2 + np.exp(w["log_round"][at]))) / 2
+        return slopes[0] * y + (np.diff(slopes, axis=0)[:, None] * rounded).sum(axis=0)
+
+    return hinges(y) - hinges(0 * y)
+
+
 def plain_flow(w, x):
     for at in range(2):
         y = x @ w["matrix"][at] + w["bias"][at]
+        if "log_slopes" in w:
+            x = plain_spline(w, at, y)
+            continue
         size = np.sqrt(y * y + np.exp(w["log_round"][at]))
         x = np.exp(w["log_high"][at]) * (y + size) / 2 + np.exp(w["log_low"][at]) * (y - size) / 2
     return layer(w, "last", x)
 
 
-@pytest.mark.parametrize("lags", [(), (1, 2)])
-def test_flow(lags):
+@pytest.mark.parametrize(("kind", "lags"), [("bend", ()), ("bend", (1, 2)), ("spline", (1,))])
+def test_flow(kind, lags):
     def reference(w):
         y, scale, power = plain_flow(w, X), np.exp(w["log_scale"])[LABELS], np.exp(w["log_power"])
         y = y - sum(w["lags"][k - 1] * np.roll(y, k, axis=0) for k in lags)
@@ -186,11 +203,31 @@ def test_flow(lags):
         )
         return -np.log(density.prod(axis=1) * abs(np.linalg.det(jacobians))).mean()
 
-    batch, shapes = {"x": X, "segment": LABELS}, BLOCKS | SCALES
+    batch = {"x": X, "segment": LABELS}
+    shapes = {name: shape for name, shape in BLOCKS.items() if "log_" not in name} | SCALES
+    shapes |= {name: (2, *array.shape) for name, array in straight(kind, 2).items()}
     if lags:
         batch["past"] = np.stack([np.roll(X, k, axis=0) for k in lags], axis=1)
-        shapes["lags"] = (2, 2)
-    check(flow_loss, reference, drawn(shapes), batch)
+        shapes["lags"] = (len(lags), 2)
+    weights = drawn(shapes)
+    assert row_losses(weights, batch).mean() == pytest.approx(reference(weights), rel=1e-5)
+
+    padded = relative.padded(weights)
+    slopes, trace = jax.jit(relative.gradient)(padded, 2, batch)
+    volume = np.linalg.slogdet(padded["maps"][:3, :, :2])[1].sum()
+    assert trace.loss - volume == pytest.approx(reference(weights), rel=1e-4)
+    still = {name: 0 * array for name, array in padded.items()}
+    for name, array in padded.items():
+        used = array[:3].size  # two blocks, and the last map or an empty place
+        steps = 1e-5 * np.eye(array.size)[:used].reshape(-1, *array.shape)
+        ends = [
+            [
+                reference(relative.unpadded(relative.moved(padded, still | {name: s * step}), 2))
+                for s in (1, -1)
+            ]
+            for step in steps
+        ]
+        assert_allclose(slopes[name].ravel()[:used], np.diff(ends).ravel() / 2e-5, 2e-3, 2e-4)
 
 
 @pytest.mark.parametrize("scales", [{}, {"log_scale": (1, 1), "log_power": 1}])
@@ -198,7 +235,7 @@ def test_the_flow_is_a_density(scales):
     shapes = {name: np.ones(np.size(shape), int) for name, shape in BLOCKS.items()}
     x = np.sinh(np.linspace(-9, 9, 20_001))
     batch = {"x": x[:, None], "segment": np.zeros(len(x), int)}
-    density = np.exp(-jax.jit(row_losses)(drawn(shapes | scales), batch))
+    density = np.exp(-row_losses(drawn(shapes | scales), batch))
     assert integrate.trapezoid(density, x) == pytest.approx(1, abs=1e-3)
 
 

@@ -25,6 +25,7 @@ CASES = {
     "PCL": (PCL(**TINY), None),
     "GCL": (GCL(**TINY), DATA.segments.astype(str)),
     "InfoNCE": (InfoNCE(**TINY), DATA.x + 0.01),
+    "InfoNCE in time": (InfoNCE(**TINY, time_offset=3, window=3), None),
     "SegmentFlow": (SegmentFlow(**TINY_FLOW), DATA.segments),
 }
 
@@ -41,15 +42,15 @@ def test_seeds_files_and_interruptions(name, tmp_path, monkeypatch):
         assert_array_equal(loaded.transform(DATA.x), expected)
         assert loaded.get_params() == whole.get_params()
 
-    calls, descend = [], training.descend
+    calls, advance = [], training._to_next_check
 
-    def interrupted(*arguments):
-        calls.append(arguments[5])  # the first step
+    def interrupted(run, *arguments):
+        calls.append(run.step)
         if len(calls) == 8:
             raise KeyboardInterrupt
-        return descend(*arguments)
+        return advance(run, *arguments)
 
-    monkeypatch.setattr(training, "descend", interrupted)
+    monkeypatch.setattr(training, "_to_next_check", interrupted)
     resuming = clone(learner).set_params(checkpoint=tmp_path / "progress")
     with pytest.raises(KeyboardInterrupt):
         resuming.fit(DATA.x, given)
@@ -58,11 +59,13 @@ def test_seeds_files_and_interruptions(name, tmp_path, monkeypatch):
     before = len(calls)
     assert_array_equal(resuming.fit(DATA.x, given).transform(DATA.x), expected)
     assert_array_equal(resuming.history_["validation_loss"], whole.history_["validation_loss"])
-    assert calls[before:].count(0) < (9 if name == "SegmentFlow" else 1)
+    resumed, calls[:] = len(calls) - before, [None] * 8
+    clone(learner).fit(DATA.x, given)
+    assert resumed == len(calls) - 8 - 7  # it skips the seven checks that were done
     assert not (tmp_path / "progress").exists()
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if " " not in name])
 def test_version_1_gives_the_same_numbers(name):
     folder = Path(__file__).parent / "fixtures"
     rows = np.load(folder / "learner-rows-1.npz")
