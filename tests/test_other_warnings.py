@@ -58,7 +58,9 @@ def test_indexes_in_different_orders_move_no_figure(way, cli):
 
 @pytest.mark.parametrize("way", ["arrays", "files"])
 @pytest.mark.parametrize("candidates", ["given", "made"])
-def test_a_reference_that_a_few_rows_decide(way, candidates):
+def test_a_reference_that_a_few_rows_decide(way, candidates, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def warnings_on(reference):
         chosen = (
             {"candidates": {"half": X[:, :3]}} if candidates == "given" else {"compress": "int4"}

@@ -11,7 +11,7 @@ import everyprobe as ep
 from everyprobe.learn import InfoNCE, time_pairs
 
 RNG = np.random.default_rng(0)
-ANGLE = np.cumsum(RNG.normal(0, 0.05, 6_000))
+ANGLE = np.cumsum(RNG.normal(0.02, 0.05, 6_000))
 RATES = 0.5 * np.exp(4 * np.cos(ANGLE[:, None] - np.linspace(0, 2 * np.pi, 20, endpoint=False)) - 4)
 COUNTS, PLACE = RNG.poisson(RATES), np.c_[np.cos(ANGLE), np.sin(ANGLE)]
 
@@ -26,8 +26,8 @@ def test_sparse_counts_give_the_place_that_drives_them():
         warnings.filterwarnings("error", ".*learned nothing")
         learner = InfoNCE(3, time_offset=10).fit(COUNTS[:4_500])
     assert learner.window_ == 10
-    assert unseen_r2(learner.transform, COUNTS, PLACE, 4_500) > 0.75
-    assert unseen_r2(np.asarray, COUNTS, PLACE, 4_500) < 0.6
+    assert unseen_r2(learner.transform, COUNTS, PLACE, 4_500) > 0.9
+    assert unseen_r2(np.asarray, COUNTS, PLACE, 4_500) < 0.7
 
 
 def test_shuffled_time_teaches_nothing():

@@ -30,7 +30,7 @@ from everyprobe.learn.symmetrize import Sides
 from everyprobe.learn.training import Recipe
 from everyprobe.metrics.components import spike_rows
 
-_STILL_FALLING = 0.02  # nats per component and row, gained in the last stage
+_STILL_FALLING = 0.02  # nats per component and row, gained in the last steps
 _SAMPLE_ROWS = 8_192
 
 
@@ -373,9 +373,9 @@ class SegmentFlow(Learner):
     def _problem(self, fit: Fit) -> str | None:
         if self.n_blocks_ == self.max_blocks:
             return f"was still gaining from its last block; raise {_named('max_blocks')}."
-        if fit.last_gain > _STILL_FALLING * self.n_components_:
+        if fit.late_gain > _STILL_FALLING * self.n_components_:
             return (
-                f"has not converged: its last stage still gained {fit.last_gain:.3g} nats a row; "
+                f"has not converged: its last steps still gained {fit.late_gain:.3g} nats a row; "
                 f"raise {_named('max_steps')}."
             )
         return None

@@ -25,7 +25,7 @@ _ROUND_GAIN = 0.003  # a round that adds less is a miss
 _SAMPLE_ROWS = 16_384
 _MOST_ROUNDS = 10  # for a block of bends
 _MISSES, _MISSES_AGAIN = 2, 4  # in a row, which end those rounds
-# Sharp corners make the gradient noisy, so they stay this wide until the polish. Both are shares
+# Sharp corners make the gradient noisy, so they stay this wide while blocks grow. Both are shares
 # of a unit's deviation.
 _GROWING_WIDTH, _FINAL_WIDTH = 0.02, 1e-4
 _POLISH_GAIN = 0.0005  # a round of second-order steps that adds less is the last
@@ -57,8 +57,9 @@ class Growth:
     def fit(self) -> Fit:
         """The finished fit, with the history of all the stages, end to end."""
         assert self._final
-        loss, history = self._final.best_loss, np.vstack(self._histories)
-        return Fit(self._final.best, -loss, history, last_gain=self._final.first_loss - loss)
+        run = self._final
+        late_gain = run.best_loss_by(3 * run.step / 4) - run.best_loss
+        return Fit(run.best, -run.best_loss, np.vstack(self._histories), late_gain)
 
     @property
     def network(self) -> Weights:
@@ -129,12 +130,12 @@ class Growth:
     def _fit_segments(self) -> None:
         # The sources' shape is set free only now. The curves would trade it for a warp of each.
         weights = self._with_scales(self.network) | {"log_power": np.zeros(self._n)}
-        run = self._polished(self._descend("segments", weights, 1, 1))
+        run = self._polished(self._descend("segments", weights, 2, 1, _FINAL_WIDTH))
         if self._final is None or run.best_loss < self._final.best_loss:
             self._final = run
 
     def _polished(self, run: Run) -> Run:
-        return self._descend("polish", run.best, 2, 1 / 8, _FINAL_WIDTH)
+        return self._descend("polish", run.best, 3, 1 / 8, _FINAL_WIDTH)
 
     def _with_scales(self, weights: Weights) -> Weights:
         count = self._trainer.rows["segment"].max() + 1

@@ -36,7 +36,7 @@ class Fit:
     weights: Weights
     log_likelihood: float
     history: Floats
-    last_gain: float = 0.0  # of its last stage
+    late_gain: float = 0.0  # in the last quarter of its last stage
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ _EARLY_MEMORY = (0.1, 0.7)  # the highest correlation of a component with its la
 _EARLY_GAIN = (0.1, 0.35)
 _EARLY_SLACK = (3, 0.1)  # times the disagreement that is allowed at the end
 _SETTLED = 0.99  # two restarts that match every component so well leave nothing to look for
+_SAME_OPTIMUM = 0.005  # nats per component and row
 _SECOND_TRIES = 2  # for each of the two likeliest restarts
 
 
@@ -111,8 +112,11 @@ class Search:
         return _ranked([*earlier, *stable])
 
     def _have_settled(self, ranked: Sequence[Growth]) -> bool:
-        matches = agreement([growth.fit for growth in ranked], self.trainer.validation["x"])
-        return bool((matches[1:].min(axis=1) >= _SETTLED).any())
+        """Restarts that both missed a corner match well too, but are seldom just as likely."""
+        fits, x = [growth.fit for growth in ranked], self.trainer.validation["x"]
+        least = fits[0].log_likelihood - _SAME_OPTIMUM * x.shape[1]
+        as_likely = [fit for fit in fits if fit.log_likelihood >= least]
+        return bool((agreement(as_likely, x)[1:].min(axis=1) >= _SETTLED).any())
 
     def _worth_more(self, ranked: Sequence[Growth], linear: Fit) -> bool:
         outcome = self._judged(ranked, linear)
