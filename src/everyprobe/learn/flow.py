@@ -88,7 +88,7 @@ class SegmentFlow(Learner):
     max_blocks: int = 12
     n_lags: int = 0
     symmetric: bool = True
-    max_steps: int = 3000
+    max_steps: int = 1500
     batch_size: int = 256
     learning_rate: float = 2e-2
     min_agreement: float = 0.99

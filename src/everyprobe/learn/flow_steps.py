@@ -23,6 +23,9 @@ _BETAS = 0.9, 0.99
 _STRETCH = 125  # steps, after which the covariances are measured again
 _MEASURED_BATCHES = 8
 _DAMPING = 0.01  # added to the eigenvalues of a correlation matrix
+# At the edge of a bounded source, the likelihood would part two slopes until float32 lost one.
+_LOG_SLOPES, _MOST_LOG_SLOPE = ("log_high", "log_low", "log_slopes"), 4.0
+_MOST_CHANGE = 0.15  # the share of its size by which one output may move another in a step
 _LOSS_ROWS = 2_048
 
 
@@ -31,6 +34,7 @@ class _Frame(NamedTuple):
 
     of_outputs: Any  # these two whiten
     of_pulls: Any
+    sizes: Any  # the root mean square of each output, and a 1 for the bias
     least_log_round: Any
 
 
@@ -67,6 +71,7 @@ class FlowSteps:
         frame = _Frame(
             of_outputs=np.zeros((room, n + 1, n + 1), np.float32),
             of_pulls=np.zeros((room, n, n), np.float32),
+            sizes=np.ones((room, n + 1), np.float32),
             least_log_round=np.full((room - 1, n), -np.inf, np.float32),
         )
         every_rate = np.zeros(_STRETCH, np.float32)
@@ -77,6 +82,7 @@ class FlowSteps:
             return state  # it has diverged, which the next check reports
         frame.of_outputs[: depth + 1] = _whitening(of_outputs)
         frame.of_pulls[: depth + 1] = _whitening(of_pulls)
+        frame.sizes[: depth + 1] = np.sqrt(of_outputs.diagonal(axis1=1, axis2=2)) + 1e-15
         squares = of_outputs.diagonal(axis1=1, axis2=2)[:depth, :-1]
         variances = np.maximum(squares - of_outputs[:depth, -1, :-1] ** 2, 1e-6 * squares)
         frame.least_log_round[:depth] = np.log(self.least_width**2 * variances + 1e-30)
@@ -127,9 +133,13 @@ def _adam(state: State, slopes: Arrays, frame: _Frame, count: jax.Array, rate: j
     steps = {
         name: rate * momentum[name] / (jnp.sqrt(second_moment[name]) + 1e-8) for name in slopes
     }
-    steps["maps"] = frame.of_pulls @ steps["maps"] @ frame.of_outputs.swapaxes(1, 2)
+    change = frame.of_pulls @ steps["maps"] @ frame.of_outputs.swapaxes(1, 2)
+    shares = jnp.abs(change) * frame.sizes[:, None] / frame.sizes[:, :-1, None]
+    steps["maps"] = change / jnp.maximum(shares.max((1, 2), keepdims=True) / _MOST_CHANGE, 1)
     weights = relative.moved(weights, steps)
     weights["log_round"] = jnp.maximum(weights["log_round"], frame.least_log_round)
+    for name in weights.keys() & _LOG_SLOPES:
+        weights[name] = weights[name].clip(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE)
     return weights, momentum, second_moment
 
 

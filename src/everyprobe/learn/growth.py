@@ -70,7 +70,7 @@ class Growth:
     def grow(self, most: int) -> None:
         """Add blocks while they gain, until there are `most`."""
         if self._grown is None:
-            self._grown = self._descend("no blocks", self._first_weights(), 1 / 4, 2)
+            self._grown = self._descend("no blocks", self._first_weights(), 1 / 2, 2)
         if not self._stopped:
             self._grown = self._deepened(self._grown, most)
             self._stopped = depth_of(self.network) < most
@@ -117,10 +117,10 @@ class Growth:
 
     def _fit_block(self, weights: Weights) -> Run:
         stage = f"block {depth_of(weights)}"
-        best, misses = self._descend(stage, weights, 1 / 2, 2), 0
+        best, misses = self._descend(stage, weights, 1, 2), 0
         for count in range(2, _MOST_ROUNDS + 1):
             weights = revived(best.best, self._sample, self._rng, turn=count % 2 == 1)
-            run = self._descend(f"{stage}, round {count}", weights, 1 / 2, 2)
+            run = self._descend(f"{stage}, round {count}", weights, 1, 2)
             misses = 0 if best.best_loss - run.best_loss > _ROUND_GAIN * self._n else misses + 1
             best = min(best, run, key=lambda each: each.best_loss)
             if misses == self._misses:
@@ -130,12 +130,12 @@ class Growth:
     def _fit_segments(self) -> None:
         # The sources' shape is set free only now. The curves would trade it for a warp of each.
         weights = self._with_scales(self.network) | {"log_power": np.zeros(self._n)}
-        run = self._polished(self._descend("segments", weights, 2, 1, _FINAL_WIDTH))
+        run = self._polished(self._descend("segments", weights, 4, 1, _FINAL_WIDTH))
         if self._final is None or run.best_loss < self._final.best_loss:
             self._final = run
 
     def _polished(self, run: Run) -> Run:
-        return self._descend("polish", run.best, 3, 1 / 8, _FINAL_WIDTH)
+        return self._descend("polish", run.best, 6, 1 / 8, _FINAL_WIDTH)
 
     def _with_scales(self, weights: Weights) -> Weights:
         count = self._trainer.rows["segment"].max() + 1
@@ -201,12 +201,12 @@ class SplineGrowth(Growth):
         return self._with_scales(super()._first_weights())
 
     def _fit_block(self, weights: Weights) -> Run:
-        return self._descend(f"block {depth_of(weights)}", weights, 1, 2)
+        return self._descend(f"block {depth_of(weights)}", weights, 2, 2)
 
     def _settled(self, run: Run) -> Run:
         if depth_of(run.best) < 2:
             return run
-        return self._descend("all blocks", run.best, 6 if self._n_trusted else 12, 3)
+        return self._descend("all blocks", run.best, 12 if self._n_trusted else 24, 3)
 
     def _polished(self, run: Run) -> Run:
         if polishing.n_weights(run.best) > polishing.MOST_WEIGHTS:

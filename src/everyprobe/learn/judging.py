@@ -8,6 +8,7 @@ none decides at a cliff.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from scipy.stats import rankdata
@@ -88,14 +89,19 @@ def judged(
     check = f"another restart matches it at {closest:.3f}" if fits[1:] else "no restart checks it"
     if not min_agreement:
         return Outcome(f"{likelier}, and {check}.", fits, closest, kept=True)
-    if _only_reshapes(best, linear, x):
+    reshaping = _reshaping(best, linear, x)
+    if reshaping == "warps":
         return Outcome(f"{likelier}, but it only warps each linear component.", fits, closest)
-    left = dependence(best.weights, held_out) / dependence(linear.weights, held_out)
+    if reshaping:  # `symmetric` asks for that, and it can blur nothing
+        left, does = 0.0, "only evens the two sides of each linear component"
+    else:
+        left = dependence(best.weights, held_out) / dependence(linear.weights, held_out)
+        does = f"leaves {left:.0%} of the linear components' dependence"
     shares = [(fit.log_likelihood - linear.log_likelihood) / gain for fit in fits[1:]]
     signs = Signs(gain / x.shape[1], left, list(zip(matches, shares, strict=True)))
     weight = signs.weight(min_agreement)
     kept, mixed = weight >= _KEPT, abs(weight - _KEPT) < _CLEAR
-    reason = f"{likelier}. It leaves {left:.0%} of the linear components' dependence, and {check}."
+    reason = f"{likelier}. It {does}, and {check}."
     if mixed:
         other = "linear_transform" if kept else "nonlinear_transform"
         reason += f" The evidence is mixed, and the flow's {other} gives the other result."
@@ -124,7 +130,7 @@ def dependence(weights: Weights, rows: dict[str, AnyArray]) -> float:
     component = np.arange(n).repeat(_DEGREE)
     between = (curves.T @ curves / n_rows)[component[:, None] < component]
     excess = float(between @ between) - len(between) / n_rows
-    return max(excess, math.sqrt(2 * len(between) + 1) / n_rows)
+    return float(max(excess, math.sqrt(2 * len(between) + 1) / n_rows))
 
 
 def outputs_of(weights: Weights, whitened: AnyArray) -> Floats:
@@ -140,15 +146,12 @@ def _count(value: float, limits: Sequence[float] | Floats) -> float:
     return float(np.clip(2 * (value - against) / (in_favour - against) - 1, -1, 1))
 
 
-def _only_reshapes(fit: Fit, linear: Fit, whitened: AnyArray) -> bool:
-    """Whether it merely forces the linear components into the shape that the likelihood assumes.
-
-    Making their two sides equal does not count, since `symmetric` asks for that.
-    """
+def _reshaping(fit: Fit, linear: Fit, whitened: AnyArray) -> Literal["warps", "evens"] | None:
+    """What the fit does, if it merely gives each linear component another shape."""
     bent = outputs_of(fit.weights, whitened)
     plain = outputs_of(linear.weights, whitened)
     if mcc(bent, plain, "spearman").score < _ALIKE:
-        return False
+        return None
     bent = balanced(bent)
     evens_the_sides = mcc(bent, plain).score < _ALIKE <= mcc(bent, balanced(plain)).score
-    return not evens_the_sides
+    return "evens" if evens_the_sides else "warps"

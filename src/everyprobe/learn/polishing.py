@@ -98,9 +98,10 @@ class _Chart:
         shared, scales = np.split(point, [len(self._root)])
         left = linalg.solve_triangular(self._root, shared, check_finite=False)
         steps = {name: np.zeros_like(array) for name, array in self._centre.items()}
-        steps[_BY_SEGMENT].flat = self._scale_unit * scales
+        steps[_BY_SEGMENT].flat[:] = self._scale_unit * scales
         for name, part in self._free.items():
-            steps[name][part].flat, left = np.split(left, [steps[name][part].size])
+            own, left = np.split(left, [steps[name][part].size])
+            steps[name][part] = own.reshape(steps[name][part].shape)
         return steps
 
     def _row_slopes(self, batch: Arrays) -> AnyArray:

@@ -39,9 +39,9 @@ def separate(
         int | None, _fit("Force a nonlinear search, of up to so many blocks. 0 is linear.", min=0)
     ] = None,
     min_agreement: Annotated[
-        float, _fit("How well two nonlinear fits must match.", "MCC", min=0, max=1)
+        float, _fit("The match at which a restart confirms a fit.", "MCC", min=0, max=1)
     ] = 0.99,
-    max_steps: Annotated[int, _fit("The steps in one round of training.", min=1)] = 3000,
+    max_steps: Annotated[int, _fit("The steps in one round of training.", min=1)] = 1500,
     lags: Annotated[int, _fit("Predict a source from its last N values; try 2.", min=0)] = 0,
     asymmetric: Annotated[
         bool, _fit("Do not assume that the sources are symmetric.", None, "--asymmetric")
