@@ -164,6 +164,11 @@ class InfoNCE(Contrastive):
         steps = max(int(_STEPS_PER_ROW * self._n_pairs), _LEAST_STEPS)
         return replace(self._RECIPE, max_steps=min(steps, self._RECIPE.max_steps))
 
+    def _settings(self) -> dict[str, Any]:
+        """Those of a series take no part in a fit on two views, or in its checkpoint."""
+        unused = ("time_offset", "window") if self.time_offset is None else ()
+        return {name: value for name, value in super()._settings().items() if name not in unused}
+
     def _outputs(self, whitened: AnyArray) -> Floats:
         return super()._outputs(time_pairs.averaged(whitened, self.window_))
 
