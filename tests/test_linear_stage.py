@@ -104,6 +104,16 @@ def test_blocks_that_only_warp_the_sources_are_dropped():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("draw", ["exponential", "lognormal", "rayleigh"])
+def test_skewed_sources_of_a_linear_mixing_keep_their_shape(draw):
+    rng = np.random.default_rng(0)
+    z = getattr(rng, draw)(size=(6_000, 4))
+    z = (z - z.mean(axis=0)) * rng.uniform(0.3, 1, (30, 4)).repeat(200, axis=0)
+    flow = SegmentFlow().fit(z @ MIXING, TIMES // 200)
+    assert ep.audit(flow.transform(z @ MIXING), z).worst_r2 > 0.99
+
+
+@pytest.mark.slow
 def test_a_smooth_mixing_gets_splines():
     train, _, test = ep.simulate.segments(4, 48, n_layers=2, mixing="smooth").split()
     flow = SegmentFlow(max_steps=1_500).fit(train.x, train.segments)

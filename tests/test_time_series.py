@@ -26,12 +26,14 @@ def test_sparse_counts_give_the_place_that_drives_them():
         warnings.filterwarnings("error", ".*learned nothing")
         learner = InfoNCE(3, time_offset=10).fit(COUNTS[:4_500])
     assert learner.window_ == 10
+    with pytest.raises(ep.InputError, match="longer stretch"):
+        learner.transform(COUNTS[:1])
     assert unseen_r2(learner.transform, COUNTS, PLACE, 4_500) > 0.9
     assert unseen_r2(np.asarray, COUNTS, PLACE, 4_500) < 0.7
 
 
 def test_shuffled_time_teaches_nothing():
-    with pytest.warns(UserWarning, match="learned nothing"):
+    with pytest.warns(UserWarning, match="learned nothing.*time order"):
         InfoNCE(3, time_offset=10).fit(RNG.permutation(COUNTS))
 
 

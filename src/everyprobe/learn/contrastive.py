@@ -89,7 +89,10 @@ class Contrastive(Learner):
             run = trainer.run(type(self).__name__, loss, first_weights | head, recipe)
         self._weights = extractor.frozen(run.best, trainer.rows["x"])
         self._earlier_weights = None if recipe.has_settled(run) else trainer.earlier
-        return _ending(run, recipe, chance)
+        return _ending(run, recipe, chance, self._if_nothing_is_learned())
+
+    def _if_nothing_is_learned(self) -> str:
+        return "check that the inputs line up and suit this learner, or raise max_steps"
 
     def _earlier(self) -> Self | None:
         """As it was before the last quarter of its steps, if its loss never levelled off."""
@@ -118,13 +121,12 @@ class Contrastive(Learner):
         return np.asarray((outputs - self._weights["ica.centre"]) @ self._weights["ica.matrix"])
 
 
-def _ending(run: Run, recipe: Recipe, chance: float) -> Ending:
+def _ending(run: Run, recipe: Recipe, chance: float, remedy: str) -> Ending:
     settled = recipe.has_settled(run)
     if run.best_loss > (1 - _LEAST_GAIN) * chance:
         problem = (
             f"has learned nothing: its validation loss is {run.best_loss:.3g}, and chance is "
-            f"{chance:.3g}; check that the inputs line up and suit this learner, or raise "
-            "max_steps."
+            f"{chance:.3g}; {remedy}."
         )
         return Ending(run.history, problem, _AtChance if settled else ConvergenceWarning)
     if recipe.until_level and not settled:

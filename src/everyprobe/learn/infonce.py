@@ -126,10 +126,12 @@ class InfoNCE(Contrastive):
         return self._conclude(self._train(loss, {}, rows, held, math.log(n_candidates)))
 
     def _two_views(self, first: Columns, x_paired: Any) -> tuple[AnyArray, AnyArray]:
-        if x_paired is None or self.window is not None:
+        if self.window is not None:
+            raise InputError("A window goes only with time_offset; set that, or leave it out.")
+        if x_paired is None:
             raise InputError(
                 "InfoNCE needs pairs; give x_paired, the partner of each row, or for rows in time "
-                "order set time_offset. A window goes only with time_offset."
+                "order set time_offset."
             )
         second = as_columns(x_paired, "x_paired").aligned_to(first.schema)
         check_same_rows(first, second)
@@ -158,6 +160,11 @@ class InfoNCE(Contrastive):
         averaged = time_pairs.averaged(series, self.window_)
         return averaged[starts], averaged[starts + offset], held
 
+    def _if_nothing_is_learned(self) -> str:
+        if self.time_offset is None:
+            return super()._if_nothing_is_learned()
+        return "check that the rows are in time order, or try a smaller time_offset"
+
     def _default_recipe(self) -> Recipe:
         if self.time_offset is None:
             return self._RECIPE
@@ -170,6 +177,11 @@ class InfoNCE(Contrastive):
         return {name: value for name, value in super()._settings().items() if name not in unused}
 
     def _outputs(self, whitened: AnyArray) -> Floats:
+        if len(whitened) < self.window_:
+            raise InputError(
+                f"This learner averages over {self.window_} rows in time order, and got "
+                f"{len(whitened)}; give a longer stretch, or fit with window=1."
+            )
         return super()._outputs(time_pairs.averaged(whitened, self.window_))
 
     def _network(self, weights: Weights, x: jax.Array) -> jax.Array:

@@ -23,12 +23,14 @@ from everyprobe.metrics import mcc
 
 # Each pair is where a sign counts fully against the fit, and where fully for it.
 _GAIN = (0.0, 0.5)  # nats per component and row
+_EVENING_GAIN = (0.05, 0.15)  # the same, for a fit that only evens the components' sides
 _DEPENDENCE_LEFT = (0.6, 0.1)  # as a share of the linear components'
 _MISMATCH = (10, 1)  # times what `min_agreement` allows
 # A restart's mismatch counts as its gain goes from the first to the second share of the best one's.
 _AS_LIKELY = (0.8, 0.98)
 _KEPT, _CLEAR = 0.5, 1.0  # the sum that keeps a fit, and the distance from it that leaves no doubt
 _DEGREE = 3  # of the curves whose correlations measure dependence
+_SYMMETRIC = 0.12  # a difference of two quantile skews. A Rayleigh source gives 0.2
 _ALIKE = 0.99  # the MCC at which two sets of components count as the same
 
 
@@ -92,8 +94,9 @@ def judged(
     reshaping = _reshaping(best, linear, x)
     if reshaping == "warps":
         return Outcome(f"{likelier}, but it only warps each linear component.", fits, closest)
-    if reshaping:  # `symmetric` asks for that, and it can blur nothing
-        left, does = 0.0, "only evens the two sides of each linear component"
+    if reshaping:  # it changes no dependence, so the gain must show that a side was stretched
+        left = float(np.interp(gain / x.shape[1], _EVENING_GAIN, _DEPENDENCE_LEFT))
+        does = "only evens the two sides of each linear component"
     else:
         left = dependence(best.weights, held_out) / dependence(linear.weights, held_out)
         does = f"leaves {left:.0%} of the linear components' dependence"
@@ -103,10 +106,13 @@ def judged(
     kept, mixed = weight >= _KEPT, abs(weight - _KEPT) < _CLEAR
     reason = f"{likelier}. It {does}, and {check}."
     if mixed:
-        other = "linear_transform" if kept else "nonlinear_transform"
-        reason += f" The evidence is mixed, and the flow's {other} gives the other result."
+        choice, other = ("nonlinear", "linear") if kept else ("linear", "nonlinear")
+        reason += (
+            f" The evidence is mixed: the {choice} fit was kept, and the flow's {other}_transform "
+            "gives the other."
+        )
     elif not kept:
-        reason += " Together that speaks against it."
+        reason += " That is too little, so the linear fit was kept."
     return Outcome(reason, fits, closest, kept, mixed)
 
 
@@ -154,4 +160,9 @@ def _reshaping(fit: Fit, linear: Fit, whitened: AnyArray) -> Literal["warps", "e
         return None
     bent = balanced(bent)
     evens_the_sides = mcc(bent, plain).score < _ALIKE <= mcc(bent, balanced(plain)).score
-    return "evens" if evens_the_sides else "warps"
+    # A stretched side is as much longer near the median as in the tail. A source that is skewed by
+    # nature is not, and is best left alone.
+    low, high = np.quantile(balanced(plain), [[0.025, 0.35], [0.975, 0.65]], axis=0)
+    in_tail, near_median = (high + low) / (high - low)
+    is_symmetric = np.median(np.abs(in_tail - near_median)) < _SYMMETRIC
+    return "evens" if evens_the_sides and is_symmetric else "warps"

@@ -25,6 +25,8 @@ MOST_WEIGHTS = 4_000  # the information takes their square
 _BATCH_ROWS, _MOST_BATCHES, _INFORMATION_BATCHES = 512, 256, 16
 _DAMPING = 0.003  # added to the information's diagonal
 _RELATIVE_DAMPING = 1e-5  # and so is this share of that diagonal
+_MOST_SLOPE = 1e4  # of a row. A steeper one would swamp the information
+_TOO_FAR = 1e3  # the loss of a trial step that overflows, from which the search steps back
 _BY_SEGMENT = "log_scale"  # its information is diagonal: each segment's share of the rows
 
 
@@ -72,6 +74,7 @@ class _Chart:
         self._free = free | {name: slice(None) for name in ("skew", "lags") if name in weights}
         count = min(len(batches["x"]), _INFORMATION_BATCHES)
         slopes = np.vstack([self._row_slopes(take(batches, at)) for at in range(count)])
+        slopes = slopes.clip(-_MOST_SLOPE, _MOST_SLOPE)
         information = (slopes.T @ slopes).astype(float) / len(slopes)
         information += np.diag(_DAMPING + _RELATIVE_DAMPING * information.diagonal())
         self._root = np.asfortranarray(linalg.cholesky(information))
@@ -85,6 +88,8 @@ class _Chart:
         steps = self._steps(point)
         weights = relative.moved(self._centre, steps)
         loss, slopes = jax.device_get(_on_all_rows(weights, self._depth, self._batches))
+        if not all(np.isfinite(each).all() for each in (loss, *slopes.values())):
+            return _TOO_FAR, np.zeros_like(point)
         maps = weights["maps"][: self._depth + 1, :, :-1].astype(float)
         loss = float(loss) - np.linalg.slogdet(maps)[1].sum()
         # The gradient is relative to the moved maps, and the coordinates to those at the centre.

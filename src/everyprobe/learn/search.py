@@ -86,10 +86,7 @@ class Search:
         match = mcc(first, second).score
         if match >= 1 - (1 - self.min_agreement) * np.interp(memory, _EARLY_MEMORY, _EARLY_SLACK):
             return None
-        return (
-            "its first blocks gain little, and two restarts differ on them (they match at "
-            f"{match:.3f})"
-        )
+        return f"its first blocks gain little, and two restarts match on them at only {match:.3f}"
 
     def _new(self, kind: type[Growth], at: int, start: Floats | None = None) -> Growth:
         name = f"Restart {at + 1}" if kind is Growth else f"Restart {at + 1} with splines"
