@@ -30,7 +30,7 @@ _MISMATCH = (10, 1)  # times what `min_agreement` allows
 _AS_LIKELY = (0.8, 0.98)
 _KEPT, _CLEAR = 0.5, 1.0  # the sum that keeps a fit, and the distance from it that leaves no doubt
 _DEGREE = 3  # of the curves whose correlations measure dependence
-_SYMMETRIC = 0.12  # a difference of two quantile skews. A Rayleigh source gives 0.2
+_SYMMETRIC = 0.3  # a difference of two quantile skews. Chance gives 0.15, and an exponential 0.45
 _ALIKE = 0.99  # the MCC at which two sets of components count as the same
 
 
