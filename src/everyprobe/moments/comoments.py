@@ -1,13 +1,13 @@
 """Count, mean and centred co-moments: all that an audit needs to know of a set of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from everyprobe.core.types import Floats, Ints
+from everyprobe.core.types import AnyArray, Floats, Ints
 
 _PANEL_VALUES = 2**16  # 512 KiB, which stays in cache
 
@@ -90,33 +90,49 @@ class Factored(_Roles):
     A root does not square the condition number, and that of a few wide rows is small.
     """
 
-    root: Floats  # (at most d + n, d + n)
+    pieces: tuple[Floats, ...]  # the root's rows, (any, d + n). Other moments may share some
     qr: bool  # whether it stays a root, by QR, once the rows outnumber the columns
 
     @property
+    def root(self) -> Floats:
+        return self.pieces[0] if len(self.pieces) == 1 else np.vstack(self.pieces)
+
+    @property
+    def height(self) -> int:
+        return sum(map(len, self.pieces))
+
+    @property
     def scatter(self) -> Floats:
-        return self.root.T @ self.root
+        root = self.root
+        return root.T @ root
 
     @cached_property
     def squares(self) -> Floats:
-        return np.asarray(np.einsum("ij,ij->j", self.root, self.root))
+        return np.asarray(sum(np.einsum("ij,ij->j", piece, piece) for piece in self.pieces))
 
     def cross(self) -> Floats:
-        return self.root[:, self.features].T @ self.root[:, self.factors]
+        return self.among(self.factors, self.features).T
 
-    def root_about(self, centre: Floats) -> Floats:
-        return np.vstack([self.root, self.mass**0.5 * (self.mean - centre)])
+    def pieces_about(self, centre: Floats) -> tuple[Floats, ...]:
+        """Those of a root of the products about another centre."""
+        return *self.pieces, self.mass**0.5 * (self.mean - centre)[None]
 
     def products_along(self, directions: Floats, centre: Floats) -> Floats:
-        bias = self.mass**0.5 * (self.mean - centre) @ directions
-        projected = np.vstack([self.root @ directions, bias])
+        projected = np.vstack([piece @ directions for piece in self.pieces_about(centre)])
         return projected.T @ projected
 
     def times(self, directions: Floats) -> Floats:
-        return self.root.T @ (self.root @ directions)
+        return np.asarray(sum((piece @ directions).T @ piece for piece in self.pieces)).T
 
     def among(self, rows: slice | Ints, columns: slice | Ints) -> Floats:
-        return self.root[:, rows].T @ self.root[:, columns]
+        if len(self.pieces) == 1:
+            return self.root[:, rows].T @ self.root[:, columns]
+        left = np.vstack([piece[:, rows] for piece in self.pieces])
+        if rows is columns:
+            return left.T @ left
+        parts = np.split(left, np.cumsum([*map(len, self.pieces)])[:-1])
+        pairs = zip(parts, self.pieces, strict=True)
+        return np.asarray(sum(part.T @ piece[:, columns] for part, piece in pairs))
 
     def of_factors(self) -> Dense:
         return _last_columns(self, 0)
@@ -128,14 +144,14 @@ Moments = Dense | Factored
 def of_controls(moments: Moments) -> Moments:
     """Without the features, and with the controls in their place."""
     kept = slice(moments.controls.start, None)
-    if isinstance(moments, Dense) or len(moments.root) > len(moments.mean[kept]):
+    if isinstance(moments, Dense) or moments.height > len(moments.mean[kept]):
         return _last_columns(moments, moments.n_controls)
     return replace(
         moments,
         n_features=moments.n_controls,
         n_controls=0,
         mean=moments.mean[kept],
-        root=moments.root[:, kept],
+        pieces=tuple(piece[:, kept] for piece in moments.pieces),
     )
 
 
@@ -147,10 +163,10 @@ def _last_columns(moments: Moments, n_features: int) -> Dense:
 
 def compact(moments: Factored) -> Moments:
     """The same moments in no more room than a square, however high their root is."""
-    if len(moments.root) <= len(moments.mean):
-        return moments
+    if moments.height <= len(moments.mean):
+        return moments if len(moments.pieces) == 1 else replace(moments, pieces=(moments.root,))
     if moments.qr:
-        return replace(moments, root=np.asarray(np.linalg.qr(moments.root, mode="r")))
+        return replace(moments, pieces=(np.asarray(np.linalg.qr(moments.root, mode="r")),))
     return dense(moments)
 
 
@@ -158,7 +174,7 @@ def mapped(moments: Moments, mapping: Any) -> Moments:
     """The moments of the columns times a sparse matrix, which leaves the features as they are."""
     moments = replace(moments, mean=moments.mean @ mapping)
     if isinstance(moments, Factored):
-        return replace(moments, root=np.ascontiguousarray(moments.root @ mapping))
+        return replace(moments, pieces=(np.ascontiguousarray(moments.root @ mapping),))
     return replace(moments, scatter=mapping.T @ (mapping.T @ moments.scatter).T)
 
 
@@ -167,12 +183,39 @@ def swapped(moments: Moments) -> Moments:
     d = moments.n_features
     moments = replace(moments, n_features=len(moments.mean) - d, mean=np.roll(moments.mean, -d))
     if isinstance(moments, Factored):
-        return replace(moments, root=np.roll(moments.root, -d, 1))
+        return replace(moments, pieces=(np.roll(moments.root, -d, 1),))
     return replace(moments, scatter=np.roll(moments.scatter, -d, (0, 1)))
 
 
 def dense(moments: Moments) -> Dense:
     return _with_scatter(moments, moments.scatter)
+
+
+def dense_in_single(moments: Factored) -> Dense:
+    """With the features multiplied in float32. Their products with the factors stay exact."""
+    features, factors = moments.features, moments.factors
+    # Columns of length 1 can neither overflow nor vanish.
+    lengths = np.sqrt(np.where(moments.squares > 0, moments.squares, 1))[features]
+    rows = scaled_rows(moments.pieces, features, 1 / lengths, np.float32)
+    products = rows.T @ rows
+    scatter = np.empty((len(moments.mean),) * 2)
+    among_features = scatter[features, features]
+    for panel in panels(len(products)):
+        np.multiply(products[panel], lengths, out=among_features[panel])
+        among_features[panel] *= lengths[panel, None]
+    scatter[factors] = moments.among(factors, slice(None))
+    scatter[features, factors] = scatter[factors, features].T
+    return _with_scatter(moments, scatter)
+
+
+def scaled_rows(pieces: Sequence[Floats], columns: slice, scales: Floats, dtype: Any) -> AnyArray:
+    """The pieces one above the other, with these columns times their scales."""
+    rows, start = np.empty((sum(map(len, pieces)), len(scales)), dtype), 0
+    for piece in pieces:
+        into = rows[start : start + len(piece)]
+        np.multiply(piece[:, columns], scales, out=into, casting="same_kind")
+        start += len(piece)
+    return rows
 
 
 def _with_scatter(moments: Moments, scatter: Floats) -> Dense:
@@ -205,31 +248,45 @@ def pool(parts: Sequence[Moments]) -> Moments:
     """
     if len(parts) == 1:
         return parts[0]
+    pooled = stacked(parts)
+    squares = [part.scatter for part in parts if isinstance(part, Dense)]
+    if not squares:
+        return compact(pooled)
+    all_dense, root = len(squares) == len(parts), pooled.root
+    scatter = np.empty_like(squares[0]) if all_dense else root.T @ root
+    for rows in panels(len(scatter)):
+        if all_dense:
+            np.matmul(root[:, rows].T, root, out=scatter[rows])
+        for square in squares:
+            scatter[rows] += square[rows]
+    return _with_scatter(pooled, scatter)
+
+
+def stacked(parts: Sequence[Moments]) -> Factored:
+    """The scatter between the parts' means, and that within those that are roots.
+
+    Where all are roots it is `pool`, but it copies no rows and never becomes a square.
+    """
     masses = np.array([part.mass for part in parts])
     offsets = np.array([part.mean - parts[0].mean for part in parts])
     centre = masses @ offsets / masses.sum()
     offsets -= centre
+    between = [np.sqrt(masses)[:, None] * offsets] if len(parts) > 1 else []
     factored = [part for part in parts if isinstance(part, Factored)]
-    squares = [part.scatter for part in parts if isinstance(part, Dense)]
-    # The scatter between the parts' means, and that within the parts that are roots.
-    pooled = Factored(
+    return Factored(
         count=sum(part.count for part in parts),
         n_features=parts[0].n_features,
         mean=parts[0].mean + centre,
-        root=np.vstack([np.sqrt(masses)[:, None] * offsets, *(part.root for part in factored)]),
+        pieces=(*between, *(piece for part in factored for piece in part.pieces)),
         qr=all(part.qr for part in factored),
         n_controls=parts[0].n_controls,
         weights=summed(*(part.weights for part in parts)),
     )
-    if not squares:
-        return compact(pooled)
-    scatter = pooled.scatter if factored else np.empty_like(squares[0])
-    for rows in panels(len(scatter)):
-        if not factored:
-            np.matmul(pooled.root[:, rows].T, pooled.root, out=scatter[rows])
-        for square in squares:
-            scatter[rows] += square[rows]
-    return _with_scatter(pooled, scatter)
+
+
+def in_order(blocks: Mapping[tuple[int, int], Moments]) -> list[Moments]:
+    """So that sums over them do not depend on which was finished first."""
+    return [blocks[block] for block in sorted(blocks)]
 
 
 def by_fold(blocks: Mapping[tuple[int, int], Moments]) -> dict[int, list[Moments]]:
@@ -242,7 +299,7 @@ def by_fold(blocks: Mapping[tuple[int, int], Moments]) -> dict[int, list[Moments
 
 def covariances_of(by_block: Mapping[tuple[int, int], Moments]) -> Floats:
     """Of every column with the factors. It pools only that part of the scatter."""
-    blocks = [by_block[block] for block in sorted(by_block)]
+    blocks = in_order(by_block)
     masses, factors = np.array([block.mass for block in blocks]), blocks[0].factors
     offsets = np.array([block.mean - blocks[0].mean for block in blocks])
     offsets -= masses @ offsets / masses.sum()
@@ -267,12 +324,15 @@ def panels(size: int) -> list[slice]:
 class Complements:
     """For any one part, the moments of all the others, in O(sqrt(parts)) additions."""
 
-    def __init__(self, parts: Sequence[Moments]) -> None:
+    def __init__(
+        self, parts: Sequence[Moments], pooling: Callable[[Sequence[Moments]], Moments] = pool
+    ) -> None:
+        self._pool = pooling
         self._size = max(10, round(len(parts) ** 0.5))
         self._runs = [parts[at : at + self._size] for at in range(0, len(parts), self._size)]
-        self._pooled = [pool(run) for run in self._runs] if len(self._runs) > 1 else []
+        self._pooled = [pooling(run) for run in self._runs] if len(self._runs) > 1 else []
 
     def without(self, index: int) -> Moments:
         run, place = divmod(index, self._size)
         near = [part for at, part in enumerate(self._runs[run]) if at != place]
-        return pool(near + self._pooled[:run] + self._pooled[run + 1 :])
+        return self._pool(near + self._pooled[:run] + self._pooled[run + 1 :])

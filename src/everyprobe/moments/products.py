@@ -90,7 +90,7 @@ def root_of_rows(rows: BlockRows, qr: bool) -> Moments:
     root -= shift
     rows.weigh(root)
     d, weights = rows.features.shape[1], sums_of(rows.weights)
-    return compact(Factored(len(root), d, origin + shift, root, qr, weights=weights))
+    return compact(Factored(len(root), d, origin + shift, (root,), qr, weights=weights))
 
 
 def _pilot_mean(rows: BlockRows, count: int) -> Floats:

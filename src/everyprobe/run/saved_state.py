@@ -80,5 +80,5 @@ def _unpack_moments(
         "weights": tuple(weights) if weights else None,
     }
     if "root" in arrays:
-        return Factored(root=arrays["root"], qr=state.form == "qr", **roles)
+        return Factored(pieces=(arrays["root"],), qr=state.form == "qr", **roles)
     return Dense(scatter=arrays["scatter"], **roles)

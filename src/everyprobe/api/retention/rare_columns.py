@@ -79,6 +79,6 @@ def _with_factors_twice(rows: Moments) -> Moments:
     factors, mean = rows.factors, np.tile(rows.mean[rows.factors], 2)
     if isinstance(rows, Factored):
         root = np.tile(rows.root[:, factors], 2)
-        return replace(rows, n_features=len(mean) // 2, mean=mean, root=root)
+        return replace(rows, n_features=len(mean) // 2, mean=mean, pieces=(root,))
     scatter = np.tile(rows.among(factors, factors), (2, 2))
     return replace(rows, n_features=len(mean) // 2, mean=mean, scatter=scatter)

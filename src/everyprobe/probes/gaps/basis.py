@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.types import Floats, Ints
+from everyprobe.core.types import Floats
 from everyprobe.moments import Moments
 from everyprobe.probes.ridge.controls import Controlled, Problem
 from everyprobe.probes.ridge.directions import Penalties
@@ -23,10 +23,8 @@ class Basis:
     among: Floats | None  # the coordinates' products on the held-out rows
 
     @classmethod
-    def of(
-        cls, train: Moments, problem: Problem, without: Ints, held_out: Moments | None
-    ) -> "Basis":
-        equations = problem.equations(without)
+    def of(cls, train: Moments, problem: Problem, held_out: Moments | None) -> "Basis":
+        equations = problem.equations()
         solver = diagonalise(equations, np.ones(2))
         d, intercept = train.n_features, problem.objective.intercept
         vectors, costs = equations.in_own_units(solver.vectors), np.empty((0, 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.types import Floats
-from everyprobe.moments import BlockMoments, pool
+from everyprobe.moments import BlockMoments
 from everyprobe.moments.comoments import of_controls
 from everyprobe.probes.gaps.filling import Labels
 from everyprobe.probes.gaps.rounds import Rounds
@@ -69,7 +69,7 @@ class GapProbe(Probe):
         objective = Objective.of(self.settings)
         findings = [*_check_overlap(rows), *(() if test is None else _check_overlap(test))]
         train = runner.moments(rows, "smallest")
-        unseen = None if test is None else pool(list(runner.moments(test, "smallest").values()))
+        unseen = {} if test is None else runner.moments(test, "smallest")
         rough = fit_moments(replace(objective, ridge=1.0), plan.for_test_set(), train)
         controls_ridge = _controls_ridge(rows.batch, train, objective)
         rounds = Rounds(rows.batch, train, unseen, objective, controls_ridge)
@@ -98,7 +98,7 @@ def _controls_ridge(batch: Batch, train: BlockMoments, objective: Objective) -> 
     if not are_many(list(train.values())):
         return 0.0
     alone = {block: of_controls(m) for block, m in train.items()}
-    settled = Rounds(batch.of_controls(), alone, None, objective.for_controls(), 0.0).settle("auto")
+    settled = Rounds(batch.of_controls(), alone, {}, objective.for_controls(), 0.0).settle("auto")
     return float(settled.by_direction.min(initial=settled.shared_ridge))
 
 

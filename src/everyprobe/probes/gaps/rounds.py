@@ -13,8 +13,8 @@ import numpy as np
 from everyprobe.core.limits import check_unpacked_size
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats, Ints
-from everyprobe.moments import BlockMoments, Moments
-from everyprobe.moments.comoments import by_fold
+from everyprobe.moments import BlockMoments
+from everyprobe.moments.comoments import by_fold, in_order
 from everyprobe.probes.gaps.basis import Basis
 from everyprobe.probes.gaps.filling import Labels
 from everyprobe.probes.interface import Fitted
@@ -24,6 +24,7 @@ from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.folds import Choice, FoldMoments
 from everyprobe.probes.ridge.penalty import best_by_direction, best_shared, grid_for, matrix_places
 from everyprobe.probes.ridge.regression import LinearModel
+from everyprobe.probes.ridge.sharing import in_common_units
 from everyprobe.rows import Batch
 
 _MOST_ROUNDS, _MOST_STEPS = 12, 30
@@ -79,7 +80,7 @@ class Rounds:
         self,
         batch: Batch,
         moments: BlockMoments,
-        unseen: Moments | None,
+        unseen: BlockMoments,
         objective: Objective,
         controls_ridge: float,
     ) -> None:
@@ -95,12 +96,12 @@ class Rounds:
 
         def basis(place: int | None) -> Basis:
             train = folds.train(place)
-            held_out = unseen if place is None else folds.pooled[place]
-            searched = place is not None and isinstance(objective.ridge, str)
-            problem = Problem.of(train, objective, controls_ridge)
-            rare = folds.rare(train, held_out, place)
-            return Basis.of(train, problem, rare, held_out if searched else None)
+            problem = Problem.of(train, folds.objective, controls_ridge)
+            if place is None or not isinstance(objective.ridge, str):
+                return Basis.of(train, problem, held_out=None)
+            return Basis.of(train, problem, folds.pooled[place])
 
+        objective = in_common_units(objective, in_order(moments), in_order(unseen))
         with workers(len(next(iter(moments.values())).mean)) as executor:
             folds = FoldMoments(list(blocks.values()), objective, executor, NO_PENALTY)
             whole = folds.whole

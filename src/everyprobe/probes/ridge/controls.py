@@ -13,7 +13,7 @@ import numpy as np
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import Dense, Moments
 from everyprobe.probes.ridge.directions import MANY_FACTORS, Penalties
-from everyprobe.probes.ridge.equations import Equations, Objective
+from everyprobe.probes.ridge.equations import Equations, Objective, Progress
 from everyprobe.probes.ridge.regression import LinearModel, Regression, regress
 
 # Controls need no penalty if they are few or have many rows each, but always need some rows each.
@@ -84,15 +84,15 @@ class Problem:
             return Problem(train, objective)
         return Controlled.taking_out(train, objective, controls_ridge)
 
-    def equations(self, without: Ints | None) -> Equations:
-        return Equations.of(self.train, self.objective, penalised=True, without=without)
+    def equations(self) -> Equations:
+        return Equations.of(self.train, self.objective, penalised=True)
 
     def in_its_terms(self, rows: Moments) -> Moments:
         """Other rows, changed as those of `train` were."""
         return rows
 
-    def fit(self, penalties: Penalties, without: Ints | None) -> Regression:
-        return regress(self.train, penalties, self.objective, without)
+    def fit(self, penalties: Penalties, progress: Progress) -> Regression:
+        return regress(self.train, penalties, self.objective, progress)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class Controlled(Problem):
 
         problem = cls(
             train=train,
-            objective=replace(objective, standardize=False),
+            objective=replace(objective, standardize=False, row_products=None),
             rest=rest,
             slopes=basis @ explained,
             scales=scales,
@@ -156,8 +156,9 @@ class Controlled(Problem):
         mean = (rows.mean[rest] - rows.mean[controls] @ slopes) * self.scales
         left = replace(rows, n_features=d, n_controls=0, mean=mean)
         if not isinstance(left, Dense):
-            root = np.vstack([left.root[:, rest] - left.root[:, controls] @ slopes, more_rows])
-            return replace(left, root=root * self.scales)
+            root = left.root
+            root = np.vstack([root[:, rest] - root[:, controls] @ slopes, more_rows])
+            return replace(left, pieces=(root * self.scales,))
         # With H = K'K B / 2 - K'[X, Z], the scatter gains B'H + H'B.
         half = left.among(controls, controls) @ slopes / 2 - left.among(controls, rest)
         scatter = np.vstack([slopes, half, more_rows]).T @ np.vstack([half, slopes, more_rows])
@@ -169,8 +170,8 @@ class Controlled(Problem):
         scatter *= self.scales[:, None]
         return replace(left, scatter=scatter)
 
-    def fit(self, penalties: Penalties, without: Ints | None) -> Regression:
-        fit, d = super().fit(penalties, without), self.train.n_features
+    def fit(self, penalties: Penalties, progress: Progress) -> Regression:
+        fit, d = super().fit(penalties, progress), self.train.n_features
         weights = self.lifted(fit.model.weights)
         weights[d:] += self.slopes[:, d:]
         of_controls = LinearModel(self.slopes[:, d:], self.centre[d:])

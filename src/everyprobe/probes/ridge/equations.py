@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from everyprobe.core.options import Settings
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import Factored, Moments, dense
+from everyprobe.probes.ridge.row_products import RowProducts, StandardRows
 
 EPSILON = float(np.finfo(float).eps)
+
+Progress = dict[str, Any]  # what solvers keep, by their names, for when they meet the same rows
 
 
 @dataclass(frozen=True)
@@ -21,23 +24,25 @@ class Objective:
     intercept: bool
     standardize: bool
     on_kernel: bool = False  # the sizes of a kernel's features define it, so they are not scaled
+    single: bool = False  # whether large products and factors may be formed in float32
     # What standardizing divides each feature by, in place of its deviation in the training rows.
     feature_units: Floats | None = field(default=None, compare=False)
+    row_products: RowProducts | None = field(default=None, compare=False)  # in those units
 
     @classmethod
     def of(cls, settings: Settings) -> "Objective":
         return cls(settings.ridge, settings.intercept, settings.standardize)
 
     def for_controls(self) -> "Objective":
-        return replace(self, ridge="auto", on_kernel=False)
+        return replace(self, ridge="auto", on_kernel=False, feature_units=None)
 
     @property
     def scales_features(self) -> bool:
         return self.standardize and not self.on_kernel
 
     @property
-    def drops_rare_features(self) -> bool:
-        return self.ridge == "auto" and self.scales_features
+    def dtype(self) -> type:
+        return np.float32 if self.single else np.float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +50,19 @@ class Equations:
     """Minimise |Z - XW|² + ridge |W|², for standardized features X (N, live) and W (live, n)."""
 
     train: Moments
-    intercept: bool
+    objective: Objective
     live: Ints  # the features that say anything
     unit: Floats  # (live,): what each is divided by
     centre: Floats  # (d + n,)
+    progress: Progress
 
     @classmethod
     def of(
-        cls, train: Moments, objective: Objective, penalised: bool, without: Ints | None = None
+        cls, train: Moments, objective: Objective, penalised: bool, progress: Progress | None = None
     ) -> "Equations":
         centre = train.mean if objective.intercept else np.zeros_like(train.mean)
         squares = train.squares[train.features]
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
-        live = live if without is None else np.setdiff1d(live, without)
         unit = np.sqrt(np.maximum(squares[live], 0) / train.mass)
         if objective.feature_units is not None:
             unit = objective.feature_units[live]
@@ -66,7 +71,11 @@ class Equations:
         unit = np.where(unit > 0, unit, 1.0 if penalised else np.abs(train.mean[live]))
         if not objective.scales_features:
             unit = np.ones_like(unit)
-        return cls(train, objective.intercept, live, unit, centre)
+        return cls(train, objective, live, unit, centre, {} if progress is None else progress)
+
+    @property
+    def intercept(self) -> bool:
+        return self.objective.intercept
 
     @property
     def floor(self) -> float:
@@ -92,14 +101,26 @@ class Equations:
         return products[both], products[self._live, train.factors]
 
     @cached_property
-    def rows(self) -> tuple[Floats, Floats]:
-        """Two matrices with the products of X and Z, where the moments are a root."""
-        train = self.train
-        assert isinstance(train, Factored)
-        return self.standardized(train.root if self.intercept else train.root_about(self.centre))
+    def rows(self) -> StandardRows:
+        """Where the moments are a root: matrices with the products of all the features and of Z."""
+        scales = self.in_own_units(np.ones((len(self.live), 1)))[:, 0]
+        products = self.objective.row_products
+        if products is None or not np.array_equal(products.scales[self.live], scales[self.live]):
+            products = RowProducts(self._pieces, scales, self.objective.dtype)
+        return StandardRows(self._pieces, products)
+
+    @cached_property
+    def root(self) -> tuple[Floats, Floats]:
+        """The same as two plain matrices, and of the live features alone."""
+        return self.standardized(np.vstack(self._pieces))
 
     def standardized(self, rows: Floats) -> tuple[Floats, Floats]:
         return rows[:, self._live] / self.unit, rows[:, self.train.factors]
+
+    @cached_property
+    def _pieces(self) -> tuple[Floats, ...]:
+        assert isinstance(self.train, Factored)
+        return self.train.pieces if self.intercept else self.train.pieces_about(self.centre)
 
     def in_own_units(self, weights: Floats, n_more_rows: int = 0) -> Floats:
         """Weights on the live, standardized features, as weights on all. More rows are zeros."""

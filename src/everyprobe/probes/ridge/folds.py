@@ -1,6 +1,7 @@
 """The work that is done once for each fold: pooling the others, the search, and the fit."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,21 +9,20 @@ import numpy as np
 
 from everyprobe.core.limits import MAX_OWN_PENALTIES
 from everyprobe.core.threads import Workers
-from everyprobe.core.types import Floats, Ints
-from everyprobe.moments.comoments import Complements, Dense, Moments, dense, inverse_lengths, pool
+from everyprobe.core.types import Floats
+from everyprobe.moments.comoments import Complements, Moments, inverse_lengths
 from everyprobe.probes.ridge.controls import ControlPenalty, Problem, combined
 from everyprobe.probes.ridge.directions import Penalties
-from everyprobe.probes.ridge.equations import Objective
+from everyprobe.probes.ridge.equations import Objective, Progress
 from everyprobe.probes.ridge.penalty import Search, best_by_direction, best_shared, grid_for, search
-from everyprobe.probes.ridge.rare_features import rare_features
 from everyprobe.probes.ridge.regression import Regression
+from everyprobe.probes.ridge.sharing import Shared
+from everyprobe.probes.ridge.solvers import subspace
 from everyprobe.probes.ridge.solvers.choice import searches_in_lapack
 
 _MOST_CHOICES = 10  # more folds than this share their choices of penalties
-# From this many training rows a column, one X'X is quicker than an XX' for each probe.
-_SQUARE_FROM = 0.7
-_MOST_SPARE_COLUMNS = 8_704  # past this, a square is formed only where the rows fill it
-_MOST_GROWTH = 16  # of a fold's memory, when its rows become a square
+_SCOUTS = 0.2  # the share of the folds that look for a signal in the faintest directions
+_KEPT_VALUES = 2**28  # of the Cholesky factors that the folds keep from their searches
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,26 +45,18 @@ class FoldMoments:
         executor: Workers,
         control_penalties: Sequence[ControlPenalty],
     ) -> None:
-        self._blocks = blocks
-        self._objective = objective
+        shared = Shared.of(blocks, objective, executor)
+        self.objective = shared.objective
+        self.pooled = shared.parts
+        self.whole = shared.pooling(self.pooled)
+        self._others = Complements(self.pooled, shared.pooling)
         self._executor = executor
         self._control_penalties = control_penalties
-        n_rows = sum(block.count for fold in blocks for block in fold)
-        self.pooled = executor.map_evenly(partial(_pooled, n_rows), blocks)
-        self.whole = pool(self.pooled)
-        self._others = Complements(self.pooled)
-        self._rare_by_fold: dict[int, Ints] = {}
+        self._progress: dict[tuple[int | None, float], Progress] = {}  # by fold and controls' ridge
 
     def train(self, fold: int | None) -> Moments:
         """The rows outside a fold, or all."""
         return self.whole if fold is None else self._others.without(fold)
-
-    def rare(self, train: Moments, scored: Moments | None, fold: int | None = None) -> Ints:
-        """The features that a probe of `train` should do without, to score those rows."""
-        if scored is None or not self._objective.drops_rare_features:
-            return np.arange(0)
-        others = (blocks for place, blocks in enumerate(self._blocks) if place != fold)
-        return rare_features(train, [block for blocks in others for block in blocks], scored)
 
     def choose_penalties(self, for_folds: bool) -> Choice:
         """Score every penalty of the grid on every fold, and take the best.
@@ -72,26 +64,23 @@ class FoldMoments:
         Under "auto" there is one for each direction of the factors, and with `for_folds` each
         fold gets those that the other folds choose. Otherwise all directions share one.
         """
-        ridge, n_factors = self._objective.ridge, len(self.whole.mean[self.whole.factors])
+        ridge, n_factors = self.objective.ridge, len(self.whole.mean[self.whole.factors])
         if not isinstance(ridge, str):
             return Choice(Penalties.shared(ridge, n_factors))
-        grid = grid_for(self.whole, self._objective)
+        grid = grid_for(self.whole, self.objective)
         by_direction = ridge == "auto" and n_factors <= MAX_OWN_PENALTIES
-        search_fold = partial(self._search, grid=grid, by_direction=by_direction)
-        n_folds = len(self._blocks)
+        n_folds = len(self.pooled)
         n_parts = min(n_folds, _MOST_CHOICES)
-        in_turn = searches_in_lapack(self.whole, len(grid))
         losses, lost = list[Floats](), 0
         matrices: dict[int, Floats] = {}  # by part: the sum of its folds' R(p)
-        for start in range(0, n_folds, n_parts):
-            folds = range(start, min(start + n_parts, n_folds))
-            for part, searched in enumerate(self._executor.map_evenly(search_fold, folds, in_turn)):
-                losses.append(searched.losses)
-                lost = max(lost, searched.lost)
-                if searched.matrices is not None:
-                    matrices[part] = (
-                        searched.matrices + matrices[part] if start else searched.matrices
-                    )
+        for fold, searched in enumerate(self._searches(grid, by_direction, keep=for_folds)):
+            losses.append(searched.losses)
+            lost = max(lost, searched.lost)
+            if searched.matrices is not None:
+                earlier = matrices.get(fold % n_parts)
+                matrices[fold % n_parts] = (
+                    searched.matrices if earlier is None else searched.matrices + earlier
+                )
         if not by_direction:
             return Choice(
                 Penalties.shared(best_shared(grid, losses, n_factors), n_factors), (), lost
@@ -106,34 +95,53 @@ class FoldMoments:
         )
         return Choice(overall, by_part, lost)
 
-    def fit_all(self, penalties: Penalties, unseen: Moments | None) -> Regression:
-        return self._fit(self.whole, penalties, self.rare(self.whole, unseen))
-
-    def fit_without(self, fold: int, choice: Choice) -> Regression:
-        return self._fit(self.train(fold), choice.for_fold(fold), self._rare_by_fold.get(fold))
-
-    def _fit(self, train: Moments, penalties: Penalties, without: Ints | None) -> Regression:
+    def fit(self, fold: int | None, choice: Choice) -> Regression:
+        """On the rows outside a fold, or on all."""
+        train = self.train(fold)
+        penalties = choice.overall if fold is None else choice.for_fold(fold)
         fits = [
-            Problem.of(train, self._objective, controls.ridge).fit(penalties, without)
+            Problem.of(train, self.objective, controls.ridge).fit(
+                penalties, self._progress.pop((fold, controls.ridge), {})
+            )
             for controls in self._control_penalties
         ]
         return combined(fits, self._control_penalties)
 
-    def _search(self, fold: int, grid: Floats, by_direction: bool) -> Search:
+    def _searches(self, grid: Floats, by_direction: bool, keep: bool) -> Iterator[Search]:
+        """Those of all the folds, in order. With `keep`, their fits go on from where these end."""
+        n_folds, size = len(self.pooled), min(self.whole.count, self.whole.n_features)
+        keep = keep and n_folds * len(self._control_penalties) * size**2 <= _KEPT_VALUES
+        in_turn = searches_in_lapack(self.whole, len(grid))
+        n_scouts = math.ceil(_SCOUTS * n_folds) if subspace.suits(self.whole) else n_folds
+        sounding = False
+        for scouting, folds in (True, range(n_scouts)), (False, range(n_scouts, n_folds)):
+            work = partial(self._search, grid, by_direction, keep, scouting or sounding)
+            for start in range(0, len(folds), _MOST_CHOICES):
+                some = folds[start : start + _MOST_CHOICES]
+                for searched in self._executor.map_evenly(work, some, in_turn):
+                    sounding |= searched.went_low
+                    yield searched
+
+    def _search(
+        self, grid: Floats, by_direction: bool, keep: bool, sounding: bool, fold: int
+    ) -> Search:
         train, held_out = self.train(fold), self.pooled[fold]
-        rare = self._rare_by_fold[fold] = self.rare(train, held_out, fold)
         factor_weights = inverse_lengths(self.whole)[self.whole.factors]
         several = len(self._control_penalties) > 1
         projected = []
         for controls in self._control_penalties:
-            problem = Problem.of(train, self._objective, controls.ridge)
+            problem = Problem.of(train, self.objective, controls.ridge)
+            equations = problem.equations()
             searched = search(
-                problem.equations(rare),
+                equations,
                 problem.in_its_terms(held_out),
                 grid,
                 factor_weights,
                 with_matrices=by_direction or several,
+                sounding=sounding,
             )
+            if keep and not searched.went_low:
+                self._progress[fold, controls.ridge] = equations.progress
             if not several:
                 return searched
             # The errors of directions with different penalties count as uncorrelated.
@@ -144,14 +152,3 @@ class FoldMoments:
         losses = np.einsum("pii,i->p", matrices[:-1] - matrices[-1], factor_weights**2)
         losses[np.isinf(searched.losses)] = np.inf
         return Search(losses, searched.lost, matrices if by_direction else None)
-
-
-def _pooled(n_rows: int, blocks: Sequence[Moments]) -> Moments:
-    """A fold that is kept as rows is multiplied here, once, if the probes will want a square."""
-    fold = pool(blocks)
-    if isinstance(fold, Dense) or fold.qr:
-        return fold
-    n_columns = len(fold.mean)
-    least_rows = _SQUARE_FROM * n_columns if n_columns <= _MOST_SPARE_COLUMNS else n_columns
-    worth_it = n_rows - fold.count >= least_rows and _MOST_GROWTH * fold.count >= n_columns
-    return dense(fold) if worth_it else fold

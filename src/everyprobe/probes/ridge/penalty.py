@@ -29,6 +29,7 @@ class Search(NamedTuple):
     losses: Floats  # (penalties,): the weighted trace of U'U, less that of predicting the mean
     lost: int  # the directions of the features that vanished in rounding
     matrices: Floats | None  # U'U at the `matrix_places`, and then at an infinite penalty
+    went_low: bool = True  # whether it had to try the low penalties with care
 
 
 def penalty_grid(size: float) -> Floats:
@@ -53,12 +54,14 @@ def search(
     grid: Floats,
     factor_weights: Floats,
     with_matrices: bool,
+    sounding: bool = True,
 ) -> Search:
     """Solve the equations at each penalty p of the grid, and measure the errors on `held_out`.
 
     W(p) minimises |Z - XW|² + p|W|², and U(p) = Z - XW(p) on the held-out rows. One factorisation
     serves all the penalties. For wide features a small subspace is tried first. It is accurate
-    only above some penalty, so it is kept only if no task gains below that.
+    only above some penalty, so it is kept only if no task gains below that. `sounding` can be left
+    out where a search on much the same rows has found that the faint directions hold nothing.
     """
     spread = held_out.of_factors().products_about(equations.centre[held_out.factors])
     free_rows = equations.train.count - equations.intercept
@@ -72,9 +75,11 @@ def search(
         return Search(losses, solver.lost, matrices)
 
     places = matrix_places(len(grid), len(factor_weights))
-    for solver, accurate_from in subspace.ever_lower(equations, grid):
+    for attempt, (solver, accurate_from) in enumerate(
+        subspace.ever_lower(equations, grid, sounding)
+    ):
         log.debug("subspace")
-        searched = errors(solver, places)
+        searched = errors(solver, places)._replace(went_low=attempt > 0)
         if not _gains_below(np.asarray(searched.matrices), int(places.searchsorted(accurate_from))):
             break
     else:

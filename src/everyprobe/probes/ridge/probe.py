@@ -3,23 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from everyprobe.core.errors import Finding, InputError
-from everyprobe.core.limits import COLUMNS_PER_ROW, MAX_QR_COLUMNS
+from everyprobe.core.limits import MAX_QR_COLUMNS
 from everyprobe.core.threads import workers
 from everyprobe.moments import BlockMoments, Dense, Factored, Form, Moments, pool
-from everyprobe.moments.comoments import by_fold, inverse_lengths, of_controls
+from everyprobe.moments.comoments import by_fold, in_order, inverse_lengths, of_controls
 from everyprobe.probes.interface import Fitted, Passes, Probe, Tuning
 from everyprobe.probes.residuals import Residuals
-from everyprobe.probes.ridge import precision
 from everyprobe.probes.ridge.closed_form import linear_residuals
 from everyprobe.probes.ridge.controls import NO_PENALTY, ControlPenalty, are_many, grouped
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.folds import FoldMoments
 from everyprobe.probes.ridge.regression import LinearModel, Regression
-from everyprobe.rows import FoldPlan, OnDevice, Rows
+from everyprobe.probes.ridge.sharing import in_common_units
+from everyprobe.rows import FoldPlan, Rows
 
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
 _LEAST_ROWS_FOR_A_COPY = 10
@@ -69,10 +70,11 @@ class LinearProbe(Probe):
 
     def fit(self, rows: Rows, plan: FoldPlan, runner: Passes, test: Rows | None = None) -> RidgeFit:
         """In the cheapest arithmetic that proves accurate: float32 if asked for, float64, or QR."""
-        objective, features = Objective.of(self.settings), rows.representation.matrix
+        features = rows.representation.matrix
 
         def fit_in(form: Form) -> RidgeFit:
             moments_of = partial(runner.moments, form=form)
+            objective = replace(Objective.of(self.settings), single=form == "single")
             train = moments_of(rows)
             fit = fit_moments(objective, plan, train, None if test is None else moments_of(test))
             return replace(fit, moments_of=moments_of)
@@ -82,12 +84,8 @@ class LinearProbe(Probe):
             by_qr = isinstance(fit.whole, Factored) and fit.whole.qr
             return replace(fit, diagnostics=replace(fit.diagnostics, resolved=by_qr))
         findings: tuple[Finding, ...] = ()
-        if self.settings.precision == "fast" and not isinstance(features, OnDevice):
-            fit = fit_in("single")
-            error = precision.single_precision_error(fit.whole, fit, objective)
-            if error <= precision.TOLERANCE:
-                return replace(fit, diagnostics=replace(fit.diagnostics, rounding=error))
-            findings = (precision.fell_back(error),)
+        if self.settings.precision == "fast":
+            return fit_in("single")
         fit = fit_in("smallest")
         seen = fit.diagnostics
         # In single precision, a direction that the moments lose is the rounding of the values.
@@ -112,21 +110,19 @@ def fit_moments(
     control_penalties = _control_penalties(blocks, objective)
     first, n_rows = next(iter(train.values())), sum(block.count for block in train.values())
     all_roots = not any(isinstance(block, Dense) for block in train.values())
-    among_rows = all_roots and COLUMNS_PER_ROW * n_rows <= first.n_features
+    among_rows = all_roots and n_rows <= first.n_features
+    if objective.feature_units is None:
+        objective = in_common_units(objective, in_order(train), in_order(test or {}))
     held_out = list(blocks) if len(blocks) > 1 and not plan.on_test_set else []
     with workers(len(first.mean), height=n_rows if among_rows else None) as executor:
         folds = FoldMoments(list(blocks.values()), objective, executor, control_penalties)
         _check_factors_vary(folds.whole, "factor")
-        unseen = None
         if test:
             _check_factors_vary(pool([part.of_factors() for part in test.values()]), "test factor")
-            if objective.drops_rare_features:
-                unseen = pool([test[block] for block in sorted(test)])
         choice = folds.choose_penalties(for_folds=bool(held_out))
-        overall = executor.submit(folds.fit_all, choice.overall, unseen)
-        by_place = executor.map(partial(folds.fit_without, choice=choice), range(len(held_out)))
+        places = [None, *range(len(held_out))]
+        final, *by_place = executor.map_evenly(partial(folds.fit, choice=choice), places)
         fold_fits = dict(zip(held_out, by_place, strict=True))
-        final = overall.result()
 
     scoring = [final, *fold_fits.values()] if plan.cross_validated else [final]
     whole = folds.whole
@@ -159,7 +155,8 @@ def _control_penalties(
     _check_fold_count(len(blocks))
     alone = [[of_controls(block) for block in fold] for fold in blocks.values()]
     with workers(len(alone[0][0].mean)) as executor:
-        folds = FoldMoments(alone, objective.for_controls(), executor, NO_PENALTY)
+        of_alone = in_common_units(objective.for_controls(), [*chain(*alone)])
+        folds = FoldMoments(alone, of_alone, executor, NO_PENALTY)
         return grouped(folds.choose_penalties(for_folds=False).overall, folds.whole.mass)
 
 

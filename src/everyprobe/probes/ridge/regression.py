@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everyprobe.core.types import AnyArray, Floats, Ints
+from everyprobe.core.types import AnyArray, Floats
 from everyprobe.moments.comoments import Factored, Moments
 from everyprobe.probes.interface import Model
 from everyprobe.probes.ridge.directions import Penalties
-from everyprobe.probes.ridge.equations import EPSILON, Equations, Objective
+from everyprobe.probes.ridge.equations import Equations, Objective, Progress
 from everyprobe.probes.ridge.solvers import subspace
 from everyprobe.probes.ridge.solvers.choice import factorise
 
@@ -38,7 +38,7 @@ class LinearModel(Model):
         """U'U for the errors U = Z - XW on the scored rows: Z'Z - Z'XW - W'X'Z + W'X'XW."""
         weights, features, factors = self.weights, scored.features, scored.factors
         if isinstance(scored, Factored):
-            root = scored.root_about(self.centre)
+            root = np.vstack(scored.pieces_about(self.centre))
             errors = root[:, factors] - root[:, features] @ weights
             return errors.T @ errors
         shift = scored.mass**0.5 * (scored.mean - self.centre)
@@ -58,7 +58,7 @@ class Regression:
 
 
 def regress(
-    train: Moments, penalties: Penalties, objective: Objective, without: Ints | None = None
+    train: Moments, penalties: Penalties, objective: Objective, progress: Progress | None = None
 ) -> Regression:
     """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
     finite = np.unique([ridge for ridge in (penalties.pool, *penalties.apart) if ridge < np.inf])
@@ -67,7 +67,7 @@ def regress(
     weights_at = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}
     solvers = []
     for ridges in batches:
-        equations = Equations.of(train, objective, bool(ridges.any()), without)
+        equations = Equations.of(train, objective, bool(ridges.any()), progress)
         solver = factorise(equations, ridges)
         side_by_side = equations.in_own_units(solver.weights())
         weights_at |= zip(ridges, np.hsplit(side_by_side, len(ridges)), strict=True)
@@ -80,7 +80,7 @@ def regress(
         weights = weights + (weights_at[ridge] - pooled) @ tasks @ duals.T
 
     cancellation = _cancellation(train, weights)
-    rounding = EPSILON * max((solver.magnified(cancellation) for solver in solvers), default=0.0)
+    rounding = max((solver.rounding(cancellation) for solver in solvers), default=0.0)
     return Regression(
         LinearModel(weights, train.mean if objective.intercept else np.zeros_like(train.mean)),
         dropped=max((solver.lost for solver in solvers), default=0),

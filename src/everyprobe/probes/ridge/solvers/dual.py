@@ -1,47 +1,84 @@
 """Solving with XX', as W = X'(XX' + ridge)⁻¹Z. It suits fewer rows than features."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from everyprobe.core.types import Floats
+from everyprobe.moments import Factored, Moments
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis, Solved, Solver
+from everyprobe.probes.whitening import whitening
 
 # Past this condition number, XX' gives way to the SVD, which no later pass could improve on.
 _LARGEST_CONDITION = 1e7
-_SETTLED = 1e-9  # the share by which refining may still move the weights
+# The share by which refining may still move the weights. What is left is far less again.
+_SETTLED, _SETTLED_IN_SINGLE = 1e-9, 1e-4
+_BY_CHANCE = 4  # standard errors of the correlation between a misfit and a probe's errors
+
+
+@dataclass(frozen=True, eq=False)
+class RowBasis(Eigenbasis):
+    """Its span mixes the rows, and V is X' times that, which costs too much to form."""
+
+    @cached_property
+    def vectors(self) -> Floats:
+        return self.equations.rows.combined(self.span)[self.equations.live]
+
+    def weights(self) -> Floats:
+        return self._on_all_features[self.equations.live]
+
+    def rounding(self, cancellation: float) -> float:
+        """In float32 it is measured, by how well the exact rows satisfy the equations."""
+        if not self.equations.objective.single:
+            return super().rounding(cancellation)
+        rows = self.equations.rows
+        # X = U diag(s) V' and the span is U diag(1 / s), so XW should be U diag(s) V'W.
+        expected = self.span @ (self.values[:, None] * self._coordinates())
+        misfits = np.hsplit(rows.times(self._on_all_features) - expected, len(self.penalties))
+        tasks = whitening(rows.factors.T @ rows.factors)
+        largest = max(np.linalg.norm(misfit @ tasks, axis=0).max(initial=0) for misfit in misfits)
+        return float(2 * _BY_CHANCE * largest / math.sqrt(self.equations.train.effective_count))
+
+    @cached_property
+    def _on_all_features(self) -> Floats:
+        return self.equations.rows.combined(self.span @ self._coordinates())
+
+    def _products(self, scored: Moments) -> tuple[Floats, Floats]:
+        if not isinstance(scored, Factored):
+            return super()._products(scored)
+        rows = self.equations.rows
+        others = rows.beside(scored.pieces_about(self.equations.centre))
+        along = others.products_with(rows) @ self.span
+        return along.T @ along, along.T @ others.factors
 
 
 def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
     """For one penalty. Centred rows are always dependent, so one step of refinement checks it."""
-    features, factors = equations.rows
-    ridge = penalties[0]
-    solve = cholesky(features @ features.T, ridge, None)
+    rows, ridge, objective = equations.rows, penalties[0], equations.objective
+    solve = cholesky(rows.products_with(rows), ridge, None, objective.dtype)
     if solve is None:
         return None
-    dual = solve(factors)
-    weights = features.T @ dual
-    step = features.T @ solve(factors - features @ weights - ridge * dual)
+    dual = solve(rows.factors)
+    weights = rows.combined(dual)
+    step = rows.combined(solve(rows.factors - rows.times(weights) - ridge * dual))
     step_sizes, weight_sizes = np.linalg.norm([step, weights], axis=1)
-    if not (step_sizes <= _SETTLED * weight_sizes).all():
+    settled = _SETTLED_IN_SINGLE if objective.single else _SETTLED
+    if not (step_sizes <= settled * weight_sizes).all():
         return None
-    return Solved(equations, penalties, equations.full_rank, weights + step)
+    return Solved(equations, penalties, equations.full_rank, (weights + step)[equations.live])
 
 
 def by_eigenvectors(equations: Equations, penalties: Floats) -> Eigenbasis | None:
     """For any penalties. With XX' = U diag(s²) U', the eigenvectors of X'X are X'U diag(1 / s)."""
-    features, factors = equations.rows
-    values, left = np.linalg.eigh(features @ features.T)
+    rows = equations.rows
+    values, left = np.linalg.eigh(np.asarray(rows.products_with(rows), np.float64))
     first = len(values) - equations.full_rank  # the others are 0, since the rows are centred
     if not 0 <= first < len(values) or values[first] * _LARGEST_CONDITION <= values[-1]:
         return None
     sizes, left = values[first:] ** 0.5, left[:, first:]
-    return Eigenbasis(
-        equations,
-        penalties,
-        rank=equations.full_rank,
-        values=values[first:],
-        span=features.T,
-        cross=sizes[:, None] * (left.T @ factors),
-        mixing=left / sizes,
-    )
+    cross = sizes[:, None] * (left.T @ rows.factors)
+    return RowBasis(equations, penalties, equations.full_rank, values[first:], left / sizes, cross)

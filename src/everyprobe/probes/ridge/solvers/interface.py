@@ -3,13 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments import Factored, Moments
-from everyprobe.probes.ridge.equations import Equations
+from everyprobe.probes.ridge.equations import EPSILON, Equations
 
 # Past this condition number, rounding in the moments can reach a loss's sixth decimal.
 TRUSTED_CONDITION = 1e10
@@ -24,6 +24,8 @@ class Solver(ABC):
     equations: Equations
     penalties: Floats
     rank: int
+    # Whether it spans only the directions that its penalties need, far above the rounding.
+    partial: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def weights(self) -> Floats:
@@ -32,16 +34,16 @@ class Solver(ABC):
     @property
     def lost(self) -> int:
         """Directions that the rows could span, but that vanish in rounding."""
-        return max(self.equations.full_rank - self.rank, 0)
+        return 0 if self.partial else max(self.equations.full_rank - self.rank, 0)
 
     @property
     def stable(self) -> bool:
         """Whether the system was conditioned well enough for its rounding not to matter."""
         return True
 
-    def magnified(self, cancellation: float) -> float:
-        """How many times epsilon the error of a loss is, where its terms cancel this much."""
-        return cancellation
+    def rounding(self, cancellation: float) -> float:
+        """About how far rounding can move a loss whose terms cancel this much."""
+        return EPSILON * cancellation
 
     def errors(
         self, scored: Moments, factor_weights: Floats, places: Ints
@@ -82,18 +84,19 @@ class Eigenbasis(Solver):
     """X'X = V diag(values) V', so W = V diag(1 / (values + ridge)) V'X'Z."""
 
     values: Floats  # (rank,)
-    span: Floats  # (live, rank), or (live, rows) where there is a mixing
+    span: Floats  # (live, rank): V
     cross: Floats  # (rank, n): V'X'Z
-    mixing: Floats | None = None  # V is span @ mixing, which costs too much to form
     squared: bool = True  # whether the condition number is that of the features, squared
 
     @property
     def vectors(self) -> Floats:
-        return self.span if self.mixing is None else self.span @ self.mixing
+        return self.span
 
     def weights(self) -> Floats:
-        scaled = np.hstack([self.cross / (self.values + p)[:, None] for p in self.penalties])
-        return np.asarray(self.span @ (scaled if self.mixing is None else self.mixing @ scaled))
+        return np.asarray(self.span @ self._coordinates())
+
+    def _coordinates(self) -> Floats:
+        return np.hstack([self.cross / (self.values + p)[:, None] for p in self.penalties])
 
     def errors(
         self, scored: Moments, factor_weights: Floats, places: Ints
@@ -130,8 +133,8 @@ class Eigenbasis(Solver):
         values = self.values + self.penalties.min()
         return bool(values.max() < TRUSTED_CONDITION * values.min())
 
-    def magnified(self, cancellation: float) -> float:
-        return cancellation if self.squared and self.rank else math.sqrt(cancellation)
+    def rounding(self, cancellation: float) -> float:
+        return EPSILON * (cancellation if self.squared and self.rank else math.sqrt(cancellation))
 
     @property
     def _is_tame(self) -> bool:
@@ -142,9 +145,10 @@ class Eigenbasis(Solver):
         """V'X'XV and V'X'Z of other rows."""
         equations = self.equations
         if isinstance(scored, Factored):
-            features, factors = equations.standardized(scored.root_about(equations.centre))
-            along = features @ self.span
-            along = along if self.mixing is None else along @ self.mixing
+            vectors = equations.in_own_units(self.vectors)
+            pieces = scored.pieces_about(equations.centre)
+            along = np.vstack([piece[:, scored.features] @ vectors for piece in pieces])
+            factors = np.vstack([piece[:, scored.factors] for piece in pieces])
             return along.T @ along, along.T @ factors
         vectors, columns = equations.in_own_units(self.vectors), scored.features
         shift = scored.mass**0.5 * (scored.mean - equations.centre)

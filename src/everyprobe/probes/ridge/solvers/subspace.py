@@ -7,21 +7,23 @@ fewer rows than features, A is XX' and B is Z.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from everyprobe.core.types import Floats
+from everyprobe.core.types import AnyArray, Floats
 from everyprobe.moments import Factored, Moments
+from everyprobe.moments.comoments import panels
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
+from everyprobe.probes.ridge.solvers.dual import RowBasis
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis
 from everyprobe.probes.whitening import whitening
 
 _WIDE, _SIZE_PER_FACTOR = 700, 80  # the least size of A, in all and for each factor
 _VERY_WIDE = 3_000  # only from this size is a space for every penalty quicker than reducing A
 # Bounds on the squared error of the predictions, as a share of any task's variance.
-_EXACT, _FOR_CHOOSING = 1e-13, 1e-6
+_EXACT, _EXACT_IN_SINGLE, _FOR_CHOOSING = 1e-13, 1e-11, 1e-6
 # Penalties, as shares of A's mean eigenvalue.
 _FAINT, _LEAST, _LEAST_IN_SINGLE = 1e-4, 1e-9, 1e-5
 _REACH, _PATIENCE = 10, 6  # a penalty so far from each factor gets its own, after so many steps
@@ -32,26 +34,33 @@ _NEW = 1e-3  # of a unit vector: less of it outside the space adds nothing
 def suits(train: Moments) -> bool:
     n, size = len(train.mean[train.factors]), train.n_features
     if isinstance(train, Factored):
-        size = 0 if train.qr else min(size, len(train.root))
+        size = 0 if train.qr else min(size, train.height)
     return size >= max(_WIDE, _SIZE_PER_FACTOR * n)
 
 
 def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
-    """For several penalties, none of which is near 0."""
+    """For penalties of which none is near 0. It goes on from any search on the same rows."""
     space = Subspace(equations)
-    return space.solver(penalties) if space.converge(penalties, _EXACT) else None
+    tolerance = _EXACT_IN_SINGLE if equations.objective.single else _EXACT
+    return space.solver(penalties) if space.converge(penalties, tolerance) else None
 
 
-def ever_lower(equations: Equations, grid: Floats) -> Iterator[tuple[Eigenbasis, int]]:
+def has_begun(equations: Equations) -> bool:
+    return "subspace" in equations.progress
+
+
+def ever_lower(
+    equations: Equations, grid: Floats, sounding: bool
+) -> Iterator[tuple[Eigenbasis, int]]:
     """Solvers for a search, each with the place in the grid from which on it is accurate.
 
-    Below that place it is rough. A few solves at a faint penalty keep it from overlooking a signal
-    in the faint directions of the features.
+    Below that place it is rough. With `sounding`, a few solves at a faint penalty keep it from
+    overlooking a signal in the faint directions of the features.
     """
     if len(grid) < 2 or not suits(equations.train):
         return
     space = Subspace(equations)
-    if not space.sound_out():
+    if sounding and not space.sound_out():
         return
     # The best penalty is about d (1 - R²) / R², for features of unit variance.
     least = space.trace / equations.train.effective_count / _REACH
@@ -64,38 +73,45 @@ def ever_lower(equations: Equations, grid: Floats) -> Iterator[tuple[Eigenbasis,
         yield space.solver(grid), first
 
 
-@dataclass(frozen=True, eq=False)
-class _Ritz(Eigenbasis):
-    @property
-    def lost(self) -> int:
-        return 0  # its penalties are far above the rounding
+@dataclass(eq=False)
+class _Grown:
+    """What a space has come to. It holds neither the rows nor A, so a fold can keep it."""
+
+    basis: Floats  # (r, size): a row for each vector of V
+    outside: Floats  # (r, size): the same for the part of AV that lies outside the space
+    within: Floats  # (r, r): V'AV
+    factors: dict[float, Callable[[Floats], Floats]] = field(default_factory=dict)  # by shift
 
 
 class Subspace:
     def __init__(self, equations: Equations) -> None:
         self._equations, train = equations, equations.train
-        self._rows = equations.rows[0] if isinstance(train, Factored) else None
-        if self._rows is None:
-            (self._gram, right), self._unit = equations.unscaled(), equations.unit
+        self._among_rows = isinstance(train, Factored)
+        self._gram: AnyArray  # A, once its rows and its columns are divided by the unit
+        if self._among_rows:
+            rows = equations.rows
+            self._gram, self._right = rows.products_with(rows), rows.factors
+            self._unit = np.ones(len(self._gram))
         else:
-            self._gram, right = self._rows @ self._rows.T, equations.rows[1]
-            self._unit = np.ones(len(right))
-        self._right = right / self._unit[:, None]
+            (self._gram, cross), self._unit = equations.unscaled(), equations.unit
+            self._right = cross / self._unit[:, None]
+            if equations.objective.single:  # which halves the memory that each step reads
+                self._gram, self._unit = _in_single(self._gram, self._unit), np.ones(len(cross))
         spread = train.of_factors().products_about(equations.centre[train.factors])
         self._tasks = self._right @ whitening(spread)
         self.size = len(self._gram)
         self.trace = float(self._gram.diagonal() @ self._unit**-2)
-        # A row for each vector of the basis V, and the same for AV.
-        self._basis, self._images = np.empty((2, self.size // 2, self.size))
-        self._within = np.empty((0, 0))  # V'AV
-        self._factors: dict[float, Callable[[Floats], Floats]] = {}  # what solves with A + shift
+        none = np.empty((0, self.size))
+        self._grown = equations.progress.setdefault(
+            "subspace", _Grown(none, none, np.empty((0, 0)))
+        )
         self._extend(self._tasks.T)
 
     def sound_out(self) -> bool:
         """Each solve at a faint penalty raises the faintest directions above the others."""
         faint = _FAINT * self.trace / self.size
         solve = self._factor(faint)
-        if solve is None or not len(self._within):
+        if solve is None or not len(self._grown.basis):
             return False
         for _ in range(_SOUNDINGS):
             (residuals,) = self._residuals(np.array([faint * _FAINT]))
@@ -105,76 +121,77 @@ class Subspace:
 
     def converge(self, penalties: Floats, tolerance: float) -> bool:
         """Grow the space until it solves for these. False if that would cost too much."""
-        if not len(self._within) or penalties[0] < _LEAST * self.trace / len(self._gram):
+        factors = self._grown.factors
+        if not len(self._grown.basis) or penalties[0] < _LEAST * self.trace / self.size:
             return False
-        for step in range(len(self._basis)):
+        for step in range(self.size):
             residuals = self._residuals(penalties)
             errors = np.einsum("pij,pij->p", residuals, residuals)
-            if self._rows is None:  # the predictions' squared error is at most |r|² / 4p
+            if not self._among_rows:  # the predictions' squared error is at most |r|² / 4p
                 errors /= 4 * penalties
             if errors.max() <= tolerance:
                 return True
             worst = float(penalties[errors.argmax()])
             shift = self._shift_for(worst, penalties, patient=step % _PATIENCE < _PATIENCE - 1)
-            if shift not in self._factors:
+            if shift not in factors:
                 solve = self._factor(shift)
                 if solve is None:
                     return False
-                self._factors[shift] = solve
+                factors[shift] = solve
             largest = residuals[errors.argmax()]
             # The residuals themselves serve the penalties that lie far above the factor's.
-            if not self._extend(np.vstack([self._factors[shift](largest.T).T, largest])):
+            if not self._extend(np.vstack([factors[shift](largest.T).T, largest])):
                 return False
         return False
 
     def solver(self, penalties: Floats) -> Eigenbasis:
         """The best solutions within the space, from the eigenvectors of V'AV."""
-        span = self._basis[: len(self._within)].T.copy()
-        values, mixing = np.linalg.eigh(self._within)
-        kept = values > self._equations.floor * values[-1]
-        values, mixing = values[kept], mixing[:, kept]
-        cross = mixing.T @ (span.T @ self._right)
-        if self._rows is not None:  # from the space of the rows to that of the features
-            span = self._rows.T @ span
-            mixing = mixing / values**0.5
-            cross = values[:, None] ** 0.5 * cross
-        return _Ritz(self._equations, penalties, len(values), values, span @ mixing, cross)
+        equations = self._equations
+        values, mixing = np.linalg.eigh(self._grown.within)
+        kept = values > equations.floor * values[-1]
+        values, span = values[kept], self._grown.basis.T @ mixing[:, kept]
+        cross = span.T @ self._right
+        if not self._among_rows:
+            return Eigenbasis(equations, penalties, len(values), values, span, cross, partial=True)
+        span, cross = span / values**0.5, cross * values[:, None] ** 0.5
+        return RowBasis(equations, penalties, len(values), values, span, cross, partial=True)
 
     def _shift_for(self, worst: float, penalties: Floats, patient: bool) -> float:
         """The penalty of the Cholesky factor that should serve the one with the largest error."""
-        if not self._factors:
+        if not self._grown.factors:
             return float(min(_REACH * penalties[0], math.sqrt(penalties[0] * penalties[-1])))
-        distances = {shift: abs(math.log(shift / worst)) for shift in self._factors}
+        distances = {shift: abs(math.log(shift / worst)) for shift in self._grown.factors}
         nearest = min(distances, key=distances.__getitem__)
         return nearest if patient or distances[nearest] <= math.log(_REACH) else worst
 
     def _residuals(self, penalties: Floats) -> Floats:
         """(penalties, tasks, size), of the best solutions within the space."""
-        basis, images = self._basis[: len(self._within)], self._images[: len(self._within)]
-        values, mixing = np.linalg.eigh(self._within)
-        scaled = self._tasks.T @ basis.T @ mixing / (values + penalties[:, None, None])
+        grown = self._grown
+        values, mixing = np.linalg.eigh(grown.within)
+        scaled = self._tasks.T @ grown.basis.T @ mixing / (values + penalties[:, None, None])
         solutions = scaled.reshape(-1, len(values)) @ mixing.T
         # (A + p)Vy - B is the part of AVy that lies outside the space.
-        residuals = solutions @ images - solutions @ self._within @ basis
-        return np.asarray(residuals.reshape(len(penalties), -1, len(self._gram)))
+        return np.asarray((solutions @ grown.outside).reshape(len(penalties), -1, self.size))
 
     def _extend(self, vectors: Floats) -> int | None:
         """How many of these were new, or None if the space is full."""
-        old, lengths = len(self._within), np.linalg.norm(vectors, axis=1)
-        basis, new = self._basis[:old], vectors[lengths > 0] / lengths[lengths > 0, None]
+        grown, lengths = self._grown, np.linalg.norm(vectors, axis=1)
+        old, new = len(grown.basis), vectors[lengths > 0] / lengths[lengths > 0, None]
         for least in (_NEW**4, _NEW, _NEW):
-            new = new - new @ basis.T @ basis
+            new = new - new @ grown.basis.T @ grown.basis
             sizes, mixes = np.linalg.eigh(new @ new.T)
             new = (mixes[:, sizes > least] / sizes[sizes > least] ** 0.5).T @ new
-        count = old + len(new)
-        if count > len(self._basis):
+        if old + len(new) > self.size // 2:
             return None
-        self._basis[old:count] = new
-        self._images[old:count] = new / self._unit @ self._gram / self._unit
-        within = np.pad(self._within, (0, len(new)))
-        within[old:] = self._images[old:count] @ self._basis[:count].T
-        within[:, old:] = within[old:].T.copy()
-        self._within = within
+        if not len(new):
+            return 0
+        images = np.asarray(new / self._unit, self._gram.dtype) @ self._gram / self._unit
+        grown.basis = np.vstack([grown.basis, new])
+        inside = images @ grown.basis.T
+        grown.outside -= grown.outside @ new.T @ new
+        grown.outside = np.vstack([grown.outside, images - inside @ grown.basis])
+        grown.within = np.pad(grown.within, (0, len(new)))
+        grown.within[old:], grown.within[:, old:] = inside, inside.T
         return len(new)
 
     def _factor(self, shift: float) -> Callable[[Floats], Floats] | None:
@@ -184,3 +201,10 @@ class Subspace:
         in_single = cholesky(self._gram, ridge, None, np.float32) if single else None
         solve = in_single or cholesky(self._gram, ridge, None)
         return (lambda right: solve(right * unit) * unit) if solve else None
+
+
+def _in_single(gram: Floats, unit: Floats) -> AnyArray:
+    standard = np.empty(gram.shape, np.float32)
+    for rows in panels(len(gram)):
+        np.multiply(gram[rows] / unit[rows, None], 1 / unit, standard[rows], casting="same_kind")
+    return standard

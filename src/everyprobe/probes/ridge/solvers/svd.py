@@ -12,7 +12,7 @@ def by_svd(equations: Equations, penalties: Floats) -> Eigenbasis:
     from scipy import linalg  # slow to import
 
     train = equations.train
-    features, factors = equations.rows
+    features, factors = equations.root
     try:
         vectors, sizes, left = np.linalg.svd(features.T, full_matrices=False)
     except np.linalg.LinAlgError:  # the quick method can fail where many rows are equal

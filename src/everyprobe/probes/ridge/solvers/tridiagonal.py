@@ -34,7 +34,7 @@ def by_reduction(equations: Equations, penalties: Floats) -> Solver:
         return columns
 
     values = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")
-    rounding = equations.floor * values[-1]
+    rounding = max(equations.floor * values[-1], -2 * values[0])  # the latter in float32
     rank = int(np.sum(values > rounding))
     # A penalty as small as the rounding stands in for leaving its directions out.
     used = penalties if rank == len(gram) else np.maximum(penalties, rounding)
