@@ -118,7 +118,7 @@ class AuditKeywords(
     window: int | None
     hop: int | None
     pool_factors: Names
-    precision: Literal["exact", "fast"]
+    precision: Literal["auto", "exact", "fast"]
 
 
 class EmbedKeywords(TextKeywords, ProgressKeywords, total=False):

@@ -114,8 +114,11 @@ class Settings(_Checked):
     factor_map: FactorMap | None = option(
         NONLINEAR, None, "Also score the factors' squares or, with quadratic, their products too."
     )
-    precision: Literal["exact", "fast"] = option(
-        LARGE, "exact", "Fast multiplies in float32, and falls back on float64 where it must."
+    precision: Literal["auto", "exact", "fast"] = option(
+        LARGE,
+        "auto",
+        "Auto multiplies float32 input in float32 where no R² moves by 1e-6. Exact never "
+        "does. Fast tries it on any input, and allows 1e-5.",
     )
     standardize: bool = option(
         PROBES, True, "Whether each feature is scaled to a variance of 1. By default it is."
@@ -129,7 +132,7 @@ class Settings(_Checked):
         if isinstance(self.cv, int):
             check_fold_count(self.cv)
         if self.precision == "fast" and self.probe == "rbf":
-            raise InputError("The rbf probe needs float64; leave precision at 'exact'.")
+            raise InputError("The rbf probe needs float64; leave precision at 'auto'.")
         if self.missing == "available" and self.probe != "linear":
             raise InputError(
                 f"The {self.probe} probe needs complete rows; give {spelled('missing', 'drop')}."

@@ -6,11 +6,14 @@ from everyprobe.core.options import Settings
 from everyprobe.probes.gaps.probe import GapProbe
 from everyprobe.probes.interface import Probe
 from everyprobe.probes.ridge.probe import LinearProbe
+from everyprobe.rows import Batch
 
 
-def linear_probe(settings: Settings, has_gaps: bool) -> LinearProbe | GapProbe:
+def linear_probe(
+    settings: Settings, has_gaps: bool, sample: Batch | None = None
+) -> LinearProbe | GapProbe:
     """Every audit has one, since the checks and the limit on a leak rest on it."""
-    return GapProbe(settings) if has_gaps else LinearProbe(settings)
+    return GapProbe(settings) if has_gaps else LinearProbe(settings, sample)
 
 
 def nonlinear_probe(settings: Settings) -> Probe | None:

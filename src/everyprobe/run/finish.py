@@ -12,11 +12,10 @@ from everyprobe.checks.noise import checked_noise, left_by_controls
 from everyprobe.checks.outcome_checks import respelled_labels
 from everyprobe.checks.rounding import rounding_variances
 from everyprobe.core.errors import Finding, InputError, first_of_each
-from everyprobe.core.options import Settings
 from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats
 from everyprobe.moments import pool
-from everyprobe.moments.comoments import covariances_of
+from everyprobe.moments.comoments import covariances_of, in_order
 from everyprobe.probes.choice import linear_probe, nonlinear_probe
 from everyprobe.probes.interface import Fitted
 from everyprobe.probes.residuals import Residuals
@@ -32,6 +31,7 @@ from everyprobe.run.runner import Runner
 from everyprobe.run.settling import possible_classes
 from everyprobe.run.slicing import cuts_of, slices_of
 from everyprobe.run.state import State
+from everyprobe.scores.evidence import is_beyond_doubt
 from everyprobe.scores.leak_limit import Limit, upper_limit
 from everyprobe.scores.outcome import Outcome, ScoredProbe
 
@@ -99,19 +99,21 @@ def _fitted(prepared: Prepared, runner: Runner, with_limit: bool) -> tuple[Outco
     settings, plan, sets = prepared.settings, prepared.plan, prepared.sets
     has_gaps = any(rows.has_gaps for rows in sets)
     unseen = prepared.unseen if prepared.test is None else prepared.test
-    linear = linear_probe(settings, has_gaps).fit(prepared.train, plan, runner, unseen)
+    sample = prepared.samples[0].as_batch() if prepared.samples else None
+    linear = linear_probe(settings, has_gaps, sample).fit(prepared.train, plan, runner, unseen)
     fit: Fitted = linear
     states = [runner.state(rows) for rows in sets]
+    scored = _score(linear, sets[-1], plan, prepared.rounding)
     outcome = Outcome(
         settings=settings.as_linear(),
         plan=plan,
         features=states[0].features,
         factors=states[0].factors,
         controls=states[0].controls,
-        probe=_score(linear, sets[-1], plan, prepared.rounding),
+        probe=scored,
         linear=None,
         diagnostics=linear.diagnostics,
-        limit=_limit(linear, states[-1], plan, settings) if with_limit else _NOT_ASKED,
+        limit=_limit(linear, scored, states[-1], prepared) if with_limit else _NOT_ASKED,
         n_dropped=sum(state.n_dropped for state in states),
         fingerprint=states[-1].fingerprint,
         row_findings=linear.findings,
@@ -177,10 +179,12 @@ def _score(fit: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats | None) -> 
     return ScoredProbe(fit.plain(), replace(residuals, rounding=rounding), held_out)
 
 
-def _limit(linear: LinearFit, scored: State, plan: FoldPlan, settings: Settings) -> Limit:
+def _limit(linear: LinearFit, probe: ScoredProbe, scored: State, prepared: Prepared) -> Limit:
     if not isinstance(linear, RidgeFit):
         return _WITH_GAPS
-    blocks = [scored.moments[block] for block in sorted(scored.moments)]
+    blocks, settings = in_order(scored.moments), prepared.settings
+    # The F test can only add to the evidence, and it may take a product of its own.
+    with_f_test = settings.leak or not is_beyond_doubt(probe.held_out or probe.residuals)
     with workers(len(linear.whole.mean)) as executor:
-        whole = pool(blocks) if plan.on_test_set else linear.whole
-        return upper_limit(whole, blocks, settings.standardize, executor.map)
+        whole = pool(blocks) if prepared.plan.on_test_set else linear.whole
+        return upper_limit(whole, blocks, settings.standardize, with_f_test, executor.map)

@@ -6,11 +6,20 @@ The verdicts, the warning `no_skill` and the intervals all ask here, so they can
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from everyprobe.probes.residuals import Residuals
 from everyprobe.scores.scaled import Scores
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, factor_losses, mean_of
 
 _LEVEL = 0.05
 _NO_SKILL = 1 - 1e-6  # a loss, less its rounding
+_BEYOND_DOUBT = 1e-6  # a p-value that still counts among thousands of representations
+
+
+def is_beyond_doubt(held_out: Residuals) -> bool:
+    """Whether some column's skill is so clear that no further test could change a verdict."""
+    losses = factor_losses(held_out)
+    chance = min(loss.chance_of(_NO_SKILL, CROSS_FIT_ALLOWANCE) for loss in losses)
+    return chance * len(losses) < _BEYOND_DOUBT
 
 
 @dataclass(frozen=True)

@@ -78,13 +78,14 @@ def upper_limit(
     whole: Moments,
     blocks: Sequence[Moments],
     standardize: bool,
+    with_f_test: bool = True,
     mapping: Callable[..., Iterable[tuple[float, Floats]]] = map,
 ) -> Limit:
     """With controls, it is a share of what those leave."""
     lacking = None  # the answer, where the rows are too few for a limit
     if _too_few(whole.count, whole.n_features):
         lacking = ERASED if _uncorrelated(whole) else _few_rows(whole.n_features)
-        if whole.count <= whole.n_features + 2:  # and for the F test as well
+        if not with_f_test or whole.count <= whole.n_features + 2:  # too few for that as well
             return lacking
     controls, d = of_controls(whole), whole.controls.start
     least = np.zeros_like(whole.mean)
@@ -103,7 +104,8 @@ def upper_limit(
         return lacking or Limit(float(p > 0 and q > 0), None)
     loadings = (spread @ basis @ mixes)[spread.diagonal() > 0]
     directions = np.vstack([np.zeros((d, q)), reference @ basis @ mixes])
-    f_test = chance_of_no_correlation(
+    chance = partial(
+        chance_of_no_correlation,
         losses,
         loadings=loadings / np.linalg.norm(loadings, axis=1, keepdims=True),
         n_features=p,
@@ -111,6 +113,7 @@ def upper_limit(
         n_blocks=len(blocks),
         chance_products=partial(_chance_products, whole, blocks, directions, full, base),
     )
+    f_test = chance() if with_f_test else None
     if not lacking and _too_few(whole.count, p + q + k):
         lacking = ERASED if _uncorrelated(whole) else _few_rows(p + q + k)
     if not lacking and len(blocks) < _LEAST_BLOCKS:

@@ -68,6 +68,7 @@ def combined(fits: Sequence[Regression], penalties: Sequence[ControlPenalty]) ->
         max(fits, key=lambda fit: fit.rounding),
         model=summed([fit.model for fit in fits]),
         of_controls=summed([fit.of_controls for fit in fits if fit.of_controls]),
+        misfit=max(fit.misfit for fit in fits),
     )
 
 

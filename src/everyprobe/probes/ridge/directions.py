@@ -4,6 +4,7 @@ docs/method.md gives the rule. R(p) is the held-out residual matrix at penalty p
 penalty the probe predicts the mean, so R is then the factors' own spread, C.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,16 @@ class Penalties:
     @property
     def by_direction(self) -> Floats:
         return np.sort(np.append(self.apart, [self.pool] * self.n_pooled))
+
+    def mixed(self, by_penalty: Mapping[float, Floats]) -> Floats:
+        """Each direction takes its columns from its own penalty. One that is lacking gives 0."""
+        zeros = np.zeros_like(next(iter(by_penalty.values())))
+        mixed = pooled = by_penalty.get(self.pool, zeros)
+        for ridge in np.unique(self.apart):
+            served = self.apart == ridge
+            change = by_penalty.get(ridge, zeros) - pooled
+            mixed = mixed + change @ self.tasks[:, served] @ self.duals[:, served].T
+        return mixed
 
 
 def choose(grid: Floats, errors: Floats, n_rows: float) -> Penalties:

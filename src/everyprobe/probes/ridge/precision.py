@@ -1,59 +1,130 @@
-"""Whether products in float32 were good enough."""
+"""Whether products in float32 are worth trying, and whether they were good enough.
+
+Their error is measured, since no formula gives it: a column that repeats one value, as after a
+ReLU, is rounded the same way again and again. docs/method.md gives the rule.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from everyprobe.core.errors import Finding
-from everyprobe.moments import Moments
-from everyprobe.moments.comoments import inverse_lengths, of_controls
-from everyprobe.probes.interface import Fitted
-from everyprobe.probes.ridge.equations import Objective
+from everyprobe.core.options import Settings
+from everyprobe.core.types import Floats
+from everyprobe.moments import Dense, Moments
+from everyprobe.moments.accumulate import in_single
+from everyprobe.moments.comoments import dense, inverse_lengths, of_controls
+from everyprobe.probes.interface import Fitted, Model
 from everyprobe.probes.ridge.regression import LinearModel
+from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.whitening import whitening
+from everyprobe.rows import Batch, Matrix, OnDevice
 
-TOLERANCE = 1e-5  # in R²
-_EPSILON = float(np.finfo(np.float32).eps)
-_RESOLVED = 10  # times the rounding of the correlations
+TOLERANCES = {"auto": 1e-6, "fast": 1e-5}  # in R²
+_LEAST_FEATURES = 128  # with fewer, the products are too small a part of an audit to matter
+_PROBES = 16  # random directions, along which the rounding of the correlations is measured
+_CLEAR = 5  # times a rounding
+_FILTERS = 4
+_FAINT_PART = 0.01  # of a random vector: what a direction at twice the blur would leave
+_BY_CHANCE = 30  # N r²
 
 
-def single_precision_error(whole: Moments, fitted: Fitted, objective: Objective) -> float:
-    """About how far rounding can have moved the R² of any task. Infinite where none can tell."""
-    ridge = objective.ridge
-    if not _resolved(whole, 0 if isinstance(ridge, str) or not objective.standardize else ridge):
-        return np.inf
+def is_wanted(settings: Settings, features: Matrix) -> bool:
+    if isinstance(features, OnDevice) or settings.precision == "exact":
+        return False
+    if settings.precision == "fast":
+        return True
+    holds_them = np.can_cast(features.dtype, np.float32)
+    return holds_them and features.shape[1] >= _LEAST_FEATURES
+
+
+def error_of_squares(whole: Moments, fitted: Fitted, least_penalty: float, trial: Batch) -> float:
+    """About how far a float32 X'X can have moved the R² of any task. Infinite if none can tell.
+
+    The `trial` rows are multiplied in float32 once more, and those products are compared with exact
+    ones, along each task's errors and along random directions. The least penalty is in the units of
+    standardized features.
+    """
+    whole, model = dense(whole), LinearModel.of(fitted.model)
     reference = whole.of_factors().scatter
     if fitted.of_controls:
         reference = LinearModel.of(fitted.of_controls.model).residual_products(of_controls(whole))
     tasks = whitening(reference / whole.mass)
-    # Each product is off by about epsilon times the sizes of its two columns.
-    sizes = np.sqrt(np.abs(whole.squares) / whole.mass)[:, None]
-    largest = 0.0
-    for model in (fitted.model, *fitted.fold_models.values()):
-        terms = sizes * np.vstack([LinearModel.of(model).weights @ tasks, tasks])
-        largest = max(largest, float(np.linalg.eigvalsh(terms.T @ terms).max(initial=0)))
-    return _EPSILON * largest
+    units = inverse_lengths(whole)[whole.features, None] * math.sqrt(whole.mass)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(units), _PROBES))
+    probes = np.pad(signs * units / math.sqrt(len(units)), [(0, len(tasks)), (0, 0)])
+    errors = np.vstack([-model.weights @ tasks, tasks])
+    slips = _slips(trial, np.hstack([probes, errors]))
+    rounding = float(np.sqrt(np.mean(slips[:_PROBES, :_PROBES] ** 2)))  # of one correlation
+    sizes = _sizes([model, *fitted.fold_models.values()], tasks, units)
+    if _may_hide_a_signal(whole, tasks, sizes[0], rounding, least_penalty):
+        return np.inf
+    in_scoring = np.abs(np.linalg.eigvalsh(slips[_PROBES:, _PROBES:])).max(initial=0)
+    # A fold's probe may have far larger weights than the one that was tried.
+    return float(max(in_scoring, 2 * rounding * sizes.max() ** 2))
 
 
 def fell_back(error: float) -> Finding:
     cause = f"could move an R² by {error:.0e}" if error < 1 else "would hide some directions"
     return Finding(
         "float64_used",
-        f"These columns are so nearly collinear that float32 {cause}, so the rows were read "
-        'again in float64; the figures are exact, and precision="exact" gets them sooner.',
+        f"These columns are so nearly collinear that float32 {cause}, so float64 was used; "
+        'the figures are exact, and precision="exact" gets them sooner.',
         "note",
     )
 
 
-def _resolved(whole: Moments, ridge: float) -> bool:
-    """Whether every direction of the features stands clear of the rounding, or is penalised.
+def _slips(trial: Batch, directions: Floats) -> Floats:
+    """The float32 covariance of the rows along these directions, less the exact one."""
+    trial = replace(trial, weights=None)
+    rounded = in_single(trial)
+    d = trial.features.shape[1]
+    exact = (np.asarray(trial.features) - rounded.mean[:d]) @ directions[:d]
+    exact += (trial.controls_and_factors[np.arange(len(trial))] - rounded.mean[d:]) @ directions[d:]
+    exact -= exact.mean(axis=0)
+    slips = rounded.products_along(directions, rounded.mean) - exact.T @ exact
+    return np.asarray(slips / len(trial))
 
-    One that does not may hold a signal which no probe has found, so the weights cannot tell.
+
+def _sizes(models: Iterable[Model], tasks: Floats, units: Floats) -> Floats:
+    """For each model, the longest weights on standardized features that one of the tasks gets."""
+    scales = np.divide(1, units, out=np.zeros_like(units), where=units > 0)
+    weights = (LinearModel.of(model).weights * scales @ tasks for model in models)
+    return np.array([np.linalg.norm(one, axis=0).max(initial=0) for one in weights])
+
+
+def _may_hide_a_signal(
+    whole: Dense, tasks: Floats, size: float, rounding: float, least_penalty: float
+) -> bool:
+    """Whether the directions that are about as faint as the rounding matter.
+
+    A normalisation layer leaves such a direction, which holds nothing. One that holds a signal has
+    been found by no probe, so the weights cannot tell. Its covariance with the tasks can.
     """
-    unit = inverse_lengths(whole)[whole.features]
-    system = whole.scatter[whole.features, whole.features] * unit
-    system *= unit[:, None]
-    np.fill_diagonal(system, 1 + ridge / whole.mass - _RESOLVED * _EPSILON * len(unit) ** 0.5)
-    try:  # not in SciPy, whose threads would wait for cores on which NumPy's still spin
-        np.linalg.cholesky(system.T)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    live = np.flatnonzero(whole.squares[whole.features] > 0)
+    columns = whole.features if len(live) == whole.n_features else live
+    gram, scales = whole.among(columns, columns), inverse_lengths(whole)[columns, None]
+    # The norm of a random symmetric matrix is twice the root of its size times an entry.
+    blur = _CLEAR * 2 * math.sqrt(len(live)) * rounding
+    solve = cholesky(gram, blur * gram.diagonal(), None)
+    if solve is None:
+        return True
+
+    def faint_part(vectors: Floats) -> Floats:
+        for _ in range(_FILTERS):
+            vectors = blur * solve(vectors / scales) / scales
+        return vectors
+
+    covariances = whole.cross()[columns] * scales @ tasks / math.sqrt(whole.mass)
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(live), 1))
+    faint, of_probes = np.hsplit(faint_part(np.hstack([covariances, probes])), [-1])
+    if least_penalty < blur * whole.mass and np.linalg.norm(of_probes) > _FAINT_PART:
+        return True
+    lengths = np.linalg.norm(faint, axis=0)
+    faint = faint / np.where(lengths > 0, lengths, 1) * scales
+    variances = np.einsum("ij,ij->j", faint, gram @ faint) - _CLEAR * rounding
+    covariances = lengths - _CLEAR * rounding * (1 + size)
+    chance = _BY_CHANCE / whole.effective_count
+    return bool(np.any((covariances > 0) & (covariances**2 > chance * variances)))

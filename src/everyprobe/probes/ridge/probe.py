@@ -11,20 +11,26 @@ from everyprobe.core.errors import Finding, InputError
 from everyprobe.core.limits import MAX_QR_COLUMNS
 from everyprobe.core.threads import workers
 from everyprobe.moments import BlockMoments, Dense, Factored, Form, Moments, pool
+from everyprobe.moments.accumulate import accumulate
 from everyprobe.moments.comoments import by_fold, in_order, inverse_lengths, of_controls
 from everyprobe.probes.interface import Fitted, Passes, Probe, Tuning
 from everyprobe.probes.residuals import Residuals
+from everyprobe.probes.ridge import precision
 from everyprobe.probes.ridge.closed_form import linear_residuals
 from everyprobe.probes.ridge.controls import NO_PENALTY, ControlPenalty, are_many, grouped
 from everyprobe.probes.ridge.equations import Objective
-from everyprobe.probes.ridge.folds import FoldMoments
+from everyprobe.probes.ridge.folds import Choice, FoldMoments
 from everyprobe.probes.ridge.regression import LinearModel, Regression
 from everyprobe.probes.ridge.sharing import in_common_units
-from everyprobe.rows import FoldPlan, Rows
+from everyprobe.probes.ridge.solvers.interface import TooCoarse
+from everyprobe.rows import Batch, FoldPlan, Layout, Rows
+from everyprobe.rows.sample import spread
 
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
 _LEAST_ROWS_FOR_A_COPY = 10
 _WANTED_ROUNDING = 1e-10  # in R²
+_TRIAL_VALUES = 2**21  # of the rows on which the error of float32 is measured
+_LEAST_ROWS_PER_FEATURE = 4  # for a sample to foretell that error
 
 NO_WEIGHT = "Every weight is zero, so no row counts; give some rows a larger one."
 
@@ -42,6 +48,7 @@ class Diagnostics:
     unsearched_directions: int = 0  # lost in rounding while the penalty was chosen
     resolved: bool = False  # whether what was dropped is lost in the rounding of the values too
     copies: tuple[tuple[int, int], ...] = ()  # a feature, and the factor that it repeats
+    single: bool = False  # whether the features were multiplied in float32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,6 +60,7 @@ class LinearFit(Fitted):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RidgeFit(LinearFit):
     whole: Moments  # of all the training rows
+    least_penalty: float  # of any model, as if the features were standardized
     moments_of: Callable[[Rows], BlockMoments] | None = None
 
     def residuals(self, rows: Rows) -> Residuals:
@@ -64,12 +72,15 @@ class RidgeFit(LinearFit):
         return linear_residuals(self, moments, with_first_order=not self.fold_models)
 
 
+@dataclass(frozen=True)
 class LinearProbe(Probe):
+    sample: Batch | None = None  # rows on which float32 is tried. Without them it is not used
+
     needs_rows = False
     model_class = LinearModel
 
     def fit(self, rows: Rows, plan: FoldPlan, runner: Passes, test: Rows | None = None) -> RidgeFit:
-        """In the cheapest arithmetic that proves accurate: float32 if asked for, float64, or QR."""
+        """In the cheapest arithmetic that proves accurate: float32, float64, or QR."""
         features = rows.representation.matrix
 
         def fit_in(form: Form) -> RidgeFit:
@@ -84,8 +95,17 @@ class LinearProbe(Probe):
             by_qr = isinstance(fit.whole, Factored) and fit.whole.qr
             return replace(fit, diagnostics=replace(fit.diagnostics, resolved=by_qr))
         findings: tuple[Finding, ...] = ()
-        if self.settings.precision == "fast":
-            return fit_in("single")
+        if self.sample and precision.is_wanted(self.settings, features):
+            tolerance = precision.TOLERANCES[self.settings.precision]
+            error = self._error_on_sample(len(rows)) if rows.batch.streamed else 0.0
+            if error <= tolerance:
+                single, error = self._with_error(partial(fit_in, "single"))
+                if single and error <= tolerance:
+                    seen = replace(single.diagnostics, rounding=error, single=True)
+                    return replace(single, diagnostics=seen)
+                del single  # and its moments, before the next pass
+            if self.settings.precision == "fast":
+                findings = (precision.fell_back(error),)
         fit = fit_in("smallest")
         seen = fit.diagnostics
         # In single precision, a direction that the moments lose is the rounding of the values.
@@ -96,6 +116,42 @@ class LinearProbe(Probe):
             fit, lost = fit_in("qr"), False
         diagnostics = replace(fit.diagnostics, resolved=not lost)
         return replace(fit, diagnostics=diagnostics, findings=findings)
+
+    def _with_error(self, fit_in_single: Callable[[], RidgeFit]) -> tuple[RidgeFit | None, float]:
+        """The fit, and about how far float32 can have moved any of its R²."""
+        assert self.sample is not None
+        try:
+            fit = fit_in_single()
+        except TooCoarse:
+            return None, np.inf
+        seen = fit.diagnostics
+        if seen.dropped_directions or not seen.well_conditioned:
+            return None, np.inf
+        if isinstance(fit.whole, Factored):
+            return fit, seen.rounding
+        trial = self.sample.take(spread(len(self.sample), _TRIAL_VALUES // fit.whole.n_features))
+        error = precision.error_of_squares(fit.whole, fit, fit.least_penalty, trial)
+        # What the search lost, it lost at penalties far below those that it chose.
+        fit = replace(fit, diagnostics=replace(seen, unsearched_directions=0))
+        return fit, max(error, seen.rounding)
+
+    def _error_on_sample(self, n_in_all: int) -> float:
+        """So that a stream is seldom read twice. It is 0 where the sample is too small to tell."""
+        assert self.sample is not None
+        n_rows = len(self.sample)
+        if n_rows < _LEAST_ROWS_PER_FEATURE * self.sample.features.shape[1]:
+            return 0.0
+        halves = replace(self.sample, layout=Layout([(0, 0), (1, 0)], np.arange(n_rows) % 2))
+        objective = replace(Objective.of(self.settings), single=True)
+        if not isinstance(objective.ridge, str):  # so few rows need a smaller one to fit alike
+            objective = replace(objective, ridge=objective.ridge * n_rows / n_in_all)
+        plan = FoldPlan.of(self.settings).for_test_set()
+        try:
+            return self._with_error(
+                lambda: fit_moments(objective, plan, accumulate(halves, "single"))
+            )[1]
+        except InputError:  # as where its factors do not vary
+            return 0.0
 
 
 def fit_moments(
@@ -133,17 +189,25 @@ def fit_moments(
         of_controls=_of_controls(final, fold_fits),
         tuning=Tuning(choice.overall.best, choice.overall.by_direction, control_penalties[0].ridge),
         whole=whole,
+        least_penalty=_least_penalty(choice, whole, objective),
         diagnostics=Diagnostics(
             n_train=whole.count,
             n_folds=len(blocks),
             dead_features=tuple(np.flatnonzero(dead[: first.controls.start]).tolist()),
             dropped_directions=final.dropped,
             well_conditioned=all(fit.well_conditioned for fit in scoring),
-            rounding=max(fit.rounding for fit in scoring),
+            rounding=max(fit.rounding + fit.misfit for fit in scoring),
             unsearched_directions=choice.lost,
             copies=_copies(whole),
         ),
     )
+
+
+def _least_penalty(choice: Choice, whole: Moments, objective: Objective) -> float:
+    used = [choice.overall, *choice.by_part]
+    least = float(min(min(one.pool, one.apart.min(initial=np.inf)) for one in used))
+    loudest = whole.squares[: whole.controls.start].max() / whole.mass
+    return least if objective.scales_features or not loudest else least / loudest
 
 
 def _control_penalties(

@@ -11,6 +11,7 @@ from everyprobe.probes.ridge.directions import Penalties
 from everyprobe.probes.ridge.equations import Equations, Objective, Progress
 from everyprobe.probes.ridge.solvers import subspace
 from everyprobe.probes.ridge.solvers.choice import factorise
+from everyprobe.probes.whitening import whitening
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
 _FEW_PENALTIES = 6  # up to this many are solved one by one
@@ -55,6 +56,7 @@ class Regression:
     rounding: float  # about how far it can move an R²
     well_conditioned: bool
     of_controls: LinearModel | None = None  # the model of those alone
+    misfit: float = 0.0  # about how far a float32 XX' can move an R²
 
 
 def regress(
@@ -65,20 +67,17 @@ def regress(
     one_by_one_up_to = 1 if subspace.suits(train) and finite.all() else _FEW_PENALTIES
     batches = [finite] if len(finite) > one_by_one_up_to else finite[:, None]
     weights_at = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}
-    solvers = []
+    solvers, misfits_at = [], dict[float, Floats]()
     for ridges in batches:
         equations = Equations.of(train, objective, bool(ridges.any()), progress)
         solver = factorise(equations, ridges)
         side_by_side = equations.in_own_units(solver.weights())
         weights_at |= zip(ridges, np.hsplit(side_by_side, len(ridges)), strict=True)
         solvers.append(solver)
+        if (misfits := solver.misfits()) is not None:
+            misfits_at |= zip(ridges, np.hsplit(misfits, len(ridges)), strict=True)
 
-    weights = pooled = weights_at[penalties.pool]
-    for ridge in np.unique(penalties.apart):
-        served = penalties.apart == ridge
-        tasks, duals = penalties.tasks[:, served], penalties.duals[:, served]
-        weights = weights + (weights_at[ridge] - pooled) @ tasks @ duals.T
-
+    weights = penalties.mixed(weights_at)
     cancellation = _cancellation(train, weights)
     rounding = max((solver.rounding(cancellation) for solver in solvers), default=0.0)
     return Regression(
@@ -86,7 +85,17 @@ def regress(
         dropped=max((solver.lost for solver in solvers), default=0),
         rounding=rounding,
         well_conditioned=all(solver.stable for solver in solvers) and rounding < _TRUSTED_ROUNDING,
+        misfit=_pull_on_r2(penalties.mixed(misfits_at), train) if misfits_at else 0.0,
     )
+
+
+def _pull_on_r2(misfits: Floats, train: Moments) -> float:
+    """Misfits are independent of a probe's errors, so their products mostly cancel over the rows.
+
+    What is left is a random matrix over the tasks, whose norm has these two terms.
+    """
+    sizes = np.linalg.norm(misfits @ whitening(train.of_factors().scatter), axis=0)
+    return float((np.linalg.norm(sizes) + 2 * sizes.max(initial=0)) / train.effective_count**0.5)
 
 
 def _cancellation(train: Moments, weights: Floats) -> float:

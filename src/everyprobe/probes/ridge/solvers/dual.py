@@ -1,6 +1,5 @@
 """Solving with XX', as W = X'(XX' + ridge)⁻¹Z. It suits fewer rows than features."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,13 +10,11 @@ from everyprobe.moments import Factored, Moments
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis, Solved, Solver
-from everyprobe.probes.whitening import whitening
 
 # Past this condition number, XX' gives way to the SVD, which no later pass could improve on.
 _LARGEST_CONDITION = 1e7
 # The share by which refining may still move the weights. What is left is far less again.
 _SETTLED, _SETTLED_IN_SINGLE = 1e-9, 1e-4
-_BY_CHANCE = 4  # standard errors of the correlation between a misfit and a probe's errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +28,12 @@ class RowBasis(Eigenbasis):
     def weights(self) -> Floats:
         return self._on_all_features[self.equations.live]
 
-    def rounding(self, cancellation: float) -> float:
-        """In float32 it is measured, by how well the exact rows satisfy the equations."""
+    def misfits(self) -> Floats | None:
         if not self.equations.objective.single:
-            return super().rounding(cancellation)
-        rows = self.equations.rows
+            return None
         # X = U diag(s) V' and the span is U diag(1 / s), so XW should be U diag(s) V'W.
         expected = self.span @ (self.values[:, None] * self._coordinates())
-        misfits = np.hsplit(rows.times(self._on_all_features) - expected, len(self.penalties))
-        tasks = whitening(rows.factors.T @ rows.factors)
-        largest = max(np.linalg.norm(misfit @ tasks, axis=0).max(initial=0) for misfit in misfits)
-        return float(2 * _BY_CHANCE * largest / math.sqrt(self.equations.train.effective_count))
+        return np.asarray(self.equations.rows.times(self._on_all_features) - expected)
 
     @cached_property
     def _on_all_features(self) -> Floats:

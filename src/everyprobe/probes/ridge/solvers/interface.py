@@ -17,6 +17,10 @@ _FEW_COLUMNS = 8_192
 _NEGLIGIBLE = 1e-13
 
 
+class TooCoarse(Exception):
+    """Products in float32 cannot serve these rows."""
+
+
 @dataclass(frozen=True, eq=False)
 class Solver(ABC):
     """Equations that were factored once, and are then solved for each penalty at little cost."""
@@ -44,6 +48,10 @@ class Solver(ABC):
     def rounding(self, cancellation: float) -> float:
         """About how far rounding can move a loss whose terms cancel this much."""
         return EPSILON * cancellation
+
+    def misfits(self) -> Floats | None:
+        """How far float32 moved the fitted values, (rows, penalties × n), if that is measured."""
+        return None
 
     def errors(
         self, scored: Moments, factor_weights: Floats, places: Ints

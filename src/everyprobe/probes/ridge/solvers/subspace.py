@@ -17,17 +17,20 @@ from everyprobe.moments.comoments import panels
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.ridge.solvers.dual import RowBasis
-from everyprobe.probes.ridge.solvers.interface import Eigenbasis
+from everyprobe.probes.ridge.solvers.interface import Eigenbasis, TooCoarse
 from everyprobe.probes.whitening import whitening
 
 _WIDE, _SIZE_PER_FACTOR = 700, 80  # the least size of A, in all and for each factor
 _VERY_WIDE = 3_000  # only from this size is a space for every penalty quicker than reducing A
 # Bounds on the squared error of the predictions, as a share of any task's variance.
-_EXACT, _EXACT_IN_SINGLE, _FOR_CHOOSING = 1e-13, 1e-11, 1e-6
+_EXACT, _FOR_CHOOSING, _ROUGH = 1e-13, 1e-6, 1e-4
+_IN_SINGLE = 1e-15  # for each row and task. An error's pull on an R² averages out over the rows
 # Penalties, as shares of A's mean eigenvalue.
 _FAINT, _LEAST, _LEAST_IN_SINGLE = 1e-4, 1e-9, 1e-5
 _REACH, _PATIENCE = 10, 6  # a penalty so far from each factor gets its own, after so many steps
 _SOUNDINGS = 3
+_FIRST_SHIFT = 3  # times the least penalty. It takes the fewest steps on networks' features
+_MOST_FAINT = 0.1  # of the directions among the rows, for float32 to be trusted
 _NEW = 1e-3  # of a unit vector: less of it outside the space adds nothing
 
 
@@ -41,7 +44,12 @@ def suits(train: Moments) -> bool:
 def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
     """For penalties of which none is near 0. It goes on from any search on the same rows."""
     space = Subspace(equations)
-    tolerance = _EXACT_IN_SINGLE if equations.objective.single else _EXACT
+    tolerance = _EXACT
+    if equations.objective.single:
+        if not space.converge(penalties, _ROUGH):
+            return None
+        space.refresh()
+        tolerance = _IN_SINGLE * equations.train.effective_count * space.n_tasks
     return space.solver(penalties) if space.converge(penalties, tolerance) else None
 
 
@@ -99,7 +107,7 @@ class Subspace:
                 self._gram, self._unit = _in_single(self._gram, self._unit), np.ones(len(cross))
         spread = train.of_factors().products_about(equations.centre[train.factors])
         self._tasks = self._right @ whitening(spread)
-        self.size = len(self._gram)
+        self.size, self.n_tasks = self._tasks.shape
         self.trace = float(self._gram.diagonal() @ self._unit**-2)
         none = np.empty((0, self.size))
         self._grown = equations.progress.setdefault(
@@ -113,6 +121,11 @@ class Subspace:
         solve = self._factor(faint)
         if solve is None or not len(self._grown.basis):
             return False
+        if self._among_rows and self._equations.objective.single:
+            # Features that leave so many directions faint may hold a signal which float32 loses.
+            probes = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, _SOUNDINGS))
+            if faint * np.mean(probes * solve(probes)) > _MOST_FAINT:
+                raise TooCoarse
         for _ in range(_SOUNDINGS):
             (residuals,) = self._residuals(np.array([faint * _FAINT]))
             if self._extend(solve(residuals.T).T) is None:
@@ -144,6 +157,19 @@ class Subspace:
                 return False
         return False
 
+    def refresh(self) -> None:
+        """Multiply A anew, by the eigenvectors of V'AV.
+
+        The rounding of a product is in proportion to its size. The first vectors mix loud and faint
+        directions, so the loud ones' rounding would otherwise pass into the solutions.
+        """
+        grown = self._grown
+        grown.basis = np.linalg.eigh(grown.within)[1].T @ grown.basis
+        images = self._images(grown.basis)
+        inside = images @ grown.basis.T
+        grown.outside = images - inside @ grown.basis
+        grown.within = np.triu(inside) + np.triu(inside, 1).T  # each from the fainter of its two
+
     def solver(self, penalties: Floats) -> Eigenbasis:
         """The best solutions within the space, from the eigenvectors of V'AV."""
         equations = self._equations
@@ -159,7 +185,7 @@ class Subspace:
     def _shift_for(self, worst: float, penalties: Floats, patient: bool) -> float:
         """The penalty of the Cholesky factor that should serve the one with the largest error."""
         if not self._grown.factors:
-            return float(min(_REACH * penalties[0], math.sqrt(penalties[0] * penalties[-1])))
+            return float(min(_FIRST_SHIFT * penalties[0], math.sqrt(penalties[0] * penalties[-1])))
         distances = {shift: abs(math.log(shift / worst)) for shift in self._grown.factors}
         nearest = min(distances, key=distances.__getitem__)
         return nearest if patient or distances[nearest] <= math.log(_REACH) else worst
@@ -185,7 +211,7 @@ class Subspace:
             return None
         if not len(new):
             return 0
-        images = np.asarray(new / self._unit, self._gram.dtype) @ self._gram / self._unit
+        images = self._images(new)
         grown.basis = np.vstack([grown.basis, new])
         inside = images @ grown.basis.T
         grown.outside -= grown.outside @ new.T @ new
@@ -193,6 +219,10 @@ class Subspace:
         grown.within = np.pad(grown.within, (0, len(new)))
         grown.within[old:], grown.within[:, old:] = inside, inside.T
         return len(new)
+
+    def _images(self, vectors: Floats) -> Floats:
+        images = np.asarray(vectors / self._unit, self._gram.dtype) @ self._gram
+        return np.asarray(images / self._unit)
 
     def _factor(self, shift: float) -> Callable[[Floats], Floats] | None:
         """It only proposes directions, so single precision will mostly do."""
