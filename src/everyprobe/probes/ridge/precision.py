@@ -56,10 +56,17 @@ def error_of_squares(whole: Moments, fitted: Fitted, least_penalty: float, trial
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(units), _PROBES))
     probes = np.pad(signs * units / math.sqrt(len(units)), [(0, len(tasks)), (0, 0)])
     errors = np.vstack([-model.weights @ tasks, tasks])
-    slips = _slips(trial, np.hstack([probes, errors]))
-    rounding = float(np.sqrt(np.mean(slips[:_PROBES, :_PROBES] ** 2)))  # of one correlation
+    trial = replace(trial, weights=None)
+    rest = trial.controls_and_factors[np.arange(len(trial))]
+    rows = np.hstack([np.asarray(trial.features), rest], dtype=np.float64)
+    rows -= rows.mean(axis=0)
+    directions, rounded = np.hstack([probes, errors]), in_single(trial)
+    exact = rows @ directions
+    slips = (rounded.products_along(directions, rounded.mean) - exact.T @ exact) / len(rows)
+    between_probes = slips[np.triu_indices(_PROBES, 1)]
+    rounding = float(np.sqrt(np.mean(between_probes**2)))  # of one correlation
     sizes = _sizes([model, *fitted.fold_models.values()], tasks, units)
-    if _may_hide_a_signal(whole, tasks, sizes[0], rounding, least_penalty):
+    if _may_hide_a_signal(whole, tasks, sizes[0], rounding, least_penalty, rows):
         return np.inf
     in_scoring = np.abs(np.linalg.eigvalsh(slips[_PROBES:, _PROBES:])).max(initial=0)
     # A fold's probe may have far larger weights than the one that was tried.
@@ -76,18 +83,6 @@ def fell_back(error: float) -> Finding:
     )
 
 
-def _slips(trial: Batch, directions: Floats) -> Floats:
-    """The float32 covariance of the rows along these directions, less the exact one."""
-    trial = replace(trial, weights=None)
-    rounded = in_single(trial)
-    d = trial.features.shape[1]
-    exact = (np.asarray(trial.features) - rounded.mean[:d]) @ directions[:d]
-    exact += (trial.controls_and_factors[np.arange(len(trial))] - rounded.mean[d:]) @ directions[d:]
-    exact -= exact.mean(axis=0)
-    slips = rounded.products_along(directions, rounded.mean) - exact.T @ exact
-    return np.asarray(slips / len(trial))
-
-
 def _sizes(models: Iterable[Model], tasks: Floats, units: Floats) -> Floats:
     """For each model, the longest weights on standardized features that one of the tasks gets."""
     scales = np.divide(1, units, out=np.zeros_like(units), where=units > 0)
@@ -96,12 +91,13 @@ def _sizes(models: Iterable[Model], tasks: Floats, units: Floats) -> Floats:
 
 
 def _may_hide_a_signal(
-    whole: Dense, tasks: Floats, size: float, rounding: float, least_penalty: float
+    whole: Dense, tasks: Floats, size: float, rounding: float, least_penalty: float, rows: Floats
 ) -> bool:
     """Whether the directions that are about as faint as the rounding matter.
 
     A normalisation layer leaves such a direction, which holds nothing. One that holds a signal has
-    been found by no probe, so the weights cannot tell. Its covariance with the tasks can.
+    been found by no probe, so the weights cannot tell. Its covariance with the tasks can,
+    beside its variance in some exact `rows`.
     """
     live = np.flatnonzero(whole.squares[whole.features] > 0)
     columns = whole.features if len(live) == whole.n_features else live
@@ -124,7 +120,7 @@ def _may_hide_a_signal(
         return True
     lengths = np.linalg.norm(faint, axis=0)
     faint = faint / np.where(lengths > 0, lengths, 1) * scales
-    variances = np.einsum("ij,ij->j", faint, gram @ faint) - _CLEAR * rounding
+    variances = whole.mass * np.var(rows[:, whole.features][:, columns] @ faint, axis=0)
     covariances = lengths - _CLEAR * rounding * (1 + size)
     chance = _BY_CHANCE / whole.effective_count
-    return bool(np.any((covariances > 0) & (covariances**2 > chance * variances)))
+    return bool(np.any(covariances > np.sqrt(chance * variances)))
