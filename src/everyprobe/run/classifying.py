@@ -10,6 +10,7 @@ import numpy as np
 
 from everyprobe.core.types import Ints, Mask
 from everyprobe.moments import BlockMoments
+from everyprobe.moments.comoments import in_order
 from everyprobe.probes.choice import nonlinear_probe
 from everyprobe.probes.classifiers.gaussian import fit_gaussian
 from everyprobe.probes.classifiers.logistic import fit_logistic
@@ -17,6 +18,7 @@ from everyprobe.probes.classifiers.softmax import COMPONENTS, fit_softmax
 from everyprobe.probes.classifiers.targets import Target, targets_among
 from everyprobe.probes.interface import Fitted
 from everyprobe.probes.ridge.equations import Objective
+from everyprobe.probes.ridge.sharing import in_common_units
 from everyprobe.rows import Batch, Lazy, Rows, Schema
 from everyprobe.rows.lazy import gathered
 from everyprobe.rows.sample import spread
@@ -160,8 +162,9 @@ def trained(
         train = _labelled(train, targets[0])
     converged, fitted = True, outcome.probe.fitted
     if classifier == "softmax":
-        objective = replace(Objective.of(settings), ridge=_penalty(outcome))
         moments = moments or runner.fresh().moments(train, "smallest")
+        objective = in_common_units(Objective.of(settings), in_order(moments))
+        objective = replace(objective, ridge=_penalty(outcome), single=outcome.diagnostics.single)
         if _is_thin(targets, train, outcome.diagnostics.n_train):
             fitted, converged = fit_gaussian(targets, moments, plan, objective)
         else:

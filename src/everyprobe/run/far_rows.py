@@ -14,19 +14,23 @@ from everyprobe.moments import BlockMoments
 from everyprobe.rows import Matrix
 from everyprobe.rows.lazy import gathered
 from everyprobe.rows.matrices import pieces
-from everyprobe.rows.sample import LEAST_ROWS, Sample, SampledFeatures
+from everyprobe.rows.sample import LEAST_ROWS, Sample, SampledFeatures, standardized
 from everyprobe.run.doubts import CLEAR_CHANGE, Audited, Change
 from everyprobe.run.prepared import Stated
 from everyprobe.scores.outcome import Outcome
 
 # Of a column's sum of squares: what far rows must hold before they can move an R² much.
 _SHARE_OF_A_FEATURE, _SHARE_OF_A_FACTOR = 0.5, 0.1
+_WIDE = 1_024  # features; with fewer, a second audit costs too little to spare it
+_SLIGHT = CLEAR_CHANGE / 10
+_MOST_DROWNED = 0.05  # of the features
 _UNEVEN = 1.5  # a block's loss against the mean, which a far row that the sample lacks causes
 
 
 class FarRows(NamedTuple):
     places: Ints  # in the sample's source
     columns: list[str]  # in which they are far, or would be, were they among the kept rows
+    only_in_features: bool = False
 
 
 def on_far_rows(audited: Audited, moments: Sequence[BlockMoments]) -> Iterator[Finding]:
@@ -42,7 +46,7 @@ def on_far_rows(audited: Audited, moments: Sequence[BlockMoments]) -> Iterator[F
     if not columns and not prepared.stated.as_is:
         found[-1] = FarRows(_in_worst_task(prepared.samples[-1], outcome), [])
     n_far = sum(len(far.places) for far in found)
-    if not (n_far or columns):
+    if not (n_far or columns) or _are_harmless(audited, found):
         return
     sets = [
         rows.take(np.setdiff1d(np.arange(len(rows)), far.places))
@@ -68,6 +72,37 @@ def on_far_rows(audited: Audited, moments: Sequence[BlockMoments]) -> Iterator[F
         f"are errors, or keep them with {keep}.",
         ambiguous=True,
     )
+
+
+def _are_harmless(audited: Audited, found: Sequence[FarRows]) -> bool:
+    """Whether a second audit can be spared. Among a wide layer's units, some always fire seldom.
+
+    Rows that are far in a feature do harm by their own errors, or by drowning that feature. The
+    other rows' errors then follow it.
+    """
+    outcome, sample, far = audited.outcome, audited.sample, found[0]
+    rows, features = sample.source, sample.representation
+    plain = len(found) == 1 and audited.is_whole and rows.columns.weights is None
+    if not plain or outcome.settings.leak or rows.has_gaps or not outcome.plan.cross_validated:
+        return False
+    if len(features.deviation) < _WIDE or not far.only_in_features or not len(far.places):
+        return False
+    fitted, tasks = outcome.probe.fitted, outcome.every_task.tasks
+    of_far = rows.take(far.places)
+    far_errors = np.vstack([guess - chunk.factors for chunk, guess in fitted.predictions(of_far)])
+    if np.sum((far_errors @ tasks) ** 2, axis=0).max() > _SLIGHT * len(rows):
+        return False
+    others = sample.as_batch().take(np.flatnonzero(~np.isin(sample.places, far.places)))
+    values = np.asarray(others.features)
+    far_squares = np.square(gathered(rows.representation.matrix, far.places) - values.mean(axis=0))
+    drowned = far_squares.sum(axis=0) > len(rows) * values.var(axis=0)
+    if drowned.sum() > _MOST_DROWNED * min(values.shape):
+        return False
+    errors = (fitted.predict(others) - others.factors) @ tasks
+    basis = np.linalg.qr(standardized(values[:, drowned]))[0]
+    by_chance = drowned.sum() * np.mean(errors**2, axis=0)
+    followed = np.sum((basis.T @ errors) ** 2, axis=0) - by_chance
+    return bool(followed.max() < _SLIGHT * len(others))
 
 
 def _in_matrix(
@@ -114,7 +149,7 @@ def _in_columns(sample: Sample, blocks: BlockMoments, stated: Stated) -> FarRows
         spread_over_all = np.ptp(sample.positions) > 0.9 * sample.n_rows
         if len(far) or (spread_over_all and not sample.source_is_whole):
             names += [columns.schema.names[one.column] for one in found]
-    return FarRows(np.unique(np.concatenate(places)), names)
+    return FarRows(np.unique(np.concatenate(places)), names, not any(map(len, places[1:])))
 
 
 def _holds_far(values: AnyArray, suspect: Suspect, sampled: SampledFeatures) -> bool:

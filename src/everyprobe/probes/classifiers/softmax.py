@@ -14,8 +14,9 @@ from functools import cache
 
 import numpy as np
 
+from everyprobe.core.threads import workers
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.moments import BlockMoments, Moments, pool
+from everyprobe.moments import BlockMoments, Moments
 from everyprobe.moments.comoments import Complements, by_fold
 from everyprobe.probes.classifiers.multinomial import Logits, Multinomial, as_fitted, brier_loss
 from everyprobe.probes.classifiers.nesting import Nesting, Parts
@@ -24,6 +25,7 @@ from everyprobe.probes.interface import Fitted
 from everyprobe.probes.ridge.directions import Penalties
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.regression import LinearModel, regress
+from everyprobe.probes.ridge.sharing import Shared
 from everyprobe.rows import Batch, FoldPlan, Matrix, Standard
 from everyprobe.rows.sample import sample_size, spread
 
@@ -48,7 +50,10 @@ def fit_softmax(
     """The models, and whether every fit converged. The objective's penalty is a number."""
     nesting, few_targets = Nesting.of(moments, plan), len(targets) <= _FEW_TARGETS
     part_of_row = nesting.parts_of(sample.layout)
-    by_part = {part: pool([moments[b] for b in blocks]) for part, blocks in nesting.blocks.items()}
+    with workers(len(next(iter(moments.values())).mean)) as executor:
+        blocks_by_part = [[moments[b] for b in blocks] for blocks in nesting.blocks.values()]
+        shared = Shared.of(blocks_by_part, objective, executor)
+    by_part = dict(zip(nesting.blocks, shared.parts, strict=True))
     components = _Components.of(sample.features, COMPONENTS * few_targets, objective.standardize)
     along_components = components.model.predict(sample.features).astype(np.float32)
     penalty = float(objective.ridge) / components.unit**2
@@ -57,11 +62,11 @@ def fit_softmax(
 
     def ridge(train: Moments) -> LinearModel:
         penalties = Penalties.shared(float(objective.ridge), len(train.mean[train.factors]))
-        return regress(train, penalties, objective).model
+        return regress(train, penalties, shared.objective).model
 
     @cache
     def ridge_without(parts: Parts) -> LinearModel:
-        return ridge(pool([of_part for part, of_part in by_part.items() if part not in parts]))
+        return ridge(shared.pooling([rows for part, rows in by_part.items() if part not in parts]))
 
     @cache
     def heads(hidden: Parts) -> list[Logits | None]:
@@ -79,7 +84,7 @@ def fit_softmax(
 
     folds, others = by_fold(moments), None
     if plan.cross_validated and len(folds) > len(by_part):  # a part is then several folds
-        others = Complements([pool(blocks) for blocks in folds.values()])
+        others = Complements([*map(shared.pooling, folds.values())], shared.pooling)
     logits = {}
     for place, (fold, hidden) in enumerate(nesting.hidden.items()):
         base = ridge(others.without(place)) if others else ridge_without(hidden)

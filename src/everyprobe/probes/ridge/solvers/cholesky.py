@@ -9,7 +9,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs, lapack
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.moments.comoments import panels
 
-_PANEL = 256
+_PANEL = 192
 _TAME = 100  # the size of a corner's inverse up to which multiplying by it loses nothing
 
 
@@ -62,13 +62,15 @@ def cholesky(
     is factored by panels, and NumPy's products do nearly all the work. `benchmarks/solvers.py`
     shows what that gains.
     """
-    balance = (gram.diagonal() + ridge)[:, None] ** -0.5
+    diagonal = gram.diagonal().astype(np.float64) + ridge
+    balance = (diagonal[:, None] ** -0.5).astype(gram.dtype).astype(np.float64)
     upper = np.zeros(gram.shape, dtype)
+    scales = balance.astype(gram.dtype)
     for rows in panels(len(gram)):
         right = slice(rows.start, None)
-        scaled = gram[rows, right] * balance[rows]
-        np.multiply(scaled, balance[right].T, out=upper[rows, right], casting="unsafe")
-    np.fill_diagonal(upper, 1)
+        scaled = gram[rows, right] * scales[rows]
+        np.multiply(scaled, scales[right].T, out=upper[rows, right], casting="unsafe")
+    np.fill_diagonal(upper, diagonal * balance[:, 0] ** 2)
     factor = Cholesky(upper, balance, [])
     routines: Any = get_lapack_funcs(("potrf", "trtri"), (upper,))
     factor_corner, invert_corner = routines
