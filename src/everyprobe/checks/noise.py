@@ -12,7 +12,7 @@ from everyprobe.rows import Schema
 from everyprobe.rows.noise import Noise
 from everyprobe.scores.outcome import Outcome
 from everyprobe.scores.spectrum import spectrum_of
-from everyprobe.scores.uncertainty import confirmed_loss
+from everyprobe.scores.uncertainty import confirmed_losses
 
 _NOTHING_LEFT = 1e-6  # of a factor's variance
 _CLEAR_ERRORS = 3  # standard errors
@@ -69,7 +69,7 @@ def on_noise(outcome: Outcome) -> Iterator[Finding]:
             f"{named}, which the denoised figures leave out; no "
             "features could predict that, so measure those labels better if they matter.",
         )
-    best = confirmed_loss(replace(plain, errors=denoised.errors), "whitened", place=-1)
+    _, best = confirmed_losses(replace(plain, errors=denoised.errors), "whitened")
     if best.value + _CLEAR_ERRORS * best.standard_error < -_CLEAR_EXCESS:
         yield Finding(
             "noise_overstated",

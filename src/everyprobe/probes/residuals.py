@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.core.types import Floats, Ints, Mask
-from everyprobe.moments import Moments, pool
+from everyprobe.moments import Moments
 
 _LEAST_CEILING, _SAFE_CEILING = 0.05, 0.3  # in R²
 _BY_BLOCK = (
@@ -49,16 +49,22 @@ class Residuals:
 
     @classmethod
     def of(
-        cls, blocks: Sequence[Moments], errors: Sequence[Floats], of_controls: Sequence[Floats] = ()
+        cls,
+        blocks: Sequence[Moments],
+        errors: Sequence[Floats] | Floats,
+        of_controls: Sequence[Floats] = (),
     ) -> "Residuals":
         """From each block's moments and U'U, and the U'U of any controls alone."""
-        factors = [block.of_factors() for block in blocks]
-        mean = pool(factors).mean
-        spreads = np.array([block.products_about(mean) for block in factors])
+        means = np.array([block.mean[block.factors] for block in blocks])
+        masses = np.array([block.mass for block in blocks])
+        mean = means[0] + masses @ (means - means[0]) / masses.sum()  # exact for a constant
+        spreads = np.empty((len(blocks), len(mean), len(mean)))
+        for spread, block in zip(spreads, blocks, strict=True):
+            spread[:] = block.of_factors().products_about(mean)
         sums = np.array([block.weights for block in blocks]) if blocks[0].weights else None
         return cls(
             counts=np.array([block.count for block in blocks]),
-            errors=np.array(errors),
+            errors=np.asarray(errors),
             spreads=np.array(of_controls) if of_controls else spreads,
             weights=None if sums is None else sums[:, 0].copy(),
             squared_weights=None if sums is None else sums[:, 1].copy(),

@@ -14,7 +14,7 @@ from everyprobe.scores.spectrum import spectrum_of
 from everyprobe.scores.uncertainty import (
     CROSS_FIT_ALLOWANCE,
     Estimate,
-    confirmed_loss,
+    confirmed_losses,
     factor_losses,
 )
 
@@ -109,7 +109,7 @@ class Carryover:
         usual = residuals.masses[:, None, None] * reference.matrix
         excess = replace(residuals, errors=residuals.errors - usual)
         task = spectrum_of(excess, "whitened", rare).tasks[:, 0]
-        confirmed = confirmed_loss(excess, "whitened", rare=rare)
+        confirmed, _ = confirmed_losses(excess, "whitened", rare)
 
         def r2(scored: Residuals) -> float:
             variance = float(task @ scored.covariance @ task)

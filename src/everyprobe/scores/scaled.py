@@ -48,15 +48,19 @@ class Scores:
     @cached_property
     def confirmed(self) -> Estimate:
         """The loss of the worst tasks of each half of the rows, on the other half. It errs low."""
-        confirmed = uncertainty.confirmed_loss(self.residuals, self.scale, rare=self.rare)
+        confirmed = self._confirmed[0]
         if confirmed.value < self.least_worst_loss:
             return Estimate(self.least_worst_loss, np.zeros_like(confirmed.influence))
         return confirmed
 
-    @cached_property
+    @property
     def confirmed_best(self) -> Estimate:
         """The same for the best tasks. It errs high."""
-        return uncertainty.confirmed_loss(self.residuals, self.scale, -1, self.rare)
+        return self._confirmed[1]
+
+    @cached_property
+    def _confirmed(self) -> tuple[Estimate, Estimate]:
+        return uncertainty.confirmed_losses(self.residuals, self.scale, self.rare)
 
     @property
     def least_worst_loss(self) -> float:

@@ -8,6 +8,7 @@ against M.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal, lapack
 
 from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
@@ -16,6 +17,7 @@ from everyprobe.probes.whitening import whitening
 from everyprobe.scores.rare_classes import RareClasses
 
 _ONLY_ROUNDING = 0.4  # of a direction's variance. Where that is all, estimates scatter around 1
+_MANY = 128  # directions
 _ONLY_RARE = 0.99  # of a direction's variance. Where that is all, it is 1 but for rounding
 
 
@@ -30,12 +32,28 @@ def spectrum_of(residuals: Residuals, scale: Scale, rare: RareClasses | None = N
     basis = _basis(residuals, scale, rare)
     losses, vectors = np.linalg.eigh(basis.T @ residuals.matrix @ basis)
     tasks = basis @ vectors[:, ::-1]
-    if not len(losses):
-        return Spectrum(losses, tasks)
-    # The sign rule: the largest standardized weight is positive, and the first one wins a tie.
+    return Spectrum(losses[::-1], _signed(tasks, residuals) if len(losses) else tasks)
+
+
+def end_tasks(residuals: Residuals, scale: Scale, rare: RareClasses | None = None) -> Floats:
+    """The worst task and the best, as columns, or none if there is no task."""
+    basis = _basis(residuals, scale, rare)
+    matrix = basis.T @ residuals.matrix @ basis
+    if len(matrix) < _MANY:
+        return np.asarray(basis @ np.linalg.eigh(matrix)[1][:, [-1, 0][: 2 * len(matrix)]])
+    # One reduction serves both, and the other eigenvectors would cost twice as much again.
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix.T, lower=1, lwork=64 * len(matrix))
+    ends = [(len(matrix) - 1,) * 2, (0, 0)]
+    vectors = np.hstack([eigh_tridiagonal(diagonal, beside, False, "i", end)[1] for end in ends])
+    vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], scales, vectors[1:], 2**14)[0]
+    return np.asarray(basis @ vectors)
+
+
+def _signed(tasks: Floats, residuals: Residuals) -> Floats:
+    """The largest standardized weight is positive, and the first one wins a tie."""
     sizes = np.abs(tasks) * residuals.deviation[:, None]
     leading = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
-    return Spectrum(losses[::-1], tasks * np.sign(tasks[leading, np.arange(len(losses))]))
+    return np.asarray(tasks * np.sign(tasks[leading, np.arange(tasks.shape[1])]))
 
 
 def standardized(task: Floats, residuals: Residuals) -> Floats:

@@ -12,7 +12,7 @@ from everyprobe.core.types import Floats
 from everyprobe.probes.residuals import PairedResiduals, Residuals
 from everyprobe.probes.whitening import FACTOR_CUTOFF
 from everyprobe.scores.rare_classes import RareClasses
-from everyprobe.scores.spectrum import spectrum_of
+from everyprobe.scores.spectrum import end_tasks
 
 Interval = tuple[float, float]
 
@@ -142,24 +142,30 @@ def factor_losses(
     return losses
 
 
-def confirmed_loss(
-    residuals: Residuals, scale: Scale, place: int = 0, rare: RareClasses | None = None
-) -> Estimate:
-    """Choose a task on alternate blocks and score it on the rest, both ways round.
+def confirmed_losses(
+    residuals: Residuals, scale: Scale, rare: RareClasses | None = None
+) -> tuple[Estimate, Estimate]:
+    """Choose the worst task on alternate blocks and score it on the rest, both ways round.
 
-    `place` is the task's place in the spectrum: 0 for the worst and -1 for the best.
+    The second estimate is the same for the best task.
     """
-    errors, sizes = np.zeros((2, len(residuals.counts)))
-    even, chosen = np.arange(len(errors)) % 2 == 0, []
-    for choosing in (even, ~even) if len(errors) > 1 else ():
+    even = np.arange(len(residuals.counts)) % 2 == 0
+    chosen = []
+    for choosing in (even, ~even) if len(even) > 1 else ():
         half = residuals.select(choosing)
-        if half.varying.any() and (tasks := spectrum_of(half, scale, rare).tasks).size:
-            task = tasks[:, [place]]
-            chosen.append(task)
-            task_errors, task_sizes = _block_sums(residuals, scale, task)
-            errors[~choosing] = task_errors[~choosing] / task_sizes.sum()
-            sizes[~choosing] = task_sizes[~choosing] / task_sizes.sum()
-    return _widened(Estimate.ratio(errors, sizes, residuals.inflation), residuals, scale, chosen)
+        if half.varying.any() and (tasks := end_tasks(half, scale, rare)).size:
+            chosen.append((~choosing, tasks))
+
+    def confirmed(end: int) -> Estimate:
+        errors, sizes = np.zeros((2, len(even)))
+        for scoring, tasks in chosen:
+            task_errors, task_sizes = _block_sums(residuals, scale, tasks[:, [end]])
+            errors[scoring] = task_errors[scoring] / task_sizes.sum()
+            sizes[scoring] = task_sizes[scoring] / task_sizes.sum()
+        loss = Estimate.ratio(errors, sizes, residuals.inflation)
+        return _widened(loss, residuals, scale, [tasks[:, [end]] for _, tasks in chosen])
+
+    return confirmed(0), confirmed(1)
 
 
 def worst_loss_bracket(
@@ -218,9 +224,9 @@ def _lean(loss: float) -> float:
 def _block_sums(residuals: Residuals, scale: Scale, tasks: Floats) -> tuple[Floats, Floats]:
     """Per block, the tasks' squared error and their squared size in the scale."""
     moment = tasks @ tasks.T
-    errors = np.einsum("bij,ij->b", residuals.errors, moment)
+    errors = np.tensordot(residuals.errors, moment)
     if scale == "whitened":
-        return errors, np.einsum("bij,ij->b", residuals.spreads, moment)
+        return errors, np.tensordot(residuals.spreads, moment)
     if scale == "standardized":
         return errors, np.einsum("bii,ii->b", residuals.spreads, moment)
     return errors, residuals.masses * np.trace(moment)

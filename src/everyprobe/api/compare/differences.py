@@ -15,7 +15,7 @@ from everyprobe.scores.spectrum import spectrum_of, standardized
 from everyprobe.scores.uncertainty import (
     CROSS_FIT_ALLOWANCE,
     Interval,
-    confirmed_loss,
+    confirmed_losses,
     loss_of,
 )
 
@@ -121,7 +121,7 @@ def difference(names: tuple[str, str], first: Audit, second: Audit) -> Differenc
     for name, place, sign in ((names[0], -1, -1), (names[1], 0, 1)):
         if sign * gaps[place] > 0:
             task = whitened.tasks[:, place]
-            confirmed = confirmed_loss(paired, "whitened", place, rare)
+            confirmed = confirmed_losses(paired, "whitened", rare)[place]
             gain = confirmed if sign > 0 else -confirmed
             advantages[name] = Advantage(
                 task=first._by_name(task),

@@ -23,8 +23,11 @@ def linear_residuals(fitted: Fitted, moments: BlockMoments, with_first_order: bo
         return LinearModel.of(fitted.model_for(block[0])).residual_products(moments[block])
 
     first = parts[0]
-    with workers(len(first.mean), height=len(first.mean[first.factors])) as executor:
-        products = list(executor.map(errors, blocks))
+    n_factors = len(first.mean[first.factors])
+    products = np.empty((len(blocks), n_factors, n_factors))
+    with workers(len(first.mean), height=n_factors) as executor:
+        for at, of_block in enumerate(executor.map(errors, blocks)):
+            products[at] = of_block
     baseline = []
     if fitted.of_controls:
         for block in blocks:

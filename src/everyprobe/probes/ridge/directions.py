@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from everyprobe.core.types import Floats, Ints
+from everyprobe.probes.ridge.thin_errors import ThinErrors
 from everyprobe.probes.whitening import whitening
 
 MANY_FACTORS = 128  # past this, a matrix for each penalty costs enough to be sparing with them
@@ -48,30 +49,24 @@ class Penalties:
         return mixed
 
 
-def choose(grid: Floats, errors: Floats, n_rows: float) -> Penalties:
+def choose(grid: Floats, errors: Floats | ThinErrors, n_rows: float) -> Penalties:
     """From R(p) for each penalty p of the grid, of which the last is infinite.
 
     The directions are the eigenvectors of R(p) against C, at the p that serves the best task best.
     All start in one pool with one penalty. The one that gains most from a penalty of its own then
     leaves the pool, for as long as that gain is more than chance would give.
     """
-    spread = errors[-1]
+    spread = errors.spread if isinstance(errors, ThinErrors) else errors[-1]
     basis = whitening(spread)
     if not basis.size:
         return Penalties.shared(np.inf, len(spread))
-    many = len(spread) > MANY_FACTORS  # the grid is then one of whole decades
-    if many:  # the best single factor stands in for the best task
-        varying = spread.diagonal() > 0
-        factor_losses = errors[:-1].diagonal(0, 1, 2)[:, varying] / spread.diagonal()[varying]
-        best_task_losses = factor_losses.min(axis=1)
-    else:
-        best_task_losses = np.linalg.eigvalsh(basis.T @ errors[:-1] @ basis)[:, 0]
-    place = _first_least(np.asarray(best_task_losses, float))
-    tasks = basis @ np.linalg.eigh(basis.T @ errors[place] @ basis)[1]
-    if many:
-        losses = np.array([np.einsum("ij,ij->j", tasks, matrix @ tasks) for matrix in errors])
+    if isinstance(errors, ThinErrors) or len(spread) > MANY_FACTORS:
+        tasks, losses = _directions_of_many(errors, spread, basis)
         grid, losses = _with_midpoints(grid, losses)
     else:
+        best_task_losses = np.linalg.eigvalsh(basis.T @ errors[:-1] @ basis)[:, 0]
+        place = _first_least(np.asarray(best_task_losses, float))
+        tasks = basis @ np.linalg.eigh(basis.T @ errors[place] @ basis)[1]
         losses = np.einsum("ij,pij->pj", tasks, errors @ tasks)
 
     n = losses.shape[1]
@@ -94,6 +89,20 @@ def choose(grid: Floats, errors: Floats, n_rows: float) -> Penalties:
         n_pooled=int(pooled.sum()),
         loss=float(losses[pool, pooled].sum() + least[~pooled].sum()),
     )
+
+
+def _directions_of_many(
+    errors: Floats | ThinErrors, spread: Floats, basis: Floats
+) -> tuple[Floats, Floats]:
+    """Those, and their losses at whole decades. The best factor stands in for the best task."""
+    of_factors = errors.losses() if isinstance(errors, ThinErrors) else errors.diagonal(0, 1, 2)
+    varying = spread.diagonal() > 0
+    place = int(_first_least((of_factors[:-1, varying] / spread.diagonal()[varying]).min(axis=1)))
+    matrix = errors.matrix(place) if isinstance(errors, ThinErrors) else errors[place]
+    tasks = basis @ np.linalg.eigh(basis.T @ matrix @ basis)[1]
+    if isinstance(errors, ThinErrors):
+        return tasks, errors.losses(tasks)
+    return tasks, np.array([np.einsum("ij,ij->j", tasks, matrix @ tasks) for matrix in errors])
 
 
 def _with_midpoints(grid: Floats, losses: Floats) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from everyprobe.core.threads import Workers
 from everyprobe.core.types import Floats
 from everyprobe.moments.comoments import Complements, Moments, inverse_lengths
 from everyprobe.probes.ridge.controls import ControlPenalty, Problem, combined
-from everyprobe.probes.ridge.directions import Penalties
+from everyprobe.probes.ridge.directions import MANY_FACTORS, Penalties
 from everyprobe.probes.ridge.equations import Objective, Progress
 from everyprobe.probes.ridge.penalty import Search, best_by_direction, best_shared, grid_for, search
 from everyprobe.probes.ridge.regression import Regression
@@ -72,7 +73,7 @@ class FoldMoments:
         n_folds = len(self.pooled)
         n_parts = min(n_folds, _MOST_CHOICES)
         losses, lost = list[Floats](), 0
-        matrices: dict[int, Floats] = {}  # by part: the sum of its folds' R(p)
+        matrices: dict[int, Any] = {}  # by part: the sum of its folds' R(p)
         for fold, searched in enumerate(self._searches(grid, by_direction, keep=for_folds)):
             losses.append(searched.losses)
             lost = max(lost, searched.lost)
@@ -107,6 +108,13 @@ class FoldMoments:
         ]
         return combined(fits, self._control_penalties)
 
+    @property
+    def _is_thin(self) -> bool:
+        """Whether the folds' errors take less room in their parts than as squares."""
+        n_factors = len(self.whole.mean[self.whole.factors])
+        width = min(self.whole.n_features, self.whole.count)
+        return n_factors > max(MANY_FACTORS, 2 * width) and len(self.pooled) <= _MOST_CHOICES
+
     def _searches(self, grid: Floats, by_direction: bool, keep: bool) -> Iterator[Search]:
         """Those of all the folds, in order. With `keep`, their fits go on from where these end."""
         n_folds, size = len(self.pooled), min(self.whole.count, self.whole.n_features)
@@ -139,6 +147,7 @@ class FoldMoments:
                 factor_weights,
                 with_matrices=by_direction or several,
                 sounding=sounding,
+                thin=by_direction and not several and self._is_thin,
             )
             if keep and not searched.went_low:
                 self._progress[fold, controls.ridge] = equations.progress
@@ -146,7 +155,7 @@ class FoldMoments:
                 return searched
             # The errors of directions with different penalties count as uncorrelated.
             assert controls.projection is not None
-            assert searched.matrices is not None
+            assert isinstance(searched.matrices, np.ndarray)
             projected.append(controls.projection.T @ searched.matrices @ controls.projection)
         matrices = np.sum(projected, axis=0)
         losses = np.einsum("pii,i->p", matrices[:-1] - matrices[-1], factor_weights**2)

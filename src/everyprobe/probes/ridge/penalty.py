@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from everyprobe.moments.comoments import inverse_lengths
 from everyprobe.probes.ridge.directions import MANY_FACTORS, Penalties, choose
 from everyprobe.probes.ridge.equations import Equations, Objective
 from everyprobe.probes.ridge.solvers import subspace
-from everyprobe.probes.ridge.solvers.choice import factorise, log
+from everyprobe.probes.ridge.solvers.choice import diagonalise, factorise, log
 from everyprobe.probes.ridge.solvers.interface import Solver
+from everyprobe.probes.ridge.thin_errors import ThinErrors
 from everyprobe.probes.whitening import whitening
 
 _STEPS_PER_DECADE = 4
@@ -28,7 +29,9 @@ class Search(NamedTuple):
 
     losses: Floats  # (penalties,): the weighted trace of U'U, less that of predicting the mean
     lost: int  # the directions of the features that vanished in rounding
-    matrices: Floats | None  # U'U at the `matrix_places`, and then at an infinite penalty
+    matrices: (
+        Floats | ThinErrors | None
+    )  # U'U at the `matrix_places`, and then at an infinite penalty
     went_low: bool = True  # whether it had to try the low penalties with care
 
 
@@ -55,6 +58,7 @@ def search(
     factor_weights: Floats,
     with_matrices: bool,
     sounding: bool = True,
+    thin: bool = False,
 ) -> Search:
     """Solve the equations at each penalty p of the grid, and measure the errors on `held_out`.
 
@@ -62,6 +66,7 @@ def search(
     serves all the penalties. For wide features a small subspace is tried first. It is accurate
     only above some penalty, so it is kept only if no task gains below that. `sounding` can be left
     out where a search on much the same rows has found that the faint directions hold nothing.
+    With `thin`, which needs an `Eigenbasis`, the matrices are left in their parts.
     """
     spread = held_out.of_factors().products_about(equations.centre[held_out.factors])
     free_rows = equations.train.count - equations.intercept
@@ -83,6 +88,10 @@ def search(
         if not _gains_below(np.asarray(searched.matrices), int(places.searchsorted(accurate_from))):
             break
     else:
+        if thin:
+            basis = diagonalise(equations, grid)
+            matrices = ThinErrors(spread, (basis.thin_errors(held_out, places),))
+            return errors(basis, places[:0])._replace(matrices=matrices)
         searched = errors(factorise(equations, grid), places if with_matrices else places[:0])
     return searched if with_matrices else searched._replace(matrices=None)
 
@@ -118,7 +127,7 @@ def best_shared(grid: Floats, losses: Iterable[Floats], n_factors: int) -> float
 
 def best_by_direction(
     grid: Floats,
-    matrices: Sequence[Floats],
+    matrices: Sequence[Any],
     counts: Sequence[float],
     allow_zero: bool,
     without_each: bool = False,
@@ -126,16 +135,17 @@ def best_by_direction(
 ) -> list[Penalties]:
     """The penalties that all the parts choose and then, if asked for, those without each part.
 
-    A part is one or more folds, with its `Search.matrices` and its count of rows.
+    A part is one or more folds, with its `Search.matrices`, all of one kind, and its count of rows.
     """
     first = 0 if allow_zero else 1
-    grid = np.append(grid[matrix_places(len(grid), len(matrices[0][0]))], np.inf)[first:]
+    thin = isinstance(matrices[0], ThinErrors)
+    n_factors = len(matrices[0].spread if thin else matrices[0][0])
+    grid = np.append(grid[matrix_places(len(grid), n_factors)], np.inf)[first:]
+    parts = [part.from_place(first) if thin else part[first:] for part in matrices]
 
     def chosen(without: int | None) -> Penalties:
         used = [part for part in range(len(counts)) if part != without]
-        errors = matrices[used[0]][first:].copy()
-        for part in used[1:]:
-            errors += matrices[part][first:]
+        errors = sum((parts[part] for part in used[1:]), start=parts[used[0]])
         return choose(grid, errors, sum(counts[part] for part in used))
 
     left_out = range(len(counts)) if without_each else ()

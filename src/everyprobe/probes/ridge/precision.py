@@ -17,6 +17,7 @@ from everyprobe.moments import Dense, Moments
 from everyprobe.moments.accumulate import in_single
 from everyprobe.moments.comoments import dense, inverse_lengths, of_controls
 from everyprobe.probes.interface import Fitted, Model
+from everyprobe.probes.ridge.directions import MANY_FACTORS
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.whitening import whitening
@@ -31,13 +32,15 @@ _FAINT_PART = 0.01  # of a random vector: what a direction at twice the blur wou
 _BY_CHANCE = 30  # N r²
 
 
-def is_wanted(settings: Settings, features: Matrix) -> bool:
+def is_wanted(settings: Settings, features: Matrix, n_factors: int) -> bool:
     if isinstance(features, OnDevice) or settings.precision == "exact":
         return False
     if settings.precision == "fast":
         return True
     holds_them = np.can_cast(features.dtype, np.float32)
-    return holds_them and features.shape[1] >= _LEAST_FEATURES
+    width = features.shape[1]
+    # Among many factors, the solves take the time, and some task is always too faint.
+    return holds_them and width >= _LEAST_FEATURES and n_factors <= max(MANY_FACTORS, width / 8)
 
 
 def error_of_squares(whole: Moments, fitted: Fitted, least_penalty: float, trial: Batch) -> float:

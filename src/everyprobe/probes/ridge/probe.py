@@ -95,7 +95,9 @@ class LinearProbe(Probe):
             by_qr = isinstance(fit.whole, Factored) and fit.whole.qr
             return replace(fit, diagnostics=replace(fit.diagnostics, resolved=by_qr))
         findings: tuple[Finding, ...] = ()
-        if self.sample and precision.is_wanted(self.settings, features):
+        if self.sample and precision.is_wanted(
+            self.settings, features, self.sample.factors.shape[1]
+        ):
             tolerance = precision.TOLERANCES[self.settings.precision]
             error = self._error_on_sample(len(rows)) if rows.batch.streamed else 0.0
             if error <= tolerance:

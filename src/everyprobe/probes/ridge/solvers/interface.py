@@ -10,6 +10,7 @@ import numpy as np
 from everyprobe.core.types import Floats, Ints
 from everyprobe.moments import Factored, Moments
 from everyprobe.probes.ridge.equations import EPSILON, Equations
+from everyprobe.probes.ridge.thin_errors import FoldErrors
 
 # Past this condition number, rounding in the moments can reach a loss's sixth decimal.
 TRUSTED_CONDITION = 1e10
@@ -119,6 +120,12 @@ class Eigenbasis(Solver):
         losses = np.einsum("ij,ij->i", scales @ quadratic - 2 * linear, scales)
         matrices = self._matrices(among, across, scales[places])
         return losses, _symmetric(matrices, len(places), len(factor_weights))
+
+    def thin_errors(self, scored: Moments, places: Ints) -> FoldErrors:
+        """The same matrices, left in their parts."""
+        scales = 1 / (self.values + self.penalties[places, None])
+        errors = FoldErrors(scales, self.cross, *self._products(scored))
+        return errors._replace(of_factors=errors.losses(errors.cross, errors.across))
 
     def _matrices(self, among: Floats, across: Floats, scales: Floats) -> Iterable[Floats]:
         n, products = self.cross.shape[1], None
