@@ -139,6 +139,13 @@ class Residuals:
         present = [name for name in _BY_BLOCK if getattr(self, name) is not None]
         return replace(self, **{name: getattr(self, name)[blocks] for name in present})
 
+    def pooled(self, blocks: Mask) -> "Residuals":
+        """Those blocks as one, which saves a copy of each."""
+        present = [name for name in _BY_BLOCK if getattr(self, name) is not None]
+        chosen = np.flatnonzero(blocks)
+        sums = {name: sum(getattr(self, name)[at] for at in chosen) for name in present}
+        return replace(self, **{name: np.asarray(total)[None] for name, total in sums.items()})
+
     def minus(self, other: "Residuals") -> "PairedResiduals":
         """The paired difference from another representation on the same blocks."""
         errors = self.errors - other.errors

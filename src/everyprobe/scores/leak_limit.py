@@ -128,7 +128,7 @@ def upper_limit(
     def influence(block: Moments) -> tuple[float, Floats]:
         """A block's pull on the sum of the odds, and what it adds to the bias of each."""
         gradients = _products(block, whole, errors)
-        size = np.vdot(reference, _products(of_controls(block), controls, reference))
+        size = np.trace(of_controls(block).products_along(reference, controls.mean))
         bias = np.sum(full.whitened(gradients) ** 2, axis=0)
         if base:
             bias -= np.sum(base.whitened(gradients[whole.controls]) ** 2, axis=0)

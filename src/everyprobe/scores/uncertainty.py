@@ -152,7 +152,7 @@ def confirmed_losses(
     even = np.arange(len(residuals.counts)) % 2 == 0
     chosen = []
     for choosing in (even, ~even) if len(even) > 1 else ():
-        half = residuals.select(choosing)
+        half = residuals.pooled(choosing)
         if half.varying.any() and (tasks := end_tasks(half, scale, rare)).size:
             chosen.append((~choosing, tasks))
 

@@ -94,6 +94,9 @@ def learning_curve(
         all_rows, scored = rows.only(name), test.only(name)
         losses = np.empty((2, len(counts), n_resamples))
         for at, resample in np.ndindex(len(counts), n_resamples):
+            if resample and counts[at] == len(pool):  # every draw holds the same rows
+                losses[:, at, resample] = losses[:, at, 0]
+                continue
             labelled = all_rows.take(np.sort(draws[resample][: counts[at]]))
             losses[:, at, resample] = _losses(learner, labelled, scored, outcome)
         return Curve(counts, worst_loss=losses[0], expected_loss=losses[1])

@@ -11,6 +11,8 @@ import numpy as np
 
 from everyprobe.core.types import Floats
 
+_NEARLY_EXACT = 0.01  # a loss. Above it, float32 serves to choose a penalty
+
 
 class FoldErrors(NamedTuple):
     """With W = diag(scales[p]) cross, U'U - Z'Z is W'(among W - 2 across), made symmetric."""
@@ -21,11 +23,16 @@ class FoldErrors(NamedTuple):
     across: Floats  # (rank, n)
     of_factors: Floats = np.empty(0)  # their `losses`, which several choices need
 
-    def losses(self, cross: Floats, across: Floats) -> Floats:
-        """For some columns of those two."""
+    def losses(self, tasks: Floats | None, dtype: type) -> Floats:
+        """The diagonal for each penalty, along these tasks or else along the factors."""
+        cross = self.cross if tasks is None else self.cross @ tasks
+        across = self.across if tasks is None else self.across @ tasks
+        lengths = np.sqrt(np.where(self.among.diagonal() > 0, self.among.diagonal(), 1))[:, None]
+        among = np.asarray(self.among / lengths / lengths.T, dtype)
         losses = -2 * self.scales @ (cross * across)
         for loss, scale in zip(losses, self.scales, strict=True):
-            loss += np.einsum("ij,ij->j", cross, self.among * scale * scale[:, None] @ cross)
+            weights = np.asarray(cross * (scale[:, None] * lengths), dtype)
+            loss += np.einsum("ij,ij->j", weights, among @ weights)
         return np.asarray(losses)
 
 
@@ -56,8 +63,9 @@ class ThinErrors:
     def losses(self, tasks: Floats | None = None) -> Floats:
         """(penalties, tasks), for tasks with a spread of 1 or, by default, for the factors."""
         if tasks is None:
-            sizes, changes = self.spread.diagonal(), [fold.of_factors for fold in self.folds]
-        else:
-            sizes = np.ones(tasks.shape[1])
-            changes = [fold.losses(fold.cross @ tasks, fold.across @ tasks) for fold in self.folds]
-        return np.vstack([sizes + np.sum(changes, axis=0), sizes])
+            sizes = self.spread.diagonal()
+            return np.vstack([sizes + sum(fold.of_factors for fold in self.folds), sizes])
+        losses = 1 + np.sum([fold.losses(tasks, np.float32) for fold in self.folds], axis=0)
+        close = losses.min(axis=0) < _NEARLY_EXACT
+        losses[:, close] = 1 + sum(fold.losses(tasks[:, close], np.float64) for fold in self.folds)
+        return np.vstack([losses, np.ones(tasks.shape[1])])

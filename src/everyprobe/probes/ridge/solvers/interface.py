@@ -125,21 +125,25 @@ class Eigenbasis(Solver):
         """The same matrices, left in their parts."""
         scales = 1 / (self.values + self.penalties[places, None])
         errors = FoldErrors(scales, self.cross, *self._products(scored))
-        return errors._replace(of_factors=errors.losses(errors.cross, errors.across))
+        return errors._replace(of_factors=errors.losses(None, np.float64))
 
     def _matrices(self, among: Floats, across: Floats, scales: Floats) -> Iterable[Floats]:
-        n, products = self.cross.shape[1], None
-        if 0 < len(scales) * n <= _FEW_COLUMNS and self.rank > len(scales) and self._is_tame:
+        n = self.cross.shape[1]
+        if not self.rank or not 0 < len(scales) * n <= _FEW_COLUMNS:
+            one_by_one = (scale[:, None] * self.cross for scale in scales)
+            return (weights.T @ (among @ weights - 2 * across) for weights in one_by_one)
+        mixes, shapes = None, scales
+        if self.rank > len(scales) and self._is_tame:
             # The penalties' scales span only a few dimensions, so a few products give them all.
             mixes, sizes, shapes = np.linalg.svd(scales * self.values, full_matrices=False)
             kept = sizes > _NEGLIGIBLE * sizes[0]
-            columns = (shapes[kept] / self.values).T[:, :, None] * self.cross[:, None]
-            few = (among @ columns.reshape(self.rank, -1)).reshape(columns.shape)
-            products = np.tensordot(mixes[:, kept] * sizes[kept], few, (1, 1))
-        for at, scale in enumerate(scales):
-            weights = scale[:, None] * self.cross
-            pulls = among @ weights if products is None else products[at]
-            yield weights.T @ (pulls - 2 * across)
+            mixes, shapes = mixes[:, kept] * sizes[kept], shapes[kept] / self.values
+        columns = (shapes[:, None] * self.cross.T).reshape(-1, self.rank)
+        pulls = (columns @ among).reshape(len(shapes), n, self.rank)
+        pulls = pulls if mixes is None else np.tensordot(mixes, pulls, 1)
+        pulls -= 2 * across.T
+        pulls *= scales[:, None]
+        return np.asarray(pulls.reshape(-1, self.rank) @ self.cross).reshape(-1, n, n)
 
     @property
     def stable(self) -> bool:
@@ -174,6 +178,8 @@ class Eigenbasis(Solver):
 
 
 def _symmetric(matrices: Iterable[Floats], count: int, n: int) -> Floats:
+    if isinstance(matrices, np.ndarray):
+        return np.asarray((matrices + matrices.transpose(0, 2, 1)) / 2)
     symmetric = np.empty((count, n, n))
     for into, matrix in zip(symmetric, matrices, strict=True):
         np.add(matrix, matrix.T, out=into)
