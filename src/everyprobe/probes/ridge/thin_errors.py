@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everyprobe.core.types import Floats
+from everyprobe.core.types import AnyArray, Floats
 
 _NEARLY_EXACT = 0.01  # a loss. Above it, float32 serves to choose a penalty
 
@@ -28,10 +28,10 @@ class FoldErrors(NamedTuple):
         cross = self.cross if tasks is None else self.cross @ tasks
         across = self.across if tasks is None else self.across @ tasks
         lengths = np.sqrt(np.where(self.among.diagonal() > 0, self.among.diagonal(), 1))[:, None]
-        among = np.asarray(self.among / lengths / lengths.T, dtype)
+        among: AnyArray = np.asarray(self.among / lengths / lengths.T, dtype)
         losses = -2 * self.scales @ (cross * across)
         for loss, scale in zip(losses, self.scales, strict=True):
-            weights = np.asarray(cross * (scale[:, None] * lengths), dtype)
+            weights: AnyArray = np.asarray(cross * (scale[:, None] * lengths), dtype)
             loss += np.einsum("ij,ij->j", weights, among @ weights)
         return np.asarray(losses)
 
