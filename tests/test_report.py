@@ -97,7 +97,7 @@ def test_sliders_follow_a_search_and_no_hidden_weight_counts(open_page, wide):
 def test_sliders_take_typing_snap_to_0_and_agree_after_back(open_page, wide):
     result, z, path = wide
     page = open_page(path)
-    sliders, boxes = page.locator("input[type=range]"), page.locator("input[type=number]")
+    sliders, boxes = page.locator("input[type=range]"), page.locator("input.weight")
     page.get_by_role("button", name="Clear").click()
     sliders.nth(0).fill("0.02")
     assert (sliders.nth(0).input_value(), r2_shown(page)) == ("0", "no task")

@@ -112,6 +112,8 @@ def _ranking_page(result: Ranking) -> str:
         warnings=result.warnings,
         subject=subject(best.inputs, "input"),
         gaps=Bars(Axis(0, 1), bars),
+        table=table_of(result),
+        mismatch_from=MISMATCH_FROM,
         checks=checks,
         verdicts={name: verdict_of(check) for name, check in checks.items()},
         settings={

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from everyprobe.core.errors import by_rank, counted
 from everyprobe.report import phrases
+from everyprobe.report.abbreviations import spelled_out
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -25,6 +26,11 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"say": phrases, "counted": counted, "by_rank": by_rank}
+    environment.globals |= {
+        "say": phrases,
+        "counted": counted,
+        "by_rank": by_rank,
+        "spelled_out": spelled_out,
+    }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

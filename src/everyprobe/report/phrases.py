@@ -2,14 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 from everyprobe.core.errors import counted
 
 _TYPE_NAME = re.compile(
     r"ndarray|memmap|list|tuple|dict|Series|\w*(Frame|Tensor|Table|Batch|Array(Impl)?|_array|_matrix)"
 )
-_MOST_TERMS = 4
+_MOST_LEADING = 4
+_MOST_TERMS = 12  # more cannot be read as a sentence
+_DIGITS = 2, 3, 4
 _SMALL_WEIGHT = 0.25  # of the largest
 
 
@@ -69,14 +72,31 @@ def leading_positive(weights: Mapping[str, float]) -> dict[str, float]:
     return {name: sign * weight for name, weight in weights.items()}
 
 
-def task(weights: Mapping[str, float]) -> str:
-    """The leading terms of a task on standardized factors."""
-    leading = _leading(weights)
+def task(
+    weights: Mapping[str, float],
+    gives_figure: Callable[[Mapping[str, float]], bool] = lambda printed: True,
+) -> str:
+    """The leading terms of a task on standardized factors.
+
+    Where factors are correlated, a small weight or a third digit can move the R² far. So terms and
+    digits are added until `gives_figure` accepts the weights as they are printed.
+    """
+    terms, n_leading = by_size(weights), len(_leading(weights))
+    for digits, count in product(_DIGITS, range(n_leading, min(len(terms), _MOST_TERMS) + 1)):
+        printed = {name: round(weight, digits) for name, weight in terms[:count]}
+        if gives_figure(printed):
+            return _written(terms, count, digits)
+    text = _written(terms, n_leading, _DIGITS[0])
+    return f"{text} that the figure needs too" if len(terms) > _MOST_TERMS else text
+
+
+def _written(terms: Sequence[tuple[str, float]], count: int, digits: int) -> str:
+    visible = [term for term in terms if round(term[1], digits)]
     text = " ".join(
-        f"{'-' if weight < 0 else '+'} {abs(weight):.2f} × {factor_label(name)}"
-        for name, weight in leading
+        f"{'-' if weight < 0 else '+'} {abs(weight):.{digits}f} × {factor_label(name)}"
+        for name, weight in visible[:count]
     ).removeprefix("+ ")
-    n_smaller = sum(abs(weight) >= 0.005 for _, weight in by_size(weights)[len(leading) :])
+    n_smaller = len(visible[count:])
     return f"{text}, and {counted(n_smaller, 'smaller weight')}" if n_smaller else text
 
 
@@ -89,5 +109,5 @@ def ends(weights: Mapping[str, float]) -> str:
 
 
 def _leading(weights: Mapping[str, float]) -> list[tuple[str, float]]:
-    terms = by_size(weights)[:_MOST_TERMS]
+    terms = by_size(weights)[:_MOST_LEADING]
     return [term for term in terms if abs(term[1]) >= _SMALL_WEIGHT * abs(terms[0][1])]

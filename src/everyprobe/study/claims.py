@@ -12,6 +12,7 @@ from everyprobe.study.rules import Evidence, Rule, Ruling
 from everyprobe.study.scoring import HELD_OUT, PROBE_SCORES, THESIS
 from everyprobe.study.spec import SENSORS
 
+OUR_EXPLANATION = "our explanation"  # the place of a claim that the thesis does not make
 _PROBES = {HELD_OUT: "under the held-out probe", THESIS: "under the thesis's probe"}
 CLAIM_COLUMNS = (
     "sweep",
@@ -83,13 +84,13 @@ CLAIMS = (
     Claim("The MCC is 0.60 to 0.89.", "Table 5.1", rules.within("mcc", 0.60, 0.89)),
     Claim(
         "The raw worst loss falls only because the sources' variances even out.",
-        "our explanation",
+        OUR_EXPLANATION,
         rules.variances_explain_the_fall,
         both_probes=False,
     ),
     Claim(
         "R² is low because the learner recovers abs(z), not z.",
-        "our explanation",
+        OUR_EXPLANATION,
         rules.sizes_explain_low_r2,
         both_probes=False,
     ),

@@ -8,7 +8,7 @@ from typing import Any
 from everyprobe.io.audio import as_mp3
 from everyprobe.io.safe_csv import write_rows
 from everyprobe.simulate.scenes import RATE
-from everyprobe.study import summaries
+from everyprobe.study import summaries, wording
 from everyprobe.study.claims import CLAIM_COLUMNS, judge
 from everyprobe.study.datasets import THESIS_SPLIT
 from everyprobe.study.figures import figures_of
@@ -23,7 +23,8 @@ from everyprobe.study.store import Record
 _MOST_SCENES = 20  # to listen to
 _HEADROOM = 0.8  # MP3 overshoots
 _METHOD = (
-    "The claims are those of the thesis behind everyprobe. Scores are on test rows, from probes "
+    "The claims are those of the thesis behind everyprobe. z stands for the true sources, and "
+    "abs(z) for their sizes. Scores are on test rows, from probes "
     "with an intercept that were fitted on the training rows. The thesis's own probe has no "
     "intercept and is fitted on the test rows. Each seed is judged on its own, and a "
     "claim is unclear where the seeds disagree. Figures are medians, ± half the seeds' range."
@@ -47,7 +48,7 @@ def conclude(folder: Path, outcomes: Mapping[Fit, Record], sound: Sound) -> Repo
         for name in results.distinct("sweep")
     ]
     return Report(
-        verdict=summaries.verdict(results, claims, sound.description),
+        verdict=wording.verdict(results, claims, sound.description),
         method=_METHOD,
         sections=sections,
         results=results,

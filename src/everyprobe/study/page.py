@@ -26,6 +26,13 @@ class Section:
     stamp: str = ""  # for every figure's title
     scenes: Sequence[Mapping[str, Any]] = ()  # to listen to
 
+    @property
+    def wording(self) -> str:
+        """The text in which abbreviations may stand."""
+        claims = [row["claim"] for rows in self.claims.values() for row in rows]
+        learners = [row[0] for row in self.overview.rows]
+        return " ".join([*learners, *self.overview.header, *claims, self.table_note])
+
 
 @dataclass(frozen=True, eq=False)
 class Report:
@@ -49,6 +56,7 @@ class Report:
             report=self,
             title=title,
             text=text,
+            wording=" ".join([text, *(section.wording for section in self.sections)]),
             settings=settings,
             pictures=[
                 [_drawn(folder, section, figure) for figure in section.figures]

@@ -8,7 +8,6 @@ import numpy as np
 from everyprobe.core.errors import counted
 from everyprobe.core.types import Floats
 from everyprobe.report.phrases import fixed
-from everyprobe.report.verdict import Verdict
 from everyprobe.study.datasets import THESIS_SPLIT, UNSEEN_SPLIT
 from everyprobe.study.results import SETTLED, Table
 
@@ -22,13 +21,6 @@ _SCORES = {
     "Lowest R²": "{}worst_r2",
     "MCC": "mcc",
     "Accuracy": "accuracy",
-}
-_PAST = {
-    "holds": "held",
-    "holds in part": "held in part",
-    "does not hold": "did not hold",
-    "unclear": "unclear",
-    "not converged": "resting on unfinished fits",
 }
 _SPLITS = {THESIS_SPLIT: "the thesis's split", UNSEEN_SPLIT: "unseen sound"}
 
@@ -91,31 +83,6 @@ def _label(seeds: Table, set_names: Mapping[str, str]) -> str:
     cell = str(seeds.rows[0]["cell"])
     mark = f" {MARK}" if seeds.where(status="unconverged") else ""
     return set_names[names] + cell.removeprefix(names) + mark
-
-
-def verdict(results: Table, claims: Table, sound: str) -> Verdict:
-    subjects = {row["sweep"]: row["learner"] for row in results.one_per("sweep")}
-    rulings = [row["verdict"] for row in claims if row["learner"] == subjects[row["sweep"]]]
-    counts = ", ".join(
-        f"{rulings.count(ruling)} {past}" for ruling, past in _PAST.items() if ruling in rulings
-    )
-    names = " and ".join(dict.fromkeys(subjects.values()))
-    if rulings:
-        headline = f"{counted(len(rulings), 'test')} of the thesis's claims on {names}: {counts}."
-    else:
-        headline = "This study tests none of the thesis's claims."
-    return of_fits(results, headline, {"Sound": sound} if sound else {})
-
-
-def of_fits(results: Table, headline: str, points: dict[str, str]) -> Verdict:
-    fits = results.one_per("key")
-    failed = len(fits.where(status="failed"))
-    doubtful = len(fits.where(status="unconverged"))
-    count = f"{len(fits):,} in all; {failed:,} failed and {doubtful:,} did not converge."
-    points = {"Fits": count} | points
-    if failed:
-        return Verdict("poor", headline, points)
-    return Verdict("fair" if doubtful else "good", headline, points)
 
 
 def with_spread(seeds: Table, column: str) -> str:

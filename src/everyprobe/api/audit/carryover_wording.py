@@ -4,6 +4,7 @@ import numpy as np
 
 from everyprobe.api.audit import class_wording
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.core.errors import listing
 from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, fixed, signed
@@ -92,7 +93,7 @@ def worst_task(audit: Audit) -> str:
     worst = audit._outcome.worst_carried
     assert worst is not None
     weights = audit._by_name(standardized(worst.task, audit._residuals))
-    task = phrases.task(phrases.leading_positive(weights))
+    task = terms(phrases.leading_positive(weights), audit)
     if audit._is_of_classes:
         task = class_wording.contrast(audit, worst.task).replace("Telling", "telling", 1)
     return (

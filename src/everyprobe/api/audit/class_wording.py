@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.result import Table
 from everyprobe.core.errors import counted, listing
 from everyprobe.core.types import Floats
 from everyprobe.probes.classifiers.targets import ONE_HOT
-from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, fixed, span
 from everyprobe.report.verdict import Tone
 from everyprobe.scores.classes import ClassScores, LabelScores
@@ -110,7 +110,7 @@ def contrast(audit: Audit, task: Floats) -> str:
     """A task, as the classes that it asks to tell apart."""
     if len(audit.classes) > 1:
         weights = audit._by_name(standardized(task, audit._residuals))
-        return f"{phrases.task(weights)} (on standardized factors)"
+        return f"{terms(weights, audit)} (on standardized factors)"
     ((name, scores),) = audit.classes.items()
     prefix = "" if name == ONE_HOT else f"{name}="
     by_name = audit._by_name(task)

@@ -3,6 +3,7 @@
 import math
 
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.result import Table
 from everyprobe.core.errors import counted, listing
 from everyprobe.report import phrases
@@ -52,7 +53,8 @@ def _weakest(audit: Audit) -> str:
 def _task(audit: Audit, weakness: Weakness) -> str:
     if weakness.task is not None:
         weights = audit._by_name(standardized(weakness.task, audit._residuals))
-        return f"the task {phrases.task(phrases.leading_positive(weights))}"
+        subgroup = audit.slices[audit._key_of(audit._outcome.slices[weakness.place])]
+        return f"the task {terms(phrases.leading_positive(weights), audit, [subgroup])}"
     return factor_label(weakness.factor) if weakness.factor else "the average factor"
 
 

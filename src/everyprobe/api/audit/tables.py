@@ -9,6 +9,7 @@ from everyprobe._version import __version__
 from everyprobe.api.audit import class_wording
 from everyprobe.api.audit.classifying import Classification
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.result import Table, table_of
 from everyprobe.core.errors import counted
 from everyprobe.report import phrases
@@ -65,8 +66,9 @@ def label_columns(audit: Audit) -> dict[str, dict[str, str]]:
 
 
 def blind_spot_table(audit: Audit) -> Table:
+    both = audit.linear, audit
     rows = [
-        [phrases.task(spot.task), fixed(spot.linear_r2), fixed(spot.nonlinear_r2), spot.kind]
+        [terms(spot.task, audit, both), fixed(spot.linear_r2), fixed(spot.nonlinear_r2), spot.kind]
         for spot in audit.blind_spots
     ]
     return ["Task", "Linear R²", "Nonlinear R²", "Kind"], rows

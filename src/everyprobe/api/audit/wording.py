@@ -7,12 +7,12 @@ import numpy as np
 
 from everyprobe.api.audit import carryover_wording, class_wording, slice_wording, tables
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.result import verdict_of
 from everyprobe.checks.outcome_checks import GOOD_R2
 from everyprobe.core.errors import counted, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.probes.choice import nonlinear_probe
-from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 from everyprobe.report.verdict import Tone, Verdict, cautioned
 
@@ -60,7 +60,7 @@ def _of_all_rows(audit: Audit) -> Verdict:
     if audit.scale != "whitened":
         points[f"{audit.scale.capitalize()} scale"] = (
             f"The largest loss, {figure(audit.worst_loss)}, falls on "
-            f"{phrases.task(audit.worst_task_standardized)}; its R² is "
+            f"{terms(audit.worst_task_standardized, audit)}; its R² is "
             f"{fixed(audit.worst_task_r2)}."
         )
     tone, headline = _headline(whitened)
@@ -214,7 +214,7 @@ def _how_good(audit: Audit) -> str:
 
 
 def _blind_spot(audit: Audit, unstable: bool) -> str:
-    task = f"{phrases.task(audit.worst_task_standardized)} (on standardized factors)."
+    task = f"{terms(audit.worst_task_standardized, audit)} (on standardized factors)."
     if audit.worst_r2_ci[0] >= GOOD_R2:
         task = f"None to speak of. The weakest task is {task}"
     return f"{task} Other directions are about as weak." if unstable else task
@@ -255,7 +255,7 @@ def label_points(audit: Audit) -> dict[str, str]:
 
 
 def leak_points(audit: Audit) -> dict[str, str]:
-    points = {"Best task": f"{phrases.task(audit._best_task_standardized)}."}
+    points = {"Best task": f"{terms(audit._best_task_standardized, audit)}."}
     if len(audit._outcome.every_task.losses) > 1:
         confirmed = 1 - audit._outcome.every_task.confirmed_best.value
         points["Best task"] += (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from everyprobe.api.audit import tables
-from everyprobe.api.audit.composer import composer
+from everyprobe.api.audit.composer import Presets, composer, leak_presets
 from everyprobe.api.audit.page import weight_bars
 from everyprobe.api.compare import wording
 from everyprobe.api.compare.differences import Difference
@@ -16,10 +16,8 @@ from everyprobe.report.pages import render
 
 @page_of.register
 def page(compared: Comparison) -> str:
-    ranked, pairs = compared._ranked, compared._against_leader
-    presets = {f"Worst for {name}": audit.worst_task_standardized for name, audit in ranked.items()}
-    for name, advantage in pairs[0].advantages.items():
-        presets[f"Best for {name}"] = advantage.task_standardized
+    ranked, leak = compared._ranked, compared._any.settings.leak
+    leakiest = max(ranked, key=lambda name: ranked[name].best_r2)
     return render(
         "comparison.html",
         ranked=ranked,
@@ -29,17 +27,30 @@ def page(compared: Comparison) -> str:
         ranking=wording.ranking_table(compared),
         factors=wording.factor_table(compared, compared.ranking),
         verdict=wording.verdict(compared),
-        duels=[_duel(pair, compared._any.scale) for pair in pairs],
+        duels=[] if leak else [_duel(pair, compared) for pair in compared._against_leader],
+        leak=(leakiest, weight_bars(ranked[leakiest]._task_in_question)) if leak else None,
         slices=wording.slice_table(compared) if compared.slices else None,
-        composer=composer(ranked, presets),
+        composer=composer(
+            ranked,
+            leak_presets(ranked) if leak else _presets(compared),
+            opening_factor=None if leak else wording.ranked_factor(compared),
+        ),
     )
 
 
-def _duel(pair: Difference, scale: str) -> dict[str, Any]:
+def _presets(compared: Comparison) -> Presets:
+    ranked = compared._ranked
+    presets = {f"Worst for {name}": audit.worst_task_standardized for name, audit in ranked.items()}
+    for name, advantage in compared._against_leader[0].advantages.items():
+        presets[f"Best for {name}"] = advantage.task_standardized
+    return presets
+
+
+def _duel(pair: Difference, compared: Comparison) -> dict[str, Any]:
     gains = -pair.spectrum[::-1]
     return {
         "pair": pair,
-        "points": wording.of_difference(pair, scale),
+        "points": wording.of_difference(pair, compared),
         "gains": gains,
         "axis": Axis.around([0, *gains], padding=0.05),
         "tasks": {

@@ -6,18 +6,20 @@ from typing import Literal
 
 from everyprobe.api.audit import class_wording, tables
 from everyprobe.api.audit.result import Audit
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.audit.wording import NEIGHBOURS_REMEDY, label_points, of_leak, of_neighbours
 from everyprobe.api.compare.differences import Advantage, Difference, all_blind
 from everyprobe.api.compare.measures import is_of_classes, loss_by
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import Table, table_of, verdict_of
 from everyprobe.core.errors import listing
-from everyprobe.report import phrases
 from everyprobe.report.phrases import factor_label, figure, fixed, span
 from everyprobe.report.verdict import Tone, Verdict, cautioned
 from everyprobe.scores.classes import LabelScores
 from everyprobe.scores.evidence import Evidence
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE
+
+Columns = dict[str, list[str]]  # cells, by heading
 
 
 @verdict_of.register
@@ -56,7 +58,7 @@ def verdict(compared: Comparison) -> Verdict:
             f" On the worst task, the lead of {lead.first} over {lead.second} is within sampling "
             f"noise: {worst}."
         )
-    points = of_difference(lead, first.scale) | winners(compared)
+    points = of_difference(lead, compared) | winners(compared)
     if compared._ranks_classes:
         points = of_classes(first, lead.first) | {
             "By R²": _by_measure(compared, "mean", "is best")[1]
@@ -115,6 +117,24 @@ def figure_by(audit: Audit, by: str) -> str:
 def subject(by: str) -> str:
     general = {"mean": "the mean of the factors", "worst": "the worst task", "auroc": "the AUROC"}
     return general.get(by, factor_label(by))
+
+
+def title(by: str, audit: Audit) -> str:
+    """A measure's name, as it stands within a sentence."""
+    if is_of_classes(by, audit):
+        return "AUROC" if by == "auroc" else by
+    return f"{by} R²" if by in ("mean", "worst") else f"R² of {factor_label(by)}"
+
+
+def heading(by: str, audit: Audit) -> str:
+    name = title(by, audit)
+    return name[0].upper() + name[1:]
+
+
+def ranked_factor(compared: Comparison) -> str | None:
+    """The factor or the level that decides the ranking, if one does."""
+    is_general = compared.rank_by in ("mean", "worst") or compared._ranks_classes
+    return None if is_general else compared.rank_by
 
 
 def unit(by: str, audit: Audit) -> str:
@@ -211,30 +231,69 @@ def _neighbours(compared: Comparison) -> dict[str, str]:
     return {"Neighbours": " ".join([*sentences[:3], NEIGHBOURS_REMEDY])} if sentences else {}
 
 
-def columns_of(compared: Comparison, names: list[str], leader: str) -> dict[str, list[str]]:
-    """The figures of these representations, by heading. `leader` is what to call the first."""
-    audits, by = [compared.audits[name] for name in names], compared.rank_by
-    columns = {}
-    if compared._have_classes:
-        columns["Accuracy"] = [figure_by(audit, "accuracy") for audit in audits]
+def columns_of(
+    compared: Comparison, names: list[str], leader: str, beside_ranking: Columns | None = None
+) -> Columns:
+    """The figures of these representations, by heading. `leader` is what to call the first.
+
+    The gaps to the leader, and any columns `beside_ranking`, follow the measure of the ranking.
+    """
+    audits, leak = [compared.audits[name] for name in names], compared._any.settings.leak
+    by_measure: dict[str, Columns] = {}
+    if factor := ranked_factor(compared):
+        figures = [figure_by(audit, factor) for audit in audits]
+        by_measure[factor] = {heading(factor, compared._any): figures}
+    if compared._have_classes and "accuracy" not in by_measure:
+        by_measure["accuracy"] = {"Accuracy": [figure_by(audit, "accuracy") for audit in audits]}
     if compared._ranks_classes:
-        columns["Its interval"] = [span(LabelScores(one.classes).accuracy_ci, 3) for one in audits]
-        columns["AUROC"] = [figure_by(audit, "auroc") for audit in audits]
-    columns["Mean R²"] = [fixed(audit.mean_r2, 3) for audit in audits]
-    if compared._any.settings.leak:
-        columns["Best R²"] = [fixed(audit.best_r2, 3) for audit in audits]
-        return columns | {"95% upper limit": [*map(tables.limit, audits)]}
-    columns["Worst R²"] = [fixed(audit.worst_r2, 3) for audit in audits]
+        intervals = [span(LabelScores(audit.classes).accuracy_ci, 3) for audit in audits]
+        by_measure["accuracy"]["Its interval"] = intervals
+        by_measure["auroc"] = {"AUROC": [figure_by(audit, "auroc") for audit in audits]}
+    by_measure["mean"] = {"Mean R²": [fixed(audit.mean_r2, 3) for audit in audits]}
+    by_measure["worst"] = _of_best_task(audits) if leak else _of_worst_task(compared, audits)
+    if not leak:
+        by_measure[compared.rank_by] |= _gaps(compared, names, leader)
+    by_measure[compared.rank_by] |= beside_ranking or {}
+    columns = {name: cells for group in by_measure.values() for name, cells in group.items()}
+    denoised = [audit.denoised for audit in audits if audit.denoised]
+    if len(denoised) == len(audits) and not leak:
+        columns["Denoised worst R²"] = [fixed(audit.worst_r2, 3) for audit in denoised]
+    return columns
+
+
+def _of_best_task(audits: list[Audit]) -> Columns:
+    return {
+        "Best R²": [fixed(audit.best_r2, 3) for audit in audits],
+        "95% upper limit": [*map(tables.limit, audits)],
+    }
+
+
+def _of_worst_task(compared: Comparison, audits: list[Audit]) -> Columns:
+    columns = {"Worst R²": [fixed(audit.worst_r2, 3) for audit in audits]}
     if not compared._ranks_classes:
         columns["Its 95% interval"] = [span(audit.worst_r2_ci) for audit in audits]
-    denoised = [audit.denoised for audit in audits if audit.denoised]
-    if len(denoised) == len(audits):
-        columns["Denoised"] = [fixed(audit.worst_r2, 3) for audit in denoised]
-    if by not in ("worst", "mean") and not compared._ranks_classes:
-        columns[f"R² of {factor_label(by)}"] = [figure_by(audit, by) for audit in audits]
-    first = compared.ranking[0]
-    gaps = ["" if name == first else span(compared._gap(first, name, by), 3) for name in names]
-    return columns | {f"Behind the {leader} by": gaps}
+    return columns
+
+
+def _gaps(compared: Comparison, names: list[str], leader: str) -> Columns:
+    """How far each is behind the leader, after the ranking's measure if no other column has it."""
+    audits, first = [compared.audits[name] for name in names], compared.ranking[0]
+    by, scale = compared.rank_by, compared._any.scale
+    by_average = by == "worst" and all_blind(audits)  # as in `ranking`
+    measure, columns = title(by, compared._any), {}
+    if by == "worst" and (by_average or scale != "whitened"):
+        losses = [audit.expected_loss if by_average else audit.worst_loss for audit in audits]
+        measure = f"{'expected' if by_average else 'worst'} {scale} loss"
+        columns[measure.capitalize()] = [*map(figure, losses)]
+
+    def gap(name: str) -> str:
+        if by_average:
+            low, high = compared.difference(first, name).expected_loss_ci
+            return span((-high, -low), 3)
+        return span(compared._gap(first, name, by), 3)
+
+    gaps = ["" if name == first else gap(name) for name in names]
+    return columns | {f"Behind the {leader} by ({measure})": gaps}
 
 
 @table_of.register
@@ -252,13 +311,15 @@ def factor_table(compared: Comparison, names: list[str]) -> Table:
     return ["Factor", *names, "Highest"], rows
 
 
-def as_rows(columns: dict[str, list[str]]) -> Table:
+def as_rows(columns: Columns) -> Table:
     return [*columns], [[*row] for row in zip(*columns.values(), strict=True)]
 
 
-def of_difference(pair: Difference, scale: str) -> dict[str, str]:
+def of_difference(pair: Difference, compared: Comparison) -> dict[str, str]:
     if not pair.advantages:
         return {"Every task": "The two score the same."}
+    both = compared.audits[pair.first], compared.audits[pair.second]
+    scale = both[0].scale
     low, high = pair.expected_loss_ci
     ahead = pair.first if high < 0 else pair.second if low > 0 else None
     won = pair.directions_won
@@ -278,8 +339,9 @@ def of_difference(pair: Difference, scale: str) -> dict[str, str]:
         ),
     }
     for name, advantage in pair.advantages.items():
+        task = terms(advantage.task_standardized, both[0], both)
         points[f"Best for {name}"] = (
-            f"{phrases.task(advantage.task_standardized)}. It gains {fixed(advantage.r2_gain, 3)} "
+            f"{task}. It gains {fixed(advantage.r2_gain, 3)} "
             "of R² there. Such tasks, chosen on half of the rows, gain "
             f"{fixed(advantage.r2_gain_confirmed, 3)} on the rest "
             f"({span(advantage.r2_gain_ci, 3)})."

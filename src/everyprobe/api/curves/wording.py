@@ -1,7 +1,7 @@
 """Learning curves in words, as a table and as a page."""
 
 import math
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -61,10 +61,16 @@ def page(result: LearningCurve) -> str:
     curves, sizes = result._curves, result.probe.sizes
     across, x = Axis.around(np.log(sizes)), np.log(sizes)
 
-    def drawn(curve: Curve, task: Which) -> dict[str, str]:
+    def drawn(curve: Curve, task: Which) -> dict[str, Any]:
         low, middle, high = 1 - curve.band(task)
         band = polyline([*x, *x[::-1]], [*low, *high[::-1]], across, _R2)
-        return {"band": band, "line": polyline(x, middle, across, _R2)}
+        needed = curve.labels_for(result.r2, task)
+        return {
+            "band": band,
+            "line": polyline(x, middle, across, _R2),
+            "crossing": None if needed is None else across.at(math.log(needed)),
+            "needs": _needs(curve, result.r2, task),
+        }
 
     return render(
         "curve.html",

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from everyprobe.api.audit import tables
-from everyprobe.api.audit.composer import composer
+from everyprobe.api.audit.composer import Presets, composer, leak_presets
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.compare.measures import loss_by
-from everyprobe.api.compare.wording import slice_table
+from everyprobe.api.compare.measures import is_of_classes, loss_by
+from everyprobe.api.compare.wording import heading, ranked_factor, slice_table, title
 from everyprobe.api.layers import wording
 from everyprobe.api.layers.result import LayerComparison
 from everyprobe.api.result import page_of
@@ -18,7 +18,6 @@ from everyprobe.report.pages import render
 from everyprobe.scores.classes import LabelScores
 
 _MOST_TICKS = 8
-_TITLES = {"mean": "Mean R²", "worst": "Worst R²", "accuracy": "Accuracy", "auroc": "AUROC"}
 
 
 class _Line(NamedTuple):
@@ -34,7 +33,7 @@ class _Line(NamedTuple):
         for audit in audits.values():
             if by == "worst":
                 r2, (low, high) = audit.worst_r2, audit.worst_r2_ci
-            elif by == "accuracy":
+            elif by == "accuracy" and is_of_classes(by, audit):
                 labels = LabelScores(audit.classes)
                 r2, (low, high) = labels.accuracy, labels.accuracy_ci
             else:
@@ -61,9 +60,11 @@ class _Line(NamedTuple):
 @page_of.register
 def page(layers: LayerComparison) -> str:
     audits, names = layers.audits, [*layers.audits]
-    measures = (layers.rank_by, "mean") if layers._ranks_classes else ("mean", "worst")
+    measures = (
+        ("mean", "worst") if layers.rank_by in ("mean", "worst") else (layers.rank_by, "mean")
+    )
     best, places = audits[layers.best(measures[0])], range(len(names))
-    lines = {_TITLES[by]: _Line.of(audits, by) for by in measures}
+    lines = {heading(by, best): _Line.of(audits, by) for by in measures}
     untrained = [_Line.of(layers.baseline, by) for by in measures] if layers.baseline else []
     values = [r2 for line in (*untrained, *lines.values()) for r2 in line.r2]
     control = [*map(layers._score, (layers.control or {}).values())]
@@ -71,10 +72,6 @@ def page(layers: LayerComparison) -> str:
     across = Axis(-0.5, len(names) - 0.5)
     up = Axis(charts.r2_axis(values).low, min(max(*values, 0.05) * 1.15, 1))
     by_layer = [audit.r2 | audit.level_r2 for audit in audits.values()]
-    presets = {
-        "Worst task of the best layer": best.worst_task_standardized,
-        "Its best task": best._best_task_standardized,
-    }
     return render(
         "layers.html",
         verdict=wording.verdict(layers),
@@ -86,14 +83,29 @@ def page(layers: LayerComparison) -> str:
         lines={name: line.drawn(across, up) for name, line in lines.items()},
         untrained=[charts.polyline(places, line.r2, across, up) for line in untrained],
         control=charts.polyline(places, control, across, up) if control else "",
-        control_measure=_TITLES[layers._beside_control],
+        control_measure=title(layers._beside_control, best),
         names=names,
         heat={
             factor: ([r2[factor] for r2 in by_layer], winner)
             for factor, winner in layers.winners.items()
         },
         slices=slice_table(layers) if layers.slices else None,
-        composer=composer(audits, presets),
+        composer=composer(
+            audits,
+            _presets(layers, best),
+            untrained=[layers.baseline[name] for name in names] if layers.baseline else [],
+            opening_factor=None if best.settings.leak else ranked_factor(layers),
+        ),
         warnings=layers.warnings,
         settings={**best.inputs, **tables.shared_settings(best)},
     )
+
+
+def _presets(layers: LayerComparison, best: Audit) -> Presets:
+    if best.settings.leak:
+        label, task = next(iter(leak_presets(layers.audits, "layer ").items()))
+        return {label: task}
+    return {
+        "Worst task of the best layer": best.worst_task_standardized,
+        "Its best task": best._best_task_standardized,
+    }

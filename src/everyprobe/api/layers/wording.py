@@ -1,5 +1,6 @@
 """A model's layers in words and as a table."""
 
+from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.audit.wording import leak_points, of_leak
 from everyprobe.api.compare import wording
 from everyprobe.api.compare.result import Comparison
@@ -10,7 +11,7 @@ from everyprobe.core.errors import listing
 from everyprobe.report import phrases
 from everyprobe.report.verdict import Tone, Verdict, cautioned
 
-_FIGURES = {"mean": "a mean R²", "accuracy": "an accuracy", "auroc": "an AUROC"}
+_FIGURES = {"mean": "a mean R²", "accuracy": "an accuracy"}
 
 
 @verdict_of.register
@@ -32,27 +33,32 @@ def verdict(layers: LayerComparison) -> Verdict:
     elif len(audits[first].spectrum) > 1:
         others = (measure for measure in ("mean", "worst") if measure != by)
         points = {measure.capitalize(): _best(layers, measure) for measure in others}
-        task = phrases.task(audits[first].worst_task_standardized)
+        task = terms(audits[first].worst_task_standardized, audits[first])
         points["Blind spot"] = f"In layer {first}, {task}."
     if not layers._ranks_classes:
         points |= wording.winners(layers, "layer ")
     if layers.baseline:
-        by = by if layers._ranks_classes else "mean"
-        best_untrained = Comparison(layers.baseline).best(by)
-        untrained = layers.baseline[best_untrained]
-        pair = Comparison({"trained": audits[layers.best(by)], "untrained": untrained})
-        clear = pair.tied(by) == ["trained"]
-        if tone == "good" and not clear:
+        adds_clearly, points["Untrained"] = _of_untrained(layers, by)
+        if tone == "good" and not adds_clearly:
             tone = "fair"
-        gain = "clearly adds to" if clear else "adds nothing clear to"
-        points["Untrained"] = (
-            f"With random weights, the best layer is {best_untrained}, at {_FIGURES[by]} of "
-            f"{figure_by(untrained, by)}. Training {gain} that."
-        )
     if layers.control:
         points["Control task"] = _of_control(layers, first)
     points |= wording.shared_points(layers)
     return cautioned(Verdict(tone, headline, points), layers.warnings)
+
+
+def _of_untrained(layers: LayerComparison, by: str) -> tuple[bool, str]:
+    """Whether training clearly adds to the measure of the headline, and the same in words."""
+    assert layers.baseline
+    best = Comparison(layers.baseline).best(by)
+    untrained = layers.baseline[best]
+    pair = Comparison({"trained": layers.audits[layers.best(by)], "untrained": untrained})
+    adds_clearly = pair.tied(by) == ["trained"]
+    return adds_clearly, (
+        f"With random weights, the best layer is {best}, where the {wording.title(by, untrained)} "
+        f"is {figure_by(untrained, by)}. Training "
+        f"{'clearly adds to' if adds_clearly else 'adds nothing clear to'} that."
+    )
 
 
 def _of_control(layers: LayerComparison, best: str) -> str:
@@ -90,10 +96,15 @@ def _of_leak(layers: LayerComparison) -> Verdict:
 @table_of.register
 def table(layers: LayerComparison) -> Table:
     names = [*layers.audits]
-    columns = {"Layer": names, **wording.columns_of(layers, names, "best")}
+    by, untrained = layers.rank_by, {}
     if layers.baseline:
-        by = layers.rank_by if layers._ranks_classes else "mean"
-        columns[f"Untrained {by}"] = [figure_by(layers.baseline[name], by) for name in names]
+        # Where leaks are the question, "worst" stands for the best task.
+        by_leak = by == "worst" and layers._any.settings.leak
+        audits = [layers.baseline[name] for name in names]
+        untrained[f"Untrained {'best R²' if by_leak else wording.title(by, layers._any)}"] = [
+            phrases.fixed(audit.best_r2, 3) if by_leak else figure_by(audit, by) for audit in audits
+        ]
+    columns = {"Layer": names, **wording.columns_of(layers, names, "best", untrained)}
     if layers.control:
         figures = layers._columns()
         for name in ("control", "selectivity"):

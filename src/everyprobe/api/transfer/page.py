@@ -15,9 +15,12 @@ from everyprobe.report.pages import render
 def page(result: Transfer) -> str:
     audits, domains = result.audits, result.domains
     homes = [audits[domain, domain] for domain in domains]
-    # A slider stands for the same weight in every domain.
-    deviation = np.sqrt(np.mean([home._residuals.deviation**2 for home in homes], axis=0))
     trained, scored = result._worst_pair
+    # A slider stands for the same weight in every domain. Its unit is that of the verdict's task,
+    # unless the factor is constant where that is scored.
+    typical = np.sqrt(np.mean([home._residuals.deviation**2 for home in homes], axis=0))
+    there = audits[trained, scored]._residuals
+    deviation = np.where(there.varying, there.deviation, typical)
     worst = audits[trained, scored]._outcome.worst_carried
     assert worst is not None
     tasks = {
@@ -29,7 +32,7 @@ def page(result: Transfer) -> str:
         for label, task in tasks.items()
     }
     sliders = composer(
-        {str(at): audit for at, audit in enumerate(audits.values())}, presets, deviation
+        {str(at): audit for at, audit in enumerate(audits.values())}, presets, deviation=deviation
     )
     settings = tables.shared_settings(homes[0])
     return render(

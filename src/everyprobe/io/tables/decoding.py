@@ -1,6 +1,6 @@
 """A table's columns as a numeric matrix, or as labels."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -24,6 +24,7 @@ _MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!")
 # Among numbers these are missing too. Among words they are labels, such as the tag of a full stop.
 _MARKS = ("?", "-", ".")
 _LEAST_ROWS_OF_A_TOTAL = 6
+_LEAST_DISTINCT_NAMES = 0.5  # of the rows. With no more values than that, a column names groups
 _SHOWN_CHARACTERS = 40  # of a cell, in an error
 
 
@@ -124,30 +125,35 @@ def _columns(table: Table, values: Matrix, schema: Schema) -> Columns:
 
 @dataclass(frozen=True, eq=False)
 class _RowNames:
-    """From the first column of text that differs in every row. It is looked for only when asked."""
+    """From the column of text with the most distinct values. It is looked for only when asked."""
 
     table: Table
 
     def __call__(self, row: int) -> str | None:
-        return None if self._column is None else str(self._column[row].as_py())
+        return None if self._column is None else str(self._column[row].as_py() or "")
 
     @cached_property
     def _column(self) -> Column | None:
-        table = self.table
-        if table.streaming or not table.named:  # every column would take a pass
+        if self.table.streaming or not self.table.named:  # every column would take a pass
             return None
+        best, most = None, _LEAST_DISTINCT_NAMES * self.table.n_rows
+        for column in self._columns_of_text():
+            n_distinct = pc.count_distinct(column.cast(pa.large_string())).as_py()
+            if n_distinct == len(column):
+                return column
+            if n_distinct > most:
+                best, most = column, n_distinct
+        return best
+
+    def _columns_of_text(self) -> Iterator[Column]:
+        table = self.table
         for at in range(len(table.names)):
             column = table.column(at)
-            if _is_distinct_text(column) and not is_mostly_numbers(table, at):
-                return column
+            if is_text(column.type) and not is_mostly_numbers(table, at):
+                yield column
         index = table.row_labels() if table.index else None
-        return index if index is not None and _is_distinct_text(index) else None
-
-
-def _is_distinct_text(column: Column) -> bool:
-    if not is_text(column.type):
-        return False
-    return bool(pc.count_distinct(column.cast(pa.large_string())).as_py() == len(column))
+        if index is not None and is_text(index.type):
+            yield index
 
 
 def labels(table: Table, position: int) -> AnyArray:
