@@ -4,15 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import planted
+from page_checks import readouts
 from sklearn.datasets import load_digits
 
 import everyprobe as ep
 
 HOSTILE = ["<script>", "</script><img src=x onerror=alert(1)>", "\"'&$x$"]
-
-
-def readouts(page):
-    return [float(text) for text in page.locator("output.r2").all_inner_texts()]
 
 
 @pytest.mark.parametrize(("n", "width"), [(2, 1100), (200, 360)])

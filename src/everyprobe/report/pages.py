@@ -1,5 +1,6 @@
 """HTML from the templates, with escaping on."""
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ from everyprobe.report.abbreviations import spelled_out
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+# A sign with its weight, and a flag. A line that broke within one would be misread.
+_UNBREAKABLE = re.compile(r"([-+] \d+\.\d+ ×|(?<![\w-])--[a-z][a-z0-9-]{0,24})")
 
 
 def render(template: str, **context: Any) -> str:
@@ -31,6 +35,7 @@ def _environment() -> "Environment":
         "counted": counted,
         "by_rank": by_rank,
         "spelled_out": spelled_out,
+        "split_unbreakable": _UNBREAKABLE.split,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

@@ -22,6 +22,7 @@ _MOST_READOUTS = 12
 
 @page_of.register
 def page(audit: Audit, recovery: bool = False, classification: bool = False) -> str:
+    leak = audit.settings.leak
     ceilings = {name: audit.task_ceiling(name) for name in audit.level_r2 if audit.ceiling}
     return render(
         "audit.html",
@@ -38,8 +39,8 @@ def page(audit: Audit, recovery: bool = False, classification: bool = False) -> 
         recovery=_recovery(audit) if recovery else None,
         classification=audit._classification if classification else None,
         both_spectra=Axis.around([0, 1, 1 - audit.worst_r2, 1 - audit.linear.worst_r2]),
-        r2=_r2_bars(audit.r2, audit.r2_ci, audit.ceiling or {}),
-        levels=_r2_bars(audit.level_r2, {}, ceilings) if audit.level_r2 else None,
+        r2=_r2_bars(audit.r2, audit.r2_ci, audit.ceiling or {}, leak),
+        levels=_r2_bars(audit.level_r2, {}, ceilings, leak) if audit.level_r2 else None,
         spectrum_axis=Axis.around([0, audit.worst_loss, 0 if audit.scale == "raw" else 1]),
         spread=_spread(audit),
         composer=composer({"R²": audit, **_some_slices(audit)}, _presets(audit)),
@@ -59,7 +60,9 @@ def _r2_bars(
     r2: Mapping[str, float],
     intervals: Mapping[str, tuple[float, float]],
     ceilings: Mapping[str, float],
+    highest_first: bool,
 ) -> Bars:
+    sign = -1 if highest_first else 1
     bars = [
         Bar(
             phrases.factor_label(name),
@@ -68,7 +71,7 @@ def _r2_bars(
             intervals.get(name),
             ceilings.get(name, np.nan),
         )
-        for name in sorted(r2, key=lambda name: np.nan_to_num(r2[name], nan=np.inf))
+        for name in sorted(r2, key=lambda name: np.nan_to_num(sign * r2[name], nan=np.inf))
     ]
     return Bars(charts.r2_axis(r2.values()), bars)
 

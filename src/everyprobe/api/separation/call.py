@@ -72,7 +72,7 @@ def separate(
         )
     if not fitted_earlier:
         segments = _segments(len(source.channels), segment_length)
-        inputs["segments"] = f"{segments[-1] + 1:,} of {(segments == 0).sum():,} rows"
+        inputs["segments"] = f"{segments[-1] + 1:,}, each of {(segments == 0).sum():,} rows"
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             model = fitted(model, source, segments, force_search)

@@ -103,9 +103,10 @@ def _from_rest(result: Transfer) -> dict[str, str]:
         return {}
     worst = min(pairs, key=lambda pair: _drop(result, pair))
     own, mean = result._score((worst[1], worst[1])), float(np.mean([*map(result._score, pairs)]))
+    standing = "falls furthest behind" if _drop(result, worst) < 0 else "is least ahead"
     sentences = [
         f"Fitted on all the other domains, a probe's {measure(result)} averages {fixed(mean, 3)}.",
-        f"It falls furthest behind in {result._name(worst[1])}: {fixed(result._score(worst), 3)}, "
+        f"It {standing} in {result._name(worst[1])}: {fixed(result._score(worst), 3)}, "
         f"against {fixed(own, 3)} for that domain's own.",
     ]
     for fate in ("inverted", "lost", "shifted"):
