@@ -74,7 +74,7 @@ def test_a_category_is_scored_in_every_readout(open_page, tmp_path):
 def test_a_typed_weight_is_the_one_that_is_scored(typed, weight, report, open_page):
     result, path = report
     page = open_page(path)
-    type_in(page, {"AGE": 1, "age": ""})
+    type_in(page, {"AGE": 1})
     page.get_by_label("Weight of age", exact=True).press_sequentially(typed)
     page.keyboard.press("Tab")
     assert readouts(page) == close([result.task_r2(in_own_units({"age": weight, "AGE": 1}))])
@@ -93,7 +93,6 @@ def test_what_is_no_number_is_called_so(typed, report, open_page):
 
 
 def reloaded(page):
-    page.wait_for_timeout(400)  # the address follows a burst of changes after a pause
     page.reload()
     return page
 
@@ -114,7 +113,13 @@ def test_a_task_survives_a_reload_and_a_link(report, open_page, tmp_path):
     assert readouts(other) == pytest.approx(readouts(page), abs=2e-3)
 
     page.evaluate("location.hash = 'warnings'")
+    after_drawing(page)
     assert readouts(reloaded(page)) == expected
+    page.get_by_role("slider", name="age", exact=True).fill("0")
+    assert readouts(reloaded(page)) == close([result.r2[ODD_NAME]])
+    page.get_by_role("slider", name="stage").press("End")
+    mix = in_own_units({ODD_NAME: 0.125, "stage": 1})
+    assert readouts(reloaded(page)) == close([result.task_r2(mix)])
     page.get_by_role("searchbox").fill("colour")
     assert readouts(reloaded(page)) == close([result.r2["colour"]])
     page.get_by_role("button", name="Best task").click()

@@ -112,7 +112,7 @@ class _Sliders:
         cls, factors: Sequence[str], deviation: Floats, presets: Presets, n_matrices: int
     ) -> "_Sliders":
         varying = np.flatnonzero(deviation > 0)
-        factors = [factors[at] for at in varying]
+        factors = [factors[at] for at in varying.tolist()]
         tasks = np.array([[task[name] for name in factors] for task in presets.values()])
         room = max(math.isqrt(2 * _MOST_VALUES // n_matrices), _LEAST_SLIDERS)
         chosen = np.sort(np.argsort(-np.abs(tasks).max(axis=0))[:room])

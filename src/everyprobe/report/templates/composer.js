@@ -59,12 +59,17 @@ function show(inUse) {
   showScores();
 }
 
+function keepInLink() {
+  if (isComposed) writeLink(data, task);
+}
+
 function compose(newTask, inUse) {
   task = newTask;
   isComposed = true;
   remark.textContent = "";
   show(inUse);
-  writeLink(linkOf(data, task));
+  // Browsers ignore a flood of changes to the address, so a slider waits until it is let go.
+  if (!sliders.includes(inUse)) keepInLink();
 }
 
 function setWeight(at, weight, inUse) {
@@ -81,11 +86,10 @@ function clearSearch() {
 function followLink() {
   if (!location.hash.startsWith(LINK_PREFIX)) {
     // A link within the page has done its scrolling, and the task takes the address back.
-    if (isComposed) writeLink(linkOf(data, task));
+    keepInLink();
     return;
   }
   const linked = linkedTask(data, location.hash);
-  forgetPendingLink();
   clearSearch();
   task = linked ?? data.presets[0];
   isComposed = linked !== null;
@@ -95,16 +99,26 @@ function followLink() {
 }
 
 sliders.forEach((slider, at) => {
-  let snap = SNAP;
-  slider.addEventListener("keydown", () => { snap = KEYED_SNAP; });
-  slider.addEventListener("keyup", () => { snap = SNAP; });
+  let isKeyed = false;
+  slider.addEventListener("keydown", () => { isKeyed = true; });
+  for (const event of ["keyup", "blur"]) {
+    slider.addEventListener(event, () => {
+      isKeyed = false;
+      keepInLink();
+    });
+  }
+  slider.addEventListener("change", () => {
+    if (!isKeyed) keepInLink();
+  });
   slider.addEventListener("input", () => {
     const weight = Number(Number(slider.value).toPrecision(2));
-    setWeight(at, Math.abs(weight) < snap * slider.max ? 0 : weight, slider);
+    const snap = (isKeyed ? KEYED_SNAP : SNAP) * slider.max;
+    setWeight(at, Math.abs(weight) < snap ? 0 : weight, slider);
   });
 });
 
 boxes.forEach((box, at) => {
+  box.addEventListener("focus", () => box.select()); // or typing would add to the old weight
   box.addEventListener("input", () => {
     const weight = typedWeight(box.value);
     setWeight(at, weight ?? 0, box);

@@ -2,39 +2,21 @@
 // means the same once the report has been written again with its factors in another order.
 
 const LINK_PREFIX = "#task=";
-const LINK_PAUSE = 300; // milliseconds. Browsers ignore a flood of changes to the address
-let linkTimer = null;
 
-function linkOf(data, task) {
-  let stated = { preset: task.preset };
-  if (task.preset === undefined && task.weights) {
-    const pairs = data.sliders.map((factor, i) => [factor.name, task.weights[i]]);
-    stated = { weights: pairs.filter(([, weight]) => weight) };
-  } else if (task.preset === undefined) {
-    stated = { alone: task.alone };
-  }
-  return LINK_PREFIX + encodeURIComponent(JSON.stringify(stated));
+function stateOf(data, task) {
+  if (task.preset !== undefined) return { preset: task.preset };
+  if (!task.weights) return { alone: task.alone };
+  const pairs = data.sliders.map((factor, i) => [factor.name, task.weights[i]]);
+  return { weights: pairs.filter(([, weight]) => weight) };
 }
 
-function writeLink(link) {
-  function write() {
-    try {
-      history.replaceState(null, "", link);
-    } catch {
-      // A page in a sandboxed frame has no address to change, and works without one.
-    }
+function writeLink(data, task) {
+  const link = LINK_PREFIX + encodeURIComponent(JSON.stringify(stateOf(data, task)));
+  try {
+    history.replaceState(null, "", link);
+  } catch {
+    // A page in a sandboxed frame has no address to change, and works without one.
   }
-  if (linkTimer === null) write();
-  clearTimeout(linkTimer);
-  linkTimer = setTimeout(() => {
-    linkTimer = null;
-    write();
-  }, LINK_PAUSE);
-}
-
-function forgetPendingLink() {
-  clearTimeout(linkTimer);
-  linkTimer = null;
 }
 
 // Anyone can write a link, so it gives null unless all of it is a task of this page.
