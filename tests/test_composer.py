@@ -75,7 +75,8 @@ def test_a_typed_weight_is_the_one_that_is_scored(typed, weight, report, open_pa
     result, path = report
     page = open_page(path)
     type_in(page, {"AGE": 1})
-    page.get_by_label("Weight of age", exact=True).press_sequentially(typed)
+    page.get_by_label("Weight of age", exact=True).click()
+    page.keyboard.type(typed)
     page.keyboard.press("Tab")
     assert readouts(page) == close([result.task_r2(in_own_units({"age": weight, "AGE": 1}))])
     assert float(page.get_by_label("Weight of age", exact=True).input_value()) == weight
