@@ -13,7 +13,7 @@ from everyprobe import pretext
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_fit_count
 from everyprobe.io.safe_csv import write_rows
-from everyprobe.report.verdict import Verdict
+from everyprobe.report.verdict import Tone, Verdict
 from everyprobe.study import store, wording
 from everyprobe.study.estimators import build, check_estimator, source_digest, watching
 from everyprobe.study.figures.pretext import figures
@@ -150,8 +150,8 @@ def conclude(folder: Path, outcomes: Mapping[PretextFit, Record]) -> Report:
     write_rows(folder / "results.csv", _COLUMNS, results.rows)
     scored = results.having("supervised_error")
     cells = scored.where(learner=results.rows[0]["learner"]).groups("cell", "labels").values()
-    rulings = ["holds" if _wins(seeds) else "does not hold" for seeds in cells]
-    wins = rulings.count("holds")
+    wins = sum(map(_wins, cells))
+    tone: Tone = "good" if wins == len(cells) else "fair"  # the dial is meant to make it lose
     headline = f"Pretraining beats the supervised smoother in {wins} of {len(cells)} settings."
     tables = [_errors(results, name) for name in ("self_supervised_error", "supervised_error")]
     note = "Figures are medians over seeds, ± half their range."
@@ -163,7 +163,7 @@ def conclude(folder: Path, outcomes: Mapping[PretextFit, Record]) -> Report:
         table_note=note,
     )
     return Report(
-        verdict=wording.of_fits(results, Verdict(wording.tone_of(rulings), headline, {})),
+        verdict=wording.of_fits(results, Verdict(tone, headline, {})),
         method=_METHOD,
         sections=[section],
         results=results,

@@ -33,7 +33,7 @@ def verdict(results: Table, claims: Table, sound: str) -> Verdict:
         points["Our explanations"] = f"{counted(len(ours), 'further test')}: {_tally(ours)}."
     if sound:
         points["Sound"] = sound
-    return of_fits(results, Verdict(tone_of(rulings), headline, points))
+    return of_fits(results, Verdict(_tone(rulings), headline, points))
 
 
 def _tally(rulings: Sequence[str]) -> str:
@@ -42,7 +42,7 @@ def _tally(rulings: Sequence[str]) -> str:
     )
 
 
-def tone_of(rulings: Sequence[str]) -> Tone:
+def _tone(rulings: Sequence[str]) -> Tone:
     """Good only if all hold, and poor once half do not."""
     if all(ruling == "holds" for ruling in rulings):
         return "good"
