@@ -94,6 +94,17 @@ def test_demo(cli):
     assert "Handwritten Digits" in Path("everyprobe-demo.html").read_text()
 
 
+def test_the_demo_writes_its_files_again_but_keeps_one_that_was_edited(cli):
+    assert [cli("demo", "files").status for _ in range(2)] == [0, 0]
+    assert_allclose(np.load("digits/embedding.npy"), np.load("digits/layers/3.npy"))
+    labels = pd.read_csv("digits/labels.csv")
+    assert labels.groupby("digit")["top_ink"].mean().idxmin() == "six"
+    Path("digits/labels.csv").write_text("mine")
+    done = cli("demo", "files")
+    assert (done.status, Path("digits/labels.csv").read_text()) == (2, "mine")
+    assert "labels.csv would be overwritten" in done.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -109,6 +120,7 @@ def test_demo(cli):
         ("audit both.csv z.csv", "--feature-columns"),
         ("audit pickled.npy z.csv", "pickled"),
         ("compare x.npy z.csv", "two or more"),
+        ("demo files --report r.html", "audits nothing"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(cli, arguments, cause):
