@@ -11,13 +11,18 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from everyprobe._version import __version__
-from everyprobe.cli import terminal
+from everyprobe.cli import help_pages, terminal
 from everyprobe.core.errors import InputError, MissingExtra, TrainingError, on_command_line
 from everyprobe.core.files_read import noting_reads
 
 BAD_INPUT = 2
 
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(
+    cls=help_pages.ProgramHelp,
+    epilog=help_pages.CLOSING,
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -29,27 +34,18 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_show_version, hidden=True)
     ] = False,
 ) -> None:
     """Score every linear probe of a representation at once, and name its worst task."""
 
 
-for name in (
-    "audit",
-    "compare",
-    "layers",
-    "transfer",
-    "embed",
-    "retention",
-    "curve",
-    "pretext",
-    "separate",
-    "simulate",
-    "study",
-    "demo",
-):
-    app.command()(getattr(import_module(f"everyprobe.cli.commands.{name}"), name))
+for name, page in help_pages.PAGES.items():
+    app.command(
+        cls=help_pages.CommandHelp,
+        rich_help_panel=page.heading,
+        epilog=f"Example: everyprobe {name} {page.example}",
+    )(getattr(import_module(f"everyprobe.cli.commands.{name}"), name))
 
 
 @cache

@@ -10,9 +10,11 @@ import typer
 
 from everyprobe.core.declaring import Option
 from everyprobe.core.errors import InputError
-from everyprobe.core.options import FOLDS, options_of
+from everyprobe.core.options import FOLDS, SCORES, options_of
 
 Command = Callable[..., int]
+
+OUTPUT = "Output"  # a heading of --help
 
 
 def flag(text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
@@ -20,7 +22,7 @@ def flag(text: str, metavar: str | None = None, *names: str, **more: Any) -> Any
 
 
 def output(name: str, metavar: str | None, text: str) -> Any:
-    return flag(text, metavar, name, rich_help_panel="Output")
+    return flag(text, metavar, name, rich_help_panel=OUTPUT)
 
 
 Json = Annotated[
@@ -39,7 +41,7 @@ RankBy = Annotated[
     flag(
         "What to rank by. For one factor of classes, accuracy is the default.",
         "worst|mean|accuracy|auroc|FACTOR",
-        rich_help_panel="Scores",
+        rich_help_panel=SCORES,
     ),
 ]
 TestFactors = Annotated[

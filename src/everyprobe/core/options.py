@@ -38,6 +38,7 @@ _NONLINEAR_PROBES = [
 GROUPS = (
     MODEL := "The model",
     COLUMNS := "Columns",
+    MISSING := "Missing values",
     FOLDS := "Folds",
     PROBES := "Probes",
     SCORES := "Scores",
@@ -46,7 +47,6 @@ GROUPS = (
     WINDOWS := "Windows",
     LARGE := "Large inputs",
     TEXT := "Reading text and sheets",
-    MISSING := "Missing values",
 )
 
 
@@ -204,7 +204,7 @@ class Reading(_Checked):
     )
     keeps_spaces: bool = False  # at the ends of a CSV's cells, where offsets count them
     missing_value: object = option(
-        COLUMNS,
+        MISSING,
         None,
         "A number that stands for a missing value, such as -999, or several.",
         metavar="X,Y",

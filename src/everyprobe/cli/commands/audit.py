@@ -41,7 +41,7 @@ def audit(
     fail_above: flags.FailAbove = None,
     **options: Any,
 ) -> int:
-    """Say how good a representation is, and what its blind spot is."""
+    """How good is this representation, and what is its blind spot?"""
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
 

@@ -35,7 +35,7 @@ def compare(
     fail_above: flags.FailAbove = None,
     **options: Any,
 ) -> int:
-    """Rank representations on the same folds, and show where each one wins."""
+    """Which of these representations is best, and where does each win?"""
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
     from everyprobe.io.sources.layer_folders import read_layers

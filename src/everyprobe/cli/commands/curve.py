@@ -10,20 +10,29 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import CurveKeywords
 
 
+def _curve(text: str, metavar: str, **more: Any) -> Any:
+    return flag(text, metavar, rich_help_panel="The curve", **more)
+
+
 @flags.with_options(CurveKeywords)
 def curve(
     features: flags.Features,
     factors: flags.Factors = None,
     raw: Annotated[Path | None, flag("The input to train on from scratch.", "FILE")] = None,
-    raw_columns: Annotated[str | None, flag("Its columns.", "A,B")] = None,
-    r2: Annotated[float | None, flag("The goal.", "R2", "--r2")] = None,
-    sizes: Annotated[str | None, flag("The counts of labelled rows.", "10,100")] = None,
-    resamples: Annotated[int, flag("Draws of those rows.", "N", min=1)] = 10,
+    raw_columns: Annotated[str | None, _curve("The columns of --raw.", "A,B")] = None,
+    r2: Annotated[
+        float | None,
+        flag("The goal for the average task. Default: 90% of what both reach.", "R2", "--r2"),
+    ] = None,
+    sizes: Annotated[
+        str | None, _curve("The counts of labelled rows. Default: eight, from 10 to all.", "10,100")
+    ] = None,
+    resamples: Annotated[int, _curve("How often those rows are drawn.", "N", min=1)] = 10,
     json_path: flags.Json = None,
     report: flags.Report = None,
     **options: Any,
 ) -> int:
-    """Say how many labels a representation needs, and how many it saves."""
+    """How many labels does a representation need, and save?"""
     from everyprobe.cli.outputs import Outputs
 
     try:

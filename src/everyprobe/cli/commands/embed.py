@@ -18,7 +18,7 @@ def embed(
     out: Annotated[Path, flags.output("--out", "DIR", "The folder to write.")],
     **options: Any,
 ) -> int:
-    """Write the features of a model's layers to a folder that the other commands read."""
+    """Write a model's layers to a folder, for the commands above."""
     from everyprobe.api.layers.call import embedded
     from everyprobe.cli import progress
     from everyprobe.io.own_files import check_replaceable, remove_ours, writing_own_files

@@ -36,7 +36,7 @@ def layers(
     fail_above: flags.FailAbove = None,
     **options: Any,
 ) -> int:
-    """Audit every layer of a model, and say which are best."""
+    """Which layer of a model holds this?"""
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
     from everyprobe.io.sources.model_inputs import saved_layers

@@ -11,6 +11,9 @@ from everyprobe.cli import flags, terminal
 from everyprobe.cli.flags import flag
 from everyprobe.core.errors import InputError, counted
 from everyprobe.core.keywords import PretextKeywords
+from everyprobe.core.options import COLUMNS
+
+_LABEL = "The label"
 
 
 @flags.with_options(PretextKeywords)
@@ -23,7 +26,8 @@ def pretext(
         ),
     ],
     target_columns: Annotated[
-        list[str] | None, flag("A target's columns; once per target.", "A,B")
+        list[str] | None,
+        flag("A target's columns; once per target.", "A,B", rich_help_panel=COLUMNS),
     ] = None,
     names: Annotated[str | None, flag("The targets' names.", "A,B")] = None,
     unlabelled: Annotated[
@@ -31,14 +35,16 @@ def pretext(
     ] = None,
     task: Annotated[
         Literal["auto", "classification", "regression"],
-        flag("auto takes text and up to 20 whole numbers as classes."),
+        flag("auto takes text and up to 20 whole numbers as classes.", rich_help_panel=_LABEL),
     ] = "auto",
-    bins: Annotated[int | None, flag("Cut the label into N classes.", "N", min=2)] = None,
+    bins: Annotated[
+        int | None, flag("Cut the label into N classes.", "N", min=2, rich_help_panel=_LABEL)
+    ] = None,
     json_path: flags.Json = None,
     report: flags.Report = None,
     **options: Any,
 ) -> int:
-    """Say whether pretraining on a target will serve a label, and rank several targets."""
+    """Which target should I pretrain on, to serve this label?"""
     from everyprobe.api.result import table_of, verdict_of
     from everyprobe.cli.outputs import Outputs
 

@@ -68,7 +68,7 @@ def retention(
     ] = None,
     **options: Any,
 ) -> int:
-    """Say what a cheaper or newer embedding keeps of the one that you have."""
+    """What does a cheaper or newer embedding keep?"""
     from everyprobe.cli import gates, progress
     from everyprobe.cli.outputs import Outputs
 

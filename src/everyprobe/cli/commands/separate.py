@@ -20,8 +20,8 @@ def separate(
     recording: Annotated[Path, Argument(help="A table, an array, a sound file or a lab's file.")],
     out: Annotated[Path | None, output("--out", "FILE.npy", "Write the components.")] = None,
     columns: Annotated[str | None, flag("The channels. Default: all signals.", "A,B")] = None,
-    sample_rate: Annotated[float | None, flag("Default: the file's, or its clock's.", "HZ")] = None,
-    apply: Annotated[Path | None, flag("Use this saved model, and fit nothing.", "PATH")] = None,
+    sample_rate: Annotated[float | None, _fit("Default: the file's, or its clock's.", "HZ")] = None,
+    apply: Annotated[Path | None, _fit("Use this saved model, and fit nothing.", "PATH")] = None,
     remove: Annotated[
         str | None,
         flag("Components to drop: numbers from 0, eyes, heart, muscle, mains.", "eyes,5"),
@@ -29,10 +29,16 @@ def separate(
     remove_like: Annotated[
         list[str] | None, flag("Drop the components that are like this.", "CHANNEL")
     ] = None,
-    segment_length: Annotated[int | None, _fit("Rows over which loudness holds.", min=8)] = None,
+    segment_length: Annotated[
+        int | None,
+        _fit(
+            "Rows over which loudness holds. Default: the root of the rows, from 16 to 512.", min=8
+        ),
+    ] = None,
     components: Annotated[int | None, _fit("How many. Default: one a channel.", min=1)] = None,
     high_pass: Annotated[
-        float | None, _fit("Fit without what lies below this. Default: 1, if there is drift.", "HZ")
+        float | None,
+        _fit("Fit without what lies below this. Default: 1, if there is drift. 0 is off.", "HZ"),
     ] = None,
     restarts: Annotated[int, _fit("The most fits to choose among.", min=1)] = 4,
     max_blocks: Annotated[
@@ -64,7 +70,7 @@ def separate(
     ] = None,
     **options: Any,
 ) -> int:
-    """Separate a multichannel recording into its sources, and clean its channels."""
+    """What are the sources of this recording? Can I remove some?"""
     from everyprobe.api.separation.call import as_flow, opened
     from everyprobe.cli.separation import Destinations, Removal, run_separation
     from everyprobe.io.own_files import check_replaceable

@@ -13,6 +13,9 @@ from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import SeedKeywords
 
 _ARRAYS = ("x", "sources", "noisy_sources", "segments", "x_paired")
+_SEGMENTS = "For --kind segments"
+_OTHERS = "For the other kinds"
+_ANY = "For any kind"
 
 
 @with_options(SeedKeywords)
@@ -22,18 +25,33 @@ def simulate(
         Literal["segments", "autocorrelated", "sphere-pairs"], flag("The sources.")
     ] = "segments",
     sources: Annotated[int | None, flag("How many sources.", "N", min=1)] = None,
-    segments: Annotated[int | None, flag("For segments: how many.", "N", min=1)] = None,
-    segment_length: Annotated[int | None, flag("For segments: rows in each.", "N", min=1)] = None,
-    distribution: Annotated[Literal["laplace", "gaussian"] | None, flag("For segments.")] = None,
-    rows: Annotated[int | None, flag("For the other kinds: how many rows.", "N", min=1)] = None,
-    coefficient: Annotated[float | None, flag("For autocorrelated: that of AR(1).")] = None,
-    spread: Annotated[float | None, flag("For sphere-pairs: a partner's distance.")] = None,
+    segments: Annotated[
+        int | None, flag("How many segments.", "N", min=1, rich_help_panel=_SEGMENTS)
+    ] = None,
+    segment_length: Annotated[
+        int | None, flag("The rows in each.", "N", min=1, rich_help_panel=_SEGMENTS)
+    ] = None,
+    distribution: Annotated[
+        Literal["laplace", "gaussian"] | None,
+        flag("That of the sources.", rich_help_panel=_SEGMENTS),
+    ] = None,
+    rows: Annotated[int | None, flag("How many rows.", "N", min=1, rich_help_panel=_OTHERS)] = None,
+    coefficient: Annotated[
+        float | None, flag("For autocorrelated: that of AR(1).", rich_help_panel=_OTHERS)
+    ] = None,
+    spread: Annotated[
+        float | None, flag("For sphere-pairs: a partner's distance.", rich_help_panel=_OTHERS)
+    ] = None,
     mixing: Annotated[
         Literal["thesis", "tcl2016", "linear", "smooth"], flag("From sources to sensors.")
     ] = "thesis",
     layers: Annotated[int | None, flag("The mixing's depth.", "N", min=1)] = None,
-    sensors: Annotated[int | None, flag("How many. Default: one a source.", "N", min=1)] = None,
-    noise: Annotated[float, flag("The deviation of noise on the sources.")] = 0.0,
+    sensors: Annotated[
+        int | None, flag("How many. Default: one a source.", "N", min=1, rich_help_panel=_ANY)
+    ] = None,
+    noise: Annotated[
+        float, flag("The deviation of noise on the sources.", rich_help_panel=_ANY)
+    ] = 0.0,
     **options: Any,
 ) -> int:
     """Write known sources, and a mixture of them."""

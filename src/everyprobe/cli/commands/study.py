@@ -8,6 +8,9 @@ from typer import Argument
 from everyprobe.cli.flags import flag
 from everyprobe.core.errors import InputError, require_extra
 
+_CONTENT = "What to fit"
+_RUNNING = "Where to fit it"
+
 
 def study(
     source: Annotated[
@@ -19,20 +22,29 @@ def study(
     ],
     out: Annotated[Path | None, flag("Where to write, and to resume from.", "DIR")] = None,
     audio: Annotated[
-        Path | None, flag("A folder per instrument. Default: synthesised.", "DIR")
+        Path | None,
+        flag("A folder per instrument. Default: synthesised.", "DIR", rich_help_panel=_CONTENT),
     ] = None,
     seeds: Annotated[str | None, flag("The seeds. Default: the study's.", "1,2,3")] = None,
-    full: Annotated[bool, flag("The thesis's whole grids, not a cut.", None, "--full")] = False,
-    jobs: Annotated[int | None, flag("Fits at a time. Default: one a core.", "N", min=1)] = None,
-    cluster: Annotated[str | None, flag("Fit on Dask workers.", "local|ADDRESS")] = None,
+    full: Annotated[
+        bool, flag("The thesis's whole grids, not a cut.", None, "--full", rich_help_panel=_CONTENT)
+    ] = False,
+    jobs: Annotated[
+        int | None,
+        flag("Fits at a time. Default: one a core.", "N", min=1, rich_help_panel=_RUNNING),
+    ] = None,
+    cluster: Annotated[
+        str | None, flag("Fit on Dask workers.", "local|ADDRESS", rich_help_panel=_RUNNING)
+    ] = None,
     show: Annotated[
         bool, flag("Print the study's file, and run nothing.", None, "--print")
     ] = False,
     fits: Annotated[
-        Path | None, flag("Keep fits here, to share them. Default: in --out.", "DIR")
+        Path | None,
+        flag("Keep fits here, to share them. Default: in --out.", "DIR", rich_help_panel=_RUNNING),
     ] = None,
 ) -> int:
-    """Rerun the thesis's experiments, or a sweep of your own, with a verdict on each claim."""
+    """Do the thesis's findings hold, and do they for my learner?"""
     require_extra("learn", "pydantic")
     if show:
         from everyprobe.study.spec import study_text

@@ -17,7 +17,7 @@ def transfer(
     report: flags.Report = None,
     **options: Any,
 ) -> int:
-    """Say whether a probe that is fitted in one domain works in the others."""
+    """Does a probe from one domain work in the others?"""
     from everyprobe.api.transfer.wording import layer_table
     from everyprobe.cli import progress
     from everyprobe.cli.outputs import Outputs
