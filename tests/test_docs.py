@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "studies" / "README.md"]
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 EXAMPLES = {name: re.findall(r"```python\n(.*?)```", text, re.S) for name, text in TEXT.items()}
 
@@ -38,10 +39,25 @@ def test_the_readme_runs_without_pandas(tmp_path):
     assert b"Waist" in done.stdout
 
 
-def test_links_lead_somewhere():
-    for name, text in TEXT.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (PAGES[name].parent / target).exists(), (name, target)
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES.values(), *OTHER_PAGES], ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), (file, anchor)
+
+
+def test_the_readme_leads_to_every_page_and_names_every_question():
+    table = TEXT["README.md"].partition("## Docs")[2]
+    assert {*re.findall(r"\(docs/(.*?)\)", table), "README.md"} == set(PAGES)
+    commands = set(typer.main.get_command(app).commands)
+    assert commands - set(re.findall(r"`(\w+)`", table)) == {"demo"}
 
 
 def test_public_names_are_listed():
@@ -66,12 +82,11 @@ def test_flags_are_listed():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for each in commands for p in each.params for flag in p.opts if flag[0] == "-"}
     listed = set(re.findall(r"(?<![\w-])--\w[\w-]*", TEXT["command-line.md"]))
-    assert flags == listed
+    assert flags | {"--help"} == listed
 
 
 def test_the_tables_of_options_are_current():
-    for path, text in option_tables.updated():
-        assert path.read_text(encoding="utf-8") == text, "run make docs"
+    assert TEXT[option_tables.PAGE.name] == option_tables.updated(), "run make docs"
 
 
 def test_warning_codes_are_listed():
