@@ -36,7 +36,7 @@ def test_the_readme_runs_without_pandas(tmp_path):
     script = "".join(EXAMPLES["README.md"])
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-    assert b"Waist" in done.stdout
+    assert b"digit=8" in done.stdout
 
 
 def anchors(path):
