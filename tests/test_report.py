@@ -4,15 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import planted
+from page_checks import readouts
 from sklearn.datasets import load_digits
 
 import everyprobe as ep
 
 HOSTILE = ["<script>", "</script><img src=x onerror=alert(1)>", "\"'&$x$"]
-
-
-def readouts(page):
-    return [float(text) for text in page.locator("output.r2").all_inner_texts()]
 
 
 @pytest.mark.parametrize(("n", "width"), [(2, 1100), (200, 360)])
@@ -97,7 +94,7 @@ def test_sliders_follow_a_search_and_no_hidden_weight_counts(open_page, wide):
 def test_sliders_take_typing_snap_to_0_and_agree_after_back(open_page, wide):
     result, z, path = wide
     page = open_page(path)
-    sliders, boxes = page.locator("input[type=range]"), page.locator("input[type=number]")
+    sliders, boxes = page.locator("input[type=range]"), page.locator("input.weight")
     page.get_by_role("button", name="Clear").click()
     sliders.nth(0).fill("0.02")
     assert (sliders.nth(0).input_value(), r2_shown(page)) == ("0", "no task")

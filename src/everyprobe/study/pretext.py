@@ -13,7 +13,8 @@ from everyprobe import pretext
 from everyprobe.core.errors import InputError
 from everyprobe.core.limits import check_fit_count
 from everyprobe.io.safe_csv import write_rows
-from everyprobe.study import store, summaries
+from everyprobe.report.verdict import Tone, Verdict
+from everyprobe.study import store, wording
 from everyprobe.study.estimators import build, check_estimator, source_digest, watching
 from everyprobe.study.figures.pretext import figures
 from everyprobe.study.page import Report, Section
@@ -150,6 +151,7 @@ def conclude(folder: Path, outcomes: Mapping[PretextFit, Record]) -> Report:
     scored = results.having("supervised_error")
     cells = scored.where(learner=results.rows[0]["learner"]).groups("cell", "labels").values()
     wins = sum(map(_wins, cells))
+    tone: Tone = "good" if wins == len(cells) else "fair"  # the dial is meant to make it lose
     headline = f"Pretraining beats the supervised smoother in {wins} of {len(cells)} settings."
     tables = [_errors(results, name) for name in ("self_supervised_error", "supervised_error")]
     note = "Figures are medians over seeds, ± half their range."
@@ -161,7 +163,7 @@ def conclude(folder: Path, outcomes: Mapping[PretextFit, Record]) -> Report:
         table_note=note,
     )
     return Report(
-        verdict=summaries.of_fits(results, headline, {}),
+        verdict=wording.of_fits(results, Verdict(tone, headline, {})),
         method=_METHOD,
         sections=[section],
         results=results,
