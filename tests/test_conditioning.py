@@ -116,7 +116,7 @@ def test_both_ways_of_searching_give_the_losses_of_refits(kind, intercept, monke
     for wide in (1, 10**6):
         monkeypatch.setattr("everyprobe.probes.ridge.solvers.tridiagonal._WIDE", wide)
         equations = Equations.of(train, Objective("auto", intercept, True), penalised=True)
-        losses, lost, matrices = penalty.search(equations, held_out, grid, weight, True)
+        losses, lost, matrices, _ = penalty.search(equations, held_out, grid, weight, True)
         assert_allclose(matrices[1:-1].diagonal(0, 1, 2) @ weight**2, expected[1:], 1e-5)
         assert_allclose(losses + own, expected, 1e-5)
         assert lost == (kind == "repeated column")

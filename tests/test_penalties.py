@@ -106,7 +106,8 @@ def test_many_factors_get_their_penalties_and_very_many_a_warning(monkeypatch):
     assert ep.audit(X, z).r2["0"] > 0.98
     for module in ("probes.ridge.folds", "checks.outcome_checks"):
         monkeypatch.setattr(f"everyprobe.{module}.MAX_OWN_PENALTIES", 8)
-    assert_same_audit(ep.audit(X, Z), ep.audit(X, Z, ridge="shared"), differing={"shared_penalty"})
+    auto, shared = (ep.audit(X, Z, ridge=each, standardize=False) for each in ("auto", "shared"))
+    assert_same_audit(auto, shared, differing={"shared_penalty"})
 
 
 def test_a_unit_that_seldom_fires_ruins_nothing():

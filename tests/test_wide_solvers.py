@@ -30,12 +30,15 @@ def with_faint_signal(x, z, size):
         (with_faint_signal(*layer(900, 400, 2), 3e-5), {}),
     ],
 )
-def test_the_small_space_chooses_and_scores_as_the_eigenvectors_do(monkeypatch, rows, options):
-    exact, used = ep.audit(*rows, **options), []
+def test_the_small_space_chooses_and_scores_as_the_eigenvectors_do(
+    monkeypatch, caplog, rows, options
+):
+    exact = ep.audit(*rows, **options, precision="exact")
+    caplog.set_level("DEBUG", "everyprobe.solvers")
+    caplog.clear()
     monkeypatch.setattr(subspace, "_WIDE", 1)
-    monkeypatch.setattr(subspace._Ritz, "lost", property(lambda own: used.append(1) or 0))
     found = ep.audit(*rows, **options)
-    assert used
+    assert "subspace" in caplog.messages
     assert found.ridge == exact.ridge
     assert_allclose(found.penalties, exact.penalties)
     assert_allclose(

@@ -91,6 +91,7 @@ def moments_of(first: Matrix, second: Matrix | None = None) -> Dense:
     return dense(accumulate(batch, "dense")[0, 0])
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def in_single(batch: Batch) -> Dense:
     """The moments of all these rows as one square, multiplied as the form "single" does it."""
     everyone = np.arange(len(batch))

@@ -65,6 +65,7 @@ class Equations:
         live = np.flatnonzero((squares > 0) | (train.mean != centre)[train.features])
         unit = np.sqrt(np.maximum(squares[live], 0) / train.mass)
         if objective.feature_units is not None:
+            live = live[np.isfinite(objective.feature_units[live])]
             unit = objective.feature_units[live]
         # Without an intercept a constant column is live. StandardScaler leaves it as it is; with
         # no penalty its unit is free, and its own size conditions the problem best.

@@ -5,8 +5,8 @@ ReLU, is rounded the same way again and again. docs/method.md gives the rule.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _LEAST_FEATURES = 128  # with fewer, the products are too small a part of an aud
 _PROBES = 16  # random directions, along which the rounding of the correlations is measured
 _CLEAR = 5  # times a rounding
 _FILTERS = 4
-_FAINT_PART = 0.01  # of a random vector: what a direction at twice the blur would leave
+_FAINT_PART = 0.01  # of a random vector: what a direction of twice that variance would leave
 _BY_CHANCE = 30  # N r²
 
 
@@ -55,75 +55,86 @@ def error_of_squares(whole: Moments, fitted: Fitted, least_penalty: float, trial
     if fitted.of_controls:
         reference = LinearModel.of(fitted.of_controls.model).residual_products(of_controls(whole))
     tasks = whitening(reference / whole.mass)
-    units = inverse_lengths(whole)[whole.features, None] * math.sqrt(whole.mass)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(units), _PROBES))
-    probes = np.pad(signs * units / math.sqrt(len(units)), [(0, len(tasks)), (0, 0)])
-    errors = np.vstack([-model.weights @ tasks, tasks])
+    deviations = np.sqrt(np.maximum(whole.squares[whole.features, None], 0) / whole.mass)
+    probes = np.random.default_rng(0).normal(size=(len(deviations), _PROBES))
+    probes *= inverse_lengths(whole)[whole.features, None] * math.sqrt(whole.mass / len(probes))
+    to_errors = np.vstack([-model.weights @ tasks, tasks])
+    directions = np.hstack([np.pad(probes, [(0, len(tasks)), (0, 0)]), to_errors])
+
     trial = replace(trial, weights=None)
     rest = trial.controls_and_factors[np.arange(len(trial))]
     rows = np.hstack([np.asarray(trial.features), rest], dtype=np.float64)
     rows -= rows.mean(axis=0)
-    directions, rounded = np.hstack([probes, errors]), in_single(trial)
-    exact = rows @ directions
+    exact, rounded = rows @ directions, in_single(trial)
     slips = (rounded.products_along(directions, rounded.mean) - exact.T @ exact) / len(rows)
     between_probes = slips[np.triu_indices(_PROBES, 1)]
     rounding = float(np.sqrt(np.mean(between_probes**2)))  # of one correlation
-    sizes = _sizes([model, *fitted.fold_models.values()], tasks, units)
-    if _may_hide_a_signal(whole, tasks, sizes[0], rounding, least_penalty, rows):
+
+    def longest_weights(one: Model) -> float:
+        weights = LinearModel.of(one).weights * deviations @ tasks
+        return float(np.linalg.norm(weights, axis=0).max(initial=0))
+
+    faint = _Faint.of(whole, tasks, rounding)
+    if faint is None or (faint.exist and least_penalty < faint.below * whole.mass):
+        return np.inf
+    along = rows[:, whole.features] @ faint.directions
+    # A covariance that stands clear of its own rounding, or errors that follow the direction.
+    clear = faint.covariances - _CLEAR * rounding * (1 + longest_weights(model))
+    by_chance = np.sqrt(_BY_CHANCE / whole.effective_count * np.mean(along**2, axis=0))
+    if (clear > by_chance).any() or _are_related(along, exact[:, _PROBES:]):
         return np.inf
     in_scoring = np.abs(np.linalg.eigvalsh(slips[_PROBES:, _PROBES:])).max(initial=0)
-    # A fold's probe may have far larger weights than the one that was tried.
-    return float(max(in_scoring, 2 * rounding * sizes.max() ** 2))
+    # A fold's probe may have far longer weights than the one that was tried.
+    longest = max(map(longest_weights, [model, *fitted.fold_models.values()]))
+    return float(max(in_scoring, 2 * rounding * longest**2))
 
 
-def fell_back(error: float) -> Finding:
-    cause = f"could move an R² by {error:.0e}" if error < 1 else "would hide some directions"
-    return Finding(
-        "float64_used",
-        f"These columns are so nearly collinear that float32 {cause}, so float64 was used; "
-        'the figures are exact, and precision="exact" gets them sooner.',
-        "note",
-    )
+FELL_BACK = Finding(
+    "float64_used",
+    "These columns are so nearly collinear that float32 could move an R², so float64 was used; "
+    'the figures are exact, and precision="exact" gets them sooner.',
+    "note",
+)
 
 
-def _sizes(models: Iterable[Model], tasks: Floats, units: Floats) -> Floats:
-    """For each model, the longest weights on standardized features that one of the tasks gets."""
-    scales = np.divide(1, units, out=np.zeros_like(units), where=units > 0)
-    weights = (LinearModel.of(model).weights * scales @ tasks for model in models)
-    return np.array([np.linalg.norm(one, axis=0).max(initial=0) for one in weights])
+class _Faint(NamedTuple):
+    """The directions of the standardized features that are about as faint as the rounding.
 
-
-def _may_hide_a_signal(
-    whole: Dense, tasks: Floats, size: float, rounding: float, least_penalty: float, rows: Floats
-) -> bool:
-    """Whether the directions that are about as faint as the rounding matter.
-
-    A normalisation layer leaves such a direction, which holds nothing. One that holds a signal has
-    been found by no probe, so the weights cannot tell. Its covariance with the tasks can,
-    beside its variance in some exact `rows`.
+    A normalisation layer leaves one, which holds nothing. One that holds a signal has been found by
+    no probe, so the weights cannot tell of it.
     """
-    live = np.flatnonzero(whole.squares[whole.features] > 0)
-    columns = whole.features if len(live) == whole.n_features else live
-    gram, scales = whole.among(columns, columns), inverse_lengths(whole)[columns, None]
-    # The norm of a random symmetric matrix is twice the root of its size times an entry.
-    blur = _CLEAR * 2 * math.sqrt(len(live)) * rounding
-    solve = cholesky(gram, blur * gram.diagonal(), None)
-    if solve is None:
-        return True
 
-    def faint_part(vectors: Floats) -> Floats:
-        for _ in range(_FILTERS):
-            vectors = blur * solve(vectors / scales) / scales
-        return vectors
+    below: float  # a variance
+    exist: bool
+    directions: Floats  # (d, tasks): for each task, the one that it covaries with most
+    covariances: Floats  # (tasks,)
 
-    covariances = whole.cross()[columns] * scales @ tasks / math.sqrt(whole.mass)
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(live), 1))
-    faint, of_probes = np.hsplit(faint_part(np.hstack([covariances, probes])), [-1])
-    if least_penalty < blur * whole.mass and np.linalg.norm(of_probes) > _FAINT_PART:
-        return True
-    lengths = np.linalg.norm(faint, axis=0)
-    faint = faint / np.where(lengths > 0, lengths, 1) * scales
-    variances = whole.mass * np.var(rows[:, whole.features][:, columns] @ faint, axis=0)
-    covariances = lengths - _CLEAR * rounding * (1 + size)
-    chance = _BY_CHANCE / whole.effective_count
-    return bool(np.any(covariances > np.sqrt(chance * variances)))
+    @classmethod
+    def of(cls, whole: Dense, tasks: Floats, rounding: float) -> "_Faint | None":
+        live = np.flatnonzero(whole.squares[whole.features] > 0)
+        columns = whole.features if len(live) == whole.n_features else live
+        gram, scales = whole.among(columns, columns), inverse_lengths(whole)[columns, None]
+        # The norm of a random symmetric matrix is an entry times twice the root of its size.
+        below = _CLEAR * 2 * math.sqrt(len(live)) * rounding
+        solve = cholesky(gram, below * gram.diagonal(), None)
+        if solve is None:
+            return None
+        covariances = whole.cross()[columns] * scales @ tasks / math.sqrt(whole.mass)
+        probes = np.random.default_rng(0).normal(size=(len(live), _FILTERS))
+        vectors = np.hstack([probes, covariances])
+        for _ in range(_FILTERS):  # each leaves of a direction the share below / (below + variance)
+            vectors = below * solve(vectors / scales) / scales
+        lengths = np.linalg.norm(vectors, axis=0)
+        exist = bool(lengths[:_FILTERS].max() > _FAINT_PART)
+        directions = np.zeros((whole.n_features, len(lengths)))
+        if exist:
+            directions[columns] = vectors / np.where(lengths > 0, lengths, 1) * scales
+        directions *= math.sqrt(whole.mass)
+        return cls(below, exist, directions[:, _FILTERS:], lengths[_FILTERS:] * exist)
+
+
+def _are_related(columns: Floats, errors: Floats) -> bool:
+    """Whether the errors predict any one of these centred columns better than chance would."""
+    explained = np.sum((whitening(errors.T @ errors).T @ (errors.T @ columns)) ** 2, axis=0)
+    by_chance = (_BY_CHANCE + 2 * errors.shape[1]) * np.mean(columns**2, axis=0)
+    return bool((explained > by_chance).any())

@@ -107,7 +107,7 @@ class LinearProbe(Probe):
                     return replace(single, diagnostics=seen)
                 del single  # and its moments, before the next pass
             if self.settings.precision == "fast":
-                findings = (precision.fell_back(error),)
+                findings = (precision.FELL_BACK,)
         fit = fit_in("smallest")
         seen = fit.diagnostics
         # In single precision, a direction that the moments lose is the rounding of the values.

@@ -14,6 +14,7 @@ from everyprobe.moments.comoments import (
     Moments,
     dense,
     dense_in_single,
+    inverse_lengths,
     pool,
     stacked,
 )
@@ -25,6 +26,7 @@ from everyprobe.probes.ridge.solvers import subspace
 _SQUARE_FROM = 0.7
 _MOST_SPARE_COLUMNS = 8_704  # past this, a square is formed only where the rows fill it
 _MOST_GROWTH = 16  # of a part's memory, when its rows become a square
+_CLEAR = 30  # N r², which chance seldom reaches even among thousands of columns
 _LOUDER = 2  # times the sum of squares of the training rows
 
 
@@ -72,8 +74,10 @@ def in_common_units(
     """Under "auto", every fold divides a feature by its deviation in all the blocks.
 
     That uses no labels. A fold's own rows would blow up a unit that seldom fires, and a weight that
-    was fitted to the noise of a row or two would then ruin the scored row in which it fires. So a
-    feature that varies in few blocks, and is far louder in a test set, takes that into account too.
+    was fitted to the noise of a row or two would then ruin the scored row in which it fires.
+
+    No search sees a test set. So a feature that varies in few blocks, has no clear skill and is far
+    louder in the test rows gets an infinite unit, which leaves it out.
     """
     if objective.ridge != "auto" or not objective.scales_features:
         return objective
@@ -88,13 +92,23 @@ def in_common_units(
 
     by_block = np.array([*map(squares, train)])
     total = by_block.sum(axis=0)
+    units = np.sqrt(total / masses.sum())
     if test:
         in_test = np.sum([*map(squares, test)], axis=0)
         in_test *= min(1, masses.sum() / sum(block.mass for block in test))
         shares = by_block / np.where(total > 0, total, 1)
         in_few_blocks = np.sum(shares**2, axis=0) * max(len(train) / 2, 1.5) >= 1
-        total += in_test * (in_few_blocks & (in_test > _LOUDER * total))
-    return replace(objective, feature_units=np.sqrt(total / masses.sum()))
+        rare = np.flatnonzero(
+            (in_few_blocks & (in_test > _LOUDER * total))[: train[0].controls.start]
+        )
+        if len(rare):
+            whole = pool(train)
+            scales = inverse_lengths(whole)
+            correlations = (
+                whole.among(rare, whole.factors) * scales[rare, None] * scales[whole.factors]
+            )
+            units[rare[whole.count * (correlations**2).max(axis=1) < _CLEAR]] = np.inf
+    return replace(objective, feature_units=units)
 
 
 def _pooled(n_rows: int, single: bool, blocks: Sequence[Moments]) -> Moments:

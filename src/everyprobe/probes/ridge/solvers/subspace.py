@@ -23,7 +23,7 @@ from everyprobe.probes.whitening import whitening
 _WIDE, _SIZE_PER_FACTOR = 700, 80  # the least size of A, in all and for each factor
 _VERY_WIDE = 3_000  # only from this size is a space for every penalty quicker than reducing A
 # Bounds on the squared error of the predictions, as a share of any task's variance.
-_EXACT, _FOR_CHOOSING, _ROUGH = 1e-13, 1e-6, 1e-4
+_EXACT, _FOR_CHOOSING, _ROUGH = 1e-15, 1e-6, 1e-4
 _IN_SINGLE = 1e-15  # for each row and task. An error's pull on an R² averages out over the rows
 # Penalties, as shares of A's mean eigenvalue.
 _FAINT, _LEAST, _LEAST_IN_SINGLE = 1e-4, 1e-9, 1e-5
