@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 import everyprobe as ep
-from everyprobe.core.options import COLUMNS, declared
+from everyprobe.core.options import COLUMNS, MISSING, declared
 
 # A file keeps no rows, so these are settled only by an accumulator that was never saved.
 NEED_ROWS = {
@@ -140,7 +140,7 @@ def accumulated(case, **made):
     read = {
         name: options.pop(name)
         for name in [*options]
-        if name in {each.name for each in declared(COLUMNS)}
+        if name in {each.name for each in (*declared(COLUMNS), *declared(MISSING))}
     }
 
     def fed(start, stop, **more):

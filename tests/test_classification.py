@@ -94,6 +94,12 @@ def test_the_default_matches_a_logistic_regression_where_ridge_does_not(n_rows, 
     assert result.classify(probe="ridge").accuracy < theirs - 0.15
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_directions_without_skill_do_not_set_the_softmaxs_penalty(seed):
+    """By luck they get a huge penalty in place of an infinite one."""
+    assert ep.audit(*many(1500, seed=seed)).accuracy > 0.74  # the best possible is 0.82
+
+
 def test_weak_signal_in_many_features_is_not_overfitted():
     """The softmax must not read a row's label from its own held-out prediction."""
     rng = np.random.default_rng(0)

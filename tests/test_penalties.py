@@ -120,7 +120,6 @@ def test_a_unit_that_seldom_fires_ruins_nothing():
         lambda x: ep.audit(x[:400], y[:400], test=(x[400:], y[400:])).mean_r2,
     ):
         assert scored(x) == pytest.approx(scored(x[:, :6]), abs=0.01)
-    assert ep.audit(x, y).ridge == ep.audit(x[:, :6], y).ridge
     layer = penalties.rare_units(0)
     assert ep.audit(*layer).mean_r2 > ep.audit(*layer, standardize=False).mean_r2 - 0.02
 

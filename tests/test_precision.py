@@ -1,4 +1,4 @@
-"""precision="fast" is within 1e-5 of the exact audit, or falls back on it."""
+"""Float32 moves no R² by more than its precision allows, or gives way to float64."""
 
 import json
 
@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import assert_same_json, codes, planted, refit, spectrum
+from shapes import layer
 
 import everyprobe as ep
+from everyprobe.run.runner import Runner
 
 X, Z = planted(rows=3_000, d=20)
 
@@ -72,3 +74,92 @@ def test_the_flag_and_the_saved_setting(cli, streaming):
     assert ep.load("audit").settings.precision == "fast"
     with pytest.raises(ep.InputError, match="precision"):
         ep.audit(X, Z, precision="half")
+
+
+def largest_change(result, exact):
+    return max(abs(result.r2[name] - exact.r2[name]) for name in exact.r2)
+
+
+def normalised(x):
+    """As a normalisation layer leaves it: one direction holds only the rounding."""
+    return (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True) + 3
+
+
+LAYERS = {
+    "plain": lambda x: x,
+    "normalised": normalised,
+    "half precision": lambda x: normalised(x).astype(np.float16),
+    "relu": lambda x: np.maximum(x - x.std(), 0),
+    "loud columns": lambda x: x + 30 * x[:, :1] * (np.arange(x.shape[1]) < 4),
+}
+SHAPES = {"squares": (6_000, 200), "folds as rows": (1_500, 300), "among rows": (900, 1_000)}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kind", LAYERS)
+def test_a_layer_takes_float32_by_default_and_scores_as_refits_do(kind, shape):
+    x, z = layer(*SHAPES[shape], 3)
+    x, z = LAYERS[kind](x), z.astype(float)
+    fixed = ep.audit(x, z, ridge=300)
+    predicted = refit(x.astype(float), z, ep.assign_folds(len(x)), 300)
+    np.testing.assert_allclose(fixed.spectrum, spectrum(z, predicted, "whitened"), 0, 1e-6)
+    result, exact = ep.audit(x, z), ep.audit(x, z, precision="exact")
+    assert (result.arithmetic, exact.arithmetic) == ("float32", "float64")
+    assert largest_change(result, exact) < 1e-6
+    # Only float64 can tell that the faint direction of a normalised layer is empty, and say so.
+    assert codes(result) == codes(exact) - {"collinear_features"}
+
+
+def test_float64_whole_and_narrow_inputs_stay_in_float64():
+    x, z = layer(2_000, 200, 3)
+    assert ep.audit(x.astype(float), z).arithmetic == "float64"
+    assert ep.audit((100 * x).astype(np.int8), z).arithmetic == "float64"
+    assert ep.audit(x[:, :20], z).arithmetic == "float64"
+
+
+@pytest.mark.parametrize("shape", [(6_000, 200), (1_500, 300)])
+@pytest.mark.parametrize("size", [1e-2, 1e-3, 1e-4, 1e-5])
+def test_a_signal_in_a_faint_direction_is_found_without_a_word(shape, size):
+    x, z = layer(*shape, 3)
+    z[:, 0] = np.random.default_rng(1).normal(size=len(z))
+    x[:, 1] = x[:, 0] + size * x[:, 0].std() * z[:, 0]
+    result, exact = ep.audit(x, z), ep.audit(x, z, precision="exact")
+    assert result.r2["0"] > 0.99
+    assert largest_change(result, exact) < 1e-6
+    assert codes(result) == codes(exact)
+
+
+def test_a_faint_signal_among_wide_features_of_low_rank_is_found():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(1_000, 30))
+    x = (hidden * np.r_[3e-4, np.ones(29)] @ rng.normal(size=(30, 1_100))).astype(np.float32)
+    assert ep.audit(x, hidden[:, 0]).mean_r2 > 0.9
+
+
+def test_nearly_equal_factors_keep_their_difference():
+    x, z = layer(6_000, 200, 3)
+    z = z.astype(float)
+    z[:, 1] = z[:, 0] + 1e-4 * z[:, 1]
+    exact = ep.audit(x, z, precision="exact")
+    np.testing.assert_allclose(ep.audit(x, z).spectrum, exact.spectrum, 0, 1e-6)
+
+
+@pytest.mark.parametrize(("size", "forms"), [(0, ["single"]), (1e-3, ["smallest"])])
+def test_the_sample_decides_so_that_a_stream_is_read_once(size, forms, streaming, monkeypatch):
+    x, z = layer(9_000, 130, 2)
+    x[:, 1] = x[:, 0] + size * x[:, 0].std() * z[:, 0] if size else x[:, 1]
+    np.save("x.npy", x)
+    passes, first_pass = [], Runner._first_pass
+
+    def counted(runner, rows, form):
+        passes.append(form)
+        return first_pass(runner, rows, form)
+
+    monkeypatch.setattr(Runner, "_first_pass", counted)
+    assert ep.audit("x.npy", z).r2["0"] > (0.99 if size else 0.75)
+    assert [form for form in passes if form != "qr"] == forms
+
+
+def test_the_arithmetic_is_saved(tmp_path):
+    ep.audit(*layer(2_000, 200, 3)).save(tmp_path / "audit")
+    assert ep.load(tmp_path / "audit").arithmetic == "float32"

@@ -33,6 +33,7 @@ from everyprobe.scores.outcome import Outcome
 Classifier = Literal["softmax", "ridge", "logistic", "knn"]
 
 _FEW_ROWS = 1_000
+_LEAST_SKILL = 1e-6  # in R²
 _MOST_TUNED, _MOST_SOFTMAXES = 4, 100  # targets
 _CHEAP_STEP, _PER_SCORE = 1e8, 30  # multiplications, and as many as one probability costs
 # A softmax, and a logistic regression that nobody asked for, are fitted on a sample of this size.
@@ -180,12 +181,18 @@ def trained(
 
 
 def _penalty(outcome: Outcome) -> float:
-    """One for all the classes. A softmax gains nothing from a direction that is shrunk to 0."""
-    tuning = (outcome.linear or outcome.probe).fitted.tuning
+    """One for all the classes: the median of the directions, each counted by its skill.
+
+    A direction without skill is shrunk to about 0, and a softmax would gain nothing from that.
+    """
+    linear = outcome.linear or outcome.probe
+    tuning = linear.fitted.tuning
     assert tuning is not None
-    finite = tuning.by_direction[np.isfinite(tuning.by_direction)]
+    # The directions with the most skill have the least penalties.
+    skills = np.maximum(1 - linear.scores["whitened"].losses[::-1], _LEAST_SKILL)
+    finite = tuning.by_direction[np.isfinite(tuning.by_direction)][: len(skills)]
     if len(finite):
-        return float(np.quantile(finite, 0.5, method="lower"))
+        return float(np.quantile(finite, 0.5, weights=skills[: len(finite)], method="inverted_cdf"))
     return tuning.ridge if np.isfinite(tuning.ridge) else float(outcome.residuals.masses.sum())
 
 

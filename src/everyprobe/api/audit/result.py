@@ -255,6 +255,11 @@ class Audit(Result):
         return self._by_name(self._outcome.every_task.tasks[:, -1])
 
     @property
+    def arithmetic(self) -> str:
+        """In which type the features were multiplied: "float32" or "float64"."""
+        return "float32" if self._outcome.diagnostics.single else "float64"
+
+    @property
     def best_r2_limit(self) -> float | None:
         """A 95% limit on any linear probe's R² with unlimited rows, or None if there is none."""
         if self._limit.value is None or self._outcome.plan.in_sample:

@@ -37,7 +37,8 @@ def is_wanted(settings: Settings, features: Matrix, n_factors: int) -> bool:
         return False
     if settings.precision == "fast":
         return True
-    holds_them = np.can_cast(features.dtype, np.float32)
+    # Whole numbers repeat, so their roundings add up, and the attempt would mostly be wasted.
+    holds_them = features.dtype.kind == "f" and features.dtype.itemsize <= 4
     width = features.shape[1]
     # Among many factors, the solves take the time, and some task is always too faint.
     return holds_them and width >= _LEAST_FEATURES and n_factors <= max(MANY_FACTORS, width / 8)
