@@ -1,24 +1,31 @@
-"""The audit's time at many shapes, against the arithmetic that each shape cannot avoid.
+"""The default audit's time at many shapes, against one float64 product and against its rivals.
 
-Usage: python shapes.py [ROWSxFEATURESxFACTORS ...] [--rivals] [--plot FILE]
+Usage: python shapes.py [ROWSxFEATURESxFACTORS ...] [--rivals] [--release FOLDER] [--plot FILE]
+
+The rivals need `pip install himalaya`. FOLDER holds the `everyprobe` package of another release.
+Each side runs in a process of its own, which is stopped after five minutes.
 """
 
 import argparse
-import tracemalloc
-from functools import partial
+import math
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
 
 import numpy as np
 from scipy.fft import dct
-from scipy.linalg import cho_factor
-from timing import machine, median_seconds
-
-import everyprobe as ep
+from timing import machine
 
 GRID = [f"{n}x{d}x9" for d in (256, 1024, 4096) for n in (1_000, 5_000, 20_000)]
-GRID += ["1000x8192x9", "5000x8192x9", "20000x2048x9", "50000x4096x9", "200000x256x9"]
-GRID += ["200000x512x32", "20000x1024x1", "20000x1024x100", "5000x256x1000"]
-FOLDS, RIDGE = 5, 1000.0
-RIVALS_UP_TO = 6e9  # rows × features × the smaller of the two
+GRID += ["2000x4096x9", "1000x8192x9", "5000x8192x9", "20000x2048x9", "50000x4096x9"]
+GRID += ["200000x256x9", "200000x512x32", "20000x1024x1", "20000x1024x100", "5000x384x1000"]
+RIVALS = "RidgeCV", "himalaya"
+PENALTIES = np.logspace(-1, 6, 15)
+PATIENCE = 300  # seconds
+QUICK = 3  # seconds. A side that takes less runs three times, and its median counts
 
 
 def layer(n_rows, d, n):
@@ -31,29 +38,45 @@ def layer(n_rows, d, n):
     return x, z / z.std(axis=0) + noise
 
 
-def sides(x, z, rivals):
-    wide = x.astype(np.float64)  # the floor is not charged for this conversion
-    wide = wide if len(x) >= x.shape[1] else wide.T
-    square = np.eye(min(len(wide.T), len(x) * (FOLDS - 1) // FOLDS))
-    found = {
-        "product": lambda: wide.T @ wide,
-        "factor": lambda: cho_factor(square, check_finite=False),
-        "fixed": lambda: ep.audit(x, z, ridge=RIDGE).warnings,
-        "auto": lambda: ep.audit(x, z).warnings,
-    }
-    if rivals and x.size * min(x.shape) <= RIVALS_UP_TO:
-        from himalaya.kernel_ridge import KernelRidgeCV
-        from himalaya.ridge import RidgeCV as Himalaya
-        from sklearn.linear_model import Ridge
-        from sklearn.model_selection import cross_val_predict
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import StandardScaler
+def job(side, x, z):
+    if side == "product":
+        tall = x.astype(np.float64)  # the product is not charged for this conversion
+        tall = tall if len(x) >= x.shape[1] else tall.T
+        return lambda: tall.T @ tall
+    if side == "RidgeCV":
+        from sklearn.linear_model import RidgeCV
 
-        probe = make_pipeline(StandardScaler(), Ridge(RIDGE))
-        found["scikit-learn"] = partial(cross_val_predict, probe, x, z, cv=FOLDS)
-        kind = Himalaya if len(x) >= x.shape[1] else KernelRidgeCV
-        found["himalaya"] = partial(kind(np.logspace(-1, 6, 15), cv=FOLDS).fit, x, z)
-    return found
+        return lambda: RidgeCV(PENALTIES).fit(x, z)
+    if side == "himalaya":
+        from himalaya.kernel_ridge import KernelRidgeCV
+        from himalaya.ridge import RidgeCV
+
+        kind = RidgeCV if len(x) >= x.shape[1] else KernelRidgeCV
+        return lambda: kind(PENALTIES, cv=5).fit(x, z)
+    import everyprobe as ep
+
+    return lambda: ep.audit(x, z).verdict
+
+
+def measure_here(side, shape):
+    """Print the seconds and the peak memory in MB."""
+    job(side, *layer(300, 8, 2))()  # imports are not timed
+    work, times = job(side, *layer(*map(int, shape.split("x")))), []
+    while len(times) < (3 if not times or times[0] < QUICK else 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    print(statistics.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+
+
+def measure(side, shape, release=None):
+    environment = os.environ | ({"PYTHONPATH": release} if side == "release" else {})
+    command = [sys.executable, __file__, shape, "--side", side]
+    try:
+        printed = subprocess.check_output(command, env=environment, timeout=PATIENCE)
+    except subprocess.TimeoutExpired:
+        return math.inf, math.nan
+    return tuple(map(float, printed.split()))
 
 
 def plot(rows, path):
@@ -61,44 +84,41 @@ def plot(rows, path):
 
     figure = Figure((7, 0.3 * len(rows) + 1.2), layout="constrained")
     axes = figure.subplots()
-    for name, mark in (("fixed", "o"), ("auto", "s"), ("scikit-learn", "+"), ("himalaya", "x")):
-        ratios = [own.get(name, np.nan) / own["floor"] for own in rows.values()]
-        axes.plot(ratios, [each.replace("x", " × ") for each in rows], mark, label=name)
-    axes.set(
-        xscale="log", xlabel="Time, as a multiple of the floor", ylabel="Rows × features × factors"
-    )
+    for name, mark in (("everyprobe", "o"), ("RidgeCV", "+"), ("himalaya", "x")):
+        ratios = [times.get(name, np.nan) / times["product"] for times in rows.values()]
+        axes.plot(ratios, [shape.replace("x", " × ") for shape in rows], mark, label=name)
+    axes.set(xscale="log", xlabel="Time, in float64 products", ylabel="Rows × features × factors")
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=GRID)
-    parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--rivals", action="store_true", help="needs pip install himalaya")
-    parser.add_argument("--memory", action="store_true")
+    parser.add_argument("--rivals", action="store_true")
+    parser.add_argument("--release")
     parser.add_argument("--plot")
+    parser.add_argument("--side", help=argparse.SUPPRESS)
     options, rows = parser.parse_args(), {}
+    if options.side:
+        measure_here(options.side, *options.shapes)
+        return
     print(machine())
-    for side in sides(*layer(100, 8, 2), options.rivals).values():
-        side()  # imports are not timed
+    others = ["release"] * bool(options.release) + [*RIVALS] * options.rivals
     for shape in options.shapes:
-        every = sides(*layer(*map(int, shape.split("x"))), options.rivals)
-        own = rows[shape] = median_seconds(every, options.rounds)
-        own["floor"] = own["product"] + (FOLDS + 1) * own.pop("factor")
-        times = ", ".join(f"{name} {each:.2f} s" for name, each in own.items())
-        ratios = (
-            f"{own['fixed'] / own[k]:.2f} and {own['auto'] / own[k]:.2f} × the {k}"
-            for k in ("product", "floor")
+        product, _ = measure("product", shape)
+        ours, memory = measure("everyprobe", shape)
+        times = {side: measure(side, shape, options.release)[0] for side in others}
+        against = "".join(
+            f"; {side} {one:.2f} s, {one / ours:.2f} × ours" for side, one in times.items()
         )
-        print(f"{shape}: {times}; {', '.join(ratios)}", flush=True)
-        if options.memory:
-            tracemalloc.start()
-            every["auto"]()
-            print(f"  {tracemalloc.get_traced_memory()[1] / 1e9:.2f} GB beyond the input")
-            tracemalloc.stop()
+        print(
+            f"{shape}: {ours:.2f} s, {ours / product:.2f} products, {memory:.0f} MB{against}",
+            flush=True,
+        )
+        rows[shape] = times | {"product": product, "everyprobe": ours}
     if options.plot:
         plot(rows, options.plot)
 
