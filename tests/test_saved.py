@@ -148,6 +148,17 @@ def test_version_2_opens_with_a_kernel_and_keeps_its_shared_penalty():
     assert_allclose(tuned.penalties, expected.penalties)
 
 
+def test_version_3_opens_with_a_flow_of_mixed_evidence_and_a_learner_of_time():
+    rows = np.load(FIXTURES / "learner-rows-3.npz")
+    flow = ep.load(FIXTURES / "SegmentFlow-mixed-3.safetensors")
+    assert flow.mixed_evidence_
+    assert_allclose(flow.transform(rows["x"]), rows["linear"], atol=1e-4)
+    assert_allclose(flow.nonlinear_transform(rows["x"]), rows["nonlinear"], atol=1e-4)
+    learner = ep.load(FIXTURES / "InfoNCE-time-3.safetensors")
+    assert learner.window_ == 10
+    assert_allclose(learner.transform(rows["counts"]), rows["InfoNCE"], atol=1e-4)
+
+
 def test_version_3_opens():
     expected = ep.audit(X, Z, ridge=1, split="blocked")
     result = ep.load(FIXTURES / "audit-3.safetensors")
