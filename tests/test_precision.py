@@ -136,6 +136,14 @@ def test_a_faint_signal_among_wide_features_of_low_rank_is_found():
     assert ep.audit(x, hidden[:, 0]).mean_r2 > 0.9
 
 
+def test_a_normalised_layer_can_supply_its_own_intercept():
+    x, z = layer(6_000, 200, 3)
+    x, z = normalised(x), z + 50
+    result, exact = (ep.audit(x, z, intercept=False, precision=one) for one in ("auto", "exact"))
+    assert largest_change(result, exact) < 1e-6
+    assert result.mean_r2 == pytest.approx(ep.audit(x, z).mean_r2, abs=0.05)
+
+
 def test_nearly_equal_factors_keep_their_difference():
     x, z = layer(6_000, 200, 3)
     z = z.astype(float)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import assert_same_audit, codes, planted, slow
+from sklearn.datasets import load_digits
+from sklearn.preprocessing import PolynomialFeatures
 
 import everyprobe as ep
 
@@ -244,3 +246,13 @@ def test_tables_that_are_out_of_step_are_refused_though_no_columns_are_named():
         ep.audit(x.drop(5), z.drop(400))
     assert ep.audit(x.drop(5), z.drop(400), ids="index", missing="drop").n_rows == 598
     assert ep.audit(x.iloc[1:-1], z.iloc[2:]).n_rows == 598  # a forecast
+
+
+def test_among_thousands_of_counts_a_chance_98_is_no_code_but_minus_999_is():
+    pixels, digit = load_digits(return_X_y=True)
+    products = PolynomialFeatures(2).fit_transform(pixels[:, :40]).astype(np.float32)
+    products[:, 1] = np.r_[98, 96, 98, np.arange(len(digit) - 3) % 20]
+    assert ep.audit(products, pixels[:, 10], ridge=10).mean_r2 > 0.9
+    products[:5, 7] = -999
+    with pytest.raises(ep.InputError, match="-999"):
+        ep.audit(products, pixels[:, 10], ridge=10)

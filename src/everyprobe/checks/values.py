@@ -14,6 +14,7 @@ _LONG_CODES = np.array(
 )
 _SHORT_CODES = np.array([*range(-9, 0), 8, 9])  # which are often real values
 _MOST_CODES = 5  # in one column, as for "refused" and "does not know"
+_MANY_COLUMNS, _MANY_ALIKE = 256, 0.25
 _SOME_BYTES = 256
 _SOME_FACTORS = 64
 
@@ -29,13 +30,24 @@ def missing_codes_of(
             outermost = np.unique(column)[::sign][:_MOST_CODES]
             n_usual = int(np.cumprod(_among(outermost, usual)).sum())
             for count in range(n_usual, 0, -1):
-                if _stand_apart(outermost[:count], column):
-                    return at, outermost[:count]
+                codes = outermost[:count]
+                if _stand_apart(codes, column) and not _is_ordinary(codes[-1], values, usual):
+                    return at, codes
     return None
 
 
 def _among(values: AnyArray, codes: AnyArray) -> AnyArray:
     return np.asarray(np.isclose(values[:, None], codes, 1e-6, 0).any(axis=1))
+
+
+def _is_ordinary(code: float, values: AnyArray, usual: AnyArray) -> bool:
+    """Among many columns that hold values of its size, one ends on a usual code by chance."""
+    if values.shape[1] < _MANY_COLUMNS:
+        return False
+    near = np.abs(values - np.float64(code)) < abs(code) / 10
+    distinct, places = np.unique(values[near], return_inverse=True)
+    near[near] = ~_among(distinct, usual)[places]
+    return bool(near.any(axis=0).mean() > _MANY_ALIKE)
 
 
 def _stand_apart(codes: AnyArray, column: AnyArray) -> bool:

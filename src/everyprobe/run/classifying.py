@@ -165,7 +165,7 @@ def trained(
     if classifier == "softmax":
         moments = moments or runner.fresh().moments(train, "smallest")
         objective = in_common_units(Objective.of(settings), in_order(moments))
-        objective = replace(objective, ridge=_penalty(outcome), single=outcome.diagnostics.single)
+        objective = replace(objective, ridge=_penalty(outcome))
         if _is_thin(targets, train, outcome.diagnostics.n_train):
             fitted, converged = fit_gaussian(targets, moments, plan, objective)
         else:

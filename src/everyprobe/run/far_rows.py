@@ -21,7 +21,7 @@ from everyprobe.scores.outcome import Outcome
 
 # Of a column's sum of squares: what far rows must hold before they can move an R² much.
 _SHARE_OF_A_FEATURE, _SHARE_OF_A_FACTOR = 0.5, 0.1
-_WIDE = 1_024  # features; with fewer, a second audit costs too little to spare it
+_WIDE = 256  # features; with fewer, a second audit costs too little to spare it
 _SLIGHT = CLEAR_CHANGE / 10
 _MOST_DROWNED = 0.05  # of the features
 _UNEVEN = 1.5  # a block's loss against the mean, which a far row that the sample lacks causes

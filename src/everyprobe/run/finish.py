@@ -57,6 +57,8 @@ def finish(
         prepared = replace(prepared, rounding=rounding_of(prepared.samples[-1]))
     cuts = cuts_of(prepared.sets[-1]) if "tasks" in about else []
     outcome, fit = _fitted(prepared, runner, with_limit="tasks" in about)
+    if not outcome.diagnostics.single:  # float32 would serve the further audits no better
+        prepared = replace(prepared, settings=replace(prepared.settings, precision="exact"))
     states = [runner.state(rows) for rows in prepared.sets]
     if noise := prepared.noise or states[-1].noise or states[0].noise:
         outcome = replace(outcome, noise=checked_noise(noise, outcome.residuals, outcome.factors))

@@ -35,6 +35,8 @@ _BY_CHANCE = 30  # N r²
 def is_wanted(settings: Settings, features: Matrix, n_factors: int) -> bool:
     if isinstance(features, OnDevice) or settings.precision == "exact":
         return False
+    if not settings.intercept:  # a faint direction may stand in for it, and the means are loud
+        return False
     if settings.precision == "fast":
         return True
     # Whole numbers repeat, so their roundings add up, and the attempt would mostly be wasted.

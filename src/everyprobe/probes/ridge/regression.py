@@ -1,6 +1,7 @@
 """One ridge regression for all the factors at once, fitted and scored from moments."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -9,12 +10,10 @@ from everyprobe.moments.comoments import Factored, Moments
 from everyprobe.probes.interface import Model
 from everyprobe.probes.ridge.directions import Penalties
 from everyprobe.probes.ridge.equations import Equations, Objective, Progress
-from everyprobe.probes.ridge.solvers import subspace
-from everyprobe.probes.ridge.solvers.choice import factorise
+from everyprobe.probes.ridge.solvers.choice import solvers_for
 from everyprobe.probes.whitening import whitening
 
 _TRUSTED_ROUNDING = 1e-6  # in R²
-_FEW_PENALTIES = 6  # up to this many are solved one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +63,14 @@ def regress(
 ) -> Regression:
     """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
     finite = np.unique([ridge for ridge in (penalties.pool, *penalties.apart) if ridge < np.inf])
-    one_by_one_up_to = 1 if subspace.suits(train) and finite.all() else _FEW_PENALTIES
-    batches = [finite] if len(finite) > one_by_one_up_to else finite[:, None]
     weights_at = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}
-    solvers, misfits_at = [], dict[float, Floats]()
-    for ridges in batches:
-        equations = Equations.of(train, objective, bool(ridges.any()), progress)
-        solver = factorise(equations, ridges)
-        side_by_side = equations.in_own_units(solver.weights())
+    misfits_at: dict[float, Floats] = {}
+    equations = cache(partial(Equations.of, train, objective, progress=progress))
+    solvers = solvers_for(equations, finite)
+    for solver in solvers:
+        ridges = solver.penalties
+        side_by_side = solver.equations.in_own_units(solver.weights())
         weights_at |= zip(ridges, np.hsplit(side_by_side, len(ridges)), strict=True)
-        solvers.append(solver)
         if (misfits := solver.misfits()) is not None:
             misfits_at |= zip(ridges, np.hsplit(misfits, len(ridges)), strict=True)
 

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, Factored, Moments
@@ -20,6 +22,8 @@ ROUTES: dict[str, Callable[[Equations, Floats], Solver | None]] = {
     "eigenvectors": primal.by_eigenvectors,
 }
 
+_FEW_PENALTIES = 6
+
 log = logging.getLogger("everyprobe.solvers")
 
 
@@ -28,15 +32,14 @@ def factorise(equations: Equations, penalties: Floats, diagonal: bool = False) -
 
     | Route             | Moments            | Penalties      | It gives up                   |
     |-------------------|--------------------|----------------|-------------------------------|
-    | subspace          | wide, few factors  | see below      | near 0, or if it grows large  |
     | cholesky          | a square           | one            | near a singular system        |
     | dual cholesky     | a few rows         | one, above 0   | if refining moves the weights |
+    | subspace          | wide, few factors  | several        | near 0, or if it grows large  |
     | tridiagonal       | a wide square      | several        | never                         |
     | dual eigenvectors | a few rows         | any            | if XX' is ill conditioned     |
     | svd               | QR, very few rows  | any            | never                         |
     | eigenvectors      | any                | any            | never                         |
 
-    The subspace takes a lone penalty only in float32, or where a search has begun to build it.
     With `diagonal`, only the last three are tried, which give an `Eigenbasis`.
     """
     for route in _suitable(equations, penalties, diagonal):
@@ -44,6 +47,22 @@ def factorise(equations: Equations, penalties: Floats, diagonal: bool = False) -
             log.debug(route)
             return solver
     raise AssertionError("the last route never gives up")
+
+
+def solvers_for(equations: Callable[[bool], Equations], penalties: Floats) -> list[Solver]:
+    """For a fit: one solver for all its penalties or, if those are few, mostly one for each.
+
+    `equations` is told whether any penalty is above 0.
+    """
+    if len(penalties) > _FEW_PENALTIES:
+        return [factorise(equations(True), penalties)]
+    if len(penalties) and penalties.all():
+        penalised = equations(True)
+        quicker = subspace.beats_factors(penalised, len(penalties))
+        if quicker and (solver := subspace.by_subspace(penalised, penalties)):
+            log.debug("subspace")
+            return [solver]
+    return [factorise(equations(bool(ridge)), np.array([ridge])) for ridge in penalties]
 
 
 def diagonalise(equations: Equations, penalties: Floats) -> Eigenbasis:
@@ -62,15 +81,12 @@ def _suitable(equations: Equations, penalties: Floats, diagonal: bool) -> Iterat
     train, n_live = equations.train, len(equations.live)
     as_rows = isinstance(train, Factored) and not train.qr
     if n_live and not diagonal:
-        in_subspace = subspace.suits(train) and (
-            len(penalties) > 1 or equations.objective.single or subspace.has_begun(equations)
-        )
-        if in_subspace:
-            yield "subspace"
         if len(penalties) == 1 and isinstance(train, Dense):
             yield "cholesky"
         if len(penalties) == 1 and as_rows and penalties[0] > 0:
             yield "dual cholesky"
+        if len(penalties) > 1 and subspace.suits(train):
+            yield "subspace"
         if tridiagonal.suits(train, n_live, len(penalties)):
             yield "tridiagonal"
     if n_live and as_rows:

@@ -9,12 +9,13 @@ from everyprobe.core.types import Floats
 from everyprobe.moments import Factored, Moments
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
-from everyprobe.probes.ridge.solvers.interface import Eigenbasis, Solved, Solver
+from everyprobe.probes.ridge.solvers.interface import Eigenbasis, Solved, Solver, TooCoarse
 
 # Past this condition number, XX' gives way to the SVD, which no later pass could improve on.
 _LARGEST_CONDITION = 1e7
 # The share by which refining may still move the weights. What is left is far less again.
-_SETTLED, _SETTLED_IN_SINGLE = 1e-9, 1e-4
+_SETTLED, _SETTLED_IN_SINGLE = 1e-9, 1e-6
+_STEPS_IN_SINGLE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,19 +50,23 @@ class RowBasis(Eigenbasis):
 
 
 def by_cholesky(equations: Equations, penalties: Floats) -> Solver | None:
-    """For one penalty. Centred rows are always dependent, so one step of refinement checks it."""
+    """For one penalty. Centred rows are always dependent, so refining it also checks it."""
     rows, ridge, objective = equations.rows, penalties[0], equations.objective
     solve = cholesky(rows.products_with(rows), ridge, None, objective.dtype)
-    if solve is None:
-        return None
-    dual = solve(rows.factors)
-    weights = rows.combined(dual)
-    step = rows.combined(solve(rows.factors - rows.times(weights) - ridge * dual))
-    step_sizes, weight_sizes = np.linalg.norm([step, weights], axis=1)
-    settled = _SETTLED_IN_SINGLE if objective.single else _SETTLED
-    if not (step_sizes <= settled * weight_sizes).all():
-        return None
-    return Solved(equations, penalties, equations.full_rank, (weights + step)[equations.live])
+    if solve is not None:
+        dual = solve(rows.factors)
+        weights = rows.combined(dual)
+        settled = _SETTLED_IN_SINGLE if objective.single else _SETTLED
+        for _ in range(_STEPS_IN_SINGLE if objective.single else 1):
+            dual_step = solve(rows.factors - rows.times(weights) - ridge * dual)
+            step = rows.combined(dual_step)
+            dual, weights = dual + dual_step, weights + step
+            step_sizes, weight_sizes = np.linalg.norm([step, weights], axis=1)
+            if (step_sizes <= settled * weight_sizes).all():
+                return Solved(equations, penalties, equations.full_rank, weights[equations.live])
+    if objective.single:  # no other solver would make more of the same products
+        raise TooCoarse
+    return None
 
 
 def by_eigenvectors(equations: Equations, penalties: Floats) -> Eigenbasis | None:

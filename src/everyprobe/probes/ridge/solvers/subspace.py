@@ -35,10 +35,20 @@ _NEW = 1e-3  # of a unit vector: less of it outside the space adds nothing
 
 
 def suits(train: Moments) -> bool:
-    n, size = len(train.mean[train.factors]), train.n_features
+    return _size(train) >= max(_WIDE, _SIZE_PER_FACTOR * len(train.mean[train.factors]))
+
+
+def beats_factors(equations: Equations, n_penalties: int) -> bool:
+    """Whether it fits these few penalties sooner than a Cholesky factor for each would."""
+    has_begun = "subspace" in equations.progress
+    large = suits(equations.train) and _size(equations.train) >= 2 * _WIDE
+    return bool(len(equations.live)) and large and (n_penalties > 1 or has_begun)
+
+
+def _size(train: Moments) -> int:
     if isinstance(train, Factored):
-        size = 0 if train.qr else min(size, train.height)
-    return size >= max(_WIDE, _SIZE_PER_FACTOR * n)
+        return 0 if train.qr else min(train.n_features, train.height)
+    return train.n_features
 
 
 def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
@@ -51,10 +61,6 @@ def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
         space.refresh()
         tolerance = _IN_SINGLE * equations.train.effective_count * space.n_tasks
     return space.solver(penalties) if space.converge(penalties, tolerance) else None
-
-
-def has_begun(equations: Equations) -> bool:
-    return "subspace" in equations.progress
 
 
 def ever_lower(
@@ -137,6 +143,7 @@ class Subspace:
         factors = self._grown.factors
         if not len(self._grown.basis) or penalties[0] < _LEAST * self.trace / self.size:
             return False
+        largest_errors = []
         for step in range(self.size):
             residuals = self._residuals(penalties)
             errors = np.einsum("pij,pij->p", residuals, residuals)
@@ -144,6 +151,9 @@ class Subspace:
                 errors /= 4 * penalties
             if errors.max() <= tolerance:
                 return True
+            largest_errors.append(errors.max())
+            if step >= 2 * _PATIENCE and errors.max() > largest_errors[-2 * _PATIENCE] / 10:
+                return False  # the rounding holds it up
             worst = float(penalties[errors.argmax()])
             shift = self._shift_for(worst, penalties, patient=step % _PATIENCE < _PATIENCE - 1)
             if shift not in factors:
