@@ -38,6 +38,14 @@ _BOXES = """() => [...document.querySelectorAll("main *:not(input)")]
     };
   })"""
 
+# Cells so narrow that their text runs down them, a few letters to a line.
+_SQUEEZED = """() => [...document.querySelectorAll("th, td")].filter((cell) => {
+  const range = new Range();
+  range.selectNodeContents(cell);
+  const nLines = new Set([...range.getClientRects()].map((line) => Math.round(line.top))).size;
+  return nLines > 3 && cell.textContent.length < 4 * nLines;
+}).map((cell) => cell.textContent)"""
+
 
 def faint_text(page):
     return [found for found in page.evaluate(_CONTRASTS) if found[1] < LEAST_CONTRAST]
@@ -49,6 +57,7 @@ def assert_hides_nothing(page):
     after_drawing(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     assert page.locator("table").count() == page.locator(".scroll > table").count()
+    assert page.evaluate(_SQUEEZED) == []
     for box in page.evaluate(_BOXES):
         assert ("→" in box["hint"], "↓" in box["hint"]) == (box["wide"], box["tall"]), box
     for theme in ("light", "dark"):

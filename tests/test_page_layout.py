@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 X, Z = planted(rows=400, d=12, n=4)
 SITE = np.repeat([f"hospital number {at}" for at in range(5)], 80)
 CLASSES = {"size": np.array([f"class {at}" for at in range(12)])[Z[:, 0].argsort().argsort() % 12]}
+LONG_CLASSES = {"type": np.char.add("CD4+/CD45RA+/CD25- Naive ", CLASSES["size"])}
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
@@ -32,6 +33,7 @@ def pretext():
 KINDS = {
     "numbers": lambda: ep.audit(X, Z, noise=0.01),
     "classes": lambda: ep.audit(X, CLASSES),
+    "long classes": lambda: ep.audit(X, LONG_CLASSES),
     "subgroups": lambda: ep.audit(X, Z, by=SITE),
     "nonlinear": lambda: ep.audit(X[:150, :2], Z[:150], probe="rbf"),
     "leak": lambda: ep.audit(X, Z, leak=True),
