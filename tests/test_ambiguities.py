@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from oracles import lower_limit
 from scipy.signal import lfilter
+from sklearn.datasets import load_wine
 from test_auto_split import WHO, X, Y
 
 import everyprobe as ep
@@ -227,6 +228,20 @@ def test_rows_that_may_only_be_sorted_get_both_figures():
     message = doubt(result, "drifting_rows")
     assert f"{figure(result.mean_r2)}in stretches" in message
     assert f"{figure(shuffled.mean_r2)}in shuffled" in message
+
+
+def test_sorted_wines_are_told_to_shuffle_and_that_settles_it():
+    wine = load_wine(as_frame=True).frame
+    wine["cultivar"] = wine.pop("target").astype("category")
+    factors = ["cultivar", "alcohol", "proline"]
+    message = doubt(ep.audit(wine, factor_columns=factors), "drifting_rows")
+    assert "drift so slowly" in message
+    assert "(--split shuffled) if the rows are independent samples that are only sorted" in message
+    shuffled = ep.audit(wine, factor_columns=factors, split="shuffled")
+    assert shuffled.settled
+    # The warning that is left must not simply send the reader back.
+    (warning,) = [found for found in shuffled.warnings if found.code == "dependent_rows"]
+    assert warning.message.endswith("unless the rows are independent samples that are only sorted.")
 
 
 @pytest.mark.parametrize(("name", "count"), [("state", 40), ("speaker", 8)])

@@ -250,8 +250,10 @@ def on_drift(audited: Audited) -> Iterator[Finding]:
             "drifting_rows",
             f"These rows cannot tell whether factor {str(names[found[0]])!r} is predicted: it and "
             f"the features drift so slowly that they hold only about {found[1]:.0f} independent "
-            "stretches, and such series often agree by chance; audit their changes from row to "
-            f"row, or pass {spelled_both_ways('groups')} or a test set from another recording.",
+            "stretches, and such series often agree by chance; pass "
+            f"{spelled_both_ways('split', 'shuffled')} if the rows are independent samples that "
+            "are only sorted, or else audit their changes from row to row, or pass "
+            f"{spelled_both_ways('groups')} or a test set from another recording.",
             ambiguous=True,
         )
 

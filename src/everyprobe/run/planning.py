@@ -104,7 +104,10 @@ def with_faults_of_folds(
         remedy = f"leave out {spelled_both_ways('cv' if plan.given else 'split')}"
         if plan.grouped:
             remedy = f"use larger groups, or add {spelled_both_ways('split', 'blocked')}"
-        message = f"{alike}, so these folds score rows that their probe has all but seen; {remedy}."
+        message = (
+            f"{alike}, so these folds score rows that their probe has all but seen; {remedy}, "
+            "unless the rows are independent samples that are only sorted."
+        )
         findings.append(Finding("dependent_rows", message))
     sets[0] = replace(sets[0], findings=(*sets[0].findings, *findings))
     return [replace(sample, source=rows) for sample, rows in zip(samples, sets, strict=True)]
