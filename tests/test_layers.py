@@ -47,6 +47,20 @@ def test_a_comparison_leads_with_the_mean_where_the_worst_tasks_tie(cli):
     assert "a for factor 0" in done.out
 
 
+def test_a_layer_is_called_a_layer_wherever_it_is_named(open_page, tmp_path):
+    rng = np.random.default_rng(0)
+    z, site = rng.normal(size=900), np.tile(["oslo", "oslo", "lima"], 300)
+    noise = np.where(site == "lima", [[1], [0.1]], [[0.1], [1.5]]) * rng.normal(size=(2, 900))
+    layers = np.stack([*(z + noise), np.exp(2 * z)])[:, :, None]
+    result = ep.audit_layers(layers, {"size": z}, by=site, noise=0.01)
+    assert "Layer 2 is not linear" in result.verdict
+    assert "of a linear probe on layer 0." in result.verdict
+    assert "where layer 1 beats layer 0" in result.verdict
+    assert f"{result.audits['0'].denoised.worst_r2:.3f} for layer 0" in result.verdict
+    result.report(tmp_path / "r.html")
+    assert "features of layer 0" in open_page(tmp_path / "r.html").inner_text("#settings")
+
+
 def test_saved_layers_in_every_form(tmp_path):
     expected = ep.audit_layers(LAYERS, Z)
     np.save(tmp_path / "all.npy", LAYERS)

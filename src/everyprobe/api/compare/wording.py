@@ -174,11 +174,13 @@ def winners(compared: Comparison, prefix: str = "") -> dict[str, str]:
     return {"By factor": f"The highest R² is that of {'; '.join(lists)}."}
 
 
-def shared_points(compared: Comparison) -> dict[str, str]:
+def shared_points(compared: Comparison, prefix: str = "") -> dict[str, str]:
     """What holds for the labels, whatever the features, and what neighbours would find."""
-    points = _reversals(compared) | _neighbours(compared) | label_points(compared._any)
+    points = (
+        _reversals(compared, prefix) | _neighbours(compared, prefix) | label_points(compared._any)
+    )
     worst = [
-        f"{fixed(audit.denoised.worst_r2, 3)} for {name}"
+        f"{fixed(audit.denoised.worst_r2, 3)} for {prefix}{name}"
         for name, audit in compared._ranked.items()
         if audit.denoised
     ]
@@ -189,7 +191,7 @@ def shared_points(compared: Comparison) -> dict[str, str]:
     return points
 
 
-def _reversals(compared: Comparison) -> dict[str, str]:
+def _reversals(compared: Comparison, prefix: str) -> dict[str, str]:
     if not compared.slices:
         return {}
     places = []
@@ -198,8 +200,8 @@ def _reversals(compared: Comparison) -> dict[str, str]:
         by, leader = within.rank_by, compared.best(within.rank_by)
         figures = " against ".join(figure_by(within.audits[name], by) for name in (ahead, leader))
         places.append(
-            f"in {within._any._outcome.part}, where {ahead} beats {leader} on {subject(by)} "
-            f"({unit(by, within._any)}{figures})"
+            f"in {within._any._outcome.part}, where {prefix}{ahead} beats {prefix}{leader} "
+            f"on {subject(by)} ({unit(by, within._any)}{figures})"
         )
     if not places:
         return {
@@ -218,15 +220,16 @@ def slice_table(compared: Comparison) -> Table:
     return ["Subgroup", *names, "Reverses for"], rows
 
 
-def _neighbours(compared: Comparison) -> dict[str, str]:
+def _neighbours(compared: Comparison, prefix: str) -> dict[str, str]:
     """A representation of few columns may rank last only because it is not linear."""
     sentences, best = [], compared.best("mean")
     for name, audit in compared.audits.items():
         if found := audit._outcome.neighbours:
-            sentence = f"{name} is not linear: {of_neighbours(audit)}."
+            sentence = f"{prefix.capitalize()}{name} is not linear: {of_neighbours(audit)}."
             rival = compared.audits[best]
             if name != best and found.mean_r2 > rival.mean_r2:
-                sentence += f" That passes the {fixed(rival.mean_r2)} of a linear probe on {best}."
+                passed = fixed(rival.mean_r2)
+                sentence += f" That passes the {passed} of a linear probe on {prefix}{best}."
             sentences.append(sentence)
     return {"Neighbours": " ".join([*sentences[:3], NEIGHBOURS_REMEDY])} if sentences else {}
 

@@ -63,7 +63,8 @@ def page(layers: LayerComparison) -> str:
     measures = (
         ("mean", "worst") if layers.rank_by in ("mean", "worst") else (layers.rank_by, "mean")
     )
-    best, places = audits[layers.best(measures[0])], range(len(names))
+    leader = layers.best(measures[0])
+    best, places = audits[leader], range(len(names))
     lines = {heading(by, best): _Line.of(audits, by) for by in measures}
     untrained = [_Line.of(layers.baseline, by) for by in measures] if layers.baseline else []
     values = [r2 for line in (*untrained, *lines.values()) for r2 in line.r2]
@@ -97,8 +98,15 @@ def page(layers: LayerComparison) -> str:
             opening_factor=None if best.settings.leak else ranked_factor(layers),
         ),
         warnings=layers.warnings,
-        settings={**best.inputs, **tables.shared_settings(best)},
+        settings=_settings(leader, best),
     )
+
+
+def _settings(layer: str, audit: Audit) -> dict[str, str]:
+    """Layers differ in their files and widths, so it says whose features these are."""
+    own = {"features": f"features of layer {layer}"}
+    inputs = {own.get(key, key): text for key, text in audit.inputs.items()}
+    return inputs | tables.shared_settings(audit)
 
 
 def _presets(layers: LayerComparison, best: Audit) -> Presets:

@@ -43,7 +43,7 @@ def verdict(layers: LayerComparison) -> Verdict:
             tone = "fair"
     if layers.control:
         points["Control task"] = _of_control(layers, first)
-    points |= wording.shared_points(layers)
+    points |= wording.shared_points(layers, "layer ")
     return cautioned(Verdict(tone, headline, points), layers.warnings)
 
 
