@@ -126,3 +126,32 @@ def test_a_curve_marks_where_each_line_crosses_the_goal(page_of):
     assert [mark["y"] for mark in marks] == pytest.approx([goal["y"]] * 2, abs=1.5)
     assert [curve.labels_for(0.55, "worst") for curve in curves] == [None, None]
     assert worst.locator(".crossing").count() == 0
+
+
+@pytest.mark.parametrize("rank_by", [None, "mean", "worst", "Valence"])
+@pytest.mark.parametrize("call", [ep.compare, ep.audit_layers])
+def test_one_factor_is_named_and_its_figure_comes_once(call, rank_by, open_page, tmp_path):
+    result = call(LAYERS, factors=Z[["Valence"]], rank_by=rank_by)
+    assert " on Valence, " in result.verdict.splitlines()[0]
+    result.report(tmp_path / "r.html")
+    page = open_page(tmp_path / "r.html")
+    _, score, interval, gap = table = columns(page, "#verdict" if call is ep.compare else "#layers")
+    assert (score, interval) == ("R² of Valence", "Its 95% interval")
+    assert gap.endswith("by (R² of Valence)")
+    assert sorted(table[score]) == sorted(f"{one.mean_r2:.3f}" for one in result.audits.values())
+    assert page.locator("#verdict polyline").count() == (call is ep.audit_layers)
+    # Nothing was chosen among tasks, so nothing is to be confirmed on other rows.
+    assert "chosen on half" not in page.inner_text("main")
+    assert page.locator(".duel").count() == (call is ep.compare)  # the verdict has the first pair
+
+
+def test_the_only_category_is_named_but_its_worst_task_is_not_that(open_page, tmp_path):
+    kind = {"kind": pd.qcut(Z["Valence"], 3, labels=["low", "middle", "high"])}
+    assert " is best on kind, " in ep.audit_layers(LAYERS, kind).verdict
+    result = ep.compare(LAYERS, kind)
+    result.report(tmp_path / "r.html")
+    page = open_page(tmp_path / "r.html")
+    assert [*columns(page, "#verdict")][-2:] == ["R² of kind", "Worst R²"]
+    # The verdict is about accuracy, so each pair's own card must give its difference.
+    cards = page.locator(".duel").all_inner_texts()
+    assert ["paired 95% interval" in card for card in cards] == [True, True]

@@ -39,6 +39,24 @@ def usual_measure(audits: Collection[Audit], otherwise: str) -> str:
     return "auroc" if none_beats and ranks else "accuracy"
 
 
+def only_factor(audit: Audit) -> str | None:
+    """The factor's name, if there is just one."""
+    return next(iter(audit.r2)) if len(audit.r2) == 1 else None
+
+
+def has_one_task(audit: Audit) -> bool:
+    """Whether the worst task, the best and the average are all one factor."""
+    return only_factor(audit) is not None and len(audit.spectrum) == 1
+
+
+def plainly(by: str, audit: Audit) -> str:
+    """The factor's name, where the mean or the worst task is nothing but that factor."""
+    factor = only_factor(audit)
+    is_that_factor = by == "mean" or (by == "worst" and has_one_task(audit))
+    # A factor called "accuracy" would be taken for that measure.
+    return factor if factor and is_that_factor and factor not in _GENERAL else by
+
+
 def is_of_classes(by: str, audit: Audit) -> bool:
     """A factor may itself be called "accuracy", and then that is meant unless it has classes."""
     return by in OF_CLASSES and (by not in audit.r2 or by in audit.classes)

@@ -7,6 +7,7 @@ from everyprobe.api.audit.composer import Presets, composer, leak_presets
 from everyprobe.api.audit.page import weight_bars
 from everyprobe.api.compare import wording
 from everyprobe.api.compare.differences import Difference
+from everyprobe.api.compare.measures import has_one_task
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import page_of
 from everyprobe.core.errors import listing
@@ -48,13 +49,16 @@ def _presets(compared: Comparison) -> Presets:
 
 def _duel(pair: Difference, compared: Comparison) -> dict[str, Any]:
     gains = -pair.spectrum[::-1]
+    # The verdict has the points of the leading pair, unless it is about their classes.
+    in_verdict = pair.second == compared.ranking[1] and not compared._ranks_classes
+    advantages = {} if has_one_task(compared._any) else pair.advantages
     return {
         "pair": pair,
-        "points": wording.of_difference(pair, compared),
+        "points": {} if in_verdict else wording.of_difference(pair, compared),
         "gains": gains,
         "axis": Axis.around([0, *gains], padding=0.05),
         "tasks": {
             name: (weight_bars(advantage.task_standardized), wording.holds(advantage))
-            for name, advantage in pair.advantages.items()
+            for name, advantage in advantages.items()
         },
     }

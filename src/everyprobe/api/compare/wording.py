@@ -9,7 +9,7 @@ from everyprobe.api.audit.result import Audit
 from everyprobe.api.audit.task_wording import terms
 from everyprobe.api.audit.wording import NEIGHBOURS_REMEDY, label_points, of_leak, of_neighbours
 from everyprobe.api.compare.differences import Advantage, Difference, all_blind
-from everyprobe.api.compare.measures import is_of_classes, loss_by
+from everyprobe.api.compare.measures import has_one_task, is_of_classes, loss_by, plainly
 from everyprobe.api.compare.result import Comparison
 from everyprobe.api.result import Table, table_of, verdict_of
 from everyprobe.core.errors import listing
@@ -20,6 +20,11 @@ from everyprobe.scores.evidence import Evidence
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE
 
 Columns = dict[str, list[str]]  # cells, by heading
+
+_WHAT_IS_PAIRED = (
+    "A paired interval is of the difference on the same rows, so it can leave out 0 where their "
+    "separate intervals overlap."
+)
 
 
 @verdict_of.register
@@ -40,6 +45,8 @@ def verdict(compared: Comparison) -> Verdict:
         headline = f"{lead.first} and {lead.second} score the same on every linear task."
     elif compared.rank_by != "worst":
         tone, headline = _by_measure(compared, compared.rank_by, "ranks first")
+    elif has_one_task(first):
+        tone, headline = _by_measure(compared, "mean", "ranks first")
     elif all_blind(ranked.values()):
         tone = "fair"
         standing = "ahead of" if lead.expected_loss_ci[1] < 0 else "but not clearly ahead of"
@@ -114,13 +121,15 @@ def figure_by(audit: Audit, by: str) -> str:
     return fixed(audit.worst_r2 if by == "worst" else 1 - loss_by(audit, by).value, 3)
 
 
-def subject(by: str) -> str:
+def subject(by: str, audit: Audit) -> str:
+    by = plainly(by, audit)
     general = {"mean": "the mean of the factors", "worst": "the worst task", "auroc": "the AUROC"}
     return general.get(by, factor_label(by))
 
 
 def title(by: str, audit: Audit) -> str:
     """A measure's name, as it stands within a sentence."""
+    by = plainly(by, audit)
     if is_of_classes(by, audit):
         return "AUROC" if by == "auroc" else by
     return f"{by} R²" if by in ("mean", "worst") else f"R² of {factor_label(by)}"
@@ -156,10 +165,11 @@ def _by_measure(compared: Comparison, by: str, verb: str) -> tuple[Tone, str]:
     second = tied[0] if tied else compared._order(by)[1]
     figures = " against ".join(figure_by(compared.audits[name], by) for name in (first, second))
     figures = unit(by, compared._any) + figures
+    standing = f"{first} {verb} on {subject(by, compared._any)}"
     if tied:
         doubt = f"but its lead over {second} is within sampling noise"
-        return "fair", f"{first} {verb} on {subject(by)}, {doubt}: {figures}."
-    return "good", f"{first} {verb} on {subject(by)}, clearly ahead of {second}: {figures}."
+        return "fair", f"{standing}, {doubt}: {figures}."
+    return "good", f"{standing}, clearly ahead of {second}: {figures}."
 
 
 def winners(compared: Comparison, prefix: str = "") -> dict[str, str]:
@@ -201,7 +211,7 @@ def _reversals(compared: Comparison, prefix: str) -> dict[str, str]:
         figures = " against ".join(figure_by(within.audits[name], by) for name in (ahead, leader))
         places.append(
             f"in {within._any._outcome.part}, where {prefix}{ahead} beats {prefix}{leader} "
-            f"on {subject(by)} ({unit(by, within._any)}{figures})"
+            f"on {subject(by, within._any)} ({unit(by, within._any)}{figures})"
         )
     if not places:
         return {
@@ -252,8 +262,13 @@ def columns_of(
         intervals = [span(LabelScores(audit.classes).accuracy_ci, 3) for audit in audits]
         by_measure["accuracy"]["Its interval"] = intervals
         by_measure["auroc"] = {"AUROC": [figure_by(audit, "auroc") for audit in audits]}
-    by_measure["mean"] = {"Mean R²": [fixed(audit.mean_r2, 3) for audit in audits]}
-    by_measure["worst"] = _of_best_task(audits) if leak else _of_worst_task(compared, audits)
+    if has_one_task(compared._any) and not leak:  # the mean and the worst would be one figure twice
+        by = "mean" if compared._ranks_classes else compared.rank_by
+        by_measure[by] = _of_worst_task(compared, audits, heading(by, compared._any))
+    else:
+        means = [fixed(audit.mean_r2, 3) for audit in audits]
+        by_measure["mean"] = {heading("mean", compared._any): means}
+        by_measure["worst"] = _of_best_task(audits) if leak else _of_worst_task(compared, audits)
     if not leak:
         by_measure[compared.rank_by] |= _gaps(compared, names, leader)
     by_measure[compared.rank_by] |= beside_ranking or {}
@@ -271,8 +286,8 @@ def _of_best_task(audits: list[Audit]) -> Columns:
     }
 
 
-def _of_worst_task(compared: Comparison, audits: list[Audit]) -> Columns:
-    columns = {"Worst R²": [fixed(audit.worst_r2, 3) for audit in audits]}
+def _of_worst_task(compared: Comparison, audits: list[Audit], name: str = "Worst R²") -> Columns:
+    columns = {name: [fixed(audit.worst_r2, 3) for audit in audits]}
     if not compared._ranks_classes:
         columns["Its 95% interval"] = [span(audit.worst_r2_ci) for audit in audits]
     return columns
@@ -323,13 +338,16 @@ def of_difference(pair: Difference, compared: Comparison) -> dict[str, str]:
         return {"Every task": "The two score the same."}
     both = compared.audits[pair.first], compared.audits[pair.second]
     scale = both[0].scale
+    if has_one_task(both[0]):  # it was not chosen on these rows, so no other rows need confirm it
+        gap = _difference(pair, pair.expected_loss, pair.expected_loss_ci, scale)
+        return {"Difference": f"{gap}. {_WHAT_IS_PAIRED}"}
     low, high = pair.expected_loss_ci
     ahead = pair.first if high < 0 else pair.second if low > 0 else None
     won = pair.directions_won
     points = {
-        "Worst task": f"{_difference(pair, pair.worst_loss, pair.worst_loss_ci, scale)}. A paired "
-        "interval is of the difference on the same rows, so it can leave out 0 where their "
-        "separate intervals overlap.",
+        "Worst task": (
+            f"{_difference(pair, pair.worst_loss, pair.worst_loss_ci, scale)}. {_WHAT_IS_PAIRED}"
+        ),
         "Average task": (
             f"{_difference(pair, pair.expected_loss, pair.expected_loss_ci, scale)}, so on a "
             f"random mix of the factors {f'{ahead} is' if ahead else 'neither is clearly'} better."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from everyprobe.api.audit import tables
 from everyprobe.api.audit.composer import Presets, composer, leak_presets
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.compare.measures import is_of_classes, loss_by
+from everyprobe.api.compare.measures import has_one_task, is_of_classes, loss_by
 from everyprobe.api.compare.wording import heading, ranked_factor, slice_table, title
 from everyprobe.api.layers import wording
 from everyprobe.api.layers.result import LayerComparison
@@ -60,9 +60,11 @@ class _Line(NamedTuple):
 @page_of.register
 def page(layers: LayerComparison) -> str:
     audits, names = layers.audits, [*layers.audits]
-    measures = (
+    measures: tuple[str, ...] = (
         ("mean", "worst") if layers.rank_by in ("mean", "worst") else (layers.rank_by, "mean")
     )
+    if has_one_task(layers._any) and not layers._ranks_classes:
+        measures = measures[:1]  # the second line would hide the first
     leader = layers.best(measures[0])
     best, places = audits[leader], range(len(names))
     lines = {heading(by, best): _Line.of(audits, by) for by in measures}

@@ -115,7 +115,7 @@ def table(layers: LayerComparison) -> Table:
 def _best(layers: LayerComparison, by: str) -> str:
     first, *tied = layers.tied(by)
     figure = wording.unit(by, layers._any) + figure_by(layers.audits[first], by)
-    text = f"Layer {first} is best on {subject(by)}, with {figure}."
+    text = f"Layer {first} is best on {subject(by, layers._any)}, with {figure}."
     if not tied:
         return text
     in_depth_order = listing((name for name in layers.audits if name in tied), 12, str)
