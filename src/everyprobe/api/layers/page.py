@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from everyprobe.api.audit import tables
 from everyprobe.api.audit.composer import Presets, composer, leak_presets
 from everyprobe.api.audit.result import Audit
-from everyprobe.api.compare.measures import is_of_classes, loss_by
+from everyprobe.api.compare.measures import has_one_task, is_of_classes, loss_by
 from everyprobe.api.compare.wording import heading, ranked_factor, slice_table, title
 from everyprobe.api.layers import wording
 from everyprobe.api.layers.result import LayerComparison
@@ -60,10 +60,13 @@ class _Line(NamedTuple):
 @page_of.register
 def page(layers: LayerComparison) -> str:
     audits, names = layers.audits, [*layers.audits]
-    measures = (
+    measures: tuple[str, ...] = (
         ("mean", "worst") if layers.rank_by in ("mean", "worst") else (layers.rank_by, "mean")
     )
-    best, places = audits[layers.best(measures[0])], range(len(names))
+    if has_one_task(layers._any) and not layers._ranks_classes:
+        measures = measures[:1]  # the second line would hide the first
+    leader = layers.best(measures[0])
+    best, places = audits[leader], range(len(names))
     lines = {heading(by, best): _Line.of(audits, by) for by in measures}
     untrained = [_Line.of(layers.baseline, by) for by in measures] if layers.baseline else []
     values = [r2 for line in (*untrained, *lines.values()) for r2 in line.r2]
@@ -97,8 +100,15 @@ def page(layers: LayerComparison) -> str:
             opening_factor=None if best.settings.leak else ranked_factor(layers),
         ),
         warnings=layers.warnings,
-        settings={**best.inputs, **tables.shared_settings(best)},
+        settings=_settings(leader, best),
     )
+
+
+def _settings(layer: str, audit: Audit) -> dict[str, str]:
+    """Layers differ in their files and widths, so it says whose features these are."""
+    own = {"features": f"features of layer {layer}"}
+    inputs = {own.get(key, key): text for key, text in audit.inputs.items()}
+    return inputs | tables.shared_settings(audit)
 
 
 def _presets(layers: LayerComparison, best: Audit) -> Presets:
