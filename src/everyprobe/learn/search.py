@@ -42,16 +42,22 @@ class Search:
         """Begin two restarts, give up if they promise nothing, and else finish and judge them."""
         start = linear.weights["last.matrix"]
         pair, likelihood = self._begun(Growth, start)
+        runners_up: list[Growth] = []
         if not invertible.has_corners(pair[0].network):
             with suppress(TrainingError):
                 spline_pair, spline_likelihood = self._begun(SplineGrowth, start)
                 if spline_likelihood > likelihood + _SPLINE_LEAD * len(start):
                     pair, likelihood = spline_pair, spline_likelihood
+                else:
+                    runners_up = spline_pair
         if reason := self._hopeless(pair, likelihood - linear.log_likelihood, start):
             return Outcome(f"The nonlinear fit was given up early: {reason}.")
         growths = self._finished(pair)
+        # Bends can lead at first on a smooth mixing, and then pile up without ever undoing it.
+        if runners_up and not self._have_settled(growths) and self._worth_more(growths, linear):
+            growths = self._finished(runners_up, growths)
         if not self._have_settled(growths):
-            more = [self._new(type(pair[0]), at) for at in range(2, self.n_restarts)]
+            more = [self._new(type(growths[0]), at) for at in range(2, self.n_restarts)]
             growths = self._finished(more, growths)
         for _ in range(_SECOND_TRIES if len(growths) > 1 else 0):
             if self._have_settled(growths) or not self._worth_more(growths, linear):
