@@ -91,14 +91,6 @@ def moments_of(first: Matrix, second: Matrix | None = None) -> Dense:
     return dense(accumulate(batch, "dense")[0, 0])
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def in_single(batch: Batch) -> Dense:
-    """The moments of all these rows as one square, multiplied as the form "single" does it."""
-    everyone = np.arange(len(batch))
-    rows = BlockRows(batch.features, batch.controls_and_factors, everyone, batch.weights)
-    return dense(with_roles(dense_of_rows(rows, None, single=True, overwrite=False), batch))
-
-
 def absorb(into: BlockMoments, more: Mapping[Block, Moments]) -> None:
     for block, part in more.items():
         into[block] = pool([into[block], part]) if block in into else part

@@ -189,4 +189,4 @@ def _limit(linear: LinearFit, probe: ScoredProbe, scored: State, prepared: Prepa
     with_f_test = settings.leak or not is_beyond_doubt(probe.held_out or probe.residuals)
     with workers(len(linear.whole.mean)) as executor:
         whole = pool(blocks) if prepared.plan.on_test_set else linear.whole
-        return upper_limit(whole, blocks, settings.standardize, with_f_test, executor.map)
+        return upper_limit(whole, blocks, settings.standardize, with_f_test, executor.map_evenly)

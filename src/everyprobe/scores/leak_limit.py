@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -79,7 +79,7 @@ def upper_limit(
     blocks: Sequence[Moments],
     standardize: bool,
     with_f_test: bool = True,
-    mapping: Callable[..., Iterable[tuple[float, Floats]]] = map,
+    mapping: Callable[..., Iterable[Any]] = map,
 ) -> Limit:
     """With controls, it is a share of what those leave."""
     lacking = None  # the answer, where the rows are too few for a limit
@@ -91,7 +91,7 @@ def upper_limit(
     least = np.zeros_like(whole.mean)
     if not standardize:  # where sizes mean something, the faintest features are rounding error
         least[:d] = _ROUNDING * whole.squares[:d].mean()
-    full = _LeastSquares.of(whole, least)
+    (full,) = mapping(partial(_LeastSquares.of, least=least), [whole])  # which may lend it cores
     base = _LeastSquares.of(controls) if whole.n_controls else None
     errors = full.to_residuals(whole)
     reference = base.to_residuals(controls) if base else np.eye(errors.shape[1])

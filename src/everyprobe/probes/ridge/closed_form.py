@@ -11,7 +11,6 @@ from everyprobe.moments.comoments import of_controls
 from everyprobe.probes.interface import Fitted
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.regression import LinearModel
-from everyprobe.rows import Block
 
 
 def linear_residuals(fitted: Fitted, moments: BlockMoments, with_first_order: bool) -> Residuals:
@@ -19,15 +18,14 @@ def linear_residuals(fitted: Fitted, moments: BlockMoments, with_first_order: bo
     blocks = sorted(moments)
     parts = [moments[block] for block in blocks]
 
-    def errors(block: Block) -> Floats:
-        return LinearModel.of(fitted.model_for(block[0])).residual_products(moments[block])
+    def score(at: int) -> None:
+        products[at] = LinearModel.of(fitted.model_for(blocks[at][0])).residual_products(parts[at])
 
     first = parts[0]
     n_factors = len(first.mean[first.factors])
     products = np.empty((len(blocks), n_factors, n_factors))
     with workers(len(first.mean), height=n_factors) as executor:
-        for at, of_block in enumerate(executor.map(errors, blocks)):
-            products[at] = of_block
+        list(executor.map(score, range(len(blocks))))
     baseline = []
     if fitted.of_controls:
         for block in blocks:

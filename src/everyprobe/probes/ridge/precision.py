@@ -5,7 +5,6 @@ ReLU, is rounded the same way again and again. docs/method.md gives the rule.
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,7 @@ from everyprobe.core.errors import Finding
 from everyprobe.core.options import Settings
 from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, Moments
-from everyprobe.moments.accumulate import in_single
-from everyprobe.moments.comoments import dense, inverse_lengths, of_controls
+from everyprobe.moments.comoments import dense, inverse_lengths, of_controls, panels
 from everyprobe.probes.interface import Fitted, Model
 from everyprobe.probes.ridge.directions import MANY_FACTORS
 from everyprobe.probes.ridge.regression import LinearModel
@@ -28,6 +26,7 @@ _LEAST_FEATURES = 128  # with fewer, the products are too small a part of an aud
 _PROBES = 16  # random directions, along which the rounding of the correlations is measured
 _CLEAR = 5  # times a rounding
 _FILTERS = 4
+_WIDE = 2_000  # features, from which a factor in float32 saves much
 _FAINT_PART = 0.01  # of a random vector: what a direction of twice that variance would leave
 _BY_CHANCE = 30  # N r²
 
@@ -64,12 +63,11 @@ def error_of_squares(whole: Moments, fitted: Fitted, least_penalty: float, trial
     to_errors = np.vstack([-model.weights @ tasks, tasks])
     directions = np.hstack([np.pad(probes, [(0, len(tasks)), (0, 0)]), to_errors])
 
-    trial = replace(trial, weights=None)
     rest = trial.controls_and_factors[np.arange(len(trial))]
     rows = np.hstack([np.asarray(trial.features), rest], dtype=np.float64)
     rows -= rows.mean(axis=0)
-    exact, rounded = rows @ directions, in_single(trial)
-    slips = (rounded.products_along(directions, rounded.mean) - exact.T @ exact) / len(rows)
+    exact = rows @ directions
+    slips = (_in_single(rows, whole.n_features, directions) - exact.T @ exact) / len(rows)
     between_probes = slips[np.triu_indices(_PROBES, 1)]
     rounding = float(np.sqrt(np.mean(between_probes**2)))  # of one correlation
 
@@ -100,6 +98,20 @@ FELL_BACK = Finding(
 )
 
 
+def _in_single(rows: Floats, n_features: int, directions: Floats) -> Floats:
+    """The rows' products along the directions, by way of float32 as the pass forms them."""
+    # Powers of two bring the columns into range, and change no rounding.
+    units = 2.0 ** np.frexp(np.abs(rows).max(axis=0))[1]
+    rounded, directions = (rows / units).astype(np.float32), directions * units[:, None]
+    products = rounded.T @ rounded
+    products[n_features:, n_features:] = 0  # the factors' own products are always exact
+    of_factors = rows[:, n_features:] / units[n_features:] @ directions[n_features:]
+    along = sum(
+        directions[part].T @ (products[part] @ directions) for part in panels(len(products))
+    )
+    return np.asarray(along + of_factors.T @ of_factors)
+
+
 class _Faint(NamedTuple):
     """The directions of the standardized features that are about as faint as the rounding.
 
@@ -119,7 +131,8 @@ class _Faint(NamedTuple):
         gram, scales = whole.among(columns, columns), inverse_lengths(whole)[columns, None]
         # The norm of a random symmetric matrix is an entry times twice the root of its size.
         below = _CLEAR * 2 * math.sqrt(len(live)) * rounding
-        solve = cholesky(gram, below * gram.diagonal(), None)
+        dtype = np.float32 if len(gram) > _WIDE else np.float64
+        solve = cholesky(gram, below * gram.diagonal(), None, dtype)
         if solve is None:
             return None
         covariances = whole.cross()[columns] * scales @ tasks / math.sqrt(whole.mass)

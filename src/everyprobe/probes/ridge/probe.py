@@ -29,7 +29,7 @@ from everyprobe.rows.sample import spread
 _COPY_LOSS = 1e-5  # 1 - r² of a copy that was rounded to half precision or to a few decimals
 _LEAST_ROWS_FOR_A_COPY = 10
 _WANTED_ROUNDING = 1e-10  # in R²
-_TRIAL_VALUES = 2**21  # of the rows on which the error of float32 is measured
+_TRIAL_ROWS, _TRIAL_VALUES = 2_048, 2**21  # the most on which the error of float32 is measured
 _LEAST_ROWS_PER_FEATURE = 4  # for a sample to foretell that error
 
 NO_WEIGHT = "Every weight is zero, so no row counts; give some rows a larger one."
@@ -131,7 +131,8 @@ class LinearProbe(Probe):
             return None, np.inf
         if isinstance(fit.whole, Factored):
             return fit, seen.rounding
-        trial = self.sample.take(spread(len(self.sample), _TRIAL_VALUES // fit.whole.n_features))
+        n_tried = min(_TRIAL_ROWS, _TRIAL_VALUES // fit.whole.n_features)
+        trial = self.sample.take(spread(len(self.sample), n_tried))
         error = precision.error_of_squares(fit.whole, fit, fit.least_penalty, trial)
         # What the search lost, it lost at penalties far below those that it chose.
         fit = replace(fit, diagnostics=replace(seen, unsearched_directions=0))
