@@ -84,9 +84,11 @@ def test_the_words_from_shards_and_a_workbook_and_from_a_semicolon_table(audit, 
     ratings.to_excel("ratings.xlsx", index=False)
     both = ratings.join(pd.DataFrame(x.astype(float)).add_prefix("emb_"))
     both.to_csv("both.csv", sep=";", decimal=",", index=False)
-    expected = audit("minilm.npy", "")
+    expected = audit("minilm.npy", "--precision exact")  # since text is read as float64
     for files in (["shards", "ratings.xlsx"], ["both.csv", "--factor-columns", WORDS]):
-        found = json.loads(cli("audit", *files, "--id", "Word", "--json", "-").out)
+        found = json.loads(
+            cli("audit", *files, "--id", "Word", "--precision", "exact", "--json", "-").out
+        )
         for name in ("spectrum", "r2", "worst_task", "worst_loss_ci", "ridge"):
             assert found[name] == pytest.approx(expected[name], rel=1e-12)
 

@@ -29,6 +29,7 @@ _MISMATCH = (10, 1)  # times what `min_agreement` allows
 # A restart's mismatch counts as its gain goes from the first to the second share of the best one's.
 _AS_LIKELY = (0.8, 0.98)
 _KEPT, _CLEAR = 0.5, 1.0  # the sum that keeps a fit, and the distance from it that leaves no doubt
+_SEEN = 2  # times chance's deviation. No fit can be seen to remove half of a smaller dependence
 _DEGREE = 3  # of the curves whose correlations measure dependence
 _SYMMETRIC = 0.3  # a difference of two quantile skews. Chance gives 0.15, and an exponential 0.45
 _ALIKE = 0.99  # the MCC at which two sets of components count as the same
@@ -97,8 +98,11 @@ def judged(
     if reshaping:  # it changes no dependence, so the gain must show that a side was stretched
         left = float(np.interp(gain / x.shape[1], _EVENING_GAIN, _DEPENDENCE_LEFT))
         does = "only evens the two sides of each linear component"
+    elif (before := dependence(linear.weights, held_out)) < _SEEN * _by_chance(*x.shape):
+        left = float(np.mean(_DEPENDENCE_LEFT))  # which counts neither way
+        does = "finds too little dependence among the linear components to judge by"
     else:
-        left = dependence(best.weights, held_out) / dependence(linear.weights, held_out)
+        left = dependence(best.weights, held_out) / before
         does = f"leaves {left:.0%} of the linear components' dependence"
     shares = [(fit.log_likelihood - linear.log_likelihood) / gain for fit in fits[1:]]
     signs = Signs(gain / x.shape[1], left, list(zip(matches, shares, strict=True)))
@@ -136,7 +140,12 @@ def dependence(weights: Weights, rows: dict[str, AnyArray]) -> float:
     component = np.arange(n).repeat(_DEGREE)
     between = (curves.T @ curves / n_rows)[component[:, None] < component]
     excess = float(between @ between) - len(between) / n_rows
-    return float(max(excess, math.sqrt(2 * len(between) + 1) / n_rows))
+    return max(excess, _by_chance(n_rows, n))
+
+
+def _by_chance(n_rows: int, n: int) -> float:
+    """The deviation of that sum among n independent components."""
+    return math.sqrt(n * (n - 1) * _DEGREE**2 + 1) / n_rows
 
 
 def outputs_of(weights: Weights, whitened: AnyArray) -> Floats:
@@ -164,5 +173,8 @@ def _reshaping(fit: Fit, linear: Fit, whitened: AnyArray) -> Literal["warps", "e
     # nature is not, and is best left alone.
     low, high = np.quantile(balanced(plain), [[0.025, 0.35], [0.975, 0.65]], axis=0)
     in_tail, near_median = (high + low) / (high - low)
-    is_symmetric = np.median(np.abs(in_tail - near_median)) < _SYMMETRIC
+    sides = Sides.of(plain)
+    stretch = np.abs(np.log(sides.above / sides.below))
+    uneven = stretch >= stretch.max() / 3  # the others have no side to even
+    is_symmetric = np.median(np.abs(in_tail - near_median)[uneven]) < _SYMMETRIC
     return "evens" if evens_the_sides and is_symmetric else "warps"
