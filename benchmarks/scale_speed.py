@@ -49,10 +49,10 @@ def base(rounds: int) -> None:
     double = x.astype(np.float64)  # the floor is not charged for this conversion
     fixed = partial(audited, x, z, ridge=RIDGE)
     sides = {"fixed ridge": fixed, "auto": partial(audited, x, z)}
-    sides["fast"] = partial(fixed, precision="fast")
+    sides["exact"] = partial(audited, x, z, precision="exact")
     compared({"X'X": lambda: double.T @ double, **sides}, rounds)
-    exact, fast = (ep.audit(x, z, ridge=RIDGE, precision=each) for each in ("exact", "fast"))
-    print(f"  fast moves a loss by {np.abs(exact.spectrum - fast.spectrum).max():.1e}")
+    exact, auto = (ep.audit(x, z, precision=each) for each in ("exact", "auto"))
+    print(f"  float32 moves a loss by {np.abs(exact.spectrum - auto.spectrum).max():.1e}")
 
 
 def shards(rounds: int) -> None:

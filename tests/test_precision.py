@@ -90,7 +90,7 @@ LAYERS = {
     "normalised": normalised,
     "half precision": lambda x: normalised(x).astype(np.float16),
     "relu": lambda x: np.maximum(x - x.std(), 0),
-    "loud columns": lambda x: x + 30 * x[:, :1] * (np.arange(x.shape[1]) < 4),
+    "loud columns": lambda x: x + 10 * x[:, :1] * (np.arange(x.shape[1]) < 4),
 }
 SHAPES = {"squares": (6_000, 200), "folds as rows": (1_500, 300), "among rows": (900, 1_000)}
 
@@ -108,6 +108,13 @@ def test_a_layer_takes_float32_by_default_and_scores_as_refits_do(kind, shape):
     assert largest_change(result, exact) < 1e-6
     # Only float64 can tell that the faint direction of a normalised layer is empty, and say so.
     assert codes(result) == codes(exact) - {"collinear_features"}
+
+
+@pytest.mark.parametrize("loudness", [30, 300, 3_000])
+def test_louder_columns_move_no_figure_whichever_arithmetic_they_get(loudness):
+    x, z = layer(6_000, 200, 3)
+    x[:, :4] += loudness * x[:, :1]
+    assert largest_change(ep.audit(x, z), ep.audit(x, z, precision="exact")) < 1e-6
 
 
 def test_float64_whole_and_narrow_inputs_stay_in_float64():
@@ -153,7 +160,10 @@ def test_nearly_equal_factors_keep_their_difference():
 
 
 @pytest.mark.parametrize(("size", "forms"), [(0, ["single"]), (1e-3, ["smallest"])])
-def test_the_sample_decides_so_that_a_stream_is_read_once(size, forms, streaming, monkeypatch):
+def test_the_sample_decides_so_that_a_stream_is_read_once(
+    size, forms, streaming, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
     x, z = layer(9_000, 130, 2)
     x[:, 1] = x[:, 0] + size * x[:, 0].std() * z[:, 0] if size else x[:, 1]
     np.save("x.npy", x)
