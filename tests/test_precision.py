@@ -90,7 +90,7 @@ LAYERS = {
     "normalised": normalised,
     "half precision": lambda x: normalised(x).astype(np.float16),
     "relu": lambda x: np.maximum(x - x.std(), 0),
-    "loud columns": lambda x: x + 10 * x[:, :1] * (np.arange(x.shape[1]) < 4),
+    "loud columns": lambda x: x + 3 * x[:, :1] * (np.arange(x.shape[1]) < 4),
 }
 SHAPES = {"squares": (6_000, 200), "folds as rows": (1_500, 300), "among rows": (900, 1_000)}
 
@@ -110,7 +110,7 @@ def test_a_layer_takes_float32_by_default_and_scores_as_refits_do(kind, shape):
     assert codes(result) == codes(exact) - {"collinear_features"}
 
 
-@pytest.mark.parametrize("loudness", [30, 300, 3_000])
+@pytest.mark.parametrize("loudness", [10, 30, 300, 3_000])
 def test_louder_columns_move_no_figure_whichever_arithmetic_they_get(loudness):
     x, z = layer(6_000, 200, 3)
     x[:, :4] += loudness * x[:, :1]

@@ -133,7 +133,9 @@ class LinearProbe(Probe):
             return fit, seen.rounding
         n_tried = min(_TRIAL_ROWS, _TRIAL_VALUES // fit.whole.n_features)
         trial = self.sample.take(spread(len(self.sample), n_tried))
-        error = precision.error_of_squares(fit.whole, fit, fit.least_penalty, trial)
+        measure = partial(precision.error_of_squares, fit.whole, fit, fit.least_penalty)
+        with workers(len(fit.whole.mean)) as executor:
+            (error,) = executor.map_evenly(measure, [trial])
         # What the search lost, it lost at penalties far below those that it chose.
         fit = replace(fit, diagnostics=replace(seen, unsearched_directions=0))
         return fit, max(error, seen.rounding)

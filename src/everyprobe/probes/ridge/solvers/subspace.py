@@ -21,6 +21,7 @@ from everyprobe.probes.ridge.solvers.interface import Eigenbasis, TooCoarse
 from everyprobe.probes.whitening import whitening
 
 _WIDE, _SIZE_PER_FACTOR = 700, 80  # the least size of A, in all and for each factor
+_WIDE_FOR_FITS = 1_000
 _VERY_WIDE = 3_000  # only from this size is a space for every penalty quicker than reducing A
 # Bounds on the squared error of the predictions, as a share of any task's variance.
 _EXACT, _FOR_CHOOSING, _ROUGH = 1e-15, 1e-6, 1e-4
@@ -41,7 +42,7 @@ def suits(train: Moments) -> bool:
 def beats_factors(equations: Equations, n_penalties: int) -> bool:
     """Whether it fits these few penalties sooner than a Cholesky factor for each would."""
     has_begun = "subspace" in equations.progress
-    large = suits(equations.train) and _size(equations.train) >= 2 * _WIDE
+    large = suits(equations.train) and _size(equations.train) >= _WIDE_FOR_FITS
     return bool(len(equations.live)) and large and (n_penalties > 1 or has_begun)
 
 
