@@ -1,6 +1,6 @@
 """The default audit's time at many shapes, against one float64 product and against its rivals.
 
-Usage: python shapes.py [ROWSxFEATURESxFACTORS ...] [--rivals] [--release FOLDER] [--plot FILE]
+Usage: python shapes.py [ROWSxFEATURESxFACTORS ...] [--rivals] [--release FOLDER]
 
 The rivals need `pip install himalaya`. FOLDER holds the `everyprobe` package of another release.
 Each side runs in a process of its own, which is stopped after five minutes.
@@ -79,29 +79,13 @@ def measure(side, shape, release=None):
     return tuple(map(float, printed.split()))
 
 
-def plot(rows, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure((7, 0.3 * len(rows) + 1.2), layout="constrained")
-    axes = figure.subplots()
-    for name, mark in (("everyprobe", "o"), ("RidgeCV", "+"), ("himalaya", "x")):
-        ratios = [times.get(name, np.nan) / times["product"] for times in rows.values()]
-        axes.plot(ratios, [shape.replace("x", " × ") for shape in rows], mark, label=name)
-    axes.set(xscale="log", xlabel="Time, in float64 products", ylabel="Rows × features × factors")
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    figure.savefig(path, dpi=110)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=GRID)
     parser.add_argument("--rivals", action="store_true")
     parser.add_argument("--release")
-    parser.add_argument("--plot")
     parser.add_argument("--side", help=argparse.SUPPRESS)
-    options, rows = parser.parse_args(), {}
+    options = parser.parse_args()
     if options.side:
         measure_here(options.side, *options.shapes)
         return
@@ -118,9 +102,6 @@ def main():
             f"{shape}: {ours:.2f} s, {ours / product:.2f} products, {memory:.0f} MB{against}",
             flush=True,
         )
-        rows[shape] = times | {"product": product, "everyprobe": ours}
-    if options.plot:
-        plot(rows, options.plot)
 
 
 if __name__ == "__main__":
