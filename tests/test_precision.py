@@ -10,6 +10,7 @@ from shapes import layer
 
 import everyprobe as ep
 from everyprobe.run.runner import Runner
+from everyprobe.run.state import State
 
 X, Z = planted(rows=3_000, d=20)
 
@@ -181,3 +182,13 @@ def test_the_sample_decides_so_that_a_stream_is_read_once(
 def test_the_arithmetic_is_saved(tmp_path):
     ep.audit(*layer(2_000, 200, 3)).save(tmp_path / "audit")
     assert ep.load(tmp_path / "audit").arithmetic == "float32"
+
+
+def test_a_transfer_reads_its_rows_once(monkeypatch):
+    x, z = layer(4_000, 130, 2)
+    rows_read, update = [], State.update
+    monkeypatch.setattr(
+        State, "update", lambda state, batch: rows_read.append(len(batch)) or update(state, batch)
+    )
+    ep.transfer(x, z, by=np.arange(4_000) % 2)
+    assert rows_read == [4_000]

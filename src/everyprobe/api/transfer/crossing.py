@@ -123,7 +123,8 @@ class _Crosser:
     def _at_home(self, place: int) -> Outcome:
         domain, rows = self._members[place], self._rows[place]
         prepared = Prepared(
-            settings=domain.settings,
+            # The other domains need moments in float64, and one pass should serve them all.
+            settings=replace(domain.settings, precision="exact"),
             plan=domain.plan,
             sets=[rows],
             samples=[Sample.of(rows)],
@@ -131,7 +132,7 @@ class _Crosser:
             unseen=self._unseen[place],
         )
         with in_domain(domain.label):
-            return finish(prepared, self._runner.fresh())
+            return replace(finish(prepared, self._runner.fresh()), settings=domain.settings)
 
     def _targets(self, homes: Sequence[Outcome]) -> list[Target]:
         """A column is classes if it is so in all the rows, and not only in one domain's."""
