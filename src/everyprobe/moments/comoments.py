@@ -10,6 +10,7 @@ import numpy as np
 from everyprobe.core.types import AnyArray, Floats, Ints
 
 _PANEL_VALUES = 2**16  # 512 KiB, which stays in cache
+_PADDING = 16
 
 WeightSums = tuple[float, float]  # of the rows' weights, and of their squares
 
@@ -197,7 +198,9 @@ def dense_in_single(moments: Factored) -> Dense:
     # Columns of length 1 can neither overflow nor vanish.
     lengths = np.sqrt(np.where(moments.squares > 0, moments.squares, 1))[features]
     rows = scaled_rows(moments.pieces, features, 1 / lengths, np.float32)
-    products = rows.T @ rows
+    # NumPy mirrors a triangle, which is slow where the rows lie a power of two apart in memory.
+    products = np.empty((len(lengths), len(lengths) + _PADDING), np.float32)[:, features]
+    np.matmul(rows.T, rows, out=products)
     scatter = np.empty((len(moments.mean),) * 2)
     among_features = scatter[features, features]
     for panel in panels(len(products)):

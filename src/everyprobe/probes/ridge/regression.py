@@ -38,8 +38,8 @@ class LinearModel(Model):
         """U'U for the errors U = Z - XW on the scored rows: Z'Z - Z'XW - W'X'Z + W'X'XW."""
         weights, features, factors = self.weights, scored.features, scored.factors
         if isinstance(scored, Factored):
-            root = np.vstack(scored.pieces_about(self.centre))
-            errors = root[:, factors] - root[:, features] @ weights
+            pieces = scored.pieces_about(self.centre)
+            errors = np.vstack([part[:, factors] - part[:, features] @ weights for part in pieces])
             return errors.T @ errors
         shift = scored.mass**0.5 * (scored.mean - self.centre)
         bias = shift[factors] - shift[features] @ weights
@@ -63,18 +63,17 @@ def regress(
 ) -> Regression:
     """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
     finite = np.unique([ridge for ridge in (penalties.pool, *penalties.apart) if ridge < np.inf])
-    weights_at = {np.inf: np.zeros((train.n_features, len(penalties.tasks)))}
-    misfits_at: dict[float, Floats] = {}
+    weights, misfits = np.zeros((train.n_features, len(penalties.tasks))), []
     equations = cache(partial(Equations.of, train, objective, progress=progress))
     solvers = solvers_for(equations, finite)
     for solver in solvers:
-        ridges = solver.penalties
-        side_by_side = solver.equations.in_own_units(solver.weights())
-        weights_at |= zip(ridges, np.hsplit(side_by_side, len(ridges)), strict=True)
-        if (misfits := solver.misfits()) is not None:
-            misfits_at |= zip(ridges, np.hsplit(misfits, len(ridges)), strict=True)
+        by_penalty = np.hsplit(solver.solutions(), len(solver.penalties))
+        mixed = penalties.mixed(dict(zip(solver.penalties, by_penalty, strict=True)))
+        on_live = solver.weights(mixed)
+        weights += solver.equations.in_own_units(on_live)
+        if (misfit := solver.misfits(mixed, on_live)) is not None:
+            misfits.append(misfit)
 
-    weights = penalties.mixed(weights_at)
     cancellation = _cancellation(train, weights)
     rounding = max((solver.rounding(cancellation) for solver in solvers), default=0.0)
     return Regression(
@@ -82,7 +81,7 @@ def regress(
         dropped=max((solver.lost for solver in solvers), default=0),
         rounding=rounding,
         well_conditioned=all(solver.stable for solver in solvers) and rounding < _TRUSTED_ROUNDING,
-        misfit=_pull_on_r2(penalties.mixed(misfits_at), train) if misfits_at else 0.0,
+        misfit=_pull_on_r2(np.sum(misfits, axis=0), train) if misfits else 0.0,
     )
 
 

@@ -8,23 +8,44 @@ import numpy as np
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.moments.comoments import scaled_rows
 
+_ROUNDING = 1e-13  # of a row's length
+
 
 class RowProducts:
     """The products of every pair of rows of some pieces of roots. It knows a piece by identity."""
 
-    def __init__(self, pieces: Sequence[Floats], scales: Floats, dtype: Any) -> None:
-        """The features are the first columns, and each is multiplied by its scale."""
+    def __init__(
+        self, pieces: Sequence[Floats], scales: Floats, dtype: Any, offsets: Floats | None = None
+    ) -> None:
+        """The features are the first columns, and each is multiplied by its scale.
+
+        A union of the pieces brings a few more rows, which are mixes of the `offsets` between their
+        means. So the products with those are formed once too.
+        """
         self.scales, self.pieces = scales, pieces  # it holds them, so no other array gets their ids
-        rows = scaled_rows(pieces, slice(len(scales)), scales, dtype)
+        features = slice(len(scales))
+        rows = scaled_rows(pieces, features, scales, dtype)
         self.matrix: AnyArray = rows @ rows.T
         stops = np.cumsum([*map(len, pieces)]).tolist()
         self._spans = {
             id(piece): slice(stop - len(piece), stop)
             for piece, stop in zip(pieces, stops, strict=True)
         }
+        offsets = np.empty((0, len(scales))) if offsets is None else offsets[:, features]
+        self._axes: Floats = np.linalg.qr((offsets * scales).T)[0]
+        weights = self._axes * scales[:, None]
+        self._along_axes = np.vstack([piece[:, features] @ weights for piece in pieces])
 
     def span_of(self, piece: Floats) -> slice | None:
         return self._spans.get(id(piece))
+
+    def with_mixes(self, standard: Floats) -> Floats | None:
+        """The products of all the rows with these, or None unless they are mixes of the offsets."""
+        mixes = standard @ self._axes
+        left = np.linalg.norm(standard - mixes @ self._axes.T, axis=1)
+        if (left > _ROUNDING * np.linalg.norm(standard, axis=1)).any():
+            return None
+        return self._along_axes @ mixes.T
 
 
 class StandardRows:
@@ -67,12 +88,20 @@ class StandardRows:
                 products[into_rows, into_columns] = matrix[rows, columns]
         n_known, n_other_known = self._n_known, other._n_known
         if len(self._others):
-            products[n_known:] = other.times(self._standard_others.T).T
+            products[n_known:] = other._with(self._standard_others).T
         if other is self:
             products[:, n_known:] = products[n_known:].T.copy()
         elif len(other._others):
-            products[:, n_other_known:] = self.times(other._standard_others.T)
+            products[:, n_other_known:] = self._with(other._standard_others)
         return products
+
+    def _with(self, standard: Floats) -> Floats:
+        """XY', for a few standardized rows Y."""
+        of_all = self._products.with_mixes(standard)
+        if of_all is None:
+            return self.times(standard.T)
+        known = [of_all[rows] for rows, _ in self._runs]
+        return np.vstack([*known, self._standard_others @ standard.T])
 
     @property
     def _n_known(self) -> int:

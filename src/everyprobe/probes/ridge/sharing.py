@@ -50,7 +50,8 @@ class Shared:
         if objective.scales_features and (units := objective.feature_units) is not None:
             scales /= np.where(units > 0, units, 1)
         pieces = [piece for root in roots for piece in root.pieces]
-        multiply = partial(RowProducts, scales=scales, dtype=objective.dtype)
+        offsets = np.array([root.mean - roots[0].mean for root in roots[1:]])
+        multiply = partial(RowProducts, scales=scales, dtype=objective.dtype, offsets=offsets)
         (products,) = executor.map_evenly(multiply, [pieces])
         return cls([*roots], stacked, replace(objective, row_products=products))
 

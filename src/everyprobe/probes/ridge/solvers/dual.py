@@ -26,26 +26,25 @@ class RowBasis(Eigenbasis):
     def vectors(self) -> Floats:
         return self.equations.rows.combined(self.span)[self.equations.live]
 
-    def weights(self) -> Floats:
-        return self._on_all_features[self.equations.live]
+    def weights(self, solutions: Floats) -> Floats:
+        return self.equations.rows.combined(self.span @ solutions)[self.equations.live]
 
-    def misfits(self) -> Floats | None:
+    def misfits(self, solutions: Floats, weights: Floats) -> Floats | None:
         if not self.equations.objective.single:
             return None
+        on_all = np.zeros((self.equations.train.n_features, weights.shape[1]))
+        on_all[self.equations.live] = weights
         # X = U diag(s) V' and the span is U diag(1 / s), so XW should be U diag(s) V'W.
-        expected = self.span @ (self.values[:, None] * self._coordinates())
-        return np.asarray(self.equations.rows.times(self._on_all_features) - expected)
-
-    @cached_property
-    def _on_all_features(self) -> Floats:
-        return self.equations.rows.combined(self.span @ self._coordinates())
+        expected = self.span @ (self.values[:, None] * solutions)
+        return np.asarray(self.equations.rows.times(on_all) - expected)
 
     def _products(self, scored: Moments) -> tuple[Floats, Floats]:
         if not isinstance(scored, Factored):
             return super()._products(scored)
         rows = self.equations.rows
         others = rows.beside(scored.pieces_about(self.equations.centre))
-        along = others.products_with(rows) @ self.span
+        products = others.products_with(rows)
+        along = np.asarray(products @ self.span.astype(products.dtype, copy=False), np.float64)
         return along.T @ along, along.T @ others.factors
 
 

@@ -33,8 +33,12 @@ class Solver(ABC):
     partial: bool = field(default=False, kw_only=True)
 
     @abstractmethod
-    def weights(self) -> Floats:
-        """W for each penalty, side by side: (live, penalties × n)."""
+    def solutions(self) -> Floats:
+        """In the solver's own coordinates, for each penalty side by side: (any, penalties × n)."""
+
+    def weights(self, solutions: Floats) -> Floats:
+        """W, (live, columns), of the solutions or of any mix of their columns."""
+        return solutions
 
     @property
     def lost(self) -> int:
@@ -50,8 +54,8 @@ class Solver(ABC):
         """About how far rounding can move a loss whose terms cancel this much."""
         return EPSILON * cancellation
 
-    def misfits(self) -> Floats | None:
-        """How far float32 moved the fitted values, (rows, penalties × n), if that is measured."""
+    def misfits(self, solutions: Floats, weights: Floats) -> Floats | None:
+        """How far float32 moved the fitted values, (rows, columns), if that is measured."""
         return None
 
     def errors(
@@ -65,7 +69,7 @@ class Solver(ABC):
             Its weighted trace for every penalty, and the whole matrix at these places of the grid.
         """
         equations, features, n = self.equations, scored.features, len(factor_weights)
-        weights = equations.in_own_units(self.weights())
+        weights = equations.in_own_units(self.weights(self.solutions()))
         shift = scored.mean - equations.centre
         pulls = scored.scatter[features, features] @ weights
         pulls += np.outer(scored.mass * shift[features], shift[features] @ weights)
@@ -82,10 +86,10 @@ class Solver(ABC):
 class Solved(Solver):
     """Weights that a solver has already found."""
 
-    solution: Floats
+    found: Floats
 
-    def weights(self) -> Floats:
-        return self.solution
+    def solutions(self) -> Floats:
+        return self.found
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +105,11 @@ class Eigenbasis(Solver):
     def vectors(self) -> Floats:
         return self.span
 
-    def weights(self) -> Floats:
-        return np.asarray(self.span @ self._coordinates())
-
-    def _coordinates(self) -> Floats:
+    def solutions(self) -> Floats:
         return np.hstack([self.cross / (self.values + p)[:, None] for p in self.penalties])
+
+    def weights(self, solutions: Floats) -> Floats:
+        return np.asarray(self.span @ solutions)
 
     def errors(
         self, scored: Moments, factor_weights: Floats, places: Ints

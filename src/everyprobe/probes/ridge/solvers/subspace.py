@@ -156,7 +156,8 @@ class Subspace:
             if step >= 2 * _PATIENCE and errors.max() > largest_errors[-2 * _PATIENCE] / 10:
                 return False  # the rounding holds it up
             worst = float(penalties[errors.argmax()])
-            shift = self._shift_for(worst, penalties, patient=step % _PATIENCE < _PATIENCE - 1)
+            due = step % _PATIENCE == _PATIENCE - 1
+            shift = self._shift_for(worst, penalties, due and _is_slow(largest_errors, tolerance))
             if shift not in factors:
                 solve = self._factor(shift)
                 if solve is None:
@@ -193,13 +194,13 @@ class Subspace:
         span, cross = span / values**0.5, cross * values[:, None] ** 0.5
         return RowBasis(equations, penalties, len(values), values, span, cross, partial=True)
 
-    def _shift_for(self, worst: float, penalties: Floats, patient: bool) -> float:
+    def _shift_for(self, worst: float, penalties: Floats, slow: bool) -> float:
         """The penalty of the Cholesky factor that should serve the one with the largest error."""
         if not self._grown.factors:
             return float(min(_FIRST_SHIFT * penalties[0], math.sqrt(penalties[0] * penalties[-1])))
         distances = {shift: abs(math.log(shift / worst)) for shift in self._grown.factors}
         nearest = min(distances, key=distances.__getitem__)
-        return nearest if patient or distances[nearest] <= math.log(_REACH) else worst
+        return worst if slow and distances[nearest] > math.log(_REACH) else nearest
 
     def _residuals(self, penalties: Floats) -> Floats:
         """(penalties, tasks, size), of the best solutions within the space."""
@@ -218,6 +219,8 @@ class Subspace:
             new = new - new @ grown.basis.T @ grown.basis
             sizes, mixes = np.linalg.eigh(new @ new.T)
             new = (mixes[:, sizes > least] / sizes[sizes > least] ** 0.5).T @ new
+            if least == _NEW and (sizes > 1 / 2).all():  # so little was taken out that none is left
+                break
         if old + len(new) > self.size // 2:
             return None
         if not len(new):
@@ -242,6 +245,11 @@ class Subspace:
         in_single = cholesky(self._gram, ridge, None, np.float32) if single else None
         solve = in_single or cholesky(self._gram, ridge, None)
         return (lambda right: solve(right * unit) * unit) if solve else None
+
+
+def _is_slow(errors: list[float], tolerance: float) -> bool:
+    """Whether as many steps again, at the pace of the last ones, would still fall short."""
+    return errors[-1] * errors[-1] / errors[-_PATIENCE] > tolerance
 
 
 def _in_single(gram: Floats, unit: Floats) -> AnyArray:
