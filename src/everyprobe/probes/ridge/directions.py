@@ -38,6 +38,15 @@ class Penalties:
     def by_direction(self) -> Floats:
         return np.sort(np.append(self.apart, [self.pool] * self.n_pooled))
 
+    @property
+    def finite(self) -> Floats:
+        """Those that take a solve, each once and rising."""
+        return np.unique([ridge for ridge in (self.pool, *self.apart) if ridge < np.inf])
+
+    def shares(self) -> Floats:
+        """For each finite penalty, the projection of the factors on the tasks that it serves."""
+        return np.array([self.mixed({ridge: np.eye(len(self.tasks))}) for ridge in self.finite])
+
     def mixed(self, by_penalty: Mapping[float, Floats]) -> Floats:
         """Each direction takes its columns from its own penalty. One that is lacking gives 0."""
         zeros = np.zeros_like(next(iter(by_penalty.values())))

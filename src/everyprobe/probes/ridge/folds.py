@@ -149,7 +149,7 @@ class FoldMoments:
                 sounding=sounding,
                 thin=by_direction and not several and self._is_thin,
             )
-            if keep and not searched.went_low:
+            if keep:
                 self._progress[fold, controls.ridge] = equations.progress
             if not several:
                 return searched

@@ -88,6 +88,7 @@ def search(
         if not _gains_below(np.asarray(searched.matrices), int(places.searchsorted(accurate_from))):
             break
     else:
+        equations.progress.clear()  # a space that did not serve would only hold the fit back
         if thin:
             basis = diagonalise(equations, grid)
             matrices = ThinErrors(spread, (basis.thin_errors(held_out, places),))

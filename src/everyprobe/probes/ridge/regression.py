@@ -62,10 +62,9 @@ def regress(
     train: Moments, penalties: Penalties, objective: Objective, progress: Progress | None = None
 ) -> Regression:
     """StandardScaler, then Ridge. A penalty of 0 gives the least-squares fit of smallest norm."""
-    finite = np.unique([ridge for ridge in (penalties.pool, *penalties.apart) if ridge < np.inf])
     weights, misfits = np.zeros((train.n_features, len(penalties.tasks))), []
     equations = cache(partial(Equations.of, train, objective, progress=progress))
-    solvers = solvers_for(equations, finite)
+    solvers = solvers_for(equations, penalties)
     for solver in solvers:
         by_penalty = np.hsplit(solver.solutions(), len(solver.penalties))
         mixed = penalties.mixed(dict(zip(solver.penalties, by_penalty, strict=True)))

@@ -8,11 +8,12 @@ import numpy as np
 from everyprobe.core.limits import COLUMNS_PER_ROW
 from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, Factored, Moments
+from everyprobe.probes.ridge.directions import Penalties
 from everyprobe.probes.ridge.equations import Equations
 from everyprobe.probes.ridge.solvers import dual, primal, subspace, svd, tridiagonal
 from everyprobe.probes.ridge.solvers.interface import Eigenbasis, Solver
 
-ROUTES: dict[str, Callable[[Equations, Floats], Solver | None]] = {
+ROUTES: dict[str, Callable[..., Solver | None]] = {
     "cholesky": primal.by_cholesky,
     "dual cholesky": dual.by_cholesky,
     "subspace": subspace.by_subspace,
@@ -34,7 +35,6 @@ def factorise(equations: Equations, penalties: Floats, diagonal: bool = False) -
     |-------------------|--------------------|----------------|-------------------------------|
     | cholesky          | a square           | one            | near a singular system        |
     | dual cholesky     | a few rows         | one, above 0   | if refining moves the weights |
-    | subspace          | wide, few factors  | several        | near 0, or if it grows large  |
     | tridiagonal       | a wide square      | several        | never                         |
     | dual eigenvectors | a few rows         | any            | if XX' is ill conditioned     |
     | svd               | QR, very few rows  | any            | never                         |
@@ -43,25 +43,25 @@ def factorise(equations: Equations, penalties: Floats, diagonal: bool = False) -
     With `diagonal`, only the last three are tried, which give an `Eigenbasis`.
     """
     for route in _suitable(equations, penalties, diagonal):
-        if solver := ROUTES[route](equations, penalties):
-            log.debug(route)
+        if solver := _attempt(route, equations, penalties):
             return solver
     raise AssertionError("the last route never gives up")
 
 
-def solvers_for(equations: Callable[[bool], Equations], penalties: Floats) -> list[Solver]:
+def solvers_for(equations: Callable[[bool], Equations], chosen: Penalties) -> list[Solver]:
     """For a fit: one solver for all its penalties or, if those are few, mostly one for each.
 
-    `equations` is told whether any penalty is above 0.
+    Wide features with few factors first try a subspace, which gives up near a penalty of 0 or if it
+    grows large. `equations` is told whether any penalty is above 0.
     """
+    penalties = chosen.finite
+    penalised = len(penalties) > 0 and penalties.all()
+    if penalised and subspace.beats_factors(equations(True), len(penalties)):
+        solver = _attempt("subspace", equations(True), penalties, chosen.shares())
+        if solver:
+            return [solver]
     if len(penalties) > _FEW_PENALTIES:
         return [factorise(equations(True), penalties)]
-    if len(penalties) and penalties.all():
-        penalised = equations(True)
-        quicker = subspace.beats_factors(penalised, len(penalties))
-        if quicker and (solver := subspace.by_subspace(penalised, penalties)):
-            log.debug("subspace")
-            return [solver]
     return [factorise(equations(bool(ridge)), np.array([ridge])) for ridge in penalties]
 
 
@@ -77,6 +77,12 @@ def searches_in_lapack(train: Moments, n_penalties: int) -> bool:
     return tridiagonal.suits(train, train.n_features, n_penalties) and not subspace.suits(train)
 
 
+def _attempt(route: str, equations: Equations, *arguments: Floats) -> Solver | None:
+    if solver := ROUTES[route](equations, *arguments):
+        log.debug(route)
+    return solver
+
+
 def _suitable(equations: Equations, penalties: Floats, diagonal: bool) -> Iterator[str]:
     train, n_live = equations.train, len(equations.live)
     as_rows = isinstance(train, Factored) and not train.qr
@@ -85,8 +91,6 @@ def _suitable(equations: Equations, penalties: Floats, diagonal: bool) -> Iterat
             yield "cholesky"
         if len(penalties) == 1 and as_rows and penalties[0] > 0:
             yield "dual cholesky"
-        if len(penalties) > 1 and subspace.suits(train):
-            yield "subspace"
         if tridiagonal.suits(train, n_live, len(penalties)):
             yield "tridiagonal"
     if n_live and as_rows:

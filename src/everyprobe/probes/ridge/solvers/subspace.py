@@ -21,7 +21,6 @@ from everyprobe.probes.ridge.solvers.interface import Eigenbasis, TooCoarse
 from everyprobe.probes.whitening import whitening
 
 _WIDE, _SIZE_PER_FACTOR = 700, 80  # the least size of A, in all and for each factor
-_WIDE_FOR_FITS = 1_000
 _VERY_WIDE = 3_000  # only from this size is a space for every penalty quicker than reducing A
 # Bounds on the squared error of the predictions, as a share of any task's variance.
 _EXACT, _FOR_CHOOSING, _ROUGH = 1e-15, 1e-6, 1e-4
@@ -40,10 +39,9 @@ def suits(train: Moments) -> bool:
 
 
 def beats_factors(equations: Equations, n_penalties: int) -> bool:
-    """Whether it fits these few penalties sooner than a Cholesky factor for each would."""
+    """Whether it fits these penalties sooner than a Cholesky factor for each would."""
     has_begun = "subspace" in equations.progress
-    large = suits(equations.train) and _size(equations.train) >= _WIDE_FOR_FITS
-    return bool(len(equations.live)) and large and (n_penalties > 1 or has_begun)
+    return bool(len(equations.live)) and suits(equations.train) and (n_penalties > 1 or has_begun)
 
 
 def _size(train: Moments) -> int:
@@ -52,9 +50,13 @@ def _size(train: Moments) -> int:
     return train.n_features
 
 
-def by_subspace(equations: Equations, penalties: Floats) -> Eigenbasis | None:
-    """For penalties of which none is near 0. It goes on from any search on the same rows."""
-    space = Subspace(equations)
+def by_subspace(equations: Equations, penalties: Floats, shares: Floats) -> Eigenbasis | None:
+    """For penalties of which none is near 0. It goes on from any search on the same rows.
+
+    `shares`, (penalties, n, n), project the factors on the tasks that each penalty serves. Its
+    solution is then accurate for those alone.
+    """
+    space = Subspace(equations, shares)
     tolerance = _EXACT
     if equations.objective.single:
         if not space.converge(penalties, _ROUGH):
@@ -99,7 +101,7 @@ class _Grown:
 
 
 class Subspace:
-    def __init__(self, equations: Equations) -> None:
+    def __init__(self, equations: Equations, shares: Floats | None = None) -> None:
         self._equations, train = equations, equations.train
         self._among_rows = isinstance(train, Factored)
         self._gram: AnyArray  # A, once its rows and its columns are divided by the unit
@@ -113,14 +115,15 @@ class Subspace:
             if equations.objective.single:  # which halves the memory that each step reads
                 self._gram, self._unit = _in_single(self._gram, self._unit), np.ones(len(cross))
         spread = train.of_factors().products_about(equations.centre[train.factors])
-        self._tasks = self._right @ whitening(spread)
-        self.size, self.n_tasks = self._tasks.shape
+        tasks = whitening(spread)
+        self._served = tasks[None] if shares is None else shares @ tasks
+        self.size, self.n_tasks = len(self._right), tasks.shape[1]
         self.trace = float(self._gram.diagonal() @ self._unit**-2)
         none = np.empty((0, self.size))
         self._grown = equations.progress.setdefault(
             "subspace", _Grown(none, none, np.empty((0, 0)))
         )
-        self._extend(self._tasks.T)
+        self._extend((self._right @ tasks).T)
 
     def sound_out(self) -> bool:
         """Each solve at a faint penalty raises the faintest directions above the others."""
@@ -163,7 +166,8 @@ class Subspace:
                 if solve is None:
                     return False
                 factors[shift] = solve
-            largest = residuals[errors.argmax()]
+            # Where each penalty has tasks of its own, one block holds all their residuals.
+            largest = residuals.sum(axis=0) if len(self._served) > 1 else residuals[errors.argmax()]
             # The residuals themselves serve the penalties that lie far above the factor's.
             if not self._extend(np.vstack([factors[shift](largest.T).T, largest])):
                 return False
@@ -206,7 +210,8 @@ class Subspace:
         """(penalties, tasks, size), of the best solutions within the space."""
         grown = self._grown
         values, mixing = np.linalg.eigh(grown.within)
-        scaled = self._tasks.T @ grown.basis.T @ mixing / (values + penalties[:, None, None])
+        cross = self._served.transpose(0, 2, 1) @ (self._right.T @ grown.basis.T @ mixing)
+        scaled = cross / (values + penalties[:, None, None])
         solutions = scaled.reshape(-1, len(values)) @ mixing.T
         # (A + p)Vy - B is the part of AVy that lies outside the space.
         return np.asarray((solutions @ grown.outside).reshape(len(penalties), -1, self.size))
