@@ -14,7 +14,7 @@ from timing import machine, median_seconds
 
 import everyprobe as ep
 from everyprobe.probes.ridge.solvers import dual, primal, subspace, tridiagonal
-from everyprobe.scores import leak_limit
+from everyprobe.scores import least_squares
 
 
 class LibraryFactor:
@@ -51,7 +51,7 @@ def library_cholesky(library, gram, ridge, condition, dtype=np.float64):
 
 def audit(x, z, cholesky=None, without_tridiagonal=False, **options):
     with ExitStack() as stack:
-        for module in (primal, dual, subspace, leak_limit) if cholesky else ():
+        for module in (primal, dual, subspace, least_squares) if cholesky else ():
             stack.enter_context(
                 patch.object(module, "cholesky", partial(library_cholesky, cholesky))
             )

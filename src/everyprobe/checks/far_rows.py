@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.core.types import AnyArray, Floats, Ints
-from everyprobe.moments import Moments
 from everyprobe.rows import Batch
 from everyprobe.rows.sample import SampledFeatures
 
@@ -91,11 +90,3 @@ def _gaps(logs: Floats, most: int) -> Ints:
     at = np.arange(max(most, 0))
     following = logs[at + 1] - logs[np.minimum(at + 1 + _TAIL, len(logs) - 1)]
     return np.flatnonzero(logs[at] - logs[at + 1] > np.maximum(np.log(_GAP), _HEAVY * following))
-
-
-def column_variances(blocks: Iterable[Moments]) -> Floats:
-    """Of every column, without pooling the products of two."""
-    blocks = list(blocks)
-    masses, means = np.array([b.mass for b in blocks]), np.array([b.mean for b in blocks])
-    between = masses @ (means - masses @ means / masses.sum()) ** 2
-    return np.asarray((sum(block.squares for block in blocks) + between) / masses.sum())

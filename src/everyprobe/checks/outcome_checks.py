@@ -35,7 +35,7 @@ def examine(outcome: Outcome) -> Iterator[Finding]:
     if outcome.residuals.noise is None:
         yield from _on_factors(outcome)
     if outcome.limit.erased:
-        yield Finding("erased_in_sample", str(outcome.limit.reason))
+        yield Finding("erased_in_sample", str(outcome.limit.settled().reason))
 
 
 def respelled_labels(factors: Schema) -> Iterator[Finding]:

@@ -270,16 +270,12 @@ def stacked(parts: Sequence[Moments]) -> Factored:
 
     Where all are roots it is `pool`, but it copies no rows and never becomes a square.
     """
-    masses = np.array([part.mass for part in parts])
-    offsets = np.array([part.mean - parts[0].mean for part in parts])
-    centre = masses @ offsets / masses.sum()
-    offsets -= centre
-    between = [np.sqrt(masses)[:, None] * offsets] if len(parts) > 1 else []
+    between = [_between(parts)] if len(parts) > 1 else []
     factored = [part for part in parts if isinstance(part, Factored)]
     return Factored(
         count=sum(part.count for part in parts),
         n_features=parts[0].n_features,
-        mean=parts[0].mean + centre,
+        mean=mean_of_all(parts),
         pieces=(*between, *(piece for part in factored for piece in part.pieces)),
         qr=all(part.qr for part in factored),
         n_controls=parts[0].n_controls,
@@ -300,16 +296,35 @@ def by_fold(blocks: Mapping[tuple[int, int], Moments]) -> dict[int, list[Moments
     return folds
 
 
-def covariances_of(by_block: Mapping[tuple[int, int], Moments]) -> Floats:
+def variances_of(blocks: Sequence[Moments]) -> Floats:
+    """Of every column in all the blocks. It pools no products of two columns."""
+    between = _between(blocks)
+    squares = sum(np.maximum(block.squares, 0) for block in blocks) + np.sum(between**2, axis=0)
+    return np.asarray(squares / sum(block.mass for block in blocks))
+
+
+def covariances_of(blocks: Sequence[Moments]) -> Floats:
     """Of every column with the factors. It pools only that part of the scatter."""
-    blocks = in_order(by_block)
-    masses, factors = np.array([block.mass for block in blocks]), blocks[0].factors
-    offsets = np.array([block.mean - blocks[0].mean for block in blocks])
-    offsets -= masses @ offsets / masses.sum()
-    products = (offsets.T * masses) @ offsets[:, factors]
+    between, factors = _between(blocks), blocks[0].factors
+    products = between.T @ between[:, factors]
     for block in blocks:
-        products += block.among(slice(None), factors)
-    return np.asarray(products / masses.sum())
+        products += block.among(factors, slice(None)).T
+    return np.asarray(products / sum(block.mass for block in blocks))
+
+
+def _between(parts: Sequence[Moments]) -> Floats:
+    """A root of the scatter of the parts' means. It is exactly 0 for a constant column."""
+    masses = np.array([part.mass for part in parts])
+    offsets = np.array([part.mean - parts[0].mean for part in parts])
+    offsets -= masses @ offsets / masses.sum()
+    return np.asarray(np.sqrt(masses)[:, None] * offsets)
+
+
+def mean_of_all(parts: Sequence[Moments]) -> Floats:
+    """It is exact for a constant column."""
+    masses = np.array([part.mass for part in parts])
+    offsets = np.array([part.mean - parts[0].mean for part in parts])
+    return np.asarray(parts[0].mean + masses @ offsets / masses.sum())
 
 
 def inverse_lengths(moments: Moments) -> Floats:

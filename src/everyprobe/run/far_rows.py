@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from everyprobe.checks.classes import class_columns
-from everyprobe.checks.far_rows import Suspect, column_variances, deviations_of, far_among, suspects
+from everyprobe.checks.far_rows import Suspect, deviations_of, far_among, suspects
 from everyprobe.core.errors import Finding, counted, listing
 from everyprobe.core.options import spelled_both_ways
 from everyprobe.core.types import AnyArray, Ints
 from everyprobe.moments import BlockMoments
+from everyprobe.moments.comoments import variances_of
 from everyprobe.rows import Matrix
 from everyprobe.rows.lazy import gathered
 from everyprobe.rows.matrices import pieces
@@ -125,7 +126,7 @@ def _in_matrix(
 
 
 def _in_columns(sample: Sample, blocks: BlockMoments, stated: Stated) -> FarRows:
-    rows, variances = sample.source, column_variances(blocks.values())
+    rows, variances = sample.source, variances_of([*blocks.values()])
     first = next(iter(blocks.values()))
     factors = SampledFeatures(_without_gaps(sample.factors))
     parts = [

@@ -12,7 +12,6 @@ from everyprobe.checks.noise import checked_noise, left_by_controls
 from everyprobe.checks.outcome_checks import respelled_labels
 from everyprobe.checks.rounding import rounding_variances
 from everyprobe.core.errors import Finding, InputError, first_of_each
-from everyprobe.core.threads import workers
 from everyprobe.core.types import Floats
 from everyprobe.moments import pool
 from everyprobe.moments.comoments import covariances_of, in_order
@@ -32,7 +31,7 @@ from everyprobe.run.settling import possible_classes
 from everyprobe.run.slicing import cuts_of, slices_of
 from everyprobe.run.state import State
 from everyprobe.scores.evidence import is_beyond_doubt
-from everyprobe.scores.leak_limit import Limit, upper_limit
+from everyprobe.scores.leak_limit import LaterLimit, Limit, upper_limit
 from everyprobe.scores.outcome import Outcome, ScoredProbe
 
 _WITH_GAPS = Limit(None, "The labels have gaps; audit one factor at a time, or complete rows.")
@@ -72,11 +71,9 @@ def finish(
         if settings.leak:
             shuffled = shuffled or _in_shuffled_folds(prepared, runner)
             findings.insert(0, doubts.leak_either_way(outcome, shuffled))
-            limits = (outcome.limit, shuffled.limit)
+            limits = (outcome.limit.settled(), shuffled.limit.settled())
             limit = max(limits, key=lambda limit: np.inf if limit.value is None else limit.value)
         outcome = replace(outcome, limit=limit)
-    if "tasks" in about and not prepared.train.has_gaps:  # whose moments hold stand-ins
-        outcome = replace(outcome, covariances=covariances_of(states[0].moments))
     if "tasks" in about and plan.on_test_set and not settings.leak:
         outcome = replace(outcome, at_home=_at_home(prepared, runner))
     classes_by_cut: list[dict[int, ByFactor]] = [{} for _ in cuts]
@@ -120,6 +117,9 @@ def _fitted(prepared: Prepared, runner: Runner, with_limit: bool) -> tuple[Outco
         fingerprint=states[-1].fingerprint,
         row_findings=linear.findings,
     )
+    if with_limit and not prepared.train.has_gaps:  # whose moments hold stand-ins
+        blocks = [linear.whole] if isinstance(linear, RidgeFit) else in_order(states[0].moments)
+        outcome = replace(outcome, covariances=covariances_of(blocks))
     if probe := nonlinear_probe(settings):
         fit = probe.fit(prepared.train, plan, runner, prepared.test)
         fit = replace(fit, of_controls=fit.of_controls or linear.of_controls)
@@ -181,12 +181,18 @@ def _score(fit: Fitted, rows: Rows, plan: FoldPlan, rounding: Floats | None) -> 
     return ScoredProbe(fit.plain(), replace(residuals, rounding=rounding), held_out)
 
 
-def _limit(linear: LinearFit, probe: ScoredProbe, scored: State, prepared: Prepared) -> Limit:
+def _limit(
+    linear: LinearFit, probe: ScoredProbe, scored: State, prepared: Prepared
+) -> Limit | LaterLimit:
     if not isinstance(linear, RidgeFit):
         return _WITH_GAPS
     blocks, settings = in_order(scored.moments), prepared.settings
+    whole = pool(blocks) if prepared.plan.on_test_set else linear.whole
     # The F test can only add to the evidence, and it may take a product of its own.
     with_f_test = settings.leak or not is_beyond_doubt(probe.held_out or probe.residuals)
-    with workers(len(linear.whole.mean)) as executor:
-        whole = pool(blocks) if prepared.plan.on_test_set else linear.whole
-        return upper_limit(whole, blocks, settings.standardize, with_f_test, executor.map_evenly)
+    # Until the limit is asked for, a result holds the moments. So it waits only where those are
+    # smaller than its residuals, and where no later rows will be added to them.
+    n_columns = len(whole.mean)
+    n_held = n_columns * sum(min(block.count, n_columns) for block in blocks)
+    may_wait = prepared.sets[-1].rereadable and n_held <= probe.residuals.errors.size
+    return upper_limit(whole, blocks, settings.standardize, with_f_test, may_wait)

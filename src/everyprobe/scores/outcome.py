@@ -21,7 +21,7 @@ from everyprobe.rows.subgroups import Label
 from everyprobe.scores.carryover import CarriedTask, Carryover
 from everyprobe.scores.classes import ALLOWANCE, ClassScores
 from everyprobe.scores.evidence import Evidence
-from everyprobe.scores.leak_limit import Limit
+from everyprobe.scores.leak_limit import LaterLimit, Limit
 from everyprobe.scores.rare_classes import RareClasses, rare_classes
 from everyprobe.scores.scaled import Scores
 from everyprobe.scores.uncertainty import CROSS_FIT_ALLOWANCE, Estimate, factor_losses
@@ -77,7 +77,7 @@ class Outcome:
     probe: ScoredProbe
     linear: ScoredProbe | None  # beside a nonlinear probe
     diagnostics: Diagnostics
-    limit: Limit
+    limit: Limit | LaterLimit
     n_dropped: int
     fingerprint: int | None  # of the scored rows and their folds
     noise: Floats | None = None  # the covariance of the labels' noise
@@ -110,7 +110,7 @@ class Outcome:
         """The same in the scale in which a loss is 1 - R²."""
         scores = replace(self.every_task, rare=self.rare) if self.rare else self.every_task
         if self.settings.probe == "linear" and self.n_live_features < len(scores.losses):
-            return replace(scores, outnumbered=True)
+            return replace(scores, unbounded=scores)
         return scores
 
     @property

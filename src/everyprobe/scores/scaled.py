@@ -21,10 +21,13 @@ class Scores:
     residuals: Residuals
     scale: Scale
     rare: RareClasses | None = None  # the classes that take no part
-    outnumbered: bool = False  # whether a linear probe has fewer features than there are directions
+    # Where a linear probe has fewer features than there are directions: the same scores, unbounded.
+    unbounded: "Scores | None" = None
 
     @cached_property
     def _spectrum(self) -> Spectrum:
+        if self.unbounded:
+            return self.unbounded._spectrum
         return spectrum_of(self.residuals, self.scale, self.rare)
 
     @property
@@ -60,7 +63,13 @@ class Scores:
 
     @cached_property
     def _confirmed(self) -> tuple[Estimate, Estimate]:
+        if self.unbounded:
+            return self.unbounded._confirmed
         return uncertainty.confirmed_losses(self.residuals, self.scale, self.rare)
+
+    @property
+    def outnumbered(self) -> bool:
+        return self.unbounded is not None
 
     @property
     def least_worst_loss(self) -> float:

@@ -8,11 +8,12 @@ against M.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, lapack
+from scipy.linalg import eigh_tridiagonal
 
 from everyprobe.core.options import Scale
 from everyprobe.core.types import Floats
 from everyprobe.probes.residuals import Residuals
+from everyprobe.probes.ridge.solvers.tridiagonal import Reduction
 from everyprobe.probes.whitening import whitening
 from everyprobe.scores.rare_classes import RareClasses
 
@@ -42,11 +43,11 @@ def end_tasks(residuals: Residuals, scale: Scale, rare: RareClasses | None = Non
     if len(matrix) < _MANY:
         return np.asarray(basis @ np.linalg.eigh(matrix)[1][:, [-1, 0][: 2 * len(matrix)]])
     # One reduction serves both, and the other eigenvectors would cost twice as much again.
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix.T, lower=1, lwork=64 * len(matrix))
-    ends = [(len(matrix) - 1,) * 2, (0, 0)]
-    vectors = np.hstack([eigh_tridiagonal(diagonal, beside, False, "i", end)[1] for end in ends])
-    vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], scales, vectors[1:], 2**14)[0]
-    return np.asarray(basis @ vectors)
+    reduced, ends = Reduction(matrix), [(len(matrix) - 1,) * 2, (0, 0)]
+    vectors = [
+        eigh_tridiagonal(reduced.diagonal, reduced.beside, False, "i", end)[1] for end in ends
+    ]
+    return np.asarray(basis @ reduced.times_q(np.hstack(vectors)))
 
 
 def _signed(tasks: Floats, residuals: Residuals) -> Floats:

@@ -15,6 +15,7 @@ from everyprobe.scores.rare_classes import RareClasses
 from everyprobe.scores.spectrum import end_tasks
 
 Interval = tuple[float, float]
+_BlockSums = tuple[Floats, Floats]
 
 # Two halves that choose each other's task, and folds that train on each other, are correlated:
 # at worst, that doubles the variance which the blocks show.
@@ -108,7 +109,7 @@ def mean_of(estimates: Iterable[Estimate]) -> Estimate:
 def loss_of(residuals: Residuals, scale: Scale, tasks: Floats) -> Estimate:
     """The pooled loss of the tasks in the columns of `tasks`, per unit of their size."""
     sums = _block_sums(residuals, scale, tasks)
-    loss = _widened(Estimate.ratio(*sums, residuals.inflation), residuals, scale, [tasks])
+    loss = _widened(Estimate.ratio(*sums, residuals.inflation), residuals, scale, [(tasks, sums)])
     return loss.with_sign_test(*sums) if scale == "whitened" else loss
 
 
@@ -158,12 +159,14 @@ def confirmed_losses(
 
     def confirmed(end: int) -> Estimate:
         errors, sizes = np.zeros((2, len(even)))
+        scored = []
         for scoring, tasks in chosen:
             task_errors, task_sizes = _block_sums(residuals, scale, tasks[:, [end]])
+            scored.append((tasks[:, [end]], (task_errors, task_sizes)))
             errors[scoring] = task_errors[scoring] / task_sizes.sum()
             sizes[scoring] = task_sizes[scoring] / task_sizes.sum()
         loss = Estimate.ratio(errors, sizes, residuals.inflation)
-        return _widened(loss, residuals, scale, [tasks[:, [end]] for _, tasks in chosen])
+        return _widened(loss, residuals, scale, scored)
 
     return confirmed(0), confirmed(1)
 
@@ -191,14 +194,16 @@ def worst_loss_bracket(
     return float(np.maximum(np.minimum(low, plain_low), 0)), float(np.maximum(high, 0))
 
 
-def _widened(loss: Estimate, residuals: Residuals, scale: Scale, tasks: list[Floats]) -> Estimate:
+def _widened(
+    loss: Estimate, residuals: Residuals, scale: Scale, scored: list[tuple[Floats, _BlockSums]]
+) -> Estimate:
     """The loss, with the unevenness of the most uneven of the sets of tasks behind it."""
     rows = residuals.masses * residuals.effective_rows / residuals.masses.sum()
     sources = residuals.compared if isinstance(residuals, PairedResiduals) else (residuals,)
     unevenness = 0.0
-    for some in tasks:
+    for some, sums in scored:
         for one in sources:
-            squares = np.array(_block_sums(one, scale, some))
+            squares = np.array(sums if one is residuals else _block_sums(one, scale, some))
             if one.noise is not None:
                 squares += one.masses * np.vdot(some, one.noise @ some)
             unevenness = max(unevenness, float(_unevenness(squares, rows)))
@@ -221,7 +226,7 @@ def _lean(loss: float) -> float:
     return min(1 - loss, 1.0) if loss < 1 else 0.0
 
 
-def _block_sums(residuals: Residuals, scale: Scale, tasks: Floats) -> tuple[Floats, Floats]:
+def _block_sums(residuals: Residuals, scale: Scale, tasks: Floats) -> _BlockSums:
     """Per block, the tasks' squared error and their squared size in the scale."""
     moment = tasks @ tasks.T
     errors = np.tensordot(residuals.errors, moment)

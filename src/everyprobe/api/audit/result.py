@@ -948,9 +948,10 @@ class Audit(Result):
 
     @property
     def _limit(self) -> Limit:
-        if self._outcome.limit.value is not None and self._outcome.parts_related_rows:
+        limit = self._outcome.limit.settled()
+        if limit.value is not None and self._outcome.parts_related_rows:
             return Limit(None, "The rows are related; name their groups with groups=.")
-        return self._outcome.limit
+        return limit
 
     @property
     def _best_task_standardized(self) -> dict[str, float]:

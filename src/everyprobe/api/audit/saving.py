@@ -25,8 +25,9 @@ from everyprobe.scores.outcome import Neighbours, Outcome, ScoredProbe, Slice
 
 def pack_outcome(outcome: Outcome) -> tuple[Header, Arrays]:
     header, arrays = _pack_probe(outcome.probe)
-    for name in ("settings", "plan", "features", "factors", "controls", "diagnostics", "limit"):
+    for name in ("settings", "plan", "features", "factors", "controls", "diagnostics"):
         header[name] = asdict(getattr(outcome, name))
+    header["limit"] = asdict(outcome.limit.settled())
     header["n_dropped"] = outcome.n_dropped
     header["fingerprint"] = outcome.fingerprint
     header["row_findings"] = [asdict(finding) for finding in outcome.row_findings]

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from everyprobe.core.types import Floats, Mask
+from everyprobe.core.types import Floats
 from everyprobe.moments import BlockMoments, Factored, Moments, pool
-from everyprobe.moments.comoments import Complements, by_fold, inverse_lengths
+from everyprobe.moments.comoments import Complements, by_fold, inverse_lengths, variances_of
 from everyprobe.probes.residuals import Residuals
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.regression import LinearModel
@@ -22,20 +22,14 @@ _NO_VARIANCE = 1e-10  # of a standardized column's, beyond the others: the round
 
 def steadied(objective: Objective, moments: BlockMoments) -> Objective:
     """With the features' deviations in all the rows as units, if a fold would magnify one."""
-    blocks = [*moments.values()]
-    masses = np.array([block.mass for block in blocks])
-    # Offsets from one block's mean are exactly 0 for a constant column.
-    offsets = np.array([(block.mean - blocks[0].mean)[block.features] for block in blocks])
-    squares = np.array([block.squares[block.features] for block in blocks])
+    folds = by_fold(moments)
 
-    def variances(chosen: Mask) -> Floats:
-        centred = offsets[chosen] - np.average(offsets[chosen], axis=0, weights=masses[chosen])
-        total = squares[chosen].sum(axis=0) + masses[chosen] @ centred**2
-        return np.asarray(total / masses[chosen].sum())
+    def variances(without: int | None) -> Floats:
+        blocks = [block for fold in folds if fold != without for block in folds[fold]]
+        return variances_of(blocks)[blocks[0].features]
 
-    folds = np.array([fold for fold, _ in moments])
-    in_all = variances(np.ones(len(blocks), bool))
-    if any((variances(folds != fold) < _FAINT * in_all).any() for fold in np.unique(folds)):
+    in_all = variances(None)
+    if any((variances(fold) < _FAINT * in_all).any() for fold in folds):
         return replace(objective, feature_units=np.sqrt(in_all))
     return objective
 

@@ -166,7 +166,8 @@ class _Crosser:
         fit = fit_moments(Objective.of(native.settings), plan, moments, self._moments([place]))
         fitted = self._for_others(fit.plain())
         outcome = _as_test(native, fitted, self._residuals(fitted, place, native), native)
-        outcome = replace(outcome, diagnostics=fit.diagnostics, covariances=covariances_of(moments))
+        covariances = covariances_of([fit.whole])
+        outcome = replace(outcome, diagnostics=fit.diagnostics, covariances=covariances)
         positions = np.sort(np.concatenate([self._members[other].positions for other in others]))
         classes = ByFactor()
         if targets:

@@ -7,16 +7,18 @@ from functools import partial
 import numpy as np
 
 from everyprobe.core.threads import Workers
-from everyprobe.core.types import Floats
+from everyprobe.core.types import Floats, Ints
 from everyprobe.moments.comoments import (
     Dense,
     Factored,
     Moments,
+    covariances_of,
     dense,
     dense_in_single,
-    inverse_lengths,
+    mean_of_all,
     pool,
     stacked,
+    variances_of,
 )
 from everyprobe.probes.ridge.equations import Objective
 from everyprobe.probes.ridge.row_products import RowProducts
@@ -82,34 +84,32 @@ def in_common_units(
     """
     if objective.ridge != "auto" or not objective.scales_features:
         return objective
-    masses = np.array([block.mass for block in train])
-    # Offsets from one block's mean are exactly 0 for a constant column.
-    origin = train[0].mean
-    centre = origin + masses @ np.array([block.mean - origin for block in train]) / masses.sum()
+    units = np.sqrt(variances_of(train))[train[0].features]
+    if test:
+        units[_seldom_firing(train, test)] = np.inf
+    return replace(objective, feature_units=units)
+
+
+def _seldom_firing(train: Sequence[Moments], test: Sequence[Moments]) -> Ints:
+    """The features that vary in few blocks, have no clear skill and are loud in the test rows."""
+    centre, own = mean_of_all(train), slice(train[0].controls.start)
 
     def squares(block: Moments) -> Floats:
         about_centre = np.maximum(block.squares, 0) + block.mass * (block.mean - centre) ** 2
-        return np.asarray(about_centre[block.features])
+        return np.asarray(about_centre[own])
 
-    by_block = np.array([*map(squares, train)])
+    by_block, in_test = np.array([*map(squares, train)]), np.sum([*map(squares, test)], axis=0)
     total = by_block.sum(axis=0)
-    units = np.sqrt(total / masses.sum())
-    if test:
-        in_test = np.sum([*map(squares, test)], axis=0)
-        in_test *= min(1, masses.sum() / sum(block.mass for block in test))
-        shares = by_block / np.where(total > 0, total, 1)
-        in_few_blocks = np.sum(shares**2, axis=0) * max(len(train) / 2, 1.5) >= 1
-        rare = np.flatnonzero(
-            (in_few_blocks & (in_test > _LOUDER * total))[: train[0].controls.start]
-        )
-        if len(rare):
-            whole = pool(train)
-            scales = inverse_lengths(whole)
-            correlations = (
-                whole.among(rare, whole.factors) * scales[rare, None] * scales[whole.factors]
-            )
-            units[rare[whole.count * (correlations**2).max(axis=1) < _CLEAR]] = np.inf
-    return replace(objective, feature_units=units)
+    in_test *= min(1, sum(block.mass for block in train) / sum(block.mass for block in test))
+    shares = by_block / np.where(total > 0, total, 1)
+    in_few_blocks = np.sum(shares**2, axis=0) * max(len(train) / 2, 1.5) >= 1
+    rare = np.flatnonzero(in_few_blocks & (in_test > _LOUDER * total))
+    if not len(rare):
+        return rare
+    variances = variances_of(train)
+    both = np.outer(variances[rare], variances[train[0].factors])
+    shared = covariances_of(train)[rare] ** 2 / np.where(both > 0, both, 1)
+    return np.asarray(rare[sum(block.count for block in train) * shared.max(axis=1) < _CLEAR])
 
 
 def _pooled(n_rows: int, single: bool, blocks: Sequence[Moments]) -> Moments:
