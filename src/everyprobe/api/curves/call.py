@@ -15,6 +15,7 @@ from everyprobe.core.arguments import whole_number
 from everyprobe.core.errors import InputError
 from everyprobe.core.keywords import CurveKeywords
 from everyprobe.core.options import DEFAULT_FOLDS, Names, Options, accepts, spelled
+from everyprobe.core.threads import workers
 from everyprobe.core.types import Ints
 from everyprobe.io.sources.given import Given
 from everyprobe.io.sources.reader import is_path
@@ -29,6 +30,7 @@ from everyprobe.scores.scaled import Scores
 _LEAST_LABELS = 10
 _SIZES = 8
 _MOST_TEST_ROWS = 20_000
+_SQUARES_OF_A_FIT = 8  # times those that a solve holds
 _MOST_FITS = 10_000
 
 
@@ -90,25 +92,36 @@ def learning_curve(
     draws = [rng.choice(pool, counts[-1], replace=False) for _ in range(n_resamples)]
     outcome = finish(prepared.only("features"), Runner(), {*EVERY_SUBJECT} - {"accuracy"})
 
-    def curve_of(name: str, learner: Learner) -> Curve:
+    def curve_of(name: str, learner: Learner, side_by_side: bool) -> Curve:
         all_rows, scored = rows.only(name), test.only(name)
+        n_columns = sum(part.matrix.shape[1] for part in all_rows.parts.values())
+
+        def losses_of(places: Ints) -> tuple[float, float]:
+            return _losses(learner, all_rows.take(np.sort(places)), scored, outcome)
+
+        def at_size(count: int) -> list[tuple[float, float]]:
+            distinct = [draw[:count] for draw in (draws[:1] if count == len(pool) else draws)]
+            if not side_by_side or len(distinct) == 1:
+                return [*map(losses_of, distinct)]
+            # Whole fits share the cores better than the small parts of one fit do.
+            with workers(n_columns, height=count + _SQUARES_OF_A_FIT * n_columns) as executor:
+                return executor.map_evenly(losses_of, distinct)
+
         losses = np.empty((2, len(counts), n_resamples))
-        for at, resample in np.ndindex(len(counts), n_resamples):
-            if resample and counts[at] == len(pool):  # every draw holds the same rows
-                losses[:, at, resample] = losses[:, at, 0]
-                continue
-            labelled = all_rows.take(np.sort(draws[resample][: counts[at]]))
-            losses[:, at, resample] = _losses(learner, labelled, scored, outcome)
+        for at, count in enumerate(counts):
+            losses[:, at] = np.transpose(at_size(count))
         return Curve(counts, worst_loss=losses[0], expected_loss=losses[1])
 
-    probe = curve_of("features", ridge_probe(settings, prepared.plan, test.only("features")))
+    learner = ridge_probe(settings, prepared.plan, test.only("features"))
+    probe = curve_of("features", learner, side_by_side=True)
     scratch = None
     inputs = {name: part.describe() for name, part in parts.items()}
     inputs |= {"dropped": f"{rows.n_dropped:,} rows", "seed": str(settings.random_state)}
     if rows.columns.weights is not None:
         inputs["weights"] = "one for each row"
     if "raw" in named:
-        scratch = curve_of("raw", from_scratch(supervised, settings.random_state))
+        learner = from_scratch(supervised, settings.random_state)
+        scratch = curve_of("raw", learner, side_by_side=False)  # it may not be safe on threads
         inputs["supervised"] = "a network" if supervised is None else type(supervised).__name__
     if goal is None:
         reached = min(1 - curve.band()[1, -1] for curve in (probe, scratch) if curve)
