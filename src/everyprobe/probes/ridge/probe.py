@@ -1,6 +1,7 @@
 """The linear probe. It needs only the moments of the rows, and gives residuals in closed form."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -182,7 +183,9 @@ def fit_moments(
             _check_factors_vary(pool([part.of_factors() for part in test.values()]), "test factor")
         choice = folds.choose_penalties(for_folds=bool(held_out))
         places = [None, *range(len(held_out))]
-        final, *by_place = executor.map_evenly(partial(folds.fit, choice=choice), places)
+        fits = executor.map_evenly(partial(folds.fit, choice=choice), places)
+        # An array that a worker made would keep its thread from giving back any memory below it.
+        final, *by_place = deepcopy(fits)
         fold_fits = dict(zip(held_out, by_place, strict=True))
 
     scoring = [final, *fold_fits.values()] if plan.cross_validated else [final]
