@@ -93,6 +93,14 @@ def test_what_is_no_number_is_called_so(typed, report, open_page):
     assert readouts(page) == close([result.r2["AGE"]])
 
 
+def test_a_comma_that_may_part_the_thousands_is_not_guessed(report, open_page):
+    result, path = report
+    page = open_page(path)
+    type_in(page, {"AGE": 1, "age": "1,000"})
+    assert "can be read two ways, so age counts as 0" in page.inner_text(".missing")
+    assert readouts(page) == close([result.r2["AGE"]])
+
+
 def reloaded(page):
     page.reload()
     return page

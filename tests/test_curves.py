@@ -9,6 +9,7 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
+from threadpoolctl import threadpool_limits
 
 import everyprobe as ep
 from everyprobe.api.curves.result import Curve
@@ -184,3 +185,16 @@ def test_a_column_of_weights_is_no_input_of_either_model():
 def test_weights_that_leave_no_rows_are_named_as_the_cause(last_fold, cause):
     with pytest.raises(ep.InputError, match=cause):
         ep.learning_curve(X, Z, sample_weight=1.0 * (ep.assign_folds(len(X)) < last_fold))
+
+
+def test_draws_side_by_side_give_the_curve_of_one_thread():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 80))
+    z = x[:, :2] + rng.normal(size=(500, 2))
+    losses = []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            curve = ep.learning_curve(x, z, sizes=[30, 200], n_resamples=3)
+        losses.append(curve.probe.expected_loss)
+    assert len(np.unique(losses[0][1])) == 3
+    np.testing.assert_allclose(*losses, atol=1e-9)

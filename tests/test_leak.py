@@ -1,6 +1,7 @@
 """The best task, its upper limit, and the gate on it."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from oracles import codes, planted, refit, slow, spectrum
 from scipy.signal import lfilter
 
 import everyprobe as ep
+from everyprobe.scores.leak_limit import LaterLimit
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -97,3 +99,31 @@ def test_rounding_error_in_a_dead_unit_counts_only_where_features_are_standardiz
     assert result.verdict.startswith("This is not settled. Some features are over a million times")
     assert ep.audit(x, z, leak=True, as_is="0").best_r2 == result.best_r2 > 0.4
     assert ep.audit(x, z, standardize=False).best_r2_limit < 0.03
+
+
+def many_factors():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(900, 40))
+    return z[:, :6] + rng.normal(size=(900, 6)), z, rng
+
+
+@pytest.mark.parametrize("extra", [None, "controls", "sample_weight"])
+def test_a_limit_that_waits_is_the_one_that_a_leak_audit_gives_at_once(extra, tmp_path):
+    x, z, rng = many_factors()
+    options = {extra: rng.uniform(0.5, 2, len(x))} if extra else {}
+    at_once = ep.audit(x, z, leak=True, **options).best_r2_limit
+    first, second = (ep.audit(x, z, **options) for _ in range(2))
+    assert first.verdict
+    assert isinstance(first._outcome.limit, LaterLimit)
+    x[:], z[:] = 0, 0
+    second.save(tmp_path / "audit")
+    copies = pickle.loads(pickle.dumps(first)), first, ep.load(tmp_path / "audit")
+    assert [one.best_r2_limit for one in copies] == pytest.approx([at_once] * 3, abs=1e-12)
+    assert at_once > 0.5  # the true best R²
+
+
+def test_a_limit_that_could_wait_still_finds_an_erased_direction():
+    x, z, _ = many_factors()
+    centred = z - z.mean(axis=0)
+    x[:, 0] -= centred @ np.linalg.lstsq(centred, x[:, 0], rcond=None)[0]
+    assert "erased_in_sample" in [one.code for one in ep.audit(x, z).warnings]

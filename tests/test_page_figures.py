@@ -10,6 +10,7 @@ from page_checks import columns, readouts
 from sklearn.linear_model import Ridge
 
 import everyprobe as ep
+from everyprobe.report import phrases
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -155,3 +156,8 @@ def test_the_only_category_is_named_but_its_worst_task_is_not_that(open_page, tm
     # The verdict is about accuracy, so each pair's own card must give its difference.
     cards = page.locator(".duel").all_inner_texts()
     assert ["paired 95% interval" in card for card in cards] == [True, True]
+
+
+def test_a_task_without_an_audit_to_score_it_is_printed_whole():
+    weights = {"a": 0.9, "b": -0.3, "c": 0.2, "d": 0.1, "e": 0.05, "f": 0.001}
+    assert phrases.task(weights) == "0.90 × a - 0.30 × b + 0.20 × c + 0.10 × d + 0.05 × e"

@@ -24,11 +24,21 @@ def with_faint_signal(x, z, size):
     return x, z
 
 
+def with_penalties_far_apart(x, z):
+    """One factor has no noise, and one has nothing else."""
+    z = z.astype(float)
+    z[:, 0] = x[:, :50].sum(axis=1)
+    z[:, 2] = np.random.default_rng(1).normal(size=len(z))
+    return x, z
+
+
 @pytest.mark.parametrize(
     ("rows", "options"),
     [
         (layer(900, 400, 2), {}),
         (layer(450, 900, 2), {}),
+        (with_penalties_far_apart(*layer(900, 400, 3)), {}),
+        (with_penalties_far_apart(*layer(450, 900, 3)), {}),
         (layer(900, 400, 2), {"ridge": "shared", "intercept": False, "standardize": False}),
         (with_faint_signal(*layer(900, 400, 2), 3e-3), {}),
         (with_faint_signal(*layer(900, 400, 2), 3e-5), {}),

@@ -73,18 +73,19 @@ def leading_positive(weights: Mapping[str, float]) -> dict[str, float]:
 
 
 def task(
-    weights: Mapping[str, float],
-    gives_figure: Callable[[Mapping[str, float]], bool] = lambda printed: True,
+    weights: Mapping[str, float], gives_figure: Callable[[Mapping[str, float]], bool] | None = None
 ) -> str:
     """The leading terms of a task on standardized factors.
 
     Where factors are correlated, a small weight or a third digit can move the R² far. So terms and
-    digits are added until `gives_figure` accepts the weights as they are printed.
+    digits are added until `gives_figure` accepts the weights as they are printed. Without it, no
+    visible term is left out.
     """
     terms, n_leading = by_size(weights), len(_leading(weights))
+    n_visible = sum(bool(round(weight, _DIGITS[0])) for _, weight in terms)
     for digits, count in product(_DIGITS, range(n_leading, min(len(terms), _MOST_TERMS) + 1)):
         printed = {name: round(weight, digits) for name, weight in terms[:count]}
-        if gives_figure(printed):
+        if gives_figure(printed) if gives_figure else count >= n_visible:
             return _written(terms, count, digits)
     text = _written(terms, n_leading, _DIGITS[0])
     return f"{text} that the figure needs too" if len(terms) > _MOST_TERMS else text

@@ -194,5 +194,6 @@ def _limit(
     # smaller than its residuals, and where no later rows will be added to them.
     n_columns = len(whole.mean)
     n_held = n_columns * sum(min(block.count, n_columns) for block in blocks)
-    may_wait = prepared.sets[-1].rereadable and n_held <= probe.residuals.errors.size
+    n_of_residuals = probe.residuals.errors.size + probe.residuals.spreads.size
+    may_wait = prepared.sets[-1].rereadable and n_held <= n_of_residuals
     return upper_limit(whole, blocks, settings.standardize, with_f_test, may_wait)

@@ -94,6 +94,8 @@ def _range(audit: Audit) -> str:
     ends = f"Their {measure} ranges from {span((low, high), 3)}"
     if audit.settings.leak:
         return f"{ends}, and is highest for {max(scores, key=scores.__getitem__)}."
+    if len(scores) == 2:
+        return f"Neither of the two is clearly weaker. {ends}."
     return f"None of the {len(scores):,} is clearly weaker than the others. {ends}."
 
 

@@ -135,7 +135,7 @@ def _lost_most(result: Retention, shown: str) -> Iterator[Point]:
         yield (
             "Lost most",
             f"Under {shown}, a task along one direction can lose {fixed(figures.worst_drop, 3)} of "
-            f"R². That direction runs from the rows {low} to {high}.",
+            f"R². That direction has the rows {low} at one end, and {high} at the other.",
         )
 
 

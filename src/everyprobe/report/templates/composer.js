@@ -127,7 +127,8 @@ boxes.forEach((box, at) => {
   // Only now is the text complete: "-" is how a number begins.
   box.addEventListener("change", () => {
     if (typedWeight(box.value) === null) {
-      remark.textContent = `“${box.value}” is not a number, so ${data.sliders[at].label} counts as 0.`;
+      const fault = isAmbiguous(box.value) ? "has a comma that can be read two ways" : "is not a number";
+      remark.textContent = `“${box.value}” ${fault}, so ${data.sliders[at].label} counts as 0.`;
     } else {
       box.value = weightText((task.weights ?? noWeights)[at]);
     }

@@ -1,7 +1,13 @@
 // What the reader types: a weight, or the names of factors.
 
-// A comma may be the decimal mark. Anything but a finite number gives null, and nothing gives 0.
+// Its comma could part the thousands as well as the decimals.
+function isAmbiguous(text) {
+  return /^[-+−]?[1-9]\d{0,2},\d{3}$/.test(text.trim());
+}
+
+// A comma may be the decimal mark. Anything but one finite number gives null, and nothing gives 0.
 function typedWeight(text) {
+  if (isAmbiguous(text)) return null;
   const plain = text.trim().replace("−", "-").replace(",", ".");
   const isNumber = /^([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)?$/i.test(plain);
   return isNumber && Number.isFinite(Number(plain)) ? Number(plain) : null;
