@@ -194,7 +194,7 @@ def test_draws_side_by_side_give_the_curve_of_one_thread():
     losses = []
     for n_threads in (1, 2):
         with threadpool_limits(n_threads):
-            curve = ep.learning_curve(x, z, sizes=[30, 200], n_resamples=3)
-        losses.append(curve.probe.expected_loss)
-    assert len(np.unique(losses[0][1])) == 3
+            curve = ep.learning_curve(x, z, raw=x, sizes=[30, 200], n_resamples=3)
+        losses.append([curve.probe.expected_loss, curve.supervised.expected_loss])
+    assert len(np.unique(losses[0][0][1])) == 3
     np.testing.assert_allclose(*losses, atol=1e-9)

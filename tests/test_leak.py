@@ -127,3 +127,12 @@ def test_a_limit_that_could_wait_still_finds_an_erased_direction():
     centred = z - z.mean(axis=0)
     x[:, 0] -= centred @ np.linalg.lstsq(centred, x[:, 0], rcond=None)[0]
     assert "erased_in_sample" in [one.code for one in ep.audit(x, z).warnings]
+
+
+def test_one_erased_factor_is_found_among_more_factors_than_features():
+    x, z, _ = many_factors()
+    erased = z[:, -1:] - z[:, -1].mean()
+    x -= erased @ np.linalg.lstsq(erased, x, rcond=None)[0]
+    result = ep.audit(x, z, leak=True)
+    assert "erased_in_sample" in [one.code for one in result.warnings]
+    assert result.best_r2_limit is None

@@ -192,3 +192,39 @@ def test_a_transfer_reads_its_rows_once(monkeypatch):
     )
     ep.transfer(x, z, by=np.arange(4_000) % 2)
     assert rows_read == [4_000]
+
+
+def test_a_second_reading_tries_float32_on_its_own_columns():
+    x, z = layer(2_000, 256, 2)
+    result, exact = (ep.audit(x, np.c_[z, x[:, 5]], precision=kind) for kind in ("auto", "exact"))
+    assert result.arithmetic == "float32"
+    assert "copied_factor" in codes(result) == codes(exact)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "spread", "options", "arithmetic"),
+    [
+        (500, 0, {"ridge": 1}, "float64"),
+        (500, 0, {"ridge": 100, "standardize": False}, "float64"),
+        (500, 0, {"ridge": 100}, "float32"),
+        (6_000, 3, {}, "float64"),
+        (6_000, 0.3, {}, "float32"),
+    ],
+)
+def test_a_probe_that_may_overfit_takes_float64(n_rows, spread, options, arithmetic):
+    x, z = layer(n_rows, 300, 3)
+    if spread:
+        options = {"sample_weight": np.random.default_rng(0).lognormal(0, spread, n_rows)}
+    result = ep.audit(x, z, **options)
+    assert result.arithmetic == arithmetic
+    assert largest_change(result, ep.audit(x, z, precision="exact", **options)) < 1e-6
+
+
+@pytest.mark.parametrize("on_test_set", [False, True])
+def test_a_fixed_ridge_beside_a_unit_that_seldom_fires_takes_float64(on_test_set):
+    x, z = layer(4_000, 200, 2)
+    x[:, 0] = 0
+    x[[*range(10), -1], 0] = [0.3] * 10 + [3]
+    rows = (x[:3_000], z[:3_000]) if on_test_set else (x, z)
+    test = {"test": (x[3_000:], z[3_000:])} if on_test_set else {}
+    assert ep.audit(*rows, ridge=30, **test).arithmetic == "float64"

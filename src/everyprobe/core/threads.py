@@ -92,5 +92,12 @@ def workers(n_columns: int, height: int | None = None, n_rows: int = 0) -> Itera
                 executor.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For long iterations, in which the order of BLAS's sums would change the result."""
+    with _exclusive, _blas().limit(limits=1):
+        yield
+
+
 def _cores() -> int:
     return int(min((library.num_threads for library in _blas().lib_controllers), default=1))

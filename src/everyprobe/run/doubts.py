@@ -96,7 +96,9 @@ class Audited:
 
     def again(self, sets: list[Rows], plan: FoldPlan | None = None) -> Outcome:
         plan = plan or self.prepared.plan
-        return self.refit(replace(self.prepared, sets=sets, plan=plan, unseen=None))
+        samples = [*map(Sample.of, sets)]  # float32 is tried on these very rows and columns
+        other = replace(self.prepared, sets=sets, plan=plan, samples=samples, unseen=None)
+        return self.refit(other)
 
     def comparable(self) -> Outcome:
         """The first reading, on the rows that a second one gets."""

@@ -104,6 +104,8 @@ class _Odds:
 
     def is_erased(self, biases: Floats | None = None) -> bool:
         """Only the last odds tell. So without the `biases` of all, only theirs is measured."""
+        if _uncorrelated(self.whole):  # among more tasks than features, the odds cannot show one
+            return True
         (p, q, _), last = self.sizes, len(self.odds) - 1
         bias = self._influences(slice(last, last + 1))[1][0] if biases is None else biases[last]
         return bool(chdtr(abs(p - q) + 1, p * self.odds[last] * (last + 1) / bias) < _IMPLAUSIBLE)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from everyprobe.core.errors import InputError
 from everyprobe.core.options import Settings, spelled
+from everyprobe.core.threads import one_thread
 from everyprobe.core.types import AnyArray, Floats
 from everyprobe.io.sources.arrays import as_columns
 from everyprobe.probes.interface import Model
@@ -67,8 +69,11 @@ def from_scratch(estimator: Any, seed: int) -> Learner:
         if (weights := labelled.columns.weights) is not None:
             # With a mean of 1, so that their unit does not move the model's own penalty.
             weighted = {_weight_keyword(regressor): weights / weights.mean()}
-        with warnings.catch_warnings():
-            if estimator is None:  # its fixed count of steps is part of what keeps it smooth
+        with ExitStack() as setting:
+            if estimator is None:
+                setting.enter_context(one_thread())
+                # Its fixed count of steps is part of what keeps it smooth.
+                setting.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("ignore", ConvergenceWarning)
             regressor.fit(features, labels if labels.shape[1] > 1 else labels[:, 0], **weighted)
         return _Regressor(regressor)

@@ -5,6 +5,8 @@ ReLU, is rounded the same way again and again. docs/method.md gives the rule.
 """
 
 import math
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +15,19 @@ from everyprobe.core.errors import Finding
 from everyprobe.core.options import Settings
 from everyprobe.core.types import Floats
 from everyprobe.moments import Dense, Moments
-from everyprobe.moments.comoments import dense, inverse_lengths, of_controls, panels
+from everyprobe.moments.comoments import dense, inverse_lengths, of_controls, panels, variances_of
 from everyprobe.probes.interface import Fitted, Model
 from everyprobe.probes.ridge.directions import MANY_FACTORS
 from everyprobe.probes.ridge.regression import LinearModel
 from everyprobe.probes.ridge.solvers.cholesky import cholesky
 from everyprobe.probes.whitening import whitening
-from everyprobe.rows import Batch, Matrix, OnDevice
+from everyprobe.rows import Batch, OnDevice, Rows
 
 TOLERANCES = {"auto": 1e-6, "fast": 1e-5}  # in R²
 _LEAST_FEATURES = 128  # with fewer, the products are too small a part of an audit to matter
+_PLENTY = 10  # effective rows for each feature
+_FIRM = 0.1  # a penalty for each feature, about the least that a search finds for a real task
+_LOUDER = 6  # times a variance
 _PROBES = 16  # random directions, along which the rounding of the correlations is measured
 _CLEAR = 5  # times a rounding
 _FILTERS = 4
@@ -31,10 +36,13 @@ _FAINT_PART = 0.01  # of a random vector: what a direction of twice that varianc
 _BY_CHANCE = 30  # N r²
 
 
-def is_wanted(settings: Settings, features: Matrix, n_factors: int) -> bool:
+def is_wanted(settings: Settings, rows: Rows) -> bool:
+    features, n_factors = rows.representation.matrix, rows.factors.matrix.shape[1]
     if isinstance(features, OnDevice) or settings.precision == "exact":
         return False
     if not settings.intercept:  # a faint direction may stand in for it, and the means are loud
+        return False
+    if _may_overfit(settings, rows):
         return False
     if settings.precision == "fast":
         return True
@@ -43,6 +51,34 @@ def is_wanted(settings: Settings, features: Matrix, n_factors: int) -> bool:
     width = features.shape[1]
     # Among many factors, the solves take the time, and some task is always too faint.
     return holds_them and width >= _LEAST_FEATURES and n_factors <= max(MANY_FACTORS, width / 8)
+
+
+def _may_overfit(settings: Settings, rows: Rows) -> bool:
+    """Such a probe magnifies the rounding on held-out rows, far beyond what a trial shows."""
+    width, weights = rows.representation.matrix.shape[1], rows.columns.weights
+    if weights is not None:
+        total, squares = weights.sum(), weights @ weights
+        return bool(total**2 < _PLENTY * width * squares)
+    if len(rows) >= _PLENTY * width or isinstance(settings.ridge, str):
+        return False
+    return not settings.standardize or settings.ridge < _FIRM * width
+
+
+def magnifies(folds: Sequence[Sequence[Moments]], test: Sequence[Moments]) -> bool:
+    """Whether some feature is far louder in scored rows than in those that are to scale it."""
+
+    def squares(blocks: Sequence[Moments]) -> tuple[Floats, float]:
+        mass = sum(block.mass for block in blocks)
+        return variances_of(blocks)[blocks[0].features] * mass, mass
+
+    total, total_mass = squares([*chain(*folds)])
+    if test:
+        own, mass = squares(test)
+        return bool(((total > 0) & (own * total_mass > _LOUDER * total * mass)).any())
+    return any(
+        (own * (total_mass - mass) > _LOUDER * (total - own) * mass).any()
+        for own, mass in map(squares, folds if len(folds) > 1 else ())
+    )
 
 
 def error_of_squares(whole: Moments, fitted: Fitted, least_penalty: float, trial: Batch) -> float:

@@ -96,9 +96,7 @@ class LinearProbe(Probe):
             by_qr = isinstance(fit.whole, Factored) and fit.whole.qr
             return replace(fit, diagnostics=replace(fit.diagnostics, resolved=by_qr))
         findings: tuple[Finding, ...] = ()
-        if self.sample and precision.is_wanted(
-            self.settings, features, self.sample.factors.shape[1]
-        ):
+        if self.sample and precision.is_wanted(self.settings, rows):
             tolerance = precision.TOLERANCES[self.settings.precision]
             error = self._error_on_sample(len(rows)) if rows.batch.streamed else 0.0
             if error <= tolerance:
@@ -167,8 +165,13 @@ def fit_moments(
     if not train or test == {}:
         raise InputError(NO_WEIGHT)
     blocks = by_fold(train)
-    if plan.cross_validated or isinstance(objective.ridge, str):
+    searches = isinstance(objective.ridge, str)
+    if plan.cross_validated or searches:
         _check_fold_count(len(blocks))
+    # No search raises a fixed ridge to suit a unit that seldom fires.
+    unguarded = objective.single and objective.scales_features and not searches
+    if unguarded and precision.magnifies([*blocks.values()], in_order(test or {})):
+        raise TooCoarse
     control_penalties = _control_penalties(blocks, objective)
     first, n_rows = next(iter(train.values())), sum(block.count for block in train.values())
     all_roots = not any(isinstance(block, Dense) for block in train.values())

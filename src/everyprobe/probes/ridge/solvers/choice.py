@@ -60,7 +60,9 @@ def solvers_for(equations: Callable[[bool], Equations], chosen: Penalties) -> li
         solver = _attempt("subspace", equations(True), penalties, chosen.shares())
         if solver:
             return [solver]
-    if len(penalties) > _FEW_PENALTIES:
+    train = equations(True).train
+    by_qr = isinstance(train, Factored) and train.qr  # each penalty would take the same SVD
+    if len(penalties) > (1 if by_qr else _FEW_PENALTIES):
         return [factorise(equations(True), penalties)]
     return [factorise(equations(bool(ridge)), np.array([ridge])) for ridge in penalties]
 
