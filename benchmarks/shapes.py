@@ -3,7 +3,8 @@
 Usage: python shapes.py [ROWSxFEATURESxFACTORS ...] [--rivals] [--release FOLDER]
 
 The rivals need `pip install himalaya`. FOLDER holds the `everyprobe` package of another release.
-Each side runs in a process of its own, which is stopped after five minutes.
+Each side runs in a process of its own, which is stopped after five minutes. Its time is then infinite,
+as it is where it runs out of memory.
 """
 
 import argparse
@@ -74,7 +75,7 @@ def measure(side, shape, release=None):
     command = [sys.executable, __file__, shape, "--side", side]
     try:
         printed = subprocess.check_output(command, env=environment, timeout=PATIENCE)
-    except subprocess.TimeoutExpired:
+    except (subprocess.TimeoutExpired, subprocess.CalledProcessError):
         return math.inf, math.nan
     return tuple(map(float, printed.split()))
 

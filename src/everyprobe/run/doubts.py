@@ -96,7 +96,8 @@ class Audited:
 
     def again(self, sets: list[Rows], plan: FoldPlan | None = None) -> Outcome:
         plan = plan or self.prepared.plan
-        samples = [*map(Sample.of, sets)]  # float32 is tried on these very rows and columns
+        # A sample serves only to try float32, which must be on these very rows and columns.
+        samples = [] if self.prepared.settings.precision == "exact" else [*map(Sample.of, sets)]
         other = replace(self.prepared, sets=sets, plan=plan, samples=samples, unseen=None)
         return self.refit(other)
 
