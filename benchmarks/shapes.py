@@ -3,8 +3,8 @@
 Usage: python shapes.py [ROWSxFEATURESxFACTORS ...] [--rivals] [--release FOLDER]
 
 The rivals need `pip install himalaya`. FOLDER holds the `everyprobe` package of another release.
-Each side runs in a process of its own, which is stopped after five minutes. Its time is then infinite,
-as it is where it runs out of memory.
+Each side runs in a process of its own, which is stopped after five minutes.
+Its time is then infinite, as it is where it runs out of memory.
 """
 
 import argparse
